@@ -1,0 +1,77 @@
+/* What the compiler hands to whoever runs a kernel: one source text, and the launches to make from it in order. */
+#ifndef WEFT_COMPILE_PLAN_H
+#define WEFT_COMPILE_PLAN_H
+
+#include "base/diag.h"
+#include "base/type.h"
+
+typedef struct weft_expr weft_expr;
+
+/* The value of a plan's expression, given the tree's dynamic sizes (NULL if it has none). Saturates on overflow. */
+int64_t weft_expr_evaluate(const weft_expr *e, const int64_t *sizes);
+
+enum { WEFT_WORKSPACE_ALIGN_BYTES = 1024, WEFT_TENSOR_MAP_RANK = 5 }; /* Offsets are multiples of the first. */
+
+/* An address: a parameter's first element, or a place in the workspace. */
+typedef struct weft_place {
+    int param;                     /* -1 for the workspace. */
+    const weft_expr *offset_bytes; /* In the workspace. */
+} weft_place;
+
+/* The operands of cuTensorMapEncodeTiled, fastest axis first: no interleave, element strides of 1, zero fill.
+ * If a dim is 0 the kernel does not use the map, and any bytes will do. */
+typedef struct weft_tensor_map {
+    weft_type type;
+    int rank;
+    const weft_expr *dims[WEFT_TENSOR_MAP_RANK], *stride_bytes[WEFT_TENSOR_MAP_RANK]; /* stride_bytes[0] is unused. */
+    int box[WEFT_TENSOR_MAP_RANK];
+    int swizzle_bytes; /* 0, 32, 64 or 128. */
+} weft_tensor_map;
+
+typedef enum {
+    WEFT_ARG_POINTER,   /* The address of place. */
+    WEFT_ARG_SCALAR,    /* The value of the scalar input place.param, widened (see weft_type_info). */
+    WEFT_ARG_SIZE,      /* The dynamic size `size`, an int64_t. */
+    WEFT_ARG_FAULT,     /* The address of the int32_t fault flag, in device memory. */
+    WEFT_ARG_TENSOR_MAP /* A CUtensorMap by value, over place. */
+} weft_arg_kind;
+
+typedef struct weft_plan_arg {
+    weft_arg_kind kind;
+    weft_place place;
+    int size;
+    const weft_tensor_map *map;
+} weft_plan_arg;
+
+/* Grids and blocks have one axis. In the C dialect an entry is `void entry(void *const *args, int threads)`, where
+ * args[k] points at the k-th argument's value, as for cuLaunchKernel; it loops over its blocks itself. */
+typedef struct weft_plan_launch {
+    const char *entry;
+    int stage;               /* The stage, and so the line of the schedule, that it belongs to. */
+    const weft_expr *blocks; /* With 0 the launch is skipped. */
+    int threads;
+    int64_t shared_bytes; /* Dynamic shared memory (CUDA and HIP). Clusters are declared in the source. */
+    int arg_count;
+    const weft_plan_arg *args;
+} weft_plan_launch;
+
+/* A run-time check. When the k-th fails, the kernel stores k + 1 in the fault flag and goes on without the access. */
+typedef struct weft_plan_fault {
+    weft_loc loc;
+    const char *message; /* Names the array. */
+} weft_plan_fault;
+
+typedef struct weft_plan {
+    const char *source;      /* Complete: it includes no file of Weft's or of an SDK. */
+    const char *schedule;    /* As text, with every field settled. */
+    const char *explanation; /* Lines for people: launches, tiles, instructions, copies, and why. */
+    int stage_count, launch_count, fault_count;
+    const weft_plan_launch *launches;
+    const weft_plan_fault *faults;
+    const weft_expr *workspace_bytes; /* Its contents do not matter before the first launch. */
+    const weft_expr *flops;           /* Arithmetic that the program asks for; a multiply-add counts as 2. */
+    const weft_expr *traffic_bytes;   /* Each input read once and each output written once. */
+    bool uses_matrix_units;
+} weft_plan;
+
+#endif
