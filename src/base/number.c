@@ -1,0 +1,213 @@
+#include "base/number.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { F64_FRACTION_BITS = 52, F64_BIAS = 1023 };
+
+/* f16 and bf16 differ only in where the exponent ends and the fraction starts. */
+static int fraction_bits(weft_type type)
+{
+    return type == WEFT_F16 ? 10 : 7;
+}
+
+static uint64_t bits_of_double(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static double double_of_bits(uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static double widen_half(weft_type type, uint64_t bits)
+{
+    int width = fraction_bits(type), top = (1 << (15 - width)) - 1, bias = top / 2;
+    int exponent = (int)(bits >> width) & top;
+    uint64_t sign = (bits >> 15 & 1) << 63, fraction = bits & ((1U << width) - 1);
+    if (exponent == 0)
+        return (double)fraction * double_of_bits(sign | (uint64_t)(F64_BIAS + 1 - bias - width) << F64_FRACTION_BITS);
+    exponent = exponent == top ? 2 * F64_BIAS + 1 : exponent - bias + F64_BIAS;
+    return double_of_bits(sign | (uint64_t)exponent << F64_FRACTION_BITS | fraction << (F64_FRACTION_BITS - width));
+}
+
+static uint64_t round_to_half(weft_type type, double value)
+{
+    int width = fraction_bits(type), top = (1 << (15 - width)) - 1, bias = top / 2;
+    uint64_t bits = bits_of_double(value), sign = bits >> 63 << 15, infinity = (uint64_t)top << width;
+    uint64_t one = 1ULL << F64_FRACTION_BITS, fraction = bits & (one - 1);
+    int shift = F64_FRACTION_BITS - width;
+    if (isnan(value))
+        return sign | infinity | (fraction >> shift ? fraction >> shift : 1U << (width - 1));
+    int exponent = (int)(bits << 1 >> (F64_FRACTION_BITS + 1)) - F64_BIAS + bias;
+    if (exponent >= top)
+        return sign | infinity;
+    if (exponent < -width)
+        return sign;
+    if (exponent < 1) {
+        shift += 1 - exponent;
+        exponent = 1;
+    }
+    /* The leading one adds itself to the exponent, and so does a carry out of the fraction. */
+    uint64_t digits = one | fraction;
+    uint64_t rounded = (digits + (1ULL << (shift - 1)) - 1 + (digits >> shift & 1)) >> shift;
+    return sign | (((uint64_t)(exponent - 1) << width) + rounded);
+}
+
+uint64_t weft_number_to_bits(weft_type type, weft_number value)
+{
+    if (type == WEFT_F16 || type == WEFT_BF16)
+        return round_to_half(type, value.f);
+    if (type == WEFT_F32) {
+        float single = (float)value.f;
+        uint32_t bits;
+        memcpy(&bits, &single, sizeof bits);
+        return bits;
+    }
+    return (uint64_t)value.i & UINT64_MAX >> (64 - 8 * weft_types[type].bytes);
+}
+
+weft_number weft_number_from_bits(weft_type type, uint64_t bits)
+{
+    if (type == WEFT_F16 || type == WEFT_BF16)
+        return (weft_number){.f = widen_half(type, bits)};
+    if (type == WEFT_F32) {
+        uint32_t word = (uint32_t)bits;
+        float single;
+        memcpy(&single, &word, sizeof single);
+        return (weft_number){.f = single};
+    }
+    int spare = 64 - 8 * weft_types[type].bytes;
+    bits <<= spare;
+    if (type == WEFT_BOOL)
+        return (weft_number){.i = bits != 0};
+    return (weft_number){.i = weft_types[type].is_signed ? (int64_t)bits >> spare : (int64_t)(bits >> spare)};
+}
+
+typedef union word {
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uint64_t u64;
+} word;
+
+weft_number weft_number_load(weft_type type, const void *array, int64_t index)
+{
+    const char *at = (const char *)array + index * weft_types[type].bytes;
+    word w;
+    switch (weft_types[type].bytes) {
+    case 1: memcpy(&w, at, 1); return weft_number_from_bits(type, w.u8);
+    case 2: memcpy(&w, at, 2); return weft_number_from_bits(type, w.u16);
+    case 4: memcpy(&w, at, 4); return weft_number_from_bits(type, w.u32);
+    default: memcpy(&w, at, 8); return weft_number_from_bits(type, w.u64);
+    }
+}
+
+void weft_number_store(weft_type type, void *array, int64_t index, weft_number value)
+{
+    char *at = (char *)array + index * weft_types[type].bytes;
+    uint64_t bits = weft_number_to_bits(type, value);
+    switch (weft_types[type].bytes) {
+    case 1: memcpy(at, &(uint8_t){(uint8_t)bits}, 1); break;
+    case 2: memcpy(at, &(uint16_t){(uint16_t)bits}, 2); break;
+    case 4: memcpy(at, &(uint32_t){(uint32_t)bits}, 4); break;
+    default: memcpy(at, &bits, 8);
+    }
+}
+
+static uint64_t highest(weft_type type)
+{
+    return type == WEFT_BOOL ? 1 : UINT64_MAX >> (64 - 8 * weft_types[type].bytes + weft_types[type].is_signed);
+}
+
+static int64_t saturate(weft_type type, double value)
+{
+    uint64_t high = highest(type);
+    int64_t low = weft_types[type].is_signed ? (int64_t)~high : 0;
+    if (isnan(value))
+        return 0;
+    if (value <= (double)low)
+        return low;
+    if (value >= (double)high)
+        return (int64_t)high;
+    return value < 0 ? (int64_t)value : (int64_t)(uint64_t)value;
+}
+
+/* Digits that a double cannot hold are kept as one sticky bit, so that rounding to a narrower float rounds once. */
+static double integer_to_double(weft_type from, weft_type to, int64_t value)
+{
+    bool negative = weft_types[from].is_signed && value < 0;
+    uint64_t magnitude = negative ? 0 - (uint64_t)value : (uint64_t)value, low_digits = 0x7FF;
+    if (to != WEFT_F64 && magnitude >> (F64_FRACTION_BITS + 1) && (magnitude & low_digits))
+        magnitude = (magnitude & ~low_digits) | (low_digits + 1);
+    return negative ? -(double)magnitude : (double)magnitude;
+}
+
+weft_number weft_number_cast(weft_type from, weft_type to, weft_number value)
+{
+    bool from_float = weft_types[from].is_float;
+    if (to == WEFT_BOOL)
+        return (weft_number){.i = from_float ? value.f != 0 : value.i != 0};
+    if (!weft_types[to].is_float)
+        return from_float ? (weft_number){.i = saturate(to, value.f)} : weft_number_from_bits(to, (uint64_t)value.i);
+    double real = from_float ? value.f : integer_to_double(from, to, value.i);
+    if (to == WEFT_F32)
+        return (weft_number){.f = (float)real};
+    return (weft_number){.f = to == WEFT_F64 ? real : widen_half(to, round_to_half(to, real))};
+}
+
+static bool parse_float(weft_type type, const char *text, weft_number *out)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    char *end;
+    *out = weft_number_cast(WEFT_F64, type, (weft_number){.f = strtod_l(text, &end, plain)});
+    freelocale(plain);
+    return !*end;
+}
+
+static bool parse_integer(weft_type type, const char *text, weft_number *out)
+{
+    bool negative = *text == '-';
+    const char *digits = text + (negative || *text == '+');
+    if (!isdigit((unsigned char)*digits))
+        return false;
+    char *end;
+    errno = 0;
+    uint64_t magnitude = strtoull(digits, &end, digits[0] == '0' && (digits[1] == 'x' || digits[1] == 'X') ? 16 : 10);
+    uint64_t limit = !negative ? highest(type) : weft_types[type].is_signed ? highest(type) + 1 : 0;
+    out->i = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return !*end && !errno && magnitude <= limit;
+}
+
+bool weft_number_parse(weft_type type, const char *text, weft_number *out)
+{
+    if (!*text || isspace((unsigned char)*text))
+        return false;
+    if (type == WEFT_BOOL && (!strcmp(text, "true") || !strcmp(text, "false"))) {
+        out->i = *text == 't';
+        return true;
+    }
+    return weft_types[type].is_float ? parse_float(type, text, out) : parse_integer(type, text, out);
+}
+
+bool weft_type_parse(const char *name, weft_type *out)
+{
+    for (int type = 0; type < WEFT_TYPE_COUNT; type++) {
+        if (!strcmp(weft_types[type].name, name)) {
+            *out = (weft_type)type;
+            return true;
+        }
+    }
+    return false;
+}
