@@ -1,0 +1,31 @@
+/* A command's output files, written all or none.
+ *
+ * Each is written beside its place under a temporary name, and the commit renames them. A path that names a device or
+ * a pipe has nothing to lose, and is written directly. */
+#ifndef WEFT_NPY_OUTPUTS_H
+#define WEFT_NPY_OUTPUTS_H
+
+#include <stddef.h>
+#include <weft/types.h>
+
+typedef struct weft_outputs { /* Starts as {0}. */
+    struct weft_output *first;
+} weft_outputs;
+
+typedef struct weft_bytes {
+    const void *data;
+    size_t count;
+} weft_bytes;
+
+/* Says whether a file could be written at `path`, so that a command can refuse before its work. Changes nothing. */
+weft_status weft_outputs_probe(const char *path, weft_diag *diag);
+
+/* Adds a file made of the pieces, in order. Two files with one path are refused. */
+weft_status weft_outputs_add(weft_outputs *outputs, const char *path, const weft_bytes *pieces, int piece_count,
+                             weft_diag *diag);
+
+/* Ends the set. If `status`, that of the work so far, is WEFT_OK, puts every file in place; otherwise, or if that
+ * fails, leaves every path as it was. Returns the first failure. */
+weft_status weft_outputs_finish(weft_outputs *outputs, weft_status status, weft_diag *diag);
+
+#endif
