@@ -1,0 +1,2 @@
+weft_test(npy LIBRARIES weft_npy)
+weft_test(outputs LIBRARIES weft_npy)
