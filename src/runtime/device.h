@@ -11,6 +11,7 @@
 
 enum {
     WEFT_DEVICE_NAME_BYTES = 128,
+    WEFT_REMARK_BYTES = 200,
     WEFT_OFFSET_ALIGN_BYTES = 1024 /* OpenCL passes a kernel only addresses at such offsets in an allocation. */
 };
 
@@ -24,6 +25,8 @@ typedef struct weft_device_info {
     char name[WEFT_DEVICE_NAME_BYTES]; /* For people: "NVIDIA H100 80GB HBM3". */
     char arch[WEFT_DEVICE_NAME_BYTES]; /* "sm_90a", "gfx90a", "avx2", "opencl". */
     bool is_gpu;
+    const char *identity;      /* Differs between devices or compilers that need different binaries. */
+    const char *compiler_path; /* The file of NVRTC, hipRTC or the C compiler; "" if it is missing, and on OpenCL. */
     int64_t memory_bytes;
     int64_t last_cache_bytes; /* The cache nearest to memory, all of it. */
     /* From the clock rates that the driver reports; 0 where it reports none. */
@@ -75,6 +78,7 @@ typedef struct weft_binary {
     void *bytes;
     size_t size_bytes;
     int registers, spill_bytes, stack_bytes, static_shared_bytes; /* The most of any entry, as ptxas says; else 0. */
+    char remark[WEFT_REMARK_BYTES];                               /* The first warning of ptxas about speed, or "". */
     bool was_cached;
 } weft_binary;
 
@@ -84,6 +88,10 @@ typedef struct weft_binary {
 weft_status weft_device_compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
                                 weft_diag *diag);
 void weft_binary_free(weft_binary *binary);
+
+/* The two halves of weft_device_compile, for a search that compiles much and keeps little. Both are for native code. */
+weft_status weft_device_compile_uncached(weft_device *device, const char *source, weft_binary *out, weft_diag *diag);
+void weft_device_cache_binary(const weft_device *device, const char *source, const weft_binary *binary);
 
 /* The binary may be freed afterwards. On CUDA it may be any PTX text. */
 weft_status weft_module_load(weft_device *device, const weft_binary *binary, weft_module **out, weft_diag *diag);
@@ -136,7 +144,7 @@ typedef weft_status weft_device_work(void *data, void *stream, weft_diag *diag);
 typedef struct weft_timing_options { /* A field left 0 takes the default. */
     double seconds;                  /* To spend on samples; 0.2. */
     int min_samples, max_samples;    /* 5 and 1000. */
-    bool flush_cache;                /* On a GPU, empty the L2 before each sample. */
+    bool flush_cache;                /* On CUDA and HIP, empty the L2 before each sample. */
     double give_up_us;               /* Stop early once the work is surely slower than this. */
 } weft_timing_options;
 
@@ -145,11 +153,13 @@ typedef struct weft_timing {
     int samples;
 } weft_timing;
 
-/* Warms up, then times work on the default stream. A GPU is timed by its events, and is kept busy meanwhile, so that
- * the host's launch latency is no part of the figure. options may be NULL. */
+/* Warms up, then times work on the default stream. CUDA and HIP are timed by events, and are kept busy meanwhile, so
+ * that the host's launch latency is no part of the figure; the others by the host's clock. options may be NULL. */
 weft_status weft_device_time(weft_device *device, weft_device_work *work, void *data,
                              const weft_timing_options *options, weft_timing *out, weft_diag *diag);
 
 double weft_clock_seconds(void); /* Monotonic. */
+
+weft_status weft_fail_no_memory(weft_diag *diag); /* For a failed malloc. */
 
 #endif

@@ -1,0 +1,46 @@
+/* One launch of a plan with its expressions evaluated. It holds no pointer, so it can be sent to another process. */
+#ifndef WEFT_EXEC_STEP_H
+#define WEFT_EXEC_STEP_H
+
+#include "exec/exec.h"
+
+#include <stdatomic.h>
+
+enum { WEFT_MAX_STEP_ARGS = 256, WEFT_MAX_STEP_MAPS = 16 };
+
+typedef struct weft_step_arg {
+    weft_arg_kind kind;
+    int param;      /* -1 for the workspace. */
+    weft_type type; /* SCALAR: the wide type that is passed. */
+    int64_t number; /* The offset in the workspace, or the value of a SIZE. */
+} weft_step_arg;
+
+typedef struct weft_step {
+    int stage, threads, arg_count;
+    int64_t blocks, shared_bytes;
+    weft_step_arg args[WEFT_MAX_STEP_ARGS];
+    weft_tile_view views[WEFT_MAX_STEP_MAPS]; /* One for each TENSOR_MAP, in order, without its address. */
+} weft_step;
+
+/* Fails only if the launch has too many arguments, whatever the sizes. */
+weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *launch, const int64_t *sizes,
+                              weft_step *out, weft_diag *diag);
+
+/* The tensor maps that a step was last launched with. Starts as zeros. */
+typedef struct weft_map_memo {
+    atomic_bool is_busy;
+    weft_tile_view views[WEFT_MAX_STEP_MAPS];
+    unsigned char maps[WEFT_MAX_STEP_MAPS][WEFT_TILE_MAP_BYTES];
+} weft_map_memo;
+
+typedef struct weft_loaded_step {
+    weft_device *device;
+    weft_entry *entry;
+    weft_map_memo memo;
+} weft_loaded_step;
+
+/* Does not read call->sizes, which the step already holds. */
+weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call,
+                             weft_diag *diag);
+
+#endif

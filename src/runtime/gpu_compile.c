@@ -1,0 +1,155 @@
+/* Source to code, by NVRTC or hipRTC. Neither needs a device. */
+#include "base/arena.h"
+#include "runtime/gpu.h"
+#include "runtime/system.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NVRTC_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_rtc, field)},
+#define HIPRTC_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_rtc, field)},
+
+enum {
+    MAX_OPTIONS = 8,
+    NVRTC_WITH_OWN_CACHE = 1209, /* A hit in that cache would come without ptxas's report. */
+    DRIVER_OF_CUDA_13 = 13000
+};
+
+typedef struct option_list {
+    char arch[2 * WEFT_DEVICE_NAME_BYTES];
+    const char *words[MAX_OPTIONS];
+    int count;
+} option_list;
+
+static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list *options)
+{
+    const char *arch = gpu->base.info.arch;
+    const char **next = options->words;
+    *next++ = options->arch;
+    *next++ = "-std=c++17";
+    if (gpu->is_hip) {
+        snprintf(options->arch, sizeof options->arch, "--offload-arch=%s", arch);
+        *next++ = "-O3";
+        *next++ = "-ffp-contract=off";
+    } else {
+        snprintf(options->arch, sizeof options->arch, "--gpu-architecture=%s%s",
+                 form == WEFT_BINARY_PTX ? "compute" : "sm", arch + strlen("sm"));
+        *next++ = "--fmad=false";
+        if (gpu->rtc_version >= NVRTC_WITH_OWN_CACHE)
+            *next++ = "--no-cache";
+        if (form == WEFT_BINARY_NATIVE) {
+            *next++ = "-lineinfo";
+            *next++ = "--ptxas-options=-v";
+        }
+    }
+    options->count = (int)(next - options->words);
+}
+
+static weft_status load_nvrtc(weft_gpu *gpu, int driver_version, void **library)
+{
+    static const weft_symbol symbols[] = {WEFT_RTC_FUNCTIONS(NVRTC_SYMBOL)};
+    static const char *const usual[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so",
+                                        "/usr/local/cuda/lib64/libnvrtc.so", NULL};
+    const char *const chosen[] = {weft_environment("WEFT_NVRTC"), NULL};
+    bool driver_is_older = driver_version > 0 && driver_version < DRIVER_OF_CUDA_13;
+    return weft_load_library("CUDA's run-time compiler NVRTC (WEFT_NVRTC may name its file)",
+                             chosen[0] ? chosen : usual + driver_is_older, symbols, WEFT_COUNT(symbols), &gpu->rtc,
+                             library, &gpu->rtc_fault);
+}
+
+static weft_status load_hiprtc(weft_gpu *gpu, void **library)
+{
+    static const weft_symbol symbols[] = {WEFT_RTC_FUNCTIONS(HIPRTC_SYMBOL)};
+    static const char *const files[] = {
+        "libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6", "/opt/rocm/lib/libhiprtc.so", "libamdhip64.so.5", NULL};
+    return weft_load_library("ROCm's run-time compiler hipRTC", files, symbols, WEFT_COUNT(symbols), &gpu->rtc, library,
+                             &gpu->rtc_fault);
+}
+
+void weft_gpu_find_compiler(weft_gpu *gpu, int driver_version)
+{
+    void *library;
+    if ((gpu->is_hip ? load_hiprtc(gpu, &library) : load_nvrtc(gpu, driver_version, &library)) != WEFT_OK)
+        return;
+    gpu->rtc_fault.status = WEFT_OK;
+    int major = 0, minor = 0;
+    gpu->rtc.version(&major, &minor);
+    gpu->rtc_version = 100 * major + minor;
+    struct link_map *file;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &file) == 0)
+        snprintf(gpu->base.compiler_path, sizeof gpu->base.compiler_path, "%s", file->l_name);
+
+    option_list options;
+    list_options(gpu, WEFT_BINARY_NATIVE, &options);
+    char *identity = gpu->base.identity;
+    int length = snprintf(identity, WEFT_IDENTITY_BYTES, "%s %d.%d", gpu->is_hip ? "hiprtc" : "nvrtc", major, minor);
+    for (int k = 0; k < options.count; k++)
+        length += snprintf(identity + length, (size_t)(WEFT_IDENTITY_BYTES - length), " %s", options.words[k]);
+}
+
+/* The largest number that stands right before `label` in the log. */
+static int largest_before(const char *log, const char *label)
+{
+    long largest = 0;
+    for (const char *at = strstr(log, label); at; at = strstr(at + 1, label)) {
+        const char *digits = at;
+        while (digits > log && isdigit((unsigned char)digits[-1]))
+            digits--;
+        long number = digits < at ? strtol(digits, NULL, 10) : 0;
+        largest = WEFT_MAX(largest, number);
+    }
+    return (int)largest;
+}
+
+static void read_ptxas_report(const char *log, weft_binary *out)
+{
+    out->registers = largest_before(log, " registers");
+    out->spill_bytes = largest_before(log, " bytes spill stores");
+    out->stack_bytes = largest_before(log, " bytes stack frame");
+    out->static_shared_bytes = largest_before(log, " bytes smem");
+    const char *remark = strstr(log, "Potential Performance Loss");
+    if (remark)
+        snprintf(out->remark, sizeof out->remark, "%.*s", (int)strcspn(remark, "\n"), remark);
+}
+
+/* With a NUL after it, for free(); or NULL. */
+static char *fetch(void *program, int (*get_size)(void *, size_t *), int (*get)(void *, char *), size_t *size_bytes)
+{
+    char *bytes = get_size(program, size_bytes) == 0 ? calloc(*size_bytes + 1, 1) : NULL;
+    if (bytes && *size_bytes && get(program, bytes) != 0) {
+        free(bytes);
+        return NULL;
+    }
+    return bytes;
+}
+
+weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
+                             weft_diag *diag)
+{
+    const weft_gpu *gpu = (weft_gpu *)device;
+    const weft_rtc *rtc = &gpu->rtc;
+    if (gpu->rtc_fault.status != WEFT_OK)
+        return weft_fail(diag, gpu->rtc_fault.status, "%s", gpu->rtc_fault.message);
+    void *program;
+    if (rtc->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
+        return weft_fail_no_memory(diag);
+    option_list options;
+    list_options(gpu, form, &options);
+    if (rtc->compile(program, options.count, options.words) == 0)
+        out->bytes = form == WEFT_BINARY_PTX ? fetch(program, rtc->ptx_size, rtc->ptx, &out->size_bytes)
+                                             : fetch(program, rtc->code_size, rtc->code, &out->size_bytes);
+    size_t log_bytes;
+    char *log = fetch(program, rtc->log_size, rtc->log, &log_bytes);
+    weft_status status = WEFT_OK;
+    if (!out->bytes)
+        status = weft_fail_to_compile(gpu->is_hip ? "hipRTC" : "NVRTC", log ? log : "", diag);
+    else if (log)
+        read_ptxas_report(log, out);
+    free(log);
+    rtc->destroy(&program);
+    return status;
+}

@@ -1,0 +1,160 @@
+/* Finds a CUDA or HIP device, and asks what it is. */
+#include "base/arena.h"
+#include "runtime/gpu.h"
+#include "runtime/system.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#define CUDA_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_driver, field)},
+#define HIP_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_driver, field)},
+
+/* CUdevice_attribute, and hipDeviceAttribute_t of ROCm 5 and later. */
+typedef struct attribute {
+    int cuda, hip;
+} attribute;
+static const attribute max_threads = {1, 56}, warp_size = {10, 87}, clock_khz = {13, 5}, multiprocessors = {16, 63},
+                       memory_clock_khz = {36, 60}, bus_bits = {37, 59}, l2_bytes = {38, 19},
+                       block_shared_bytes = {97, 74}, unit_shared_bytes = {81, 74}, major_version = {75, -1},
+                       minor_version = {76, -1};
+
+static int ask(const weft_gpu *gpu, attribute which)
+{
+    int value = 0;
+    return gpu->driver.attribute(&value, gpu->is_hip ? which.hip : which.cuda, gpu->handle) == 0 ? value : 0;
+}
+
+static void name_cuda_arch(weft_device_info *info)
+{
+    /* Only the "a" form of sm_90 has wgmma. */
+    snprintf(info->arch, sizeof info->arch, "sm_%d%s", info->machine.sm, info->machine.sm == 90 ? "a" : "");
+}
+
+/* hipGetDeviceProperties keeps ROCm 5's record in later releases, which give a new name to the new record. */
+static void name_hip_arch(weft_gpu *gpu)
+{
+    enum { ARCH_NAME_AT = 396, ROOM_BYTES = 4096 };
+    _Alignas(size_t) char properties[ROOM_BYTES] = {0};
+    gpu->driver.properties(properties, gpu->handle);
+    snprintf(gpu->base.info.arch, sizeof gpu->base.info.arch, "%.100s", properties + ARCH_NAME_AT);
+}
+
+static void describe(weft_gpu *gpu)
+{
+    weft_device_info *info = &gpu->base.info;
+    info->machine = (weft_machine){.dialect = gpu->is_hip ? WEFT_DIALECT_HIP : WEFT_DIALECT_CUDA,
+                                   .units = ask(gpu, multiprocessors),
+                                   .warp = ask(gpu, warp_size),
+                                   .max_threads = ask(gpu, max_threads),
+                                   .shared_bytes = ask(gpu, block_shared_bytes),
+                                   .l1_bytes = ask(gpu, unit_shared_bytes),
+                                   .l2_bytes = ask(gpu, l2_bytes)};
+    if (gpu->is_hip) {
+        name_hip_arch(gpu);
+    } else {
+        info->machine.sm = 10 * ask(gpu, major_version) + ask(gpu, minor_version);
+        name_cuda_arch(info);
+    }
+    weft_machine named; /* No driver tells the L1's whole size; agreeing with --arch keeps their plans alike. */
+    if (weft_machine_named(info->arch, &named, NULL) == WEFT_OK)
+        info->machine.l1_bytes = named.l1_bytes;
+
+    size_t memory_bytes = 0;
+    gpu->driver.total_memory(&memory_bytes, gpu->handle);
+    gpu->driver.name(info->name, (int)sizeof info->name - 1, gpu->handle);
+    info->memory_bytes = (int64_t)memory_bytes;
+    info->last_cache_bytes = info->machine.l2_bytes;
+    info->clock_ghz = 1e-6 * ask(gpu, clock_khz);
+    info->peak_gbytes_per_s = 2e-6 * ask(gpu, memory_clock_khz) * ask(gpu, bus_bits) / CHAR_BIT; /* On both edges. */
+}
+
+static weft_status load_driver(weft_gpu *gpu, weft_diag *diag)
+{
+    static const weft_symbol cuda_symbols[] = {WEFT_DRIVER_FUNCTIONS(CUDA_SYMBOL)};
+    static const weft_symbol hip_symbols[] = {WEFT_DRIVER_FUNCTIONS(HIP_SYMBOL)};
+    static const char *const cuda_files[] = {"libcuda.so.1", NULL};
+    static const char *const hip_files[] = {"libamdhip64.so",
+                                            "libamdhip64.so.7",
+                                            "libamdhip64.so.6",
+                                            "libamdhip64.so.5",
+                                            "/opt/rocm/lib/libamdhip64.so",
+                                            NULL};
+    if (!gpu->is_hip)
+        return weft_load_library("the NVIDIA driver (CUDA 12 or later)", cuda_files, cuda_symbols,
+                                 WEFT_COUNT(cuda_symbols), &gpu->driver, NULL, diag);
+    void *library;
+    weft_status status = weft_load_library("AMD's HIP runtime and driver (ROCm)", hip_files, hip_symbols,
+                                           WEFT_COUNT(hip_symbols), &gpu->driver, &library, diag);
+    if (status == WEFT_OK) {
+        void *function = dlsym(library, "hipGetErrorString");
+        memcpy(&gpu->hip_error_text, &function, sizeof function);
+    }
+    return status;
+}
+
+static weft_gpu *create(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag)
+{
+    weft_gpu *gpu = weft_device_create(&weft_gpu_backend, sizeof *gpu, diag);
+    if (!gpu)
+        return NULL;
+    *out = &gpu->base;
+    pthread_mutex_init(&gpu->timing_lock, NULL);
+    gpu->is_hip = dialect == WEFT_DIALECT_HIP;
+    gpu->base.info.index = index;
+    gpu->base.info.is_gpu = true;
+    return gpu;
+}
+
+static weft_status find_device(weft_gpu *gpu, int index, weft_diag *diag)
+{
+    int count = 0, result = gpu->driver.init(0);
+    if (result == 0)
+        result = gpu->driver.count(&count);
+    if (result == 0 && index >= count)
+        return weft_fail(diag, WEFT_ERR_DEVICE, "there is no %s device %d: the driver finds %d",
+                         gpu->is_hip ? "HIP" : "CUDA", index, count);
+    if (result == 0)
+        result = gpu->driver.get(&gpu->handle, index);
+    if (result == 0 && !gpu->is_hip) /* The primary context is the one that CUDA's runtime, and so PyTorch, uses. */
+        result = gpu->driver.retain_context(&gpu->context, gpu->handle);
+    return weft_gpu_check(gpu, result, "start the driver", diag);
+}
+
+weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag)
+{
+    weft_gpu *gpu = create(dialect, index, out, diag);
+    if (!gpu)
+        return WEFT_ERR_MEMORY;
+    weft_status status = load_driver(gpu, diag);
+    if (status == WEFT_OK)
+        status = find_device(gpu, index, diag);
+    if (status != WEFT_OK)
+        return status;
+    describe(gpu);
+    int driver_version = 0;
+    gpu->driver.version(&driver_version);
+    weft_gpu_find_compiler(gpu, driver_version);
+    return WEFT_OK;
+}
+
+weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *diag)
+{
+    weft_machine machine;
+    weft_status status = weft_machine_named(arch, &machine, diag);
+    if (status != WEFT_OK)
+        return status;
+    if (machine.dialect != WEFT_DIALECT_CUDA && machine.dialect != WEFT_DIALECT_HIP)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is not an architecture of CUDA or HIP", arch);
+    weft_gpu *gpu = create(machine.dialect, -1, out, diag);
+    if (!gpu)
+        return WEFT_ERR_MEMORY;
+    weft_device_info *info = &gpu->base.info;
+    info->machine = machine;
+    snprintf(info->name, sizeof info->name, "%s", arch);
+    snprintf(info->arch, sizeof info->arch, "%s", arch);
+    if (!gpu->is_hip)
+        name_cuda_arch(info);
+    weft_gpu_find_compiler(gpu, 0);
+    return gpu->rtc_fault.status ? weft_fail(diag, gpu->rtc_fault.status, "%s", gpu->rtc_fault.message) : WEFT_OK;
+}

@@ -1,0 +1,66 @@
+/* The machines that --arch names. Each row describes a typical chip of its kind. */
+#include "base/arena.h"
+#include "runtime/device.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define KIB(count) ((int64_t)(count) << 10)
+
+static const struct {
+    const char *name;
+    weft_dialect_id dialect;
+    int sm, units, warp, max_threads, shared_kib, simd_bytes, simd_registers, l1_kib, l2_kib;
+} machines[] = {
+    {"sm_75", WEFT_DIALECT_CUDA, 75, 40, 32, 1024, 64, 0, 0, 96, 4096},        /* T4 */
+    {"sm_80", WEFT_DIALECT_CUDA, 80, 108, 32, 1024, 163, 0, 0, 192, 40960},    /* A100 */
+    {"sm_86", WEFT_DIALECT_CUDA, 86, 82, 32, 1024, 99, 0, 0, 128, 6144},       /* RTX 3090 */
+    {"sm_87", WEFT_DIALECT_CUDA, 87, 16, 32, 1024, 163, 0, 0, 192, 4096},      /* Orin */
+    {"sm_89", WEFT_DIALECT_CUDA, 89, 128, 32, 1024, 99, 0, 0, 128, 73728},     /* RTX 4090 */
+    {"sm_90a", WEFT_DIALECT_CUDA, 90, 132, 32, 1024, 227, 0, 0, 256, 51200},   /* H100 */
+    {"sm_100", WEFT_DIALECT_CUDA, 100, 148, 32, 1024, 227, 0, 0, 256, 129024}, /* B200 */
+    {"sm_120", WEFT_DIALECT_CUDA, 120, 170, 32, 1024, 99, 0, 0, 128, 98304},   /* RTX 5090 */
+    {"gfx90a", WEFT_DIALECT_HIP, 0, 110, 64, 1024, 64, 0, 0, 16, 8192},        /* One die of an MI250X */
+    {"gfx942", WEFT_DIALECT_HIP, 0, 304, 64, 1024, 64, 0, 0, 32, 4096},        /* MI300X */
+    {"avx2", WEFT_DIALECT_C, 0, 8, 1, 1, 0, 32, 16, 32, 512},
+    {"avx512", WEFT_DIALECT_C, 0, 8, 1, 1, 0, 64, 32, 32, 1024},
+    {"neon", WEFT_DIALECT_C, 0, 8, 1, 1, 0, 16, 32, 64, 1024},
+    {"opencl", WEFT_DIALECT_OPENCL, 0, 32, 1, 256, 32, 0, 0, 16, 2048}, /* What nearly every OpenCL GPU offers. */
+};
+
+const char *weft_dialect_target(weft_dialect_id dialect)
+{
+    static const char *const targets[] = {[WEFT_DIALECT_C] = "cpu",
+                                          [WEFT_DIALECT_CUDA] = "cuda",
+                                          [WEFT_DIALECT_OPENCL] = "opencl",
+                                          [WEFT_DIALECT_HIP] = "hip"};
+    return targets[dialect];
+}
+
+const char *weft_machine_name(int index)
+{
+    return index >= 0 && index < WEFT_COUNT(machines) ? machines[index].name : NULL;
+}
+
+weft_status weft_machine_named(const char *arch, weft_machine *machine, weft_diag *diag)
+{
+    const char *name = strcmp(arch, "sm_90") == 0 ? "sm_90a" : arch;
+    char known[WEFT_MESSAGE_BYTES / 4] = "";
+    for (int k = 0, length = 0; k < WEFT_COUNT(machines); k++) {
+        if (strcmp(name, machines[k].name) == 0) {
+            *machine = (weft_machine){.dialect = machines[k].dialect,
+                                      .sm = machines[k].sm,
+                                      .units = machines[k].units,
+                                      .warp = machines[k].warp,
+                                      .max_threads = machines[k].max_threads,
+                                      .shared_bytes = KIB(machines[k].shared_kib),
+                                      .simd_bytes = machines[k].simd_bytes,
+                                      .simd_registers = machines[k].simd_registers,
+                                      .l1_bytes = KIB(machines[k].l1_kib),
+                                      .l2_bytes = KIB(machines[k].l2_kib)};
+            return WEFT_OK;
+        }
+        length += snprintf(known + length, sizeof known - (size_t)length, "%s%s", k ? ", " : "", machines[k].name);
+    }
+    return weft_fail(diag, WEFT_ERR_ARGUMENT, "unknown architecture '%.60s'; the known ones are %s", arch, known);
+}

@@ -1,0 +1,328 @@
+/* Memory, programs and launches on OpenCL.
+ *
+ * OpenCL 1.2 has buffers but no addresses. Each buffer therefore reserves as much of the host's address space, which
+ * nothing may touch, and an address in that range stands for an offset in the buffer. */
+#include "runtime/opencl.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { /* From cl.h. */
+       ERROR_ALLOCATION = -4,
+       ERROR_HOST_MEMORY = -6,
+       ERROR_MISALIGNED = -13,
+       ERROR_NOT_A_BUFFER = -38,
+       MEM_READ_WRITE = 1,
+       PROGRAM_BINARY_SIZES = 0x1165,
+       PROGRAM_BINARIES = 0x1166,
+       PROGRAM_BUILD_LOG = 0x1183,
+       BUFFER_REGION = 0x1220
+};
+
+enum { MAX_PARTS = 256 };
+
+typedef struct weft_opencl_buffer {
+    struct weft_opencl_buffer *next;
+    void *handle, *start;
+    size_t bytes;
+} buffer;
+
+typedef struct place {
+    void *handle; /* NULL for an address in no buffer. */
+    size_t offset, bytes_left;
+} place;
+
+weft_status weft_opencl_check(int result, const char *action, weft_diag *diag)
+{
+    static const struct {
+        int result;
+        const char *text;
+    } reasons[] = {{ERROR_ALLOCATION, "out of device memory"},
+                   {-5, "out of resources, or a kernel has crashed"},
+                   {ERROR_HOST_MEMORY, "out of host memory"},
+                   {ERROR_MISALIGNED, "an address is not aligned within its allocation"},
+                   {-30, "a range is outside its allocation"},
+                   {ERROR_NOT_A_BUFFER, "an address is not in this device's memory"},
+                   {-42, "the binary is not for this device"},
+                   {-46, "the program has no such kernel"},
+                   {-54, "the block is too large for this kernel"}};
+    if (result == 0)
+        return WEFT_OK;
+    const char *text = "the driver refuses";
+    for (size_t k = 0; k < sizeof reasons / sizeof *reasons; k++)
+        if (reasons[k].result == result)
+            text = reasons[k].text;
+    return weft_fail(diag,
+                     result == ERROR_ALLOCATION || result == ERROR_HOST_MEMORY ? WEFT_ERR_MEMORY : WEFT_ERR_DEVICE,
+                     "OpenCL cannot %s: %s (error %d)", action, text, result);
+}
+
+static void close_opencl(weft_device *device)
+{
+    weft_opencl *opencl = (weft_opencl *)device;
+    if (opencl->queue) {
+        opencl->cl.Finish(opencl->queue);
+        opencl->cl.ReleaseCommandQueue(opencl->queue);
+    }
+    if (opencl->context)
+        opencl->cl.ReleaseContext(opencl->context);
+    pthread_mutex_destroy(&opencl->lock);
+}
+
+/* One byte more than the buffer has, so that its end is not the start of another. */
+static size_t reserved_bytes(const buffer *b)
+{
+    return b->bytes + 1;
+}
+
+static void destroy_buffer(const weft_opencl *opencl, buffer *b)
+{
+    if (b->handle)
+        opencl->cl.ReleaseMemObject(b->handle);
+    if (b->start != MAP_FAILED)
+        munmap(b->start, reserved_bytes(b));
+    free(b);
+}
+
+/* Drivers allocate on first use, when it is too late to refuse; so keep count. */
+static bool enlist(weft_opencl *opencl, buffer *b)
+{
+    pthread_mutex_lock(&opencl->lock);
+    bool fits = opencl->live_bytes + b->bytes <= (uint64_t)opencl->base.info.memory_bytes;
+    if (fits) {
+        opencl->live_bytes += b->bytes;
+        b->next = opencl->buffers;
+        opencl->buffers = b;
+    }
+    pthread_mutex_unlock(&opencl->lock);
+    return fits;
+}
+
+static weft_status allocate(weft_device *device, size_t bytes, void **address, weft_diag *diag)
+{
+    weft_opencl *opencl = (weft_opencl *)device;
+    if (bytes > opencl->largest_buffer_bytes)
+        return weft_fail(diag, WEFT_ERR_MEMORY,
+                         "%zu bytes do not fit in the memory of %s, whose largest buffer has %llu", bytes,
+                         device->info.name, (unsigned long long)opencl->largest_buffer_bytes);
+    buffer *b = calloc(1, sizeof *b);
+    if (!b)
+        return weft_fail_no_memory(diag);
+    int result;
+    b->bytes = bytes;
+    b->handle = opencl->cl.CreateBuffer(opencl->context, MEM_READ_WRITE, bytes, NULL, &result);
+    b->start = mmap(NULL, reserved_bytes(b), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (result != 0 || b->start == MAP_FAILED || !enlist(opencl, b)) {
+        destroy_buffer(opencl, b);
+        return weft_fail_to_fit(device, bytes, diag);
+    }
+    *address = b->start;
+    return WEFT_OK;
+}
+
+static void release(weft_device *device, void *address)
+{
+    weft_opencl *opencl = (weft_opencl *)device;
+    pthread_mutex_lock(&opencl->lock);
+    buffer **link = &opencl->buffers;
+    while (*link && (*link)->start != address)
+        link = &(*link)->next;
+    buffer *b = *link;
+    if (b) {
+        *link = b->next;
+        opencl->live_bytes -= b->bytes;
+        destroy_buffer(opencl, b);
+    }
+    pthread_mutex_unlock(&opencl->lock);
+}
+
+static place locate_locked(const weft_opencl *opencl, const void *address)
+{
+    for (const buffer *b = opencl->buffers; b; b = b->next) {
+        size_t offset = (uintptr_t)address - (uintptr_t)b->start;
+        if (offset <= b->bytes)
+            return (place){b->handle, offset, b->bytes - offset};
+    }
+    return (place){0};
+}
+
+static place locate(weft_opencl *opencl, const void *address)
+{
+    pthread_mutex_lock(&opencl->lock);
+    place found = locate_locked(opencl, address);
+    pthread_mutex_unlock(&opencl->lock);
+    return found;
+}
+
+static weft_status copy(weft_device *device, weft_direction direction, void *to, const void *from, size_t bytes,
+                        void *stream, weft_diag *diag)
+{
+    (void)stream;
+    weft_opencl *opencl = (weft_opencl *)device;
+    const weft_opencl_api *cl = &opencl->cl;
+    place target = locate(opencl, to), source = locate(opencl, from);
+    int result = ERROR_NOT_A_BUFFER;
+    if (direction == WEFT_TO_DEVICE && target.handle)
+        result = cl->EnqueueWriteBuffer(opencl->queue, target.handle, true, target.offset, bytes, from, 0, NULL, NULL);
+    else if (direction == WEFT_TO_HOST && source.handle)
+        result = cl->EnqueueReadBuffer(opencl->queue, source.handle, true, source.offset, bytes, to, 0, NULL, NULL);
+    else if (target.handle && source.handle)
+        result = cl->EnqueueCopyBuffer(opencl->queue, source.handle, target.handle, source.offset, target.offset, bytes,
+                                       0, NULL, NULL);
+    return weft_opencl_check(result, "copy", diag);
+}
+
+static weft_status fill(weft_device *device, void *to, uint8_t byte, size_t bytes, void *stream, weft_diag *diag)
+{
+    (void)stream;
+    weft_opencl *opencl = (weft_opencl *)device;
+    place target = locate(opencl, to);
+    int result = ERROR_NOT_A_BUFFER;
+    if (target.handle)
+        result =
+            opencl->cl.EnqueueFillBuffer(opencl->queue, target.handle, &byte, 1, target.offset, bytes, 0, NULL, NULL);
+    return weft_opencl_check(result, "fill memory", diag);
+}
+
+static weft_status synchronize(weft_device *device, void *stream, weft_diag *diag)
+{
+    (void)stream;
+    const weft_opencl *opencl = (weft_opencl *)device;
+    return weft_opencl_check(opencl->cl.Finish(opencl->queue), "finish its work", diag);
+}
+
+static weft_status build(weft_opencl *opencl, void *program, weft_diag *diag)
+{
+    const weft_opencl_api *cl = &opencl->cl;
+    if (cl->BuildProgram(program, 1, &opencl->handle, opencl->build_options, NULL, NULL) == 0)
+        return WEFT_OK;
+    size_t bytes = 0;
+    cl->GetProgramBuildInfo(program, opencl->handle, PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    char *log = calloc(bytes + 1, 1);
+    if (!log)
+        return weft_fail_no_memory(diag);
+    cl->GetProgramBuildInfo(program, opencl->handle, PROGRAM_BUILD_LOG, bytes, log, NULL);
+    weft_status status = weft_fail_to_compile("OpenCL", log, diag);
+    free(log);
+    return status;
+}
+
+static weft_status extract(const weft_opencl_api *cl, void *program, weft_binary *out, weft_diag *diag)
+{
+    int result = cl->GetProgramInfo(program, PROGRAM_BINARY_SIZES, sizeof out->size_bytes, &out->size_bytes, NULL);
+    if (result == 0 && !(out->bytes = calloc(out->size_bytes + 1, 1)))
+        return weft_fail_no_memory(diag);
+    if (result == 0)
+        result = cl->GetProgramInfo(program, PROGRAM_BINARIES, sizeof out->bytes, &out->bytes, NULL);
+    return weft_opencl_check(result, "give the program's binary", diag);
+}
+
+static weft_status compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
+                           weft_diag *diag)
+{
+    (void)form;
+    weft_opencl *opencl = (weft_opencl *)device;
+    int result;
+    void *program = opencl->cl.CreateProgramWithSource(opencl->context, 1, &source, NULL, &result);
+    if (result != 0)
+        return weft_opencl_check(result, "make a program", diag);
+    weft_status status = build(opencl, program, diag);
+    if (status == WEFT_OK)
+        status = extract(&opencl->cl, program, out, diag);
+    opencl->cl.ReleaseProgram(program);
+    return status;
+}
+
+static weft_status load(weft_device *device, const weft_binary *binary, void **module, weft_diag *diag)
+{
+    weft_opencl *opencl = (weft_opencl *)device;
+    int result;
+    *module = opencl->cl.CreateProgramWithBinary(opencl->context, 1, &opencl->handle, &binary->size_bytes,
+                                                 &binary->bytes, NULL, &result);
+    if (result != 0)
+        return weft_opencl_check(result, "load the kernel", diag);
+    weft_status status = build(opencl, *module, diag);
+    if (status != WEFT_OK)
+        opencl->cl.ReleaseProgram(*module);
+    return status;
+}
+
+static void unload(weft_device *device, void *module)
+{
+    ((weft_opencl *)device)->cl.ReleaseProgram(module);
+}
+
+static weft_status find(weft_device *device, void *module, const char *name, int64_t max_shared_bytes, void **function,
+                        weft_diag *diag)
+{
+    (void)max_shared_bytes;
+    int result;
+    *function = ((weft_opencl *)device)->cl.CreateKernel(module, name, &result);
+    return weft_opencl_check(result, "find it", diag);
+}
+
+static void forget(weft_device *device, void *function)
+{
+    ((weft_opencl *)device)->cl.ReleaseKernel(function);
+}
+
+typedef struct part_list { /* The sub-buffers of one launch. */
+    void *handles[MAX_PARTS];
+    int count;
+} part_list;
+
+/* An address with nothing after it belongs to an empty array, and is passed as NULL. */
+static int pass_address(const weft_opencl *opencl, void *kernel, int position, const void *address, part_list *parts)
+{
+    place found = locate_locked(opencl, address);
+    if (address && !found.handle)
+        return ERROR_NOT_A_BUFFER;
+    void *handle = found.bytes_left ? found.handle : NULL;
+    if (handle && found.offset) {
+        if (parts->count == MAX_PARTS)
+            return ERROR_HOST_MEMORY;
+        int result;
+        const size_t region[] = {found.offset, found.bytes_left};
+        handle = opencl->cl.CreateSubBuffer(found.handle, MEM_READ_WRITE, BUFFER_REGION, region, &result);
+        if (result != 0)
+            return result;
+        parts->handles[parts->count++] = handle;
+    }
+    return opencl->cl.SetKernelArg(kernel, (unsigned)position, sizeof handle, &handle);
+}
+
+static weft_status launch(weft_device *device, void *function, const weft_launch *call, void *stream, weft_diag *diag)
+{
+    (void)stream;
+    weft_opencl *opencl = (weft_opencl *)device;
+    size_t local = (size_t)call->threads, global;
+    if (__builtin_mul_overflow(local, call->blocks, &global))
+        return weft_fail(diag, WEFT_ERR_MEMORY, "the launch's number of threads overflows");
+    part_list parts;
+    parts.count = 0;
+    int result = 0;
+    pthread_mutex_lock(&opencl->lock);
+    for (int k = 0; result == 0 && k < call->arg_count; k++)
+        result = call->arg_bytes[k] == WEFT_ADDRESS_ARG
+                     ? pass_address(opencl, function, k, *(void *const *)call->args[k], &parts)
+                     : opencl->cl.SetKernelArg(function, (unsigned)k, (size_t)call->arg_bytes[k], call->args[k]);
+    if (result == 0)
+        result = opencl->cl.EnqueueNDRangeKernel(opencl->queue, function, 1, NULL, &global, &local, 0, NULL, NULL);
+    pthread_mutex_unlock(&opencl->lock);
+    for (int k = 0; k < parts.count; k++) /* The queue keeps them for as long as it needs them. */
+        opencl->cl.ReleaseMemObject(parts.handles[k]);
+    return weft_opencl_check(result, "launch the kernel", diag);
+}
+
+const weft_backend weft_opencl_backend = {.close = close_opencl,
+                                          .allocate = allocate,
+                                          .release = release,
+                                          .copy = copy,
+                                          .fill = fill,
+                                          .synchronize = synchronize,
+                                          .compile = compile,
+                                          .load = load,
+                                          .unload = unload,
+                                          .find = find,
+                                          .launch = launch,
+                                          .forget = forget};

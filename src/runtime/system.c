@@ -1,0 +1,154 @@
+#include "runtime/system.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+const char *weft_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+/* The files of /proc have no size, so the buffer may have to grow. */
+static char *read_to_end(int descriptor, size_t room, size_t *size_bytes)
+{
+    char *bytes = NULL;
+    for (size_t length = 0;; room *= 2) {
+        char *grown = realloc(bytes, room + 1);
+        if (!grown)
+            break;
+        bytes = grown;
+        ssize_t got = 1;
+        while (length < room && (got = TEMP_FAILURE_RETRY(read(descriptor, bytes + length, room - length))) > 0)
+            length += (size_t)got;
+        if (got < 0)
+            break;
+        if (got == 0) {
+            bytes[length] = '\0';
+            if (size_bytes)
+                *size_bytes = length;
+            return bytes;
+        }
+    }
+    free(bytes);
+    return NULL;
+}
+
+char *weft_slurp(const char *path, size_t *size_bytes)
+{
+    enum { SPARE_BYTES = 4096 };
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return NULL;
+    struct stat facts;
+    char *bytes = NULL;
+    if (fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode))
+        bytes = read_to_end(descriptor, (size_t)facts.st_size + SPARE_BYTES, size_bytes);
+    close(descriptor);
+    return bytes;
+}
+
+bool weft_write_all(int descriptor, const void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t put = TEMP_FAILURE_RETRY(write(descriptor, (const char *)bytes + done, count - done));
+        if (put < 0)
+            return false;
+        done += (size_t)put;
+    }
+    return true;
+}
+
+bool weft_write_new(const char *path, const weft_bytes *parts, int part_count)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    if (descriptor < 0)
+        return false;
+    bool written = true;
+    for (int k = 0; written && k < part_count; k++)
+        written = weft_write_all(descriptor, parts[k].start, parts[k].count);
+    return close(descriptor) == 0 && written;
+}
+
+bool weft_join_path(char path[PATH_MAX], const char *folder, const char *name)
+{
+    if (snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX)
+        return true;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
+weft_status weft_make_temporary(char folder[PATH_MAX], weft_diag *diag)
+{
+    const char *parent = weft_environment("TMPDIR");
+    if (!parent)
+        parent = P_tmpdir;
+    if (weft_join_path(folder, parent, "weft-XXXXXX") && mkdtemp(folder))
+        return WEFT_OK;
+    folder[0] = '\0';
+    return weft_fail(diag, WEFT_ERR_FILE, "cannot make a temporary folder in %s (set TMPDIR to another place): %s",
+                     parent, strerror(errno));
+}
+
+static int remove_one(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void weft_remove_temporary(const char *folder)
+{
+    enum { OPEN_FOLDERS = 4 };
+    if (folder[0])
+        nftw(folder, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+int weft_run_program(const char *path, const char *const *arguments, const char *log_path)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    pid_t child;
+    int error = posix_spawn(&child, path, &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error)
+        return -error;
+    /* A host that ignores SIGCHLD leaves no status to collect, and then the program's output has to tell. */
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return status;
+}
+
+weft_status weft_load_library(const char *what, const char *const *files, const weft_symbol *symbols, int symbol_count,
+                              void *functions, void **library, weft_diag *diag)
+{
+    void *handle = NULL;
+    for (const char *const *file = files; *file && !handle; file++)
+        if (!(handle = dlopen(*file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) && file == files)
+            weft_fail(diag, WEFT_ERR_DEVICE, "%s is missing: %s", what, dlerror());
+    if (!handle)
+        return WEFT_ERR_DEVICE;
+    for (int k = 0; k < symbol_count; k++) {
+        if (!symbols[k].name)
+            continue;
+        void *address = dlsym(handle, symbols[k].name);
+        if (!address)
+            return weft_fail(diag, WEFT_ERR_DEVICE, "%s is too old: it lacks %s", what, symbols[k].name);
+        memcpy((char *)functions + symbols[k].offset, &address, sizeof address);
+    }
+    if (library)
+        *library = handle;
+    return WEFT_OK;
+}

@@ -1,0 +1,3 @@
+weft_test(device LIBRARIES weft_runtime GPU)
+weft_test(cuda LIBRARIES weft_runtime GPU)
+weft_test(cache LIBRARIES weft_runtime)
