@@ -5,17 +5,13 @@
 #ifndef WEFT_NPY_OUTPUTS_H
 #define WEFT_NPY_OUTPUTS_H
 
-#include <stddef.h>
+#include "base/bytes.h"
+
 #include <weft/types.h>
 
 typedef struct weft_outputs { /* Starts as {0}. */
     struct weft_output *first;
 } weft_outputs;
-
-typedef struct weft_bytes {
-    const void *data;
-    size_t count;
-} weft_bytes;
 
 /* Says whether a file could be written at `path`, so that a command can refuse before its work. Changes nothing. */
 weft_status weft_outputs_probe(const char *path, weft_diag *diag);

@@ -59,7 +59,7 @@ static uint64_t checksum(weft_key key, const weft_bytes *parts, int part_count)
     XXH64_reset(&state, 0);
     XXH64_update(&state, &key, sizeof key);
     for (int k = 0; k < part_count; k++)
-        XXH64_update(&state, parts[k].start, parts[k].count);
+        XXH64_update(&state, parts[k].data, parts[k].count);
     return XXH64_digest(&state);
 }
 

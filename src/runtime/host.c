@@ -92,12 +92,12 @@ weft_key weft_host_describe(weft_device_info *info)
     weft_key digest = {0};
     for (int k = 0; k < WEFT_COUNT(fields); k++) {
         weft_bytes value = find_field(text, fields[k]);
-        weft_key_add(&digest, value.start, value.count);
+        weft_key_add(&digest, value.data, value.count);
     }
     weft_bytes name = find_field(text, "model name");
     if (!name.count)
         name = (weft_bytes){"CPU", strlen("CPU")};
-    snprintf(info->name, sizeof info->name, "%.*s", (int)name.count, (const char *)name.start);
+    snprintf(info->name, sizeof info->name, "%.*s", (int)name.count, (const char *)name.data);
     free(text);
     return digest;
 }

@@ -57,17 +57,6 @@ char *weft_slurp(const char *path, size_t *size_bytes)
     return bytes;
 }
 
-bool weft_write_all(int descriptor, const void *bytes, size_t count)
-{
-    for (size_t done = 0; done < count;) {
-        ssize_t put = TEMP_FAILURE_RETRY(write(descriptor, (const char *)bytes + done, count - done));
-        if (put < 0)
-            return false;
-        done += (size_t)put;
-    }
-    return true;
-}
-
 bool weft_write_new(const char *path, const weft_bytes *parts, int part_count)
 {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
@@ -75,7 +64,7 @@ bool weft_write_new(const char *path, const weft_bytes *parts, int part_count)
         return false;
     bool written = true;
     for (int k = 0; written && k < part_count; k++)
-        written = weft_write_all(descriptor, parts[k].start, parts[k].count);
+        written = weft_write_all(descriptor, parts[k]);
     return close(descriptor) == 0 && written;
 }
 

@@ -2,21 +2,16 @@
 #ifndef WEFT_RUNTIME_SYSTEM_H
 #define WEFT_RUNTIME_SYSTEM_H
 
+#include "base/bytes.h"
 #include "base/diag.h"
 
 #include <limits.h>
 #include <stdbool.h>
 
-typedef struct weft_bytes {
-    const void *start;
-    size_t count;
-} weft_bytes;
-
 const char *weft_environment(const char *name); /* NULL if it is unset or empty. */
 
 /* These set errno when they fail. */
 char *weft_slurp(const char *path, size_t *size_bytes); /* With a NUL after it, for free(); or NULL. */
-bool weft_write_all(int descriptor, const void *bytes, size_t count);
 bool weft_write_new(const char *path, const weft_bytes *parts, int part_count); /* The file must not exist. */
 bool weft_join_path(char path[PATH_MAX], const char *folder, const char *name);
 
