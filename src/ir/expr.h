@@ -132,12 +132,12 @@ const weft_expr *weft_load(weft_ir *ir, const weft_buffer *buffer, const weft_ex
 const weft_expr *weft_load_if(weft_ir *ir, const weft_buffer *buffer, const weft_expr *offset,
                               const weft_expr *condition, const weft_expr *otherwise);
 const weft_expr *weft_address(weft_ir *ir, const weft_buffer *buffer, const weft_expr *offset);
-const weft_expr *weft_call(weft_ir *ir, weft_type type, const char *callee, int count, const weft_expr *const *args);
+const weft_expr *weft_invoke(weft_ir *ir, weft_type type, const char *callee, int count, const weft_expr *const *args);
 const weft_expr *weft_raw_op(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args); /* Unsimplified. */
 
 /* simplify.c */
-const weft_expr *weft_apply(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args);
-const weft_expr *weft_apply2(weft_ir *ir, weft_op op, const weft_expr *a, const weft_expr *b);
+const weft_expr *weft_operate(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args);
+const weft_expr *weft_operate2(weft_ir *ir, weft_op op, const weft_expr *a, const weft_expr *b);
 const weft_expr *weft_convert(weft_ir *ir, weft_type type, const weft_expr *e);
 const weft_expr *weft_select(weft_ir *ir, const weft_expr *condition, const weft_expr *yes, const weft_expr *no);
 const weft_expr *weft_not(weft_ir *ir, const weft_expr *condition);
@@ -147,13 +147,13 @@ const weft_expr *weft_ceil_div(weft_ir *ir, const weft_expr *e, int64_t divisor)
 #define WEFT_BINARY(name, op)                                                                       \
     static inline const weft_expr *weft_##name(weft_ir *ir, const weft_expr *a, const weft_expr *b) \
     {                                                                                               \
-        return weft_apply2(ir, WEFT_OP_##op, a, b);                                                 \
+        return weft_operate2(ir, WEFT_OP_##op, a, b);                                               \
     }
 #define WEFT_BY_CONSTANT(name, op)                                                            \
     WEFT_BINARY(name, op)                                                                     \
     static inline const weft_expr *weft_##name##i(weft_ir *ir, const weft_expr *a, int64_t b) \
     {                                                                                         \
-        return weft_apply2(ir, WEFT_OP_##op, a, weft_int(ir, b));                             \
+        return weft_operate2(ir, WEFT_OP_##op, a, weft_int(ir, b));                           \
     }
 WEFT_BY_CONSTANT(add, ADD)
 WEFT_BY_CONSTANT(mul, MUL)
