@@ -1,0 +1,320 @@
+/* Weft's C API: parse a program, bind one of its kernels to a device, and launch it on your own memory and stream.
+ *
+ * Errors. A function that can fail returns a status, and explains a failure in its weft_diag, which may be NULL. It
+ * then sets any handle that it would have made to NULL. The library never prints or exits.
+ *
+ * Ownership. What a create, open, parse or load gives is the caller's to destroy, in any order: a kernel keeps what it
+ * needs of its context and program. Every destroy accepts NULL. A pointer that a handle gives lasts as long as the
+ * handle. No function keeps a pointer to the caller's strings or structs.
+ *
+ * Threads may share a context, a program and a kernel. Options may be shared while nobody changes them.
+ *
+ * Later releases. A struct that begins with struct_bytes may gain fields at its end: zero it, and set struct_bytes to
+ * its size, as in `weft_call call = {sizeof call}`. A struct that the library gives by pointer may gain fields too.
+ * The others never change. */
+#ifndef WEFT_WEFT_H
+#define WEFT_WEFT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <weft/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { WEFT_MAX_PARAMS = 128, WEFT_MAX_DYNAMIC_SIZES = 32 }; /* Of one kernel. */
+
+WEFT_API const char *weft_version(void);             /* Such as "0.1.0". */
+WEFT_API const char *weft_type_name(weft_type type); /* Such as "f32"; NULL if there is no such type. */
+WEFT_API int weft_type_bytes(weft_type type);        /* 0 if there is no such type. */
+
+/* ---- Programs: the text of a .weft file, parsed ---- */
+
+typedef struct weft_program weft_program;
+
+typedef struct weft_param {
+    const char *name;
+    const char *type_variable; /* NULL if the type is stated. */
+    weft_type type;            /* In a program, only if it is stated. */
+    int rank;                  /* 0 for a scalar. */
+    int is_input, is_output;   /* Both if it is updated in place. */
+    const char *dim_texts[WEFT_MAX_RANK];
+    int64_t dims[WEFT_MAX_RANK]; /* -1 in a program, and for one that depends on a dynamic size. */
+} weft_param;
+
+/* `name` stands for the file in messages. The text need not end in a NUL. */
+WEFT_API weft_status weft_program_parse(const char *name, const char *text, size_t text_bytes, weft_program **out,
+                                        weft_diag *diag);
+WEFT_API weft_status weft_program_load(const char *path, weft_program **out, weft_diag *diag);
+WEFT_API void weft_program_destroy(weft_program *program);
+
+/* Checks the names and types of every declaration, with nothing bound. */
+WEFT_API weft_status weft_program_check(const weft_program *program, weft_diag *diag);
+
+/* Kernels are numbered from 0, and so are their parameters: the inputs, then the outputs that are not inputs. Past the
+ * last, these give NULL. A NULL name means the program's only kernel. */
+WEFT_API weft_status weft_program_find(const weft_program *program, const char *name, int *kernel, weft_diag *diag);
+WEFT_API const char *weft_program_kernel_name(const weft_program *program, int kernel);
+WEFT_API const weft_param *weft_program_param(const weft_program *program, int kernel, int param);
+
+/* ---- Contexts: a device, and memory on it ---- */
+
+typedef struct weft_context weft_context;
+
+typedef struct weft_context_info {
+    const char *target; /* "cuda", "cpu", "opencl", "hip" or "ref". */
+    const char *name;   /* For people. */
+    const char *arch;
+    int index; /* Among the target's devices; -1 for an architecture without a device. */
+    int is_gpu;
+    int units; /* Multiprocessors, compute units or CPU threads. */
+    int64_t memory_bytes, cache_bytes;
+    double peak_gbytes_per_s; /* From the clock rates that the driver reports; 0 if it reports none. */
+} weft_context_info;
+
+/* `target` is "auto" (or NULL: a GPU if there is one, else the CPU), "cpu", "ref" (the interpreter), "cuda", "opencl"
+ * or "hip". A device other than a target's first is named as in "cuda:1". `threads` is for the CPU; 0 takes
+ * $OMP_NUM_THREADS, else every core that the process may use. */
+WEFT_API weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag);
+/* An architecture, such as "sm_90a", without its device: its kernels can be described, and cannot be run. */
+WEFT_API weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag);
+WEFT_API void weft_context_destroy(weft_context *context); /* Free its memory first. */
+WEFT_API const weft_context_info *weft_context_describe(const weft_context *context);
+
+/* For callers with no allocator of their own; OpenCL takes only these addresses. A stream, here and below, is a
+ * cudaStream_t or a hipStream_t, or NULL for the default one; other targets ignore it. The copies follow the stream's
+ * earlier work, and return when they are done. */
+WEFT_API weft_status weft_memory_allocate(weft_context *context, size_t bytes, void **address, weft_diag *diag);
+WEFT_API void weft_memory_free(weft_context *context, void *address);
+WEFT_API weft_status weft_memory_upload(weft_context *context, void *to, const void *from_host, size_t bytes,
+                                        void *stream, weft_diag *diag);
+WEFT_API weft_status weft_memory_download(weft_context *context, void *to_host, const void *from, size_t bytes,
+                                          void *stream, weft_diag *diag);
+
+/* ---- Options: what a kernel is bound with ---- */
+
+typedef struct weft_options weft_options;
+
+typedef enum weft_option {
+    WEFT_OPTION_MATH = 1,            /* WEFT_MATH_ flags. */
+    WEFT_OPTION_DETERMINISTIC = 2,   /* 1: a float scatter adds in a fixed order. */
+    WEFT_OPTION_IGNORE_TUNED = 3,    /* 1: take no schedule from the cache. */
+    WEFT_OPTION_F32_CARRIES_BF16 = 4 /* 1: in weft_options_input, f32 may stand where bf16 is declared or defined. */
+} weft_option;
+
+WEFT_API weft_status weft_options_create(weft_options **out, weft_diag *diag);
+WEFT_API void weft_options_destroy(weft_options *options);
+WEFT_API weft_status weft_options_set(weft_options *options, weft_option option, int64_t value, weft_diag *diag);
+
+/* Binds a size, a type or a constant, as -D does. */
+WEFT_API weft_status weft_options_define(weft_options *options, const char *name, const char *value, weft_diag *diag);
+/* Binds the sizes and the type that follow from an input's shape and type. */
+WEFT_API weft_status weft_options_input(weft_options *options, const char *name, weft_type type, int rank,
+                                        const int64_t *dims, weft_diag *diag);
+/* Makes a size an argument of each call. Dynamic sizes are numbered in the order in which they are named. */
+WEFT_API weft_status weft_options_dynamic(weft_options *options, const char *name, weft_diag *diag);
+/* A schedule to use in place of the tuned or default one, as text or from a file. */
+WEFT_API weft_status weft_options_schedule(weft_options *options, const char *text, weft_diag *diag);
+WEFT_API weft_status weft_options_schedule_file(weft_options *options, const char *path, weft_diag *diag);
+
+/* ---- Kernels ---- */
+
+typedef struct weft_kernel weft_kernel;
+
+/* Binds and checks a kernel. It is compiled when a call first needs it. `name` and `options` may be NULL. */
+WEFT_API weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,
+                                        const weft_options *options, weft_kernel **out, weft_diag *diag);
+WEFT_API void weft_kernel_destroy(weft_kernel *kernel); /* Once its launches are done. */
+
+WEFT_API const char *weft_kernel_name(const weft_kernel *kernel);
+WEFT_API int weft_kernel_param_count(const weft_kernel *kernel);
+WEFT_API const weft_param *weft_kernel_param(const weft_kernel *kernel, int param); /* NULL past the last. */
+
+/* ---- Calls ---- */
+
+typedef enum weft_argument_kind {
+    WEFT_DENSE = 0,   /* In the device's memory, last axis fastest. With rank 0, a scalar there. */
+    WEFT_STRIDED = 1, /* In the device's memory, with any strides. */
+    WEFT_REAL = 2,    /* A float scalar input, by value. It is rounded to the parameter's type. */
+    WEFT_INTEGER = 3  /* Any scalar input, by value. It must be in the type's range; a u64 takes its bits. */
+} weft_argument_kind;
+
+typedef struct weft_argument {
+    weft_argument_kind kind;
+    weft_type type; /* type, rank, data and dims are for DENSE and STRIDED. */
+    int rank;
+    void *data; /* The element whose subscripts are all 0. */
+    int64_t dims[WEFT_MAX_RANK];
+    int64_t strides[WEFT_MAX_RANK]; /* In elements; 0 and negative ones too. */
+    double real;
+    int64_t integer;
+} weft_argument;
+
+/* With NULL strides, the array is dense. */
+WEFT_API weft_argument weft_argument_array(const void *data, weft_type type, int rank, const int64_t *dims,
+                                           const int64_t *strides);
+WEFT_API weft_argument weft_argument_real(double value);
+WEFT_API weft_argument weft_argument_integer(int64_t value);
+
+typedef struct weft_call {
+    size_t struct_bytes;
+    const weft_argument *arguments; /* One for each parameter, in order. */
+    int argument_count;
+    /* NULL, or each dynamic size. One that is absent or -1 is taken from an argument's dim, else from the options. */
+    const int64_t *sizes;
+    void *stream;
+    /* NULL: the kernel keeps a workspace for each stream. Else the caller's, aligned to 256 bytes (64 on the CPU). */
+    void *workspace;
+    size_t workspace_bytes;
+} weft_call;
+
+/* Checks the arguments and enqueues the kernel. What it writes may overlap nothing else, nor itself.
+ *
+ * The first call with certain strides, alignment and range of dynamic sizes compiles a variant for them, and the first
+ * on a stream may allocate a workspace. Later ones neither allocate nor synchronise, so a CUDA graph may capture them.
+ */
+WEFT_API weft_status weft_kernel_launch(weft_kernel *kernel, const weft_call *call, weft_diag *diag);
+/* The same, for a call that has only arguments and a stream. */
+WEFT_API weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *arguments, int argument_count,
+                                     void *stream, weft_diag *diag);
+/* Does all that a first launch does except to launch. */
+WEFT_API weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *call, weft_diag *diag);
+
+/* Waits for the stream. Fails with WEFT_ERR_BOUNDS, naming the array, if a subscript fell outside it in any launch of
+ * this kernel since the last such report. */
+WEFT_API weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag);
+
+/* ---- Questions about a call ----
+ *
+ * These take an outline of a call: it may be NULL or stop short of the last arguments, and an array's data may be
+ * NULL. What is missing counts as dense and aligned, or as a scalar by value. */
+
+/* Fills dims with a parameter's, such as those of an output that is yet to be allocated. */
+WEFT_API weft_status weft_kernel_shape(const weft_kernel *kernel, const weft_call *outline, int param, int64_t *dims,
+                                       weft_diag *diag);
+
+/* Fills a dense array in host memory with seeded values that suit an input's use: subscripts, say, are in range. */
+WEFT_API weft_status weft_kernel_random_input(const weft_kernel *kernel, const weft_call *outline, int param,
+                                              uint64_t seed, void *host_values, weft_diag *diag);
+
+typedef enum weft_schedule_origin {
+    WEFT_SCHEDULE_DEFAULT = 0,
+    WEFT_SCHEDULE_GIVEN = 1,
+    WEFT_SCHEDULE_TUNED = 2
+} weft_schedule_origin;
+
+typedef struct weft_description {
+    size_t struct_bytes;
+    const char *source;      /* Complete, in the target's language. The three texts belong to the kernel. */
+    const char *schedule;    /* As weft_options_schedule takes it. */
+    const char *explanation; /* For people: launches, tiles, instructions, copies, and why. */
+    weft_schedule_origin origin;
+    int launches;
+    int uses_matrix_units;
+    int64_t workspace_bytes;
+    int64_t shared_bytes;  /* Dynamic shared memory: the most of any launch. */
+    int64_t flops;         /* What the program asks for; a multiply-add counts as 2. */
+    int64_t traffic_bytes; /* Each input read once and each output written once. */
+} weft_description;
+
+/* Needs neither the device nor its compiler. For "ref", the source and the schedule are empty. If a dynamic size has
+ * no value, workspace_bytes, flops and traffic_bytes are -1. */
+WEFT_API weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, weft_description *out,
+                                          weft_diag *diag);
+
+typedef struct weft_resources { /* The most of any launch. */
+    size_t struct_bytes;
+    int registers, spill_bytes, stack_bytes, static_shared_bytes;
+} weft_resources;
+
+/* These two are for CUDA, and need NVRTC but no GPU. The text belongs to the kernel. */
+WEFT_API weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline, weft_resources *out,
+                                           weft_diag *diag);
+WEFT_API weft_status weft_kernel_ptx(weft_kernel *kernel, const weft_call *outline, const char **text, weft_diag *diag);
+
+/* ---- Checking and timing. These write the call's outputs, and wait. ---- */
+
+typedef struct weft_verdict {
+    size_t struct_bytes;
+    int64_t elements;  /* In all the outputs. */
+    int64_t compared;  /* Fewer than all if the interpreter had to sample. */
+    int64_t undecided; /* Rounding or the order of writes may legally give these any value. */
+    int64_t wrong;
+    double worst; /* The largest error, as a share of its element's tolerance. */
+} weft_verdict;
+
+/* Launches once, and compares with the interpreter in higher precision. Fails with WEFT_ERR_CHECK if they differ.
+ * Fills `out` then too, unless it is NULL. */
+WEFT_API weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag);
+
+typedef struct weft_measurement {
+    size_t struct_bytes;
+    double median_us, min_us, max_us;
+    int samples;
+} weft_measurement;
+
+enum { WEFT_WARM_CACHE = 1 }; /* A flag: do not empty a GPU's L2 cache before each sample. */
+
+/* Launches many times on the default stream, for about `seconds` (0: a fifth of one). */
+WEFT_API weft_status weft_kernel_time(weft_kernel *kernel, const weft_call *call, double seconds, unsigned flags,
+                                      weft_measurement *out, weft_diag *diag);
+
+typedef struct weft_roofline {
+    size_t struct_bytes;
+    double gbytes_per_s; /* Of a copy that is too large for the caches; it counts both the reads and the writes. */
+    double gflops;       /* Of multiply-adds in registers, or of a large matrix product if that is more. */
+} weft_roofline;
+
+/* What Weft's own kernels reach on the device, for elements of a float type and WEFT_MATH_ flags. Measured once, which
+ * takes a few seconds, and then kept in the cache. */
+WEFT_API weft_status weft_context_roofline(weft_context *context, weft_type type, unsigned math, weft_roofline *out,
+                                           weft_diag *diag);
+
+/* ---- Tuning ---- */
+
+typedef struct weft_progress {
+    double elapsed_seconds, budget_seconds;
+    int stage, stage_count;   /* The stage that is being searched, from 0. */
+    int tried, failed, wrong; /* Candidates so far. */
+    double default_us;        /* 0 until it is timed, or if it failed. */
+    double best_us;           /* 0 until a candidate is verified. */
+    /* The candidate that has just been tried, or NULL: one line on how it did, and its schedule. */
+    const char *trial_summary, *trial_schedule;
+} weft_progress;
+
+/* Called on the tuning thread after each candidate, and about ten times a second. Returns 0 to go on; any other value
+ * ends the search, which keeps its best so far. */
+typedef int weft_progress_callback(void *data, const weft_progress *progress);
+
+enum { WEFT_VERIFY_ALL = 2 }; /* A flag: verify the candidates that are too slow to win as well. */
+
+typedef struct weft_tuning {
+    size_t struct_bytes;
+    double budget_seconds; /* 0: 30. */
+    uint64_t seed;
+    unsigned flags; /* WEFT_WARM_CACHE, WEFT_VERIFY_ALL. */
+    int compilers;  /* Processes that compile at once; 0: one for each core. */
+    weft_progress_callback *callback;
+    void *callback_data;
+} weft_tuning;
+
+typedef struct weft_tuned {
+    size_t struct_bytes;
+    const char *schedule; /* The winner. It belongs to the kernel. */
+    double default_us, best_us, elapsed_seconds;
+    int tried, failed, wrong;
+    int was_cancelled;
+    int was_remembered; /* 0 if the cache cannot be written. */
+} weft_tuned;
+
+/* Searches, in child processes and on scratch buffers, for the fastest schedule that passes verification. Inputs that
+ * the outline has data for are copied; the others are random. The winner then serves this kernel's calls with those
+ * strides and that range of dynamic sizes, and other kernels find it in the cache. `tuning` and `out` may be NULL. */
+WEFT_API weft_status weft_kernel_tune(weft_kernel *kernel, const weft_call *outline, const weft_tuning *tuning,
+                                      weft_tuned *out, weft_diag *diag);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
