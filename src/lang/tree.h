@@ -14,7 +14,8 @@
 
 enum {
     WEFT_MAX_INDICES = 16, /* Of one statement, or of one reduction. */
-    WEFT_MAX_TUPLE = 32    /* Scalars in a tuple, nested ones included. */
+    WEFT_MAX_TUPLE = 32,   /* Scalars in a tuple, nested ones included. */
+    WEFT_MAX_DEPTH = 2000  /* Of a chain of nodes, followed through loops and into the writes that a READ sees. */
 };
 
 typedef struct weft_node weft_node;

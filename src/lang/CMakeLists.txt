@@ -1,0 +1,1 @@
+weft_module(lang weft_base)

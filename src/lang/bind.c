@@ -1,0 +1,280 @@
+/* A kernel's parameters, bound from defines and from the caller's arrays; and the check that binds nothing. */
+#include "lang/elab.h"
+
+#include <inttypes.h>
+
+static elab start(weft_arena *arena, const definitions *file, bool is_check)
+{
+    return (elab){
+        .arena = arena, .file = file, .is_check = is_check, .consts = WEFT_NEW_ARRAY(arena, value, file->count)};
+}
+
+static int find_param(const weft_declared_kernel *kernel, const char *name)
+{
+    for (int k = 0; k < kernel->param_count; k++)
+        if (!strcmp(kernel->params[k].name, name))
+            return k;
+    return -1;
+}
+
+static void bind_type(elab *e, const weft_declared_param *param, const weft_lang_given *given)
+{
+    weft_type type = param->type;
+    const char *why = "";
+    if (param->type_variable) {
+        symbol *s = weft_elab_symbol(e, param->type_variable);
+        weft_elab_define_type(e, s);
+        if (!s->origin) {
+            s->type = given->type;
+            s->origin = weft_format(e->arena, "'%s'", param->name);
+        }
+        type = s->type;
+        why = weft_format(e->arena, " (%s, from %s)", s->name, s->origin);
+    }
+    if (given->type != type && !(given->may_carry_bf16 && given->type == WEFT_F32 && type == WEFT_BF16))
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "'%s' must be %s%s, but it is %s", param->name, weft_types[type].name,
+                   why, weft_types[given->type].name);
+}
+
+static void bind_size(elab *e, const weft_declared_param *param, const term *dim, int axis, int64_t size)
+{
+    if (size < 0)
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "axis %d of '%s' has a negative size (%" PRId64 ")", axis, param->name,
+                   size);
+    const definition *declared = weft_elab_definition(e, dim->name, dim->loc);
+    if (dim->kind != TERM_NAME || (declared && declared->kind == DEFINITION_CONST))
+        return;
+    symbol *s = weft_elab_symbol(e, dim->name);
+    s->is_size = true;
+    weft_elab_define_size(e, s);
+    const char *origin = weft_format(e->arena, "axis %d of '%s'", axis, param->name);
+    if (s->origin && s->size != size)
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "sizes disagree: %s is %" PRId64 " by %s, but %" PRId64 " by %s",
+                   s->name, s->size, s->origin, size, origin);
+    s->origin = s->origin ? s->origin : origin;
+    s->size = size;
+}
+
+static void bind_given(elab *e, const weft_declared_kernel *kernel, const weft_lang_given *given)
+{
+    int place = find_param(kernel, given->name);
+    if (place < 0)
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "the kernel '%s' has no parameter '%s'", kernel->name, given->name);
+    const weft_declared_param *param = &kernel->params[place];
+    if (given->rank != param->rank)
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "'%s' must have rank %d%s, but it has rank %d", param->name,
+                   param->rank, param->rank ? "" : " (a scalar)", given->rank);
+    bind_type(e, param, given);
+    for (int axis = 0; axis < param->rank; axis++)
+        bind_size(e, param, kernel->syntax->params[place].dims[axis], axis, given->dims[axis]);
+}
+
+static void bind_names(elab *e, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings)
+{
+    for (int k = 0; k < bindings->define_count; k++)
+        weft_elab_symbol(e, bindings->defines[k].name)->text = bindings->defines[k].text;
+    const char **names = WEFT_NEW_ARRAY(e->arena, const char *, bindings->dynamic_count);
+    for (int k = 0; k < bindings->dynamic_count; k++) {
+        symbol *s = weft_elab_symbol(e, bindings->dynamic[k]);
+        if (s->position >= 0)
+            weft_throw(e->arena, WEFT_ERR_ARGUMENT, "%s is made dynamic twice", s->name);
+        s->position = k;
+        names[k] = s->name;
+    }
+    e->tree.size_names = names;
+    e->tree.size_count = bindings->dynamic_count;
+    for (int k = 0; k < bindings->given_count; k++)
+        if (bindings->givens[k].rank)
+            bind_given(e, kernel, &bindings->givens[k]);
+    for (int k = 0; k < bindings->given_count; k++) /* Last, so that arrays decide the types. */
+        if (!bindings->givens[k].rank)
+            bind_given(e, kernel, &bindings->givens[k]);
+}
+
+static array *make_param(elab *e, const weft_declared_param *declared, const param_syntax *written)
+{
+    weft_tensor *tensor = WEFT_NEW(e->arena, weft_tensor);
+    *tensor = (weft_tensor){.name = declared->name,
+                            .loc = declared->loc,
+                            .kind = WEFT_TENSOR_PARAM,
+                            .type = declared->type,
+                            .rank = declared->rank,
+                            .is_input = declared->is_input,
+                            .is_output = declared->is_output};
+    if (declared->type_variable)
+        weft_elab_type(e, declared->type_variable, written->type_loc, &tensor->type);
+    weft_elab_add_tensor(e, tensor);
+    array *made = WEFT_NEW(e->arena, array);
+    *made = (array){.name = tensor->name, .tensor = tensor, .is_defined = tensor->is_input, .stored = tensor->type};
+    return made;
+}
+
+static void shape_param(elab *e, weft_tensor *tensor, const weft_declared_param *declared, const param_syntax *written)
+{
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        weft_loc loc = written->dims[axis]->loc;
+        e->in_dim = true;
+        const weft_node *dim = weft_elab_whole(e, weft_elab_term(e, NULL, written->dims[axis]), "a dim");
+        e->in_dim = false;
+        tensor->dims[axis] = weft_elab_dim(e, loc, dim, "a dim");
+        tensor->origins[axis] = weft_elab_integer(e, loc, 0);
+        tensor->edges[axis] = written->edges[axis];
+        if (dim->kind != WEFT_NODE_SIZE)
+            weft_elab_require(
+                e, loc, WEFT_OP_LE, tensor->origins[axis], dim,
+                weft_format(e->arena, "the dim %s of '%s' is negative", declared->dims[axis], tensor->name));
+    }
+}
+
+static void pad_param(elab *e, array *param, const param_syntax *written)
+{
+    weft_tensor *tensor = param->tensor;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (!written->pads[axis])
+            continue;
+        if (axis && written->pads[axis] == written->pads[axis - 1])
+            tensor->pads[axis] = tensor->pads[axis - 1];
+        else
+            tensor->pads[axis] = weft_elab_convert(e, weft_elab_term(e, NULL, written->pads[axis]), tensor->type);
+        param->depth = WEFT_MAX(param->depth, facts_of(tensor->pads[axis])->depth);
+    }
+}
+
+static void declare_param(elab *e, array *param)
+{
+    if (!param->tensor->rank && weft_elab_symbol(e, param->name)->is_size)
+        REFUSE(e, param->tensor->loc, "'%s' is a dim, so it cannot be a scalar too; a size is usable as a value",
+               param->name);
+    e->kernel_scope = weft_elab_declare(e, e->kernel_scope, param->name, (value){.kind = VALUE_ARRAY, .array = param});
+}
+
+static void elaborate_kernel(elab *e, const weft_declared_kernel *kernel)
+{
+    const kernel_syntax *syntax = kernel->syntax;
+    array **params = WEFT_NEW_ARRAY(e->arena, array *, kernel->param_count);
+    for (int k = 0; k < kernel->param_count; k++)
+        params[k] = make_param(e, &kernel->params[k], &syntax->params[k]);
+    for (int k = 0; k < kernel->param_count; k++)
+        shape_param(e, params[k]->tensor, &kernel->params[k], &syntax->params[k]);
+    /* A pad sees only the scalars that never change. */
+    for (int k = 0; k < kernel->param_count; k++)
+        if (!kernel->params[k].rank && !kernel->params[k].is_output)
+            declare_param(e, params[k]);
+    for (int k = 0; k < kernel->param_count; k++)
+        pad_param(e, params[k], &syntax->params[k]);
+    for (int k = 0; k < kernel->param_count; k++)
+        if (kernel->params[k].rank || kernel->params[k].is_output)
+            declare_param(e, params[k]);
+
+    WEFT_EACH (written, syntax->body)
+        weft_elab_statement(e, written);
+    for (int k = 0; k < kernel->param_count; k++)
+        if (!params[k]->is_defined)
+            REFUSE(e, kernel->params[k].loc, "the output '%s' is never defined", params[k]->name);
+}
+
+static void refuse_unused(elab *e, const weft_declared_kernel *kernel)
+{
+    WEFT_EACH (each, e->symbols) {
+        const symbol *s = *each;
+        if (s->is_used || (!s->text && s->position < 0))
+            continue;
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "%s %s: the kernel '%s' has no %s of that name%s",
+                   s->text ? "-D" : "--dynamic", s->name, kernel->name, s->text ? "size, type or constant" : "size",
+                   find_param(kernel, s->name) < 0 ? "" : ", but a parameter, which is given as NAME=VALUE");
+    }
+}
+
+static bool is_known(const weft_node *dim, const int64_t *sizes)
+{
+    bool known = dim->kind != WEFT_NODE_SIZE || sizes[dim->position] >= 0;
+    for (int k = 0; known && k < dim->arg_count; k++)
+        known = is_known(dim->args[k], sizes);
+    return known;
+}
+
+static void check_given_dims(elab *e, const weft_declared_kernel *kernel, const weft_lang_given *given,
+                             const int64_t *sizes)
+{
+    int place = find_param(kernel, given->name);
+    for (int axis = 0; axis < given->rank; axis++) {
+        const weft_node *dim = e->tensors.items[place]->dims[axis];
+        if (is_known(dim, sizes) && weft_dim_value(dim, sizes) != given->dims[axis])
+            weft_throw(e->arena, WEFT_ERR_ARGUMENT,
+                       "sizes disagree: axis %d of '%s' must be %" PRId64 " (declared as %s), but it is %" PRId64, axis,
+                       given->name, weft_dim_value(dim, sizes), kernel->params[place].dims[axis], given->dims[axis]);
+    }
+}
+
+static void check_sizes(elab *e, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings)
+{
+    int64_t *sizes = bindings->dynamic_values;
+    sizes = sizes ? sizes : WEFT_NEW_ARRAY(e->arena, int64_t, bindings->dynamic_count);
+    for (int k = 0; k < bindings->dynamic_count; k++) {
+        symbol *s = weft_elab_symbol(e, bindings->dynamic[k]);
+        weft_elab_define_size(e, s);
+        if (s->size < 0)
+            weft_throw(e->arena, WEFT_ERR_ARGUMENT, "the size %s is negative (%" PRId64 ")", s->name, s->size);
+        sizes[k] = s->origin ? s->size : -1;
+    }
+    for (int k = 0; k < bindings->given_count; k++)
+        check_given_dims(e, kernel, &bindings->givens[k], sizes);
+    WEFT_EACH (each, e->tensors) {
+        const weft_tensor *tensor = *each;
+        bool known = true;
+        for (int axis = 0; axis < tensor->rank; axis++)
+            known &= is_known(tensor->dims[axis], sizes);
+        if (known && weft_tensor_shape(tensor, sizes, NULL) >= INT64_MAX / weft_types[tensor->type].bytes)
+            weft_throw_at(e->arena, WEFT_ERR_MEMORY, tensor->loc, "the size of '%s' in bytes overflows 64 bits",
+                          tensor->name);
+    }
+}
+
+const weft_tree *weft_lang_bind(weft_arena *arena, const weft_declared_kernel *kernel,
+                                const weft_lang_bindings *bindings)
+{
+    elab e = start(arena, kernel->syntax->file, false);
+    bind_names(&e, kernel, bindings);
+    elaborate_kernel(&e, kernel);
+    refuse_unused(&e, kernel);
+    check_sizes(&e, kernel, bindings);
+
+    weft_tree *tree = weft_copy(arena, &e.tree, 1, sizeof e.tree);
+    tree->name = kernel->name;
+    tree->loc = kernel->loc;
+    tree->param_count = kernel->param_count;
+    tree->tensor_count = e.tensors.count;
+    tree->tensors = e.tensors.items;
+    tree->statement_count = e.statements.count;
+    tree->statements = e.statements.items;
+    tree->requirement_count = e.requirements.count;
+    tree->requirements = e.requirements.items;
+    return tree;
+}
+
+static void check_definition(elab *e, const definition *declared)
+{
+    e->has_stand_in_types = true;
+    if (declared->kind == DEFINITION_CONST) {
+        weft_elab_const(e, declared, declared->loc);
+        return;
+    }
+    value *args = WEFT_NEW_ARRAY(e->arena, value, declared->params->count);
+    if (declared->identity)
+        weft_elab_apart(e, declared, declared->identity, declared->loc);
+    for (int k = 0; k < declared->params->count; k++)
+        args[k].kind = VALUE_ANY;
+    weft_elab_expand(e, declared, args, declared->loc);
+}
+
+void weft_lang_check(weft_arena *arena, const weft_syntax *syntax)
+{
+    const definitions *file = &((const file_syntax *)syntax)->definitions;
+    elab e = start(arena, file, true);
+    WEFT_EACH (declared, *file)
+        check_definition(&e, declared);
+    for (int k = 0; k < syntax->kernel_count; k++) {
+        e = (elab){.arena = arena, .file = file, .is_check = true, .consts = e.consts, .work = e.work};
+        elaborate_kernel(&e, &syntax->kernels[k]);
+    }
+}

@@ -1,0 +1,229 @@
+/* The operators and the built-in functions: each is a rule for types, and an operation of the tree. */
+#include "lang/elab.h"
+
+typedef struct use {
+    weft_loc loc;
+    const char *name;
+    weft_op op;
+    int count;
+    const value *args;
+    mixture mixed; /* Of the arguments. */
+} use;
+
+static value apply_in(elab *e, const use *u, weft_type type)
+{
+    const weft_node *args[3] = {0};
+    for (int k = 0; k < u->count; k++)
+        args[k] = weft_elab_convert(e, u->args[k], type);
+    return scalar_value(weft_elab_op(e, u->loc, u->op, type, args), u->mixed.is_literal);
+}
+
+static const weft_node *operand(elab *e, const use *u, int k)
+{
+    return weft_elab_convert(e, u->args[k], u->mixed.type);
+}
+
+static bool has_floats(const use *u)
+{
+    return weft_types[u->mixed.type].is_float;
+}
+
+static value on_numbers(elab *e, const use *u)
+{
+    return apply_in(e, u, u->mixed.type);
+}
+
+static value unchanged(elab *e, const use *u)
+{
+    return scalar_value(operand(e, u, 0), u->mixed.is_literal);
+}
+
+static value negate(elab *e, const use *u)
+{
+    return apply_in(e, u, u->mixed.is_literal && !has_floats(u) ? WEFT_I64 : u->mixed.type);
+}
+
+static value on_integers(elab *e, const use *u)
+{
+    if (has_floats(u))
+        REFUSE(e, u->loc, "'%s' takes integers, not floats%s", u->name,
+               u->op == WEFT_OP_BIT_XOR ? "; a power is pow(x, y)" : "");
+    return on_numbers(e, u);
+}
+
+static value on_floats(elab *e, const use *u)
+{
+    return apply_in(e, u, has_floats(u) ? u->mixed.type : WEFT_F64);
+}
+
+static value to_whole(elab *e, const use *u)
+{
+    return has_floats(u) ? on_numbers(e, u) : unchanged(e, u);
+}
+
+static value twice(elab *e, const use *u, weft_op first, weft_op second)
+{
+    const weft_node *a = operand(e, u, 0), *b = operand(e, u, 1), *inner = weft_elab_pair(e, u->loc, first, a, b);
+    return scalar_value(weft_elab_pair(e, u->loc, second, inner, operand(e, u, 2)), u->mixed.is_literal);
+}
+
+static value clamp(elab *e, const use *u)
+{
+    return twice(e, u, WEFT_OP_MAX, WEFT_OP_MIN);
+}
+
+static value multiply_add(elab *e, const use *u)
+{
+    return has_floats(u) ? on_numbers(e, u) : twice(e, u, WEFT_OP_MUL, WEFT_OP_ADD);
+}
+
+static value draw(elab *e, const use *u)
+{
+    if (has_floats(u))
+        REFUSE(e, u->loc, "'%s' takes integers, not floats", u->name);
+    const weft_node *args[3];
+    for (int k = 0; k < WEFT_COUNT(args); k++)
+        args[k] = weft_elab_convert(e, u->args[k], WEFT_U64);
+    return scalar_value(weft_elab_op(e, u->loc, u->op, WEFT_F32, args), false);
+}
+
+static value truth_value(elab *e, const use *u, const weft_node *truth)
+{
+    return scalar_value(weft_elab_cast(e, truth, u->mixed.is_literal ? WEFT_I64 : WEFT_I32), u->mixed.is_literal);
+}
+
+static value compare(elab *e, const use *u)
+{
+    const weft_node *a = operand(e, u, 0), *b = u->count > 1 ? operand(e, u, 1) : a;
+    bool swaps = *u->name == '>';
+    return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, swaps ? b : a, swaps ? a : b));
+}
+
+static bool is_truth(const weft_node *node)
+{
+    return node->kind == WEFT_NODE_OP && node->op >= WEFT_OP_LT && node->op <= WEFT_OP_OR;
+}
+
+static const weft_node *against_zero(elab *e, weft_op op, value v)
+{
+    v = weft_elab_scalar(e, v);
+    const weft_node *node = weft_elab_convert(e, v, v.node->type);
+    if (node->kind == WEFT_NODE_OP && node->op == WEFT_OP_CAST && is_truth(node->args[0]))
+        node = node->args[0];
+    if (op == WEFT_OP_NE && is_truth(node))
+        return node;
+    return weft_elab_pair(e, v.loc, op, node, weft_elab_constant(e, v.loc, node->type, (weft_number){0}));
+}
+
+static value logical(elab *e, const use *u)
+{
+    if (u->count == 1)
+        return truth_value(e, u, against_zero(e, WEFT_OP_EQ, u->args[0]));
+    const weft_node *a = against_zero(e, WEFT_OP_NE, u->args[0]), *b = against_zero(e, WEFT_OP_NE, u->args[1]);
+    return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, a, b));
+}
+
+/* A choice between two literals is a literal, whatever chooses. */
+static value choose(elab *e, weft_loc loc, const value *args)
+{
+    const weft_node *condition = against_zero(e, WEFT_OP_NE, args[0]);
+    if (weft_elab_is_vague(args[1]) || weft_elab_is_vague(args[2]))
+        return (value){.kind = VALUE_ANY};
+    value chosen[WEFT_MAX_TUPLE], other[WEFT_MAX_TUPLE];
+    int width = weft_elab_flatten(e, args[1], args[1], chosen);
+    weft_elab_flatten(e, args[1], args[2], other);
+    for (int k = 0; k < width; k++) {
+        mixture mixed = weft_elab_mix(mixture_of(chosen[k]), mixture_of(other[k]));
+        const weft_node *operands[] = {condition, weft_elab_convert(e, chosen[k], mixed.type), NULL};
+        operands[2] = weft_elab_convert(e, other[k], mixed.type);
+        chosen[k] = scalar_value(weft_elab_op(e, loc, WEFT_OP_SELECT, mixed.type, operands), mixed.is_literal);
+    }
+    return weft_elab_unflatten(e, args[1], chosen);
+}
+
+static const struct builtin {
+    const char *name;
+    int count;
+    weft_op op;
+    value (*rule)(elab *, const use *);
+} builtins[] = {
+    {"+", 2, WEFT_OP_ADD, on_numbers},      {"-", 2, WEFT_OP_SUB, on_numbers},
+    {"*", 2, WEFT_OP_MUL, on_numbers},      {"/", 2, WEFT_OP_DIV, on_numbers},
+    {"%", 2, WEFT_OP_MOD, on_numbers},      {"-", 1, WEFT_OP_NEG, negate},
+    {"+", 1, WEFT_OP_CAST, unchanged},      {"<<", 2, WEFT_OP_SHL, on_integers},
+    {">>", 2, WEFT_OP_SHR, on_integers},    {"&", 2, WEFT_OP_BIT_AND, on_integers},
+    {"|", 2, WEFT_OP_BIT_OR, on_integers},  {"^", 2, WEFT_OP_BIT_XOR, on_integers},
+    {"~", 1, WEFT_OP_BIT_NOT, on_integers}, {"popcount", 1, WEFT_OP_POPCOUNT, on_integers},
+    {"<", 2, WEFT_OP_LT, compare},          {">", 2, WEFT_OP_LT, compare},
+    {"<=", 2, WEFT_OP_LE, compare},         {">=", 2, WEFT_OP_LE, compare},
+    {"==", 2, WEFT_OP_EQ, compare},         {"!=", 2, WEFT_OP_NE, compare},
+    {"isnan", 1, WEFT_OP_NE, compare},      {"!", 1, WEFT_OP_EQ, logical},
+    {"&&", 2, WEFT_OP_AND, logical},        {"||", 2, WEFT_OP_OR, logical},
+    {"abs", 1, WEFT_OP_ABS, on_numbers},    {"pow", 2, WEFT_OP_POW, on_numbers},
+    {"min", 2, WEFT_OP_MIN, on_numbers},    {"max", 2, WEFT_OP_MAX, on_numbers},
+    {"clamp", 3, WEFT_OP_MIN, clamp},       {"fma", 3, WEFT_OP_FMA, multiply_add},
+    {"sqrt", 1, WEFT_OP_SQRT, on_floats},   {"rsqrt", 1, WEFT_OP_RSQRT, on_floats},
+    {"exp", 1, WEFT_OP_EXP, on_floats},     {"exp2", 1, WEFT_OP_EXP2, on_floats},
+    {"log", 1, WEFT_OP_LOG, on_floats},     {"log2", 1, WEFT_OP_LOG2, on_floats},
+    {"log1p", 1, WEFT_OP_LOG1P, on_floats}, {"sin", 1, WEFT_OP_SIN, on_floats},
+    {"cos", 1, WEFT_OP_COS, on_floats},     {"tan", 1, WEFT_OP_TAN, on_floats},
+    {"atan2", 2, WEFT_OP_ATAN2, on_floats}, {"tanh", 1, WEFT_OP_TANH, on_floats},
+    {"erf", 1, WEFT_OP_ERF, on_floats},     {"floor", 1, WEFT_OP_FLOOR, to_whole},
+    {"ceil", 1, WEFT_OP_CEIL, to_whole},    {"round", 1, WEFT_OP_ROUND, to_whole},
+    {"uniform", 3, WEFT_OP_UNIFORM, draw},  {"normal", 3, WEFT_OP_NORMAL, draw},
+};
+
+static const struct builtin *find_builtin(elab *e, const term *call)
+{
+    const struct builtin *named = NULL;
+    for (int k = 0; k < WEFT_COUNT(builtins); k++) {
+        if (strcmp(builtins[k].name, call->name) != 0)
+            continue;
+        named = &builtins[k];
+        if (named->count == call->count)
+            return named;
+    }
+    if (named)
+        REFUSE(e, call->loc, "'%s' takes %d argument%s, not %d", call->name, named->count, named->count > 1 ? "s" : "",
+               call->count);
+    REFUSE(e, call->loc, "unknown function '%s'", call->name);
+}
+
+value weft_elab_builtin(elab *e, const term *call, const value *args)
+{
+    if (*call->name == '?')
+        return choose(e, call->loc, args);
+    const struct builtin *builtin = find_builtin(e, call);
+    value scalars[3];
+    use u = {call->loc, call->name, builtin->op, call->count, scalars, {WEFT_I64, true}};
+    for (int k = 0; k < call->count; k++) {
+        scalars[k] = weft_elab_scalar(e, args[k]);
+        u.mixed = weft_elab_mix(u.mixed, mixture_of(scalars[k]));
+    }
+    return builtin->rule(e, &u);
+}
+
+/* The type whose bits are meant: widening is undone, and a literal takes the size that is asked for. */
+static weft_type bitcast_source(value v, int bytes)
+{
+    static const weft_type integers[] = {[1] = WEFT_U8, [2] = WEFT_U16, [4] = WEFT_U32, [8] = WEFT_U64};
+    weft_type type = v.node->type;
+    if (weft_types[v.stored].bytes == bytes && v.stored != WEFT_BOOL)
+        return v.stored;
+    if (weft_types[type].is_float)
+        return v.is_literal && bytes == 4 ? WEFT_F32 : type;
+    return v.is_literal || (type == WEFT_I32 && bytes < 4) ? integers[bytes] : type;
+}
+
+value weft_elab_bitcast(elab *e, weft_loc loc, weft_type type, value v)
+{
+    v = weft_elab_scalar(e, v);
+    if (type == WEFT_BOOL)
+        REFUSE(e, loc, "bitcast cannot make a bool; bool(x) does");
+    weft_type from = bitcast_source(v, weft_types[type].bytes);
+    if (weft_types[from].bytes != weft_types[type].bytes && !e->has_stand_in_types)
+        REFUSE(e, loc, "bitcast needs types of one size, but this is from %s to %s", weft_types[from].name,
+               weft_types[type].name);
+    const weft_node *args[3] = {weft_elab_convert(e, v, from)};
+    return weft_elab_widen(e, from == type ? args[0] : weft_elab_op(e, loc, WEFT_OP_BITCAST, type, args));
+}

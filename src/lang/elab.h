@@ -1,0 +1,202 @@
+/* Elaboration: syntax to a typed tree, in one walk that expands functions, infers ranges and folds literals.
+ *
+ * A check without bindings is the same walk with stand-ins: sizes and constants are dynamic, type variables are i32
+ * (which every operation accepts), and the parameters of a function are values that pass for anything. */
+#ifndef WEFT_LANG_ELAB_H
+#define WEFT_LANG_ELAB_H
+
+#include "lang/syntax.h"
+
+#include <string.h>
+
+/* Every node of a tree is the head of one of these. */
+typedef struct node_facts {
+    weft_node node;
+    int depth;
+    int weight;      /* Nodes below it, shared ones counted each time; saturates. */
+    bool is_fixed;   /* Made of constants and dynamic sizes only. */
+    bool has_float;  /* It or a node below it. */
+    bool overflowed; /* Folding wrapped on the way to it. */
+} node_facts;
+
+typedef enum { VALUE_SCALAR, VALUE_TUPLE, VALUE_ARRAY, VALUE_ANY } value_kind;
+
+typedef struct value {
+    value_kind kind;
+    weft_loc loc;
+    const weft_node *node; /* SCALAR; an ARRAY has one too if a size shares its name. Use it by weft_elab_convert. */
+    bool is_literal;       /* It is an i64, u64 or f64 that takes the type of what it meets. */
+    weft_type stored;      /* Its type before it was widened. */
+    struct array *array;
+    int count, width; /* TUPLE: its parts, and the scalars in them. */
+    const struct value *parts;
+} value;
+
+/* A parameter, a let or a table. */
+typedef struct array {
+    const char *name;
+    weft_tensor *tensor;
+    bool is_literal, is_defined, is_read;
+    weft_type stored;
+    int depth;           /* Of the deepest write so far. */
+    weft_write *defined; /* A let's first write. */
+    int count;           /* A let of tuples has parts, and the tensor of the first. */
+    struct array **parts;
+} array;
+
+/* An axis on which an open index stands alone. */
+typedef struct index_use {
+    const weft_tensor *tensor;
+    int axis;
+    bool has_edge;
+    weft_loc loc;
+} index_use;
+
+/* Every variable of a tree is the head of one of these. */
+typedef struct index_facts {
+    weft_variable variable;
+    weft_loc loc;
+    const weft_node *node;
+    const weft_tensor *spanned; /* If the range is an axis's: its tensor, and its dim. */
+    const weft_node *extent;
+    bool is_open;
+    WEFT_LIST(index_use) uses;
+} index_facts;
+
+typedef struct scope {
+    const char *name;
+    value value;
+    const struct scope *outer;
+} scope;
+
+/* A size, a constant or a type variable. */
+typedef struct symbol {
+    const char *name;
+    const char *text;   /* From -D. */
+    const char *origin; /* What bound it, for messages; NULL if nothing has. */
+    bool is_size, is_used;
+    int position; /* Among the dynamic sizes, or -1. */
+    int64_t size;
+    weft_type type;
+} symbol;
+
+typedef struct expansion {
+    const definition *definition;
+    const struct expansion *outer;
+} expansion;
+
+typedef struct elab {
+    weft_arena *arena;
+    const definitions *file;
+    bool is_check, has_stand_in_types;
+    int64_t work;
+    int depth;
+
+    WEFT_LIST(symbol *) symbols;
+    value *consts;              /* One for each definition; without a place until it is first used. */
+    const scope *kernel_scope;  /* Parameters and lets. */
+    const expansion *expanding; /* Inside a definition, the kernel's names are out of sight. */
+    bool in_dim, in_target, in_bound;
+    WEFT_LIST(index_facts *) indices; /* Of the statement at hand. */
+
+    weft_tree tree;
+    WEFT_LIST(const weft_tensor *) tensors;
+    WEFT_LIST(weft_statement) statements;
+    WEFT_LIST(weft_requirement) requirements;
+} elab;
+
+#define REFUSE(e, loc, ...) weft_throw_at((e)->arena, WEFT_ERR_SOURCE, loc, __VA_ARGS__)
+
+static inline const node_facts *facts_of(const weft_node *node)
+{
+    return (const node_facts *)node;
+}
+
+static inline bool is_integer_constant(const weft_node *node, int64_t number)
+{
+    return node->kind == WEFT_NODE_CONST && !weft_types[node->type].is_float && node->value.i == number;
+}
+
+static inline value scalar_value(const weft_node *node, bool is_literal)
+{
+    return (value){
+        .kind = VALUE_SCALAR, .loc = node->loc, .node = node, .is_literal = is_literal, .stored = node->type};
+}
+
+/* node.c: nodes, folded where their operands are constants. */
+void weft_elab_spend(elab *e, weft_loc loc, int work);
+const weft_node *weft_elab_node(elab *e, weft_node node, int depth_below);
+const weft_node *weft_elab_constant(elab *e, weft_loc loc, weft_type type, weft_number number);
+const weft_node *weft_elab_integer(elab *e, weft_loc loc, int64_t number);
+const weft_node *weft_elab_op(elab *e, weft_loc loc, weft_op op, weft_type type, const weft_node *const *args);
+const weft_node *weft_elab_pair(elab *e, weft_loc loc, weft_op op, const weft_node *a, const weft_node *b);
+const weft_node *weft_elab_cast(elab *e, const weft_node *node, weft_type type);
+bool weft_elab_same(const weft_node *a, const weft_node *b); /* For dims. */
+const weft_node *weft_elab_dim(elab *e, weft_loc loc, const weft_node *node, const char *what);
+void weft_elab_require(elab *e, weft_loc loc, weft_op op, const weft_node *a, const weft_node *b, const char *message);
+void weft_elab_add_tensor(elab *e, weft_tensor *tensor);
+
+/* value.c: scalars, tuples and their types. */
+value weft_elab_stand_in(elab *e, weft_loc loc);
+value weft_elab_scalar(elab *e, value v);
+value weft_elab_widen(elab *e, const weft_node *node);
+value weft_elab_tuple(elab *e, weft_loc loc, int count, const value *parts);
+const weft_node *weft_elab_convert(elab *e, value v, weft_type type);
+const weft_node *weft_elab_whole(elab *e, value v, const char *what); /* An integer, as an i64. */
+typedef struct mixture {
+    weft_type type;
+    bool is_literal;
+} mixture;
+mixture weft_elab_mix(mixture a, mixture b);
+static inline mixture mixture_of(value v)
+{
+    return (mixture){v.node->type, v.is_literal};
+}
+bool weft_elab_is_vague(value v); /* It is, or holds, a value that passes for anything. */
+/* Lists the scalars of v, which must be nested as `shape` is. Returns their number. */
+int weft_elab_flatten(elab *e, value shape, value v, value *scalars);
+value weft_elab_unflatten(elab *e, value shape, const value *scalars);
+void weft_elab_check_parts(elab *e, const term *pattern, value v);
+
+/* builtin.c */
+value weft_elab_builtin(elab *e, const term *call, const value *args);
+value weft_elab_bitcast(elab *e, weft_loc loc, weft_type type, value v);
+
+/* symbol.c: sizes, constants and type variables. */
+symbol *weft_elab_symbol(elab *e, const char *name); /* Makes it if need be. */
+bool weft_elab_is_constant(elab *e, const char *name);
+value weft_elab_symbol_value(elab *e, const char *name, weft_loc loc);
+void weft_elab_define_type(elab *e, symbol *s);
+void weft_elab_define_size(elab *e, symbol *s);
+bool weft_elab_type(elab *e, const char *name, weft_loc loc, weft_type *type);
+
+/* table.c */
+value weft_elab_const(elab *e, const definition *declared, weft_loc loc);
+const weft_tensor *weft_elab_table_in(elab *e, const weft_tensor *table, weft_type type);
+
+/* term.c: names, reads and calls. */
+value weft_elab_term(elab *e, const scope *locals, const term *t);
+value weft_elab_apart(elab *e, const definition *declared, const term *t, weft_loc use); /* In the file's scope. */
+value weft_elab_expand(elab *e, const definition *function, const value *args, weft_loc use);
+const definition *weft_elab_definition(elab *e, const char *name, weft_loc loc);
+const scope *weft_elab_find(elab *e, const scope *in, const term *name, bool arrays_only);
+const scope *weft_elab_declare(elab *e, const scope *outer, const char *name, value v);
+const scope *weft_elab_match(elab *e, const scope *outer, const term *pattern, value v);
+void weft_elab_subscripts(elab *e, const scope *locals, const term *read, const weft_tensor *tensor, bool is_write,
+                          const weft_node **subscripts);
+
+/* index.c: variables and their ranges. */
+index_facts *weft_elab_variable(elab *e, const char *name, weft_loc loc, weft_type type);
+index_facts *weft_elab_index(elab *e, const scope *locals, const term *t); /* From a NAME or a RANGE. */
+index_facts *weft_elab_find_index(elab *e, const char *name);              /* Of the statement. */
+index_facts *weft_elab_statement_index(elab *e, const term *t);            /* Declares it if need be. */
+void weft_elab_span(elab *e, index_facts *index, index_use axis);
+void weft_elab_close(elab *e, index_facts *index);
+
+/* loop.c */
+value weft_elab_loop(elab *e, const scope *locals, const term *t);
+
+/* statement.c */
+void weft_elab_statement(elab *e, const line *written);
+
+#endif

@@ -1,0 +1,173 @@
+/* Reductions and folds. */
+#include "lang/elab.h"
+
+typedef struct making {
+    const term *written;
+    weft_tree_loop *loop;
+    const scope *inside;
+    index_facts *indices[WEFT_MAX_INDICES];
+    const definition *reducer;
+    value shape; /* How the state's scalars nest. */
+    value first[WEFT_MAX_TUPLE], terms[WEFT_MAX_TUPLE], next[WEFT_MAX_TUPLE];
+    mixture types[WEFT_MAX_TUPLE];
+} making;
+
+static void declare_indices(elab *e, making *m)
+{
+    const term *t = m->written;
+    if (!t->count || t->count > WEFT_MAX_INDICES)
+        REFUSE(e, t->loc, "'%s' takes from 1 to %d indices", t->name, WEFT_MAX_INDICES);
+    const weft_variable **variables = WEFT_NEW_ARRAY(e->arena, const weft_variable *, t->count);
+    for (int k = 0; k < t->count; k++) {
+        m->indices[k] = weft_elab_index(e, m->inside, t->parts[k]);
+        variables[k] = &m->indices[k]->variable;
+        for (int earlier = 0; earlier < k; earlier++)
+            if (!strcmp(variables[earlier]->name, variables[k]->name))
+                REFUSE(e, t->parts[k]->loc, "'%s' is declared twice", variables[k]->name);
+        m->inside = weft_elab_declare(e, m->inside, variables[k]->name, scalar_value(m->indices[k]->node, false));
+    }
+    m->loop->indices = variables;
+    m->loop->index_count = t->count;
+}
+
+static const weft_node *const *convert_all(elab *e, const making *m, const value *values, int *depth)
+{
+    const weft_node **nodes = WEFT_NEW_ARRAY(e->arena, const weft_node *, m->loop->width);
+    for (int k = 0; k < m->loop->width; k++) {
+        nodes[k] = weft_elab_convert(e, values[k], m->types[k].type);
+        *depth = WEFT_MAX(*depth, facts_of(nodes[k])->depth);
+    }
+    return nodes;
+}
+
+static value finish(elab *e, making *m)
+{
+    weft_tree_loop *loop = m->loop;
+    int depth = 0;
+    for (int k = 0; k < loop->index_count; k++) {
+        weft_elab_close(e, m->indices[k]);
+        depth = WEFT_MAX(depth, facts_of(loop->indices[k]->lo)->depth);
+        depth = WEFT_MAX(depth, facts_of(loop->indices[k]->hi)->depth);
+    }
+    if (loop->kind != WEFT_LOOP_FOLD)
+        loop->terms = convert_all(e, m, m->terms, &depth);
+    if (loop->state) {
+        loop->first = convert_all(e, m, m->first, &depth);
+        loop->next = convert_all(e, m, m->next, &depth);
+    }
+    loop->id = e->tree.loop_count++;
+    bool gives_index = loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN;
+    for (int k = 0; k < loop->width; k++) {
+        mixture type = gives_index ? (mixture){WEFT_I64, false} : m->types[k];
+        weft_node result = {
+            .kind = WEFT_NODE_RESULT, .type = type.type, .loc = m->written->loc, .position = k, .loop = loop};
+        m->next[k] = scalar_value(weft_elab_node(e, result, depth + loop->index_count), type.is_literal);
+    }
+    return weft_elab_unflatten(e, m->shape, m->next);
+}
+
+static bool mix_into_types(making *m, const value *values)
+{
+    bool changed = false;
+    for (int k = 0; k < m->loop->width; k++) {
+        mixture mixed = weft_elab_mix(m->types[k], mixture_of(values[k]));
+        changed |= mixed.type != m->types[k].type || mixed.is_literal != m->types[k].is_literal;
+        m->types[k] = mixed;
+    }
+    return changed;
+}
+
+static value make_state(elab *e, const making *m, const term *pattern, const weft_variable *const **list)
+{
+    const weft_variable **variables = WEFT_NEW_ARRAY(e->arena, const weft_variable *, m->loop->width);
+    value *scalars = WEFT_NEW_ARRAY(e->arena, value, m->loop->width);
+    for (int k = 0; k < m->loop->width; k++) {
+        const term *named = pattern->count == m->loop->width ? pattern->parts[k] : pattern;
+        const index_facts *made =
+            weft_elab_variable(e, named->kind == TERM_NAME ? named->name : "state", named->loc, m->types[k].type);
+        variables[k] = &made->variable;
+        scalars[k] = scalar_value(made->node, m->types[k].is_literal);
+    }
+    *list = variables;
+    return weft_elab_unflatten(e, m->shape, scalars);
+}
+
+static value step(elab *e, making *m)
+{
+    const term *t = m->written;
+    if (!m->reducer) {
+        value state = make_state(e, m, t->state, &m->loop->state);
+        return weft_elab_term(e, weft_elab_match(e, m->inside, t->state, state), t->body);
+    }
+    value args[2] = {make_state(e, m, m->reducer->params->parts[0], &m->loop->state)};
+    args[1] = make_state(e, m, m->reducer->params->parts[1], &m->loop->other);
+    return weft_elab_expand(e, m->reducer, args, t->loc);
+}
+
+/* The state's types depend on the step, which depends on them. They only ever grow, so trying again settles them. */
+static value settle_state(elab *e, making *m, value first, const value *terms)
+{
+    m->shape = first;
+    m->loop->width = weft_elab_flatten(e, first, first, m->first);
+    for (int k = 0; k < m->loop->width; k++)
+        m->types[k] = mixture_of(m->first[k]);
+    if (terms) {
+        weft_elab_flatten(e, first, *terms, m->terms);
+        mix_into_types(m, m->terms);
+    }
+    int tensor_count = e->tensors.count;
+    do {
+        e->tensors.count = tensor_count; /* Forgets the tables that the last try read. */
+        value next = step(e, m);
+        if (weft_elab_is_vague(next))
+            return (value){.kind = VALUE_ANY};
+        weft_elab_flatten(e, first, next, m->next);
+    } while (mix_into_types(m, m->next));
+    return finish(e, m);
+}
+
+static weft_loop_kind built_in_kind(elab *e, const term *t)
+{
+    static const char *const names[] = {
+        [WEFT_LOOP_SUM] = "sum", [WEFT_LOOP_PROD] = "prod",     [WEFT_LOOP_MAX] = "max",
+        [WEFT_LOOP_MIN] = "min", [WEFT_LOOP_ARGMAX] = "argmax", [WEFT_LOOP_ARGMIN] = "argmin"};
+    for (int kind = 0; kind < WEFT_COUNT(names); kind++) {
+        if (strcmp(names[kind], t->name) != 0)
+            continue;
+        if (kind >= WEFT_LOOP_ARGMAX && t->count != 1)
+            REFUSE(e, t->loc, "'%s' takes one index", t->name);
+        return (weft_loop_kind)kind;
+    }
+    REFUSE(e, t->loc, "unknown reduction '%s'; there are sum, prod, max, min, argmax, argmin and declared reducers",
+           t->name);
+}
+
+value weft_elab_loop(elab *e, const scope *locals, const term *t)
+{
+    weft_elab_spend(e, t->loc, (int)sizeof(making) / 4);
+    making *m = WEFT_NEW(e->arena, making);
+    m->written = t;
+    m->inside = locals;
+    m->loop = WEFT_NEW(e->arena, weft_tree_loop);
+    declare_indices(e, m);
+    if (t->state) {
+        m->loop->kind = WEFT_LOOP_FOLD;
+        value first = weft_elab_term(e, locals, t->first), any = {.kind = VALUE_ANY};
+        if (!weft_elab_is_vague(first))
+            return settle_state(e, m, first, NULL);
+        weft_elab_term(e, weft_elab_match(e, m->inside, t->state, any), t->body);
+        return any;
+    }
+    const definition *declared = weft_elab_definition(e, t->name, t->loc);
+    m->reducer = declared && declared->kind == DEFINITION_REDUCER ? declared : NULL;
+    m->loop->kind = m->reducer ? WEFT_LOOP_REDUCER : built_in_kind(e, t);
+    value terms = weft_elab_term(e, m->inside, t->body);
+    if (m->reducer && weft_elab_is_vague(terms))
+        return (value){.kind = VALUE_ANY};
+    if (m->reducer)
+        return settle_state(e, m, weft_elab_apart(e, m->reducer, m->reducer->identity, t->loc), &terms);
+    m->loop->width = 1;
+    m->terms[0] = weft_elab_scalar(e, terms);
+    m->types[0] = mixture_of(m->terms[0]);
+    return finish(e, m);
+}

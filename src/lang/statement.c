@@ -1,0 +1,250 @@
+/* A kernel's statements: lets, definitions, partial writes and scatters. */
+#include "lang/elab.h"
+
+typedef struct making {
+    const line *written;
+    int target_count, write_count;
+    const term *targets[WEFT_MAX_TUPLE];
+    value sources[WEFT_MAX_TUPLE];
+    array *arrays[WEFT_MAX_TUPLE]; /* One for each write. */
+    weft_write *writes;
+} making;
+
+static void list_targets(elab *e, making *m, const term *t)
+{
+    if (t->kind == TERM_TUPLE) {
+        for (int k = 0; k < t->count; k++)
+            list_targets(e, m, t->parts[k]);
+        return;
+    }
+    if (t->kind != TERM_NAME && t->kind != TERM_READ)
+        REFUSE(e, t->loc, "only a name, an array's element or a tuple of them can be written");
+    if (m->target_count == WEFT_MAX_TUPLE)
+        REFUSE(e, t->loc, "a tuple holds at most %d numbers", WEFT_MAX_TUPLE);
+    m->targets[m->target_count++] = t;
+}
+
+static value *take_apart(elab *e, const term *t, value v, value *sources)
+{
+    if (t->kind != TERM_TUPLE) {
+        *sources = v;
+        return sources + 1;
+    }
+    weft_elab_check_parts(e, t, v);
+    for (int k = 0; k < t->count; k++)
+        sources = take_apart(e, t->parts[k], v.parts[k], sources);
+    return sources;
+}
+
+static void elaborate_source(elab *e, making *m)
+{
+    value source = weft_elab_term(e, NULL, m->written->source);
+    take_apart(e, m->written->target, source, m->sources);
+    WEFT_EACH (index, e->indices)
+        weft_elab_close(e, *index);
+    m->writes = m->writes ? m->writes : WEFT_NEW_ARRAY(e->arena, weft_write, WEFT_MAX(source.width, 1));
+}
+
+/* Whether the subscripts are the statement's indices, each once. */
+static bool names_every_index(const elab *e, const weft_node *const *subscripts, int rank)
+{
+    int named = 0;
+    WEFT_EACH (index, e->indices) {
+        int uses = 0;
+        for (int axis = 0; axis < rank; axis++)
+            uses += subscripts[axis] == (*index)->node;
+        named += uses == 1;
+    }
+    return named == rank && rank == e->indices.count;
+}
+
+static void shape_let(elab *e, const term *target, weft_tensor *tensor, const weft_node **subscripts)
+{
+    tensor->rank = target->count;
+    for (int axis = 0; axis < target->count; axis++) {
+        const index_facts *index = weft_elab_find_index(e, target->parts[axis]->name);
+        weft_loc loc = index->loc;
+        const weft_node *lo = weft_elab_dim(e, loc, index->variable.lo, "the range of a let"), *dim = index->extent;
+        if (!dim) {
+            dim = weft_elab_dim(e, loc, index->variable.hi, "the range of a let");
+            dim = is_integer_constant(lo, 0) ? dim : weft_elab_pair(e, loc, WEFT_OP_SUB, dim, lo);
+            if (dim->kind != WEFT_NODE_SIZE)
+                dim = weft_elab_pair(e, loc, WEFT_OP_MAX, dim, weft_elab_integer(e, loc, 0));
+        }
+        tensor->origins[axis] = lo;
+        tensor->dims[axis] = weft_elab_dim(e, loc, dim, "the range of a let");
+        subscripts[axis] = index->node;
+    }
+    if (!names_every_index(e, subscripts, tensor->rank))
+        REFUSE(e, target->loc, "'%s' must take each of the statement's indices once", target->name);
+}
+
+static array *define_let(elab *e, making *m, const term *target, value source)
+{
+    array *made = WEFT_NEW(e->arena, array);
+    *made = (array){.name = target->name, .is_defined = true, .count = source.count};
+    if (source.kind == VALUE_TUPLE) {
+        made->parts = WEFT_NEW_ARRAY(e->arena, array *, source.count);
+        for (int k = 0; k < source.count; k++)
+            made->parts[k] = define_let(e, m, target, source.parts[k]);
+        made->tensor = made->parts[0]->tensor;
+        return made;
+    }
+    source = weft_elab_scalar(e, source);
+    made->is_literal = source.is_literal;
+    made->stored = source.stored;
+    made->tensor = WEFT_NEW(e->arena, weft_tensor);
+    *made->tensor = (weft_tensor){.name = target->name, .loc = target->loc, .kind = WEFT_TENSOR_LET};
+    made->tensor->type = source.node->type;
+    made->tensor->is_inline = m->written->is_inline;
+
+    m->arrays[m->write_count] = made;
+    made->defined = &m->writes[m->write_count++];
+    *made->defined = (weft_write){.kind = WEFT_WRITE_DEFINE, .loc = target->loc, .tensor = made->tensor};
+    made->defined->value = weft_elab_convert(e, source, made->tensor->type);
+    shape_let(e, target, made->tensor, made->defined->subscripts);
+    weft_elab_add_tensor(e, made->tensor);
+    return made;
+}
+
+static void elaborate_let(elab *e, making *m)
+{
+    for (int k = 0; k < m->target_count; k++) {
+        if (m->targets[k]->count > WEFT_MAX_RANK)
+            REFUSE(e, m->targets[k]->loc, "there may be at most %d axes", WEFT_MAX_RANK);
+        for (int axis = 0; axis < m->targets[k]->count; axis++) {
+            const term *index = m->targets[k]->parts[axis];
+            if (index->kind != TERM_NAME && index->kind != TERM_RANGE)
+                REFUSE(e, index->loc, "the subscripts of a let are index names");
+            weft_elab_statement_index(e, index);
+        }
+    }
+    elaborate_source(e, m);
+    for (int k = 0; k < m->target_count; k++) {
+        const term *target = m->targets[k];
+        if (strcmp(target->name, "_") != 0 && (weft_elab_find(e, e->kernel_scope, target, false) ||
+                                               (!target->count && weft_elab_symbol(e, target->name)->is_size)))
+            REFUSE(e, target->loc, "'%s' is declared twice", target->name);
+        value named = m->sources[k];
+        bool is_fixed = named.kind == VALUE_SCALAR && named.is_literal && facts_of(named.node)->is_fixed;
+        if (e->indices.count || !is_fixed)
+            named = (value){.kind = VALUE_ARRAY, .array = define_let(e, m, target, named)};
+        e->kernel_scope = weft_elab_declare(e, e->kernel_scope, target->name, named);
+    }
+}
+
+static array *find_writable(elab *e, const term *target)
+{
+    const scope *found = weft_elab_find(e, e->kernel_scope, target, false);
+    if (!found)
+        REFUSE(e, target->loc, "'%s' is not an output; a temporary is defined with 'let'", target->name);
+    array *written = found->value.array;
+    if (!written)
+        REFUSE(e, target->loc, "'%s' names a literal; to change it later, give it a type, as in f32(0)", target->name);
+    if (written->count || written->tensor->is_inline)
+        REFUSE(e, target->loc, "'%s' is %s, so it cannot be written again", target->name,
+               written->count ? "a let of tuples" : "an inline let");
+    if (written->tensor->kind == WEFT_TENSOR_PARAM && !written->tensor->is_output)
+        REFUSE(e, target->loc, "'%s' is an input; to update it in place, list it among the outputs too", target->name);
+    return written;
+}
+
+static void classify_write(elab *e, making *m, int k, bool states_ranges)
+{
+    weft_write *write = &m->writes[k];
+    const array *written = m->arrays[k];
+    bool is_whole = !m->written->adds && names_every_index(e, write->subscripts, write->tensor->rank);
+    if (!written->is_defined && !is_whole)
+        REFUSE(e, write->loc,
+               m->written->adds
+                   ? "'%s' is added to before it is defined; first set it to 0"
+                   : "'%s' is not defined yet, so its subscripts must be the statement's indices, each once",
+               written->name);
+    write->kind = m->written->adds ? WEFT_WRITE_ADD : WEFT_WRITE_PART;
+    if (is_whole && !(written->is_defined && states_ranges)) {
+        write->kind = WEFT_WRITE_DEFINE;
+        for (int axis = 0; axis < write->tensor->rank; axis++)
+            weft_elab_span(e, (index_facts *)write->subscripts[axis]->variable,
+                           (index_use){write->tensor, axis, false, m->targets[k]->parts[axis]->loc});
+    }
+    for (int earlier = 0; earlier < k; earlier++)
+        if (m->arrays[earlier] == written &&
+            (write->kind == WEFT_WRITE_DEFINE || m->writes[earlier].kind == WEFT_WRITE_DEFINE))
+            REFUSE(e, write->loc, "this statement writes all of '%s', so it cannot write it twice", written->name);
+}
+
+/* `let h[b in 0..N] = 0` has no type of its own: it takes that of the first value that is written to it later. */
+static void settle_literal_let(elab *e, array *let, value source, weft_loc loc)
+{
+    mixture mixed = weft_elab_mix((mixture){let->tensor->type, true}, mixture_of(source));
+    if (mixed.type != let->tensor->type && let->is_read)
+        REFUSE(e, loc, "'%s' holds literals and has been read; give its first value a type, as in %s(0)", let->name,
+               weft_types[mixed.type].name);
+    let->defined->value = weft_elab_convert(e, scalar_value(let->defined->value, true), mixed.type);
+    let->tensor->type = mixed.type;
+    let->is_literal = mixed.is_literal;
+}
+
+static void elaborate_assignment(elab *e, making *m)
+{
+    m->write_count = m->target_count;
+    m->writes = WEFT_NEW_ARRAY(e->arena, weft_write, m->write_count);
+    e->in_target = true;
+    for (int k = 0; k < m->write_count; k++) {
+        m->arrays[k] = find_writable(e, m->targets[k]);
+        m->writes[k] = (weft_write){.loc = m->targets[k]->loc, .tensor = m->arrays[k]->tensor};
+        weft_elab_subscripts(e, NULL, m->targets[k], m->writes[k].tensor, true, m->writes[k].subscripts);
+    }
+    e->in_target = false;
+    bool states_ranges = false;
+    WEFT_EACH (index, e->indices)
+        states_ranges |= !(*index)->is_open;
+    for (int k = 0; k < m->write_count; k++)
+        classify_write(e, m, k, states_ranges);
+
+    elaborate_source(e, m);
+    for (int k = 0; k < m->write_count; k++) {
+        array *written = m->arrays[k];
+        m->sources[k] = weft_elab_scalar(e, m->sources[k]);
+        if (written->is_literal)
+            settle_literal_let(e, written, m->sources[k], m->writes[k].loc);
+        written->stored = written->tensor->type;
+        written->is_defined = true;
+    }
+    for (int k = 0; k < m->write_count; k++) {
+        weft_type type = m->writes[k].tensor->type;
+        m->writes[k].value = weft_elab_convert(e, m->sources[k], m->written->adds ? weft_types[type].wide : type);
+    }
+}
+
+static void note_depth(const elab *e, array *written, const weft_write *write)
+{
+    int depth = WEFT_MAX(written->depth, facts_of(write->value)->depth);
+    for (int axis = 0; axis < write->tensor->rank; axis++)
+        depth = WEFT_MAX(depth, facts_of(write->subscripts[axis])->depth);
+    WEFT_EACH (index, e->indices) {
+        depth = WEFT_MAX(depth, facts_of((*index)->variable.lo)->depth);
+        depth = WEFT_MAX(depth, facts_of((*index)->variable.hi)->depth);
+    }
+    written->depth = depth + (write->kind != WEFT_WRITE_DEFINE);
+}
+
+void weft_elab_statement(elab *e, const line *written)
+{
+    making m = {.written = written};
+    e->indices.count = 0;
+    list_targets(e, &m, written->target);
+    if (written->is_let)
+        elaborate_let(e, &m);
+    else
+        elaborate_assignment(e, &m);
+
+    for (int k = 0; k < m.write_count; k++)
+        note_depth(e, m.arrays[k], &m.writes[k]);
+    const weft_variable **indices = WEFT_NEW_ARRAY(e->arena, const weft_variable *, e->indices.count);
+    for (int k = 0; k < e->indices.count; k++)
+        indices[k] = &e->indices.items[k]->variable;
+    if (m.write_count)
+        WEFT_PUSH(e->arena, e->statements,
+                  (weft_statement){written->loc, e->indices.count, m.write_count, indices, m.writes});
+}

@@ -1,0 +1,80 @@
+/* `const` declarations: tables of literals, and single ones. */
+#include "base/number.h"
+#include "lang/elab.h"
+
+typedef struct filling {
+    const definition *declared;
+    weft_tensor *tensor;
+    WEFT_LIST(const weft_node *) entries;
+} filling;
+
+static void fill(elab *e, filling *f, const term *t, int axis)
+{
+    if (axis < f->tensor->rank) {
+        int64_t count = f->tensor->dims[axis]->value.i;
+        if (t->kind != TERM_LIST || t->count != count)
+            REFUSE(e, t->loc, "the rows of a table must be alike: expected a list of %d", (int)count);
+        for (int k = 0; k < t->count; k++)
+            fill(e, f, t->parts[k], axis + 1);
+        return;
+    }
+    value entry = weft_elab_scalar(e, weft_elab_apart(e, f->declared, t, t->loc));
+    if (entry.node->kind != WEFT_NODE_CONST && !e->is_check)
+        REFUSE(e, t->loc, "a table's entry must be known when the kernel is compiled");
+    weft_type type = weft_types[entry.node->type].is_float ? WEFT_F64 : WEFT_MAX(entry.node->type, WEFT_I64);
+    f->tensor->type = WEFT_MAX(f->tensor->type, type);
+    WEFT_PUSH(e->arena, f->entries, entry.node);
+}
+
+/* The table in its literal type. It is not among the tree's tensors: its copies in the types that are read are. */
+static value make_table(elab *e, const definition *declared)
+{
+    weft_tensor *tensor = WEFT_NEW(e->arena, weft_tensor);
+    *tensor = (weft_tensor){
+        .name = declared->name, .id = -1, .loc = declared->loc, .kind = WEFT_TENSOR_TABLE, .type = WEFT_I64};
+    for (const term *t = declared->result; t && t->kind == TERM_LIST; t = t->count ? t->parts[0] : NULL) {
+        if (tensor->rank == WEFT_MAX_RANK)
+            REFUSE(e, t->loc, "there may be at most %d axes", WEFT_MAX_RANK);
+        tensor->origins[tensor->rank] = weft_elab_integer(e, t->loc, 0);
+        tensor->dims[tensor->rank++] = weft_elab_integer(e, t->loc, t->count);
+    }
+    filling f = {.declared = declared, .tensor = tensor};
+    fill(e, &f, declared->result, 0);
+    weft_number *numbers = WEFT_NEW_ARRAY(e->arena, weft_number, f.entries.count);
+    for (int k = 0; k < f.entries.count; k++)
+        numbers[k] = weft_number_cast(f.entries.items[k]->type, tensor->type, f.entries.items[k]->value);
+    tensor->table = numbers;
+
+    array *table = WEFT_NEW(e->arena, array);
+    *table = (array){
+        .name = declared->name, .tensor = tensor, .is_literal = true, .is_defined = true, .stored = tensor->type};
+    return (value){.kind = VALUE_ARRAY, .loc = declared->loc, .array = table};
+}
+
+value weft_elab_const(elab *e, const definition *declared, weft_loc loc)
+{
+    if (declared->result->kind != TERM_LIST)
+        return weft_elab_apart(e, declared, declared->result, loc);
+    value *known = &e->consts[declared - e->file->items];
+    if (!known->loc.source)
+        *known = make_table(e, declared);
+    return *known;
+}
+
+const weft_tensor *weft_elab_table_in(elab *e, const weft_tensor *table, weft_type type)
+{
+    weft_elab_spend(e, table->loc, e->tensors.count);
+    WEFT_EACH (known, e->tensors)
+        if ((*known)->kind == WEFT_TENSOR_TABLE && (*known)->name == table->name && (*known)->type == type)
+            return *known;
+    int count = (int)weft_tensor_shape(table, NULL, NULL);
+    weft_elab_spend(e, table->loc, 8 * count);
+    weft_number *numbers = WEFT_NEW_ARRAY(e->arena, weft_number, count);
+    for (int k = 0; k < count; k++)
+        numbers[k] = weft_number_cast(table->type, type, table->table[k]);
+    weft_tensor *copy = weft_copy(e->arena, table, 1, sizeof *table);
+    copy->type = type;
+    copy->table = numbers;
+    weft_elab_add_tensor(e, copy);
+    return copy;
+}
