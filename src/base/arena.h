@@ -45,7 +45,7 @@ char *weft_vformat(weft_arena *arena, const char *format, va_list args) WEFT_PRI
      (list).items[(list).count] = (__VA_ARGS__), (void)(list).count++)
 /* Loops with `item` pointing at each item of a list that does not grow meanwhile. */
 #define WEFT_EACH(item, list) /* NOLINTNEXTLINE(bugprone-macro-parentheses): item is a declarator */ \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+    for (__typeof__((list).items + 0) item = (list).items; item && item < (list).items + (list).count; item++)
 
 void *weft_grow(weft_arena *arena, void *items, int count, int *capacity, size_t item_bytes);
 
