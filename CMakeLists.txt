@@ -37,3 +37,5 @@ foreach(part IN LISTS parts)
   get_filename_component(folder ${part} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/Library.cmake)

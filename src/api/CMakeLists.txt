@@ -1,0 +1,8 @@
+weft_module(api weft_exec weft_lang weft_runtime weft_base)
+foreach(module eval compile tune)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt)
+    target_link_libraries(weft_api PUBLIC weft_${module})
+  endif()
+endforeach()
+weft_embed(weft_api weft_roofline_text roofline.weft)
+target_compile_definitions(weft_api PRIVATE WEFT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,140 @@
+#include "api/handles.h"
+#include "api/support.h"
+#include "base/number.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_THREADS = 4096 };
+
+static weft_status open_device(weft_context *context, const char *target, int threads, weft_diag *diag)
+{
+    if (threads < 0 || threads > MAX_THREADS)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the number of threads must be at most %d, not %d", MAX_THREADS,
+                         threads);
+    if (!target || strcmp(target, "auto") == 0)
+        return weft_device_open_best(threads, &context->device, diag);
+    context->interprets = strcmp(target, "ref") == 0;
+    if (context->interprets)
+        return weft_device_open(WEFT_DIALECT_C, 0, threads, &context->device, diag);
+
+    size_t length = strcspn(target, ":");
+    weft_number index = {.i = 0};
+    if (target[length] && !weft_number_parse(WEFT_U16, target + length + 1, &index))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "in the target '%s', a device's number must follow the colon",
+                         target);
+    for (weft_dialect_id dialect = WEFT_DIALECT_C; dialect <= WEFT_DIALECT_HIP; dialect++) {
+        const char *name = weft_dialect_target(dialect);
+        if (strlen(name) == length && strncmp(name, target, length) == 0)
+            return weft_device_open(dialect, (int)index.i, threads, &context->device, diag);
+    }
+    return weft_fail(diag, WEFT_ERR_ARGUMENT,
+                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip and ref", target);
+}
+
+static weft_context *new_context(void)
+{
+    weft_context *context = calloc(1, sizeof *context);
+    if (context)
+        atomic_init(&context->references, 1);
+    return context;
+}
+
+weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag)
+{
+    *out = NULL;
+    weft_context *context = new_context();
+    weft_status status = context ? open_device(context, target, threads, diag) : weft_out_of_memory(diag);
+    if (status) {
+        free(context);
+        return status;
+    }
+    const weft_device_info *device = weft_device_describe(context->device);
+    context->machine = device->machine;
+    context->info = (weft_context_info){
+        .target = context->interprets ? "ref" : weft_dialect_target(device->machine.dialect),
+        .name = context->interprets ? "interpreter" : device->name,
+        .arch = device->arch,
+        .index = device->index,
+        .is_gpu = device->is_gpu,
+        .units = context->interprets ? 1 : device->machine.units,
+        .memory_bytes = device->memory_bytes,
+        .cache_bytes = device->last_cache_bytes,
+        .peak_gbytes_per_s = device->peak_gbytes_per_s,
+    };
+    *out = context;
+    return WEFT_OK;
+}
+
+weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag)
+{
+    *out = NULL;
+    weft_machine machine;
+    weft_status status = weft_machine_named(arch, &machine, diag);
+    if (status)
+        return status;
+    weft_context *context = new_context();
+    if (!context)
+        return weft_out_of_memory(diag);
+    snprintf(context->arch, sizeof context->arch, "%s", arch);
+    context->machine = machine;
+    context->info = (weft_context_info){
+        .target = weft_dialect_target(machine.dialect),
+        .name = context->arch,
+        .arch = context->arch,
+        .index = -1,
+        .is_gpu = machine.dialect != WEFT_DIALECT_C,
+        .units = machine.units,
+    };
+    *out = context;
+    return WEFT_OK;
+}
+
+void weft_context_destroy(weft_context *context)
+{
+    if (!context || atomic_fetch_sub(&context->references, 1) > 1)
+        return;
+    weft_device_close(context->device);
+    free(context);
+}
+
+const weft_context_info *weft_context_describe(const weft_context *context)
+{
+    return &context->info;
+}
+
+weft_status weft_context_require_device(const weft_context *context, weft_diag *diag)
+{
+    if (!context->device)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s was opened as an architecture, with no device to run on",
+                         context->arch);
+    return WEFT_OK;
+}
+
+weft_status weft_memory_allocate(weft_context *context, size_t bytes, void **address, weft_diag *diag)
+{
+    *address = NULL;
+    weft_status status = weft_context_require_device(context, diag);
+    return status ? status : weft_device_allocate(context->device, bytes, address, diag);
+}
+
+void weft_memory_free(weft_context *context, void *address)
+{
+    if (address)
+        weft_device_free(context->device, address);
+}
+
+weft_status weft_memory_upload(weft_context *context, void *to, const void *from_host, size_t bytes, void *stream,
+                               weft_diag *diag)
+{
+    weft_status status = weft_context_require_device(context, diag);
+    return status || !bytes ? status : weft_device_upload(context->device, to, from_host, bytes, stream, diag);
+}
+
+weft_status weft_memory_download(weft_context *context, void *to_host, const void *from, size_t bytes, void *stream,
+                                 weft_diag *diag)
+{
+    weft_status status = weft_context_require_device(context, diag);
+    return status || !bytes ? status : weft_device_download(context->device, to_host, from, bytes, stream, diag);
+}

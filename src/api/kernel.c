@@ -1,0 +1,146 @@
+/* The making of a kernel, and the questions that its typed tree answers. */
+#include "api/support.h"
+#include "api/variant.h"
+#include "api/workspace.h"
+#include "tune/tune.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct binding {
+    weft_kernel *kernel;
+    const char *name;
+    const weft_options *options;
+} binding;
+
+static void publish_params(weft_arena *arena, weft_kernel *kernel, const weft_param *declared)
+{
+    const weft_tree *tree = kernel->tree;
+    kernel->params = weft_copy(arena, declared, (size_t)tree->param_count, sizeof *declared);
+    for (int k = 0; k < tree->size_count; k++)
+        kernel->size_sources[k].param = -1;
+    for (int p = 0; p < tree->param_count; p++) {
+        const weft_tensor *tensor = tree->tensors[p];
+        kernel->params[p].type = tensor->type;
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            const weft_node *dim = tensor->dims[axis];
+            if (dim->kind == WEFT_NODE_CONST || !tree->size_count)
+                kernel->params[p].dims[axis] = weft_dim_value(dim, NULL);
+            else if (dim->kind == WEFT_NODE_SIZE && kernel->size_sources[dim->position].param < 0)
+                kernel->size_sources[dim->position] = (weft_size_source){p, axis};
+        }
+    }
+}
+
+/* The tree may point at these strings, and it outlives the options. */
+static weft_lang_bindings copy_bindings(weft_arena *arena, const weft_options *options)
+{
+    weft_lang_define *defines = WEFT_NEW_ARRAY(arena, weft_lang_define, options->defines.count);
+    for (int k = 0; k < options->defines.count; k++) {
+        defines[k].name = weft_format(arena, "%s", options->defines.items[k].name);
+        defines[k].text = weft_format(arena, "%s", options->defines.items[k].text);
+    }
+    weft_lang_given *givens = weft_copy(arena, options->givens.items, (size_t)options->givens.count, sizeof *givens);
+    for (int k = 0; k < options->givens.count; k++) {
+        givens[k].name = weft_format(arena, "%s", givens[k].name);
+        givens[k].may_carry_bf16 = options->settings.f32_carries_bf16;
+    }
+    const char **dynamic = WEFT_NEW_ARRAY(arena, const char *, options->dynamic.count);
+    for (int k = 0; k < options->dynamic.count; k++)
+        dynamic[k] = weft_format(arena, "%s", options->dynamic.items[k]);
+    return (weft_lang_bindings){.define_count = options->defines.count,
+                                .given_count = options->givens.count,
+                                .dynamic_count = options->dynamic.count,
+                                .defines = defines,
+                                .givens = givens,
+                                .dynamic = dynamic};
+}
+
+static void bind(weft_arena *arena, void *data)
+{
+    const binding *job = data;
+    weft_kernel *kernel = job->kernel;
+    const weft_syntax *syntax = kernel->program->syntax;
+    const weft_declared_kernel *declared = weft_lang_find(arena, syntax, job->name);
+    weft_lang_bindings bindings = copy_bindings(arena, job->options);
+    bindings.dynamic_values = kernel->bound_sizes;
+    kernel->tree = weft_lang_bind(arena, declared, &bindings);
+    publish_params(arena, kernel, kernel->program->params[declared - syntax->kernels]);
+    kernel->settings = job->options->settings;
+    if (kernel->settings.schedule)
+        kernel->settings.schedule = weft_format(arena, "%s", kernel->settings.schedule);
+}
+
+weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,
+                               const weft_options *options, weft_kernel **out, weft_diag *diag)
+{
+    *out = NULL;
+    weft_kernel *kernel = malloc(sizeof *kernel);
+    if (!kernel)
+        return weft_out_of_memory(diag);
+    *kernel = (weft_kernel){.context = context,
+                            .program = program,
+                            .compile_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .workspace_lock = PTHREAD_MUTEX_INITIALIZER};
+    atomic_fetch_add(&context->references, 1);
+    atomic_fetch_add(&program->references, 1);
+
+    const weft_options none = {0};
+    weft_status status = weft_try(&kernel->arena, diag, bind, &(binding){kernel, name, options ? options : &none});
+    if (status)
+        weft_kernel_destroy(kernel);
+    else
+        *out = kernel;
+    return status;
+}
+
+void weft_kernel_destroy(weft_kernel *kernel)
+{
+    if (!kernel)
+        return;
+    weft_workspaces_destroy(kernel);
+    weft_variants_destroy(kernel);
+    weft_arena_free(&kernel->arena);
+    pthread_mutex_destroy(&kernel->compile_lock);
+    pthread_mutex_destroy(&kernel->workspace_lock);
+    weft_program_destroy(kernel->program);
+    weft_context_destroy(kernel->context);
+    free(kernel);
+}
+
+const char *weft_kernel_name(const weft_kernel *kernel)
+{
+    return kernel->tree->name;
+}
+
+int weft_kernel_param_count(const weft_kernel *kernel)
+{
+    return kernel->tree->param_count;
+}
+
+const weft_param *weft_kernel_param(const weft_kernel *kernel, int param)
+{
+    return param >= 0 && param < kernel->tree->param_count ? &kernel->params[param] : NULL;
+}
+
+weft_status weft_kernel_shape(const weft_kernel *kernel, const weft_call *outline, int param, int64_t *dims,
+                              weft_diag *diag)
+{
+    if (!weft_kernel_param(kernel, param))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has no parameter %d", kernel->tree->name, param);
+    weft_site site;
+    weft_status status = weft_site_from_outline(&site, kernel, outline, diag);
+    for (int axis = 0; !status && axis < kernel->params[param].rank; axis++)
+        dims[axis] = site.views[param].dims[axis];
+    return status;
+}
+
+weft_status weft_kernel_random_input(const weft_kernel *kernel, const weft_call *outline, int param, uint64_t seed,
+                                     void *host_values, weft_diag *diag)
+{
+    if (!weft_kernel_param(kernel, param) || !kernel->params[param].is_input)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has no input %d", kernel->tree->name, param);
+    weft_site site;
+    weft_status status = weft_site_from_outline(&site, kernel, outline, diag);
+    return status ? status : weft_random_input(kernel->tree, site.sizes, param, seed, host_values, diag);
+}

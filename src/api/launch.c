@@ -1,0 +1,202 @@
+/* Running a call: once, against the interpreter, or against the clock. */
+#include "api/mirror.h"
+#include "api/support.h"
+#include "api/variant.h"
+#include "api/workspace.h"
+#include "eval/eval.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { HOST_WORKSPACE_ALIGN_BYTES = 64, GPU_WORKSPACE_ALIGN_BYTES = 256 };
+
+/* A call with all that it needs to be enqueued. For the interpreter, exec is NULL. */
+typedef struct ready_call {
+    weft_kernel *kernel;
+    weft_site site;
+    weft_exec *exec;
+    weft_exec_call call;
+    weft_workspace *borrowed;
+} ready_call;
+
+static weft_status check_workspace(const weft_kernel *kernel, const weft_site *site, int64_t bytes, weft_diag *diag)
+{
+    if (site->call.workspace_bytes < (size_t)bytes)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the workspace has %zu bytes, but this call needs %" PRId64,
+                         site->call.workspace_bytes, bytes);
+    const weft_context *context = kernel->context;
+    bool is_cuda_or_hip = context->machine.dialect == WEFT_DIALECT_CUDA || context->machine.dialect == WEFT_DIALECT_HIP;
+    unsigned align_bytes = is_cuda_or_hip ? GPU_WORKSPACE_ALIGN_BYTES : HOST_WORKSPACE_ALIGN_BYTES;
+    if ((uintptr_t)site->call.workspace % align_bytes)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the workspace's address is not a multiple of %u", align_bytes);
+    weft_view space = {.data = site->call.workspace, .element_bytes = 1, .rank = 1, .dims = &bytes};
+    if (!weft_view_measure(&space, NULL))
+        return weft_fail(diag, WEFT_ERR_MEMORY, "the workspace's size overflows");
+    for (int p = 0; p < kernel->tree->param_count; p++)
+        if (weft_views_overlap(&space, &site->views[p]))
+            return weft_fail(diag, WEFT_ERR_ARGUMENT, "the workspace overlaps %s", kernel->params[p].name);
+    return WEFT_OK;
+}
+
+static weft_status find_workspace(ready_call *ready, int64_t bytes, weft_diag *diag)
+{
+    if (bytes == 0)
+        return WEFT_OK;
+    if (ready->call.workspace)
+        return check_workspace(ready->kernel, &ready->site, bytes, diag);
+    weft_status status = weft_workspace_borrow(ready->kernel, bytes, ready->call.stream, &ready->borrowed, diag);
+    if (!status)
+        ready->call.workspace = ready->borrowed->address;
+    return status;
+}
+
+/* The caller returns ready->borrowed, even after a failure. */
+static weft_status make_ready(ready_call *ready, weft_kernel *kernel, const weft_call *call, weft_diag *diag)
+{
+    weft_site *site = &ready->site;
+    ready->kernel = kernel;
+    ready->exec = NULL;
+    ready->borrowed = NULL;
+    weft_status status = weft_site_from_call(site, kernel, call, diag);
+    if (status || kernel->context->interprets)
+        return status;
+
+    weft_variant *variant;
+    if ((status = weft_variant_for(kernel, site, &variant, diag)) ||
+        (status = weft_variant_load(kernel, variant, site->call.stream, diag)))
+        return status;
+    ready->exec = atomic_load(&variant->exec);
+    ready->call = (weft_exec_call){site->values, site->sizes, site->call.workspace, variant->fault, site->call.stream};
+    return find_workspace(ready, weft_expr_evaluate(variant->plan->workspace_bytes, site->sizes), diag);
+}
+
+static weft_status interpret(const weft_kernel *kernel, const weft_site *site, weft_diag *diag)
+{
+    weft_mirror mirror = {0};
+    weft_status status = weft_mirror_fetch(&mirror, kernel, site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, diag);
+    if (!status)
+        status = weft_interpret(kernel->tree, site->sizes, mirror.arrays, diag);
+    for (int p = 0; p < kernel->tree->param_count && !status; p++)
+        if (kernel->params[p].is_output && mirror.is_copy[p])
+            weft_view_scatter(&site->views[p], mirror.arrays[p]);
+    weft_mirror_free(&mirror);
+    return status;
+}
+
+static weft_status enqueue(void *data, void *stream, weft_diag *diag)
+{
+    ready_call *ready = data;
+    ready->call.stream = stream;
+    return ready->exec ? weft_exec_launch(ready->exec, &ready->call, diag)
+                       : interpret(ready->kernel, &ready->site, diag);
+}
+
+weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *call, weft_diag *diag)
+{
+    ready_call ready;
+    weft_status status = make_ready(&ready, kernel, call, diag);
+    weft_workspace_return(ready.borrowed);
+    return status;
+}
+
+weft_status weft_kernel_launch(weft_kernel *kernel, const weft_call *call, weft_diag *diag)
+{
+    ready_call ready;
+    weft_status status = make_ready(&ready, kernel, call, diag);
+    if (!status)
+        status = enqueue(&ready, ready.site.call.stream, diag);
+    weft_workspace_return(ready.borrowed);
+    return status;
+}
+
+weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *arguments, int argument_count, void *stream,
+                            weft_diag *diag)
+{
+    weft_call call = {
+        .struct_bytes = sizeof call, .arguments = arguments, .argument_count = argument_count, .stream = stream};
+    return weft_kernel_launch(kernel, &call, diag);
+}
+
+weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag)
+{
+    weft_status status = weft_context_require_device(kernel->context, diag);
+    if (status || (status = weft_device_synchronize(kernel->context->device, stream, diag)))
+        return status;
+    /* Every flag is cleared, and the first fault is reported. */
+    for (weft_variant *variant = atomic_load(&kernel->variants); variant; variant = variant->next) {
+        weft_exec *exec = atomic_load(&variant->exec);
+        if (exec && variant->fault) {
+            weft_exec_call call = {.fault = variant->fault, .stream = stream};
+            weft_status found = weft_exec_finish(exec, &call, status ? NULL : diag);
+            status = status ? status : found;
+        }
+    }
+    return status;
+}
+
+static weft_status compare_outputs(const ready_call *ready, const weft_reference *reference, weft_verdict *out,
+                                   weft_diag *diag)
+{
+    weft_mirror mirror = {0};
+    weft_comparison found = {.param = -1};
+    weft_status status = weft_mirror_fetch(&mirror, ready->kernel, &ready->site, WEFT_MIRROR_OUTPUTS, diag);
+    if (!status)
+        status = weft_reference_compare(reference, (const void *const *)mirror.arrays, &found, diag);
+    weft_mirror_free(&mirror);
+
+    double error = found.param < 0 ? 0 : fabs(found.got - found.expected);
+    weft_verdict verdict = {sizeof verdict, found.elements, found.compared, found.undecided, found.wrong, 0};
+    if (error > 0 || found.wrong) /* An error of NaN is that of two equal infinities or NaNs, unless it is wrong. */
+        verdict.worst = error > 0 ? error / found.tolerance : INFINITY;
+    weft_status exported = weft_export_struct(out, &verdict, sizeof verdict, status ? NULL : diag);
+    return status ? status : exported;
+}
+
+static weft_status make_reference(const ready_call *ready, weft_reference **out, weft_diag *diag)
+{
+    weft_mirror mirror = {0};
+    weft_reference_options options = {.math = ready->kernel->settings.math};
+    weft_status status = weft_mirror_fetch(&mirror, ready->kernel, &ready->site, WEFT_MIRROR_INPUTS, diag);
+    if (!status)
+        status = weft_reference_create(ready->kernel->tree, ready->site.sizes, (const void *const *)mirror.arrays,
+                                       &options, out, diag);
+    weft_mirror_free(&mirror);
+    return status;
+}
+
+weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag)
+{
+    ready_call ready;
+    weft_reference *reference = NULL;
+    weft_status status = make_ready(&ready, kernel, call, diag);
+    if (!status)
+        status = make_reference(&ready, &reference, diag);
+    if (!status)
+        status = enqueue(&ready, ready.site.call.stream, diag);
+    if (!status && ready.exec)
+        status = weft_exec_finish(ready.exec, &ready.call, diag);
+    if (!status)
+        status = compare_outputs(&ready, reference, out, diag);
+    weft_reference_destroy(reference);
+    weft_workspace_return(ready.borrowed);
+    return status;
+}
+
+weft_status weft_kernel_time(weft_kernel *kernel, const weft_call *call, double seconds, unsigned flags,
+                             weft_measurement *out, weft_diag *diag)
+{
+    ready_call ready;
+    weft_device *device = kernel->context->device;
+    weft_timing_options options = {.seconds = seconds, .flush_cache = !(flags & WEFT_WARM_CACHE)};
+    weft_timing timing = {0};
+    weft_status status = make_ready(&ready, kernel, call, diag);
+    if (!status)
+        status = weft_device_synchronize(device, ready.site.call.stream, diag);
+    if (!status)
+        status = weft_device_time(device, enqueue, &ready, &options, &timing, diag);
+    if (!status && ready.exec)
+        status = weft_exec_finish(ready.exec, &ready.call, diag);
+    weft_workspace_return(ready.borrowed);
+    weft_measurement measured = {sizeof measured, timing.median_us, timing.min_us, timing.max_us, timing.samples};
+    return status ? status : weft_export_struct(out, &measured, sizeof measured, diag);
+}

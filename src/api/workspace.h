@@ -1,0 +1,23 @@
+/* The workspaces that a kernel keeps for calls that bring none.
+ *
+ * Each belongs to one stream, which orders the launches that use it, and is lent to one call at a time, so that two
+ * threads cannot interleave theirs. None is freed before the kernel: a captured graph may still point into it. */
+#ifndef WEFT_API_WORKSPACE_H
+#define WEFT_API_WORKSPACE_H
+
+#include "api/handles.h"
+
+typedef struct weft_workspace {
+    struct weft_workspace *next;
+    void *address, *stream;
+    int64_t bytes;
+    pthread_t thread;
+    atomic_bool is_lent;
+} weft_workspace;
+
+weft_status weft_workspace_borrow(weft_kernel *kernel, int64_t bytes, void *stream, weft_workspace **out,
+                                  weft_diag *diag);
+void weft_workspace_return(weft_workspace *workspace); /* Once the call is enqueued. Accepts NULL. */
+void weft_workspaces_destroy(weft_kernel *kernel);
+
+#endif
