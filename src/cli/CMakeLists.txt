@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(weft_command ${sources})
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
+target_link_libraries(weft_command PRIVATE weft_static weft_npy jansson)
+target_link_options(weft_command PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)

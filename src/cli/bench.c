@@ -1,0 +1,131 @@
+#include "base/type.h"
+#include "cli/job.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct results {
+    weft_verdict verdict;
+    weft_measurement time;
+    weft_description plan;
+    double gflops, gbytes_per_s;
+    bool has_roofline;
+    weft_roofline roofline;
+} results;
+
+/* The type that the arithmetic is taken to be in: that of the first array of floats. */
+static weft_type float_type(const weft_kernel *kernel)
+{
+    const weft_param *param;
+    for (int p = 0; (param = weft_kernel_param(kernel, p)); p++)
+        if (param->rank && weft_types[param->type].is_float)
+            return param->type;
+    return WEFT_F32;
+}
+
+static weft_status measure(const job *work, const invocation *call, results *found, weft_diag *diag)
+{
+    *found = (results){.verdict.struct_bytes = sizeof found->verdict,
+                       .time.struct_bytes = sizeof found->time,
+                       .plan.struct_bytes = sizeof found->plan,
+                       .roofline.struct_bytes = sizeof found->roofline};
+    weft_status status = weft_kernel_verify(work->kernel, &work->call, &found->verdict, diag);
+    if (!status)
+        status = weft_kernel_time(work->kernel, &work->call, call->seconds, call->flags, &found->time, diag);
+    if (status || (status = weft_kernel_describe(work->kernel, &work->call, &found->plan, diag)))
+        return status;
+    if (found->time.median_us > 0) {
+        found->gflops = (double)found->plan.flops / found->time.median_us / 1e3;
+        found->gbytes_per_s = (double)found->plan.traffic_bytes / found->time.median_us / 1e3;
+    }
+    if (call->no_roofline || strcmp(weft_context_describe(work->context)->target, "ref") == 0)
+        return WEFT_OK;
+    found->has_roofline =
+        !weft_context_roofline(work->context, float_type(work->kernel), call->math, &found->roofline, diag);
+    if (!found->has_roofline)
+        fprintf(stderr, "weft: warning: the roofline cannot be measured: %s\n", diag->message);
+    return WEFT_OK;
+}
+
+static double memory_share(const results *found)
+{
+    return found->gbytes_per_s / found->roofline.gbytes_per_s;
+}
+
+static double compute_share(const results *found)
+{
+    return found->gflops / found->roofline.gflops;
+}
+
+static const char *bound_by(const results *found)
+{
+    return compute_share(found) > memory_share(found) ? "compute" : "memory";
+}
+
+static void print_text(const job *work, const results *found)
+{
+    print_heading(work);
+    printf("schedule   %s\n", origin_name(found->plan.origin));
+    print_verdict(&found->verdict);
+    printf("time       %.2f us (the median of %d, from %.2f to %.2f)\n", found->time.median_us, found->time.samples,
+           found->time.min_us, found->time.max_us);
+    printf("rate       %.1f GFLOP/s, %.1f GB/s\n", found->gflops, found->gbytes_per_s);
+    if (found->has_roofline)
+        printf("roofline   %.0f%%, bound by %s; the device reaches %.1f GFLOP/s in %s and copies %.1f GB/s\n",
+               100 * fmax(compute_share(found), memory_share(found)), bound_by(found), found->roofline.gflops,
+               weft_type_name(float_type(work->kernel)), found->roofline.gbytes_per_s);
+}
+
+static weft_status print_json(const job *work, const results *found, weft_diag *diag)
+{
+    const weft_context_info *device = weft_context_describe(work->context);
+    json_t *roofline = NULL;
+    if (found->has_roofline)
+        roofline =
+            json_pack("{sf sf sf ss}", "gflops", found->roofline.gflops, "gbytes_per_s", found->roofline.gbytes_per_s,
+                      "share", fmax(compute_share(found), memory_share(found)), "bound_by", bound_by(found));
+    return print_json_value(json_pack("{ss ss ss ss sf sf sf si sf sf sI sI si ss sI so?}",     //
+                                      "kernel", weft_kernel_name(work->kernel),                 //
+                                      "target", device->target,                                 //
+                                      "device", device->name,                                   //
+                                      "arch", device->arch,                                     //
+                                      "median_us", found->time.median_us,                       //
+                                      "min_us", found->time.min_us,                             //
+                                      "max_us", found->time.max_us,                             //
+                                      "samples", found->time.samples,                           //
+                                      "gflops", found->gflops,                                  //
+                                      "gbytes_per_s", found->gbytes_per_s,                      //
+                                      "flops", (json_int_t)found->plan.flops,                   //
+                                      "bytes", (json_int_t)found->plan.traffic_bytes,           //
+                                      "launches", found->plan.launches,                         //
+                                      "schedule", origin_name(found->plan.origin),              //
+                                      "elements_verified", (json_int_t)found->verdict.compared, //
+                                      "roofline", roofline),
+                            diag);
+}
+
+static weft_status bench_job(job *work, const invocation *call, failure *why)
+{
+    results found;
+    weft_status status = job_bind(work, call, false, &why->diag);
+    if (status || (status = job_make_call(work, call, false, why)) ||
+        (status = measure(work, call, &found, &why->diag)))
+        return status;
+    if (call->json)
+        return print_json(work, &found, &why->diag);
+    print_text(work, &found);
+    return WEFT_OK;
+}
+
+const command bench_command = {
+    .name = "bench",
+    .bit = BENCH,
+    .synopsis = "FILE [KERNEL] [NAME=VALUE]... [--json]",
+    .summary = "verify a kernel, then time it against the device's roofline",
+    .details =
+        "Verifies a kernel against the interpreter, and then times it. Inputs that are not given are random; bind\n"
+        "their sizes and types with -D. The roofline is what Weft's own copy, multiply-add and matrix kernels reach\n"
+        "on the device. It is measured once, and kept in $WEFT_CACHE.",
+    .perform = bench_job,
+};
