@@ -70,7 +70,7 @@ static weft_status allocate(weft_device *device, size_t bytes, void **address, w
     bool is_large = bytes >= 2 * (size_t)HUGE_PAGE_BYTES;
     size_t lead_bytes = LINE_BYTES + (is_large ? (size_t)(cpu->large_count++ % STAGGERS) * STAGGER_BYTES : 0);
     void *start;
-    if ((cpu->live_bytes += bytes) > (size_t)device->info.memory_bytes ||
+    if (atomic_fetch_add(&cpu->live_bytes, bytes) + bytes > (size_t)device->info.memory_bytes ||
         posix_memalign(&start, is_large ? HUGE_PAGE_BYTES : LINE_BYTES, lead_bytes + bytes) != 0) {
         cpu->live_bytes -= bytes;
         return weft_fail_to_fit(device, bytes, diag);

@@ -187,6 +187,53 @@ static void a_graph_captures_a_launch_on_the_hosts_stream(void **state)
     release_reversal(&r);
 }
 
+static void a_cluster_shares_tiles_that_a_tensor_map_fetched(void **state)
+{
+    (void)state;
+    enum { ROWS = 256, COLUMNS = 32, HEIGHT = 200, WIDTH = 45, PITCH = 48, SHARED_BYTES = 222 * 1024 };
+    extern const char hopper_source[];
+    weft_diag diag;
+    weft_binary binary;
+    weft_device *device = open_arch_or_skip("sm_90a");
+    assert_ok(weft_device_compile(device, hopper_source, WEFT_BINARY_NATIVE, &binary, &diag));
+    weft_binary_free(&binary);
+    weft_device_close(device);
+    device = open_or_skip(WEFT_DIALECT_CUDA);
+    if (weft_device_describe(device)->machine.sm != 90) {
+        weft_device_close(device);
+        skip();
+    }
+    static int32_t matrix[HEIGHT * PITCH], tiles[2][ROWS][COLUMNS];
+    for (int i = 0; i < WEFT_COUNT(matrix); i++)
+        matrix[i] = i + 1;
+    const weft_tile_view view = {.address = device_array(device, matrix, sizeof matrix),
+                                 .type = WEFT_I32,
+                                 .rank = 2,
+                                 .swizzle_bytes = 128,
+                                 .dims = {WIDTH, HEIGHT},
+                                 .stride_bytes = {0, sizeof matrix / HEIGHT},
+                                 .box = {COLUMNS, ROWS}};
+    weft_module *module;
+    weft_entry *entry;
+    weft_tile_map map;
+    void *out = device_array(device, NULL, sizeof tiles), *const args[] = {&map, &out};
+    assert_ok(weft_module_build(device, hopper_source, &module, &diag));
+    assert_ok(weft_module_entry(module, "swap_tiles", SHARED_BYTES, &entry, &diag));
+    assert_ok(weft_device_encode_map(device, &view, &map, &diag));
+    assert_ok(weft_entry_launch(entry, &(weft_launch){2, 128, SHARED_BYTES, 2, args, NULL}, NULL, &diag));
+    assert_ok(weft_device_download(device, tiles, out, sizeof tiles, NULL, &diag));
+    for (int row = 0; row < ROWS; row++) {
+        for (int column = 0; column < 2 * COLUMNS; column++) {
+            int expected = row < HEIGHT && column < WIDTH ? matrix[row * PITCH + column] : 0;
+            assert_int_equal(tiles[1 - column / COLUMNS][row][(column % COLUMNS) ^ (row % 8 * 4)], expected);
+        }
+    }
+    weft_device_free(device, out);
+    weft_device_free(device, view.address);
+    weft_module_unload(module);
+    weft_device_close(device);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +243,7 @@ int main(void)
         cmocka_unit_test(a_missing_nvrtc_is_named),
         cmocka_unit_test(ptx_runs_and_leaves_the_thread_as_it_was),
         cmocka_unit_test(a_graph_captures_a_launch_on_the_hosts_stream),
+        cmocka_unit_test(a_cluster_shares_tiles_that_a_tensor_map_fetched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
