@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(weft VERSION 0.1.0 LANGUAGES C)
 
 option(WEFT_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(WEFT_TESTS "Build the tests, which need cmocka" ON)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,7 +33,11 @@ include(cmake/Modules.cmake)
 enable_testing()
 
 # Each folder of src/ and of tests/ describes itself.
-file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt tests/*/CMakeLists.txt)
+file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+if(WEFT_TESTS)
+  file(GLOB test_parts CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
+  list(APPEND parts ${test_parts})
+endif()
 foreach(part IN LISTS parts)
   get_filename_component(folder ${part} DIRECTORY)
   add_subdirectory(${folder})

@@ -1,0 +1,67 @@
+# Short names for CMake's steps. Each first installs what it needs and the machine lacks; SETUP=true leaves that out.
+BUILD ?= build
+PREFIX ?= /usr/local
+SANITIZE ?= OFF
+WERROR ?= OFF
+JOBS ?= $(shell nproc)
+SETUP ?= scripts/setup
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export CMAKE_GENERATOR ?= Ninja
+# NVRTC from its wheel, if the set-up had to bring it.
+NVRTC = "$${WEFT_NVRTC:-$$(ls "$$PWD"/.venv/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12 2>/dev/null)}"
+
+CONFIGURE = cmake -S . -B "$(BUILD)" -DWEFT_SANITIZE=$(SANITIZE) -DWEFT_WERROR=$(WERROR) $(CMAKE_FLAGS)
+COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
+CTEST = WEFT_NVRTC=$(NVRTC) python3 scripts/run_tests.py "$(BUILD)" $(CTEST_FLAGS)
+DEMO = kernels/linalg.weft gemm -D T=f32 -D M=1024 -D N=1024 -D K=1024
+DEMO_SECONDS ?= 10
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all tests test test-gpu demo bench install package lint format clean
+
+all:
+	@$(SETUP) build
+	$(CONFIGURE) -DWEFT_TESTS=OFF
+	$(COMPILE)
+
+tests:
+	@$(SETUP) build test nvrtc
+	$(CONFIGURE) -DWEFT_TESTS=ON
+	$(COMPILE)
+
+test: tests
+	@$(CTEST) --parallel $(JOBS)
+
+# Here a missing GPU is a failure, not a skip.
+test-gpu: tests
+	@WEFT_REQUIRE_GPU=1 $(CTEST) --label-regex gpu
+
+demo: all
+	@! command -v nvidia-smi >/dev/null || $(SETUP) nvrtc
+	@WEFT_NVRTC=$(NVRTC) "$(BUILD)/bin/weft" tune $(DEMO) --budget $(DEMO_SECONDS)
+	@WEFT_NVRTC=$(NVRTC) "$(BUILD)/bin/weft" bench $(DEMO)
+
+# For instance: make bench BENCH="--rows 2,22-27 --budget 5"
+bench: all
+	@$(SETUP) bench
+	python3 -m bench --build "$(BUILD)" $(BENCH)
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+package: all
+	cd "$(BUILD)" && cpack
+
+lint:
+	@$(SETUP) build test lint
+	$(CONFIGURE) -DWEFT_TESTS=ON
+	scripts/lint "$(BUILD)"
+
+format:
+	@$(SETUP) lint
+	scripts/lint --format
+
+clean:
+	rm -rf "$(BUILD)"
