@@ -1,0 +1,1 @@
+weft_module(eval weft_lang)

@@ -1,0 +1,39 @@
+/* Arithmetic on values that carry a bound on how far a correct kernel's value may be from them. */
+#ifndef WEFT_EVAL_ESTIMATE_H
+#define WEFT_EVAL_ESTIMATE_H
+
+#include "lang/tree.h"
+
+#include <math.h>
+
+/* A float is held in f64, not rounded to its type. An infinite error means undecided: a correct kernel may give
+ * anything. Integers, infinities and NaN are either exact or undecided. */
+typedef struct estimate {
+    weft_number value;
+    double error;
+} estimate;
+
+#define UNDECIDED ((estimate){.error = INFINITY})
+
+static inline bool is_undecided(estimate e)
+{
+    return e.error == INFINITY;
+}
+
+/* As weft_apply, but not for SELECT. `math` holds the WEFT_MATH_ flags. */
+estimate weft_estimate_apply(const weft_node *node, const estimate *args, unsigned math);
+estimate weft_estimate_cast(weft_type from, weft_type to, estimate e);
+estimate weft_estimate_either(weft_type type, estimate a, estimate b);
+
+/* A sum of floats whose order is the kernel's choice. Starts as {0}. */
+typedef struct running_sum {
+    long double total;
+    double magnitudes, squares, peak, errors;
+    int64_t count;
+    bool has_fractions;
+} running_sum;
+
+void weft_estimate_add(running_sum *sum, estimate term);
+estimate weft_estimate_total(const running_sum *sum, weft_type type, unsigned math);
+
+#endif

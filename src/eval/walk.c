@@ -1,0 +1,418 @@
+/* A node is a pure function of its free variables, so its last value holds until one of them changes. That one rule
+ * evaluates shared nodes once, takes reductions out of the loops that they do not depend on, and lets a scan go on from
+ * where it last stopped. */
+#include "eval/walk.h"
+
+#include "base/number.h"
+#include "lang/apply.h"
+#include "lang/lang.h"
+
+#include <inttypes.h>
+
+typedef WEFT_LIST(int) variable_set;
+
+typedef struct node_memory {
+    variable_set free;
+    int parents;
+    int64_t known_at; /* 0: never. */
+    estimate value;
+} node_memory;
+
+typedef struct loop_memory {
+    variable_set free; /* Without those that only the first index's end uses. */
+    int64_t known_at, reached;
+    estimate *state;
+    running_sum sum;
+    estimate best;           /* ARGMAX and ARGMIN, with the sign turned for ARGMIN's floats. */
+    double rival, own_error; /* The most that another term may be; and the greatest error of any term. */
+} loop_memory;
+
+static bool contains(const variable_set *set, int id)
+{
+    WEFT_EACH (member, *set)
+        if (*member == id)
+            return true;
+    return false;
+}
+
+static bool is_among(const weft_variable *const *variables, int count, int id)
+{
+    for (int k = 0; variables && k < count; k++)
+        if (variables[k]->id == id)
+            return true;
+    return false;
+}
+
+static const variable_set *analyse(walker *w, const weft_node *node);
+
+/* Adds the node's free variables, but not those that `loop` binds. */
+static void gather(walker *w, variable_set *set, const weft_node *node, const weft_tree_loop *loop)
+{
+    const variable_set *found = analyse(w, node);
+    WEFT_EACH (id, *found) {
+        bool is_bound = loop && (is_among(loop->indices, loop->index_count, *id) ||
+                                 is_among(loop->state, loop->width, *id) || is_among(loop->other, loop->width, *id));
+        if (!is_bound && !contains(set, *id))
+            WEFT_PUSH(w->arena, *set, *id);
+    }
+}
+
+static const loop_memory *analyse_loop(walker *w, const weft_tree_loop *loop)
+{
+    loop_memory *memory = &w->loops[loop->id];
+    if (memory->state)
+        return memory;
+    memory->state = WEFT_NEW_ARRAY(w->arena, estimate, loop->width);
+    for (int k = 0; k < loop->index_count; k++) {
+        gather(w, &memory->free, loop->indices[k]->lo, loop);
+        if (k)
+            gather(w, &memory->free, loop->indices[k]->hi, loop);
+    }
+    const weft_node *const *lists[] = {loop->first, loop->terms, loop->next};
+    for (int list = 0; list < WEFT_COUNT(lists); list++)
+        for (int k = 0; lists[list] && k < loop->width; k++)
+            gather(w, &memory->free, lists[list][k], loop);
+    const variable_set *ends = analyse(w, loop->indices[0]->hi);
+    WEFT_EACH (id, *ends)
+        w->bindings[*id].is_scanned |= !contains(&memory->free, *id);
+    return memory;
+}
+
+static const variable_set *analyse(walker *w, const weft_node *node)
+{
+    node_memory *memory = &w->nodes[node->id];
+    if (memory->parents++)
+        return &memory->free;
+    if (node->kind == WEFT_NODE_VARIABLE)
+        WEFT_PUSH(w->arena, memory->free, node->variable->id);
+    if (node->kind == WEFT_NODE_RESULT) {
+        const loop_memory *loop = analyse_loop(w, node->loop);
+        WEFT_EACH (id, loop->free)
+            WEFT_PUSH(w->arena, memory->free, *id);
+        gather(w, &memory->free, node->loop->indices[0]->hi, NULL);
+    }
+    for (int k = 0; k < node->arg_count; k++)
+        gather(w, &memory->free, node->args[k], NULL);
+    return &memory->free;
+}
+
+static void analyse_statement(walker *w, const weft_statement *statement)
+{
+    for (int k = 0; k < statement->index_count; k++) {
+        analyse(w, statement->indices[k]->lo);
+        analyse(w, statement->indices[k]->hi);
+    }
+    for (const weft_write *write = statement->writes; write < statement->writes + statement->write_count; write++) {
+        analyse(w, write->value);
+        for (int axis = 0; axis < write->tensor->rank; axis++)
+            analyse(w, write->subscripts[axis]);
+    }
+}
+
+void weft_walk_start(walker *w)
+{
+    const weft_tree *tree = w->tree;
+    w->clock = 1;
+    w->extents = WEFT_NEW_ARRAY(w->arena, extent, tree->tensor_count);
+    w->bindings = WEFT_NEW_ARRAY(w->arena, binding, tree->variable_count);
+    w->nodes = WEFT_NEW_ARRAY(w->arena, node_memory, tree->node_count);
+    w->loops = WEFT_NEW_ARRAY(w->arena, loop_memory, tree->loop_count);
+    for (int k = 0; k < tree->tensor_count; k++) {
+        const weft_tensor *tensor = tree->tensors[k];
+        w->extents[k].count = weft_tensor_shape(tensor, w->sizes, w->extents[k].dims);
+        if (w->extents[k].count == INT64_MAX)
+            weft_throw_at(w->arena, WEFT_ERR_MEMORY, tensor->loc, "the size of '%s' overflows 64 bits", tensor->name);
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            w->extents[k].origins[axis] = weft_dim_value(tensor->origins[axis], w->sizes);
+            if (tensor->pads[axis])
+                analyse(w, tensor->pads[axis]);
+        }
+    }
+    for (int k = 0; k < tree->statement_count; k++)
+        analyse_statement(w, &tree->statements[k]);
+}
+
+void weft_walk_bind(walker *w, const weft_variable *variable, estimate value)
+{
+    binding *bound = &w->bindings[variable->id];
+    if (bound->now.value.i != value.value.i || bound->now.error != value.error) {
+        bound->now = value;
+        bound->changed_at = ++w->clock;
+    }
+}
+
+static bool still_holds(const walker *w, const variable_set *free, int64_t known_at)
+{
+    WEFT_EACH (id, *free)
+        if (w->bindings[*id].changed_at > known_at)
+            return false;
+    return known_at > 0;
+}
+
+static estimate apply(const walker *w, const weft_node *node, const estimate *args)
+{
+    if (w->estimates)
+        return weft_estimate_apply(node, args, w->math);
+    return (estimate){.value = weft_apply(node, (weft_number[]){args[0].value, args[1].value, args[2].value})};
+}
+
+static estimate combine(const walker *w, weft_op op, const weft_node *term, estimate a, estimate b)
+{
+    weft_node node = {.kind = WEFT_NODE_OP, .type = op == WEFT_OP_LT ? WEFT_I32 : term->type, .op = op, .arg_count = 2};
+    node.args = (const weft_node *[]){term, NULL};
+    return apply(w, &node, (estimate[3]){a, b});
+}
+
+static estimate identity(weft_loop_kind kind, weft_type type)
+{
+    static const double values[] = {[WEFT_LOOP_PROD] = 1, [WEFT_LOOP_MAX] = -INFINITY, [WEFT_LOOP_MIN] = INFINITY};
+    if (kind >= WEFT_LOOP_ARGMAX)
+        return (estimate){.value.i = -1};
+    return (estimate){.value = weft_number_cast(WEFT_F64, type, (weft_number){.f = values[kind]})};
+}
+
+static void restart(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo)
+{
+    *memory = (loop_memory){.free = memory->free, .state = memory->state, .reached = lo, .rival = -INFINITY};
+    for (int k = 0; k < loop->width; k++)
+        memory->state[k] = loop->first ? weft_walk(w, loop->first[k]) : identity(loop->kind, loop->terms[0]->type);
+}
+
+static void step_state(walker *w, const weft_tree_loop *loop, estimate *state)
+{
+    for (int k = 0; k < loop->width; k++) {
+        weft_walk_bind(w, loop->state[k], state[k]);
+        if (loop->other)
+            weft_walk_bind(w, loop->other[k], weft_walk(w, loop->terms[k]));
+    }
+    for (int k = 0; k < loop->width; k++)
+        state[k] = weft_walk(w, loop->next[k]);
+}
+
+static void step_search(const walker *w, const weft_tree_loop *loop, loop_memory *memory, estimate term)
+{
+    const weft_node *node = loop->terms[0];
+    bool is_first = memory->sum.count++ == 0, wins;
+    memory->own_error = fmax(memory->own_error, term.error);
+    if (weft_types[node->type].is_float) {
+        term.value.f *= loop->kind == WEFT_LOOP_ARGMAX ? 1 : -1;
+        wins = !isnan(memory->best.value.f) && !(term.value.f <= memory->best.value.f);
+        estimate loser = wins ? memory->best : term;
+        if (!is_first)
+            memory->rival = fmax(memory->rival, loser.value.f + loser.error);
+    } else if (loop->kind == WEFT_LOOP_ARGMAX) {
+        wins = combine(w, WEFT_OP_LT, node, memory->best, term).value.i;
+    } else {
+        wins = combine(w, WEFT_OP_LT, node, term, memory->best).value.i;
+    }
+    if (wins || is_first) {
+        memory->best = term;
+        memory->state[0] = w->bindings[loop->indices[0]->id].now;
+    }
+}
+
+static void step(walker *w, const weft_tree_loop *loop, loop_memory *memory)
+{
+    static const weft_op ops[] = {[WEFT_LOOP_SUM] = WEFT_OP_ADD,
+                                  [WEFT_LOOP_PROD] = WEFT_OP_MUL,
+                                  [WEFT_LOOP_MAX] = WEFT_OP_MAX,
+                                  [WEFT_LOOP_MIN] = WEFT_OP_MIN};
+    if (loop->next) {
+        step_state(w, loop, memory->state);
+        return;
+    }
+    estimate term = weft_walk(w, loop->terms[0]);
+    if (loop->kind >= WEFT_LOOP_ARGMAX)
+        step_search(w, loop, memory, term);
+    else if (loop->kind == WEFT_LOOP_SUM && weft_types[loop->terms[0]->type].is_float)
+        weft_estimate_add(&memory->sum, term);
+    else
+        memory->state[0] = combine(w, ops[loop->kind], loop->terms[0], memory->state[0], term);
+}
+
+/* Runs the loop's indices from `level` inwards. Returns false if a bound is undecided. */
+static bool iterate(walker *w, const weft_tree_loop *loop, loop_memory *memory, int level)
+{
+    if (level == loop->index_count) {
+        step(w, loop, memory);
+        return true;
+    }
+    const weft_variable *index = loop->indices[level];
+    estimate lo = weft_walk(w, index->lo), hi = weft_walk(w, index->hi);
+    if (is_undecided(lo) || is_undecided(hi))
+        return false;
+    if (!level && !(still_holds(w, &memory->free, memory->known_at) && memory->reached <= hi.value.i))
+        restart(w, loop, memory, lo.value.i);
+    for (int64_t at = level ? lo.value.i : memory->reached; at < hi.value.i; at++) {
+        weft_walk_bind(w, index, (estimate){.value.i = at});
+        if (!iterate(w, loop, memory, level + 1))
+            return false;
+    }
+    if (!level)
+        memory->reached = WEFT_MAX(memory->reached, hi.value.i);
+    return true;
+}
+
+static estimate walk_result(walker *w, const weft_node *node)
+{
+    enum { REORDERING = 4 }; /* Allows for a reducer's other orders, of which the estimate has followed one. */
+    const weft_tree_loop *loop = node->loop;
+    loop_memory *memory = &w->loops[loop->id];
+    bool is_decided = iterate(w, loop, memory, 0);
+    memory->known_at = is_decided ? w->clock : 0;
+    if (!is_decided || memory->own_error == INFINITY)
+        return UNDECIDED;
+    if (memory->own_error > 0 && memory->rival >= memory->best.value.f - memory->best.error)
+        return UNDECIDED;
+    if (loop->kind == WEFT_LOOP_SUM && weft_types[node->type].is_float) {
+        if (w->estimates)
+            return weft_estimate_total(&memory->sum, node->type, w->math);
+        return weft_estimate_cast(WEFT_F64, node->type, (estimate){.value.f = (double)memory->sum.total});
+    }
+    estimate result = memory->state[node->position];
+    result.error *= loop->kind == WEFT_LOOP_REDUCER ? REORDERING : 1;
+    return result;
+}
+
+static _Noreturn void refuse(walker *w, weft_loc loc, const char *access, const weft_tensor *tensor, int axis,
+                             int64_t subscript)
+{
+    const extent *shape = &w->extents[tensor->id];
+    weft_throw_at(w->arena, WEFT_ERR_BOUNDS, loc,
+                  "a %s is outside '%s': the subscript on axis %d is %" PRId64 ", not in %" PRId64 "..%" PRId64, access,
+                  tensor->name, axis, subscript, shape->origins[axis], shape->origins[axis] + shape->dims[axis]);
+}
+
+static bool is_inside(const extent *shape, int axis, int64_t subscript)
+{
+    return (uint64_t)subscript - (uint64_t)shape->origins[axis] < (uint64_t)shape->dims[axis];
+}
+
+static int64_t follow_edge(weft_edge edge, int64_t subscript, int64_t dim)
+{
+    if (edge == WEFT_EDGE_CLAMP || dim == 1)
+        return subscript < 0 ? 0 : dim - 1;
+    int64_t period = edge == WEFT_EDGE_WRAP ? dim : 2 * (dim - 1), at = subscript % period;
+    at += at < 0 ? period : 0;
+    return at < dim ? at : period - at;
+}
+
+static estimate walk_read(walker *w, const weft_node *node)
+{
+    const weft_tensor *tensor = node->tensor;
+    const extent *shape = &w->extents[tensor->id];
+    const weft_node *pad = NULL;
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        estimate subscript = weft_walk(w, node->args[axis]);
+        int64_t at = subscript.value.i;
+        if (is_undecided(subscript))
+            return UNDECIDED;
+        if (is_inside(shape, axis, at)) {
+            at -= shape->origins[axis];
+        } else if (tensor->edges[axis] == WEFT_EDGE_PAD) {
+            pad = pad ? pad : tensor->pads[axis];
+            at = 0;
+        } else if (tensor->edges[axis] && shape->dims[axis]) {
+            at = follow_edge(tensor->edges[axis], at, shape->dims[axis]);
+        } else if (w->doubts) {
+            return UNDECIDED;
+        } else {
+            refuse(w, node->loc, "read", tensor, axis, at);
+        }
+        offset = offset * shape->dims[axis] + at;
+    }
+    if (pad)
+        return weft_walk(w, pad);
+    return tensor->table ? (estimate){.value = tensor->table[offset]} : w->fetch(w, tensor, offset);
+}
+
+static estimate walk_choice(walker *w, const weft_node *node)
+{
+    estimate condition = weft_walk(w, node->args[0]);
+    if (node->op != WEFT_OP_SELECT) {
+        bool settles = is_undecided(condition) || condition.value.i == (node->op == WEFT_OP_OR);
+        return settles ? condition : weft_walk(w, node->args[1]);
+    }
+    if (!is_undecided(condition))
+        return weft_walk(w, node->args[condition.value.i ? 1 : 2]);
+    w->doubts++;
+    estimate chosen = weft_walk(w, node->args[1]), other = weft_walk(w, node->args[2]);
+    w->doubts--;
+    return weft_estimate_either(node->type, chosen, other);
+}
+
+static estimate walk_op(walker *w, const weft_node *node)
+{
+    if (node->op == WEFT_OP_SELECT || node->op == WEFT_OP_AND || node->op == WEFT_OP_OR)
+        return walk_choice(w, node);
+    estimate args[3] = {0};
+    for (int k = 0; k < node->arg_count; k++)
+        args[k] = weft_walk(w, node->args[k]);
+    return apply(w, node, args);
+}
+
+estimate weft_walk(walker *w, const weft_node *node)
+{
+    w->work++;
+    switch (node->kind) {
+    case WEFT_NODE_CONST: return (estimate){.value = node->value};
+    case WEFT_NODE_SIZE: return (estimate){.value.i = w->sizes[node->position]};
+    case WEFT_NODE_VARIABLE: return w->bindings[node->variable->id].now;
+    case WEFT_NODE_RESULT: return walk_result(w, node);
+    default: break;
+    }
+    node_memory *memory = &w->nodes[node->id];
+    if (memory->parents == 1 || !still_holds(w, &memory->free, memory->known_at)) {
+        memory->value = node->kind == WEFT_NODE_READ ? walk_read(w, node) : walk_op(w, node);
+        memory->known_at = w->clock;
+    }
+    return memory->value;
+}
+
+int64_t weft_walk_place(walker *w, const weft_write *write)
+{
+    const extent *shape = &w->extents[write->tensor->id];
+    int64_t offset = 0;
+    for (int axis = 0; axis < write->tensor->rank; axis++) {
+        estimate at = weft_walk(w, write->subscripts[axis]);
+        if (is_undecided(at))
+            return -1;
+        if (!is_inside(shape, axis, at.value.i))
+            refuse(w, write->loc, "write", write->tensor, axis, at.value.i);
+        offset = offset * shape->dims[axis] + (at.value.i - shape->origins[axis]);
+    }
+    return offset;
+}
+
+bool weft_walk_statement(walker *w, const weft_statement *statement, void (*visit)(walker *, const weft_statement *))
+{
+    struct {
+        const weft_variable *index;
+        int64_t lo, hi, at;
+    } levels[WEFT_MAX_INDICES];
+    int count = 0;
+    for (int scanned = 0; scanned < 2; scanned++) { /* Scanned indices run fastest, so that their loops go on. */
+        for (int k = 0; k < statement->index_count; k++) {
+            const weft_variable *index = statement->indices[k];
+            if (w->bindings[index->id].is_scanned != scanned)
+                continue;
+            estimate lo = weft_walk(w, index->lo), hi = weft_walk(w, index->hi);
+            if (is_undecided(lo) || is_undecided(hi))
+                return false;
+            if (hi.value.i <= lo.value.i)
+                return true;
+            levels[count].index = index;
+            levels[count].lo = levels[count].at = lo.value.i;
+            levels[count++].hi = hi.value.i;
+        }
+    }
+    for (int moved = 0; moved >= 0;) {
+        for (int k = moved; k < count; k++)
+            weft_walk_bind(w, levels[k].index, (estimate){.value.i = levels[k].at});
+        visit(w, statement);
+        for (moved = count - 1; moved >= 0 && ++levels[moved].at == levels[moved].hi; moved--)
+            levels[moved].at = levels[moved].lo;
+    }
+    return true;
+}

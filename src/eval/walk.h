@@ -1,0 +1,46 @@
+/* The evaluation of nodes, for the interpreter and for the reference. They differ in where array elements come from,
+ * and in whether floats are rounded to their types or carry an error. Everything here throws (see base/arena.h). */
+#ifndef WEFT_EVAL_WALK_H
+#define WEFT_EVAL_WALK_H
+
+#include "base/arena.h"
+#include "eval/estimate.h"
+
+typedef struct extent {
+    int64_t count, dims[WEFT_MAX_RANK], origins[WEFT_MAX_RANK];
+} extent;
+
+typedef struct binding {
+    estimate now;
+    int64_t changed_at;
+    bool is_scanned; /* A loop ends at it and does not otherwise use it. */
+} binding;
+
+typedef struct walker {
+    weft_arena *arena;
+    const weft_tree *tree;
+    const int64_t *sizes;
+    estimate (*fetch)(struct walker *, const weft_tensor *, int64_t offset); /* Not called for tables. */
+    bool estimates;
+    unsigned math;
+
+    int64_t work;  /* Nodes evaluated so far. */
+    int64_t clock; /* Counts the changes of variables. */
+    int doubts;    /* Open choices of which either side may be the one that counts. */
+    extent *extents;
+    binding *bindings;
+    struct node_memory *nodes;
+    struct loop_memory *loops;
+} walker;
+
+void weft_walk_start(walker *w); /* Needs the first group of fields, and fills the second. */
+void weft_walk_bind(walker *w, const weft_variable *variable, estimate value);
+estimate weft_walk(walker *w, const weft_node *node);
+
+/* Calls visit for every value of the statement's indices. Returns false, at once, if a bound is undecided. */
+bool weft_walk_statement(walker *w, const weft_statement *statement, void (*visit)(walker *, const weft_statement *));
+
+/* The offset that a write goes to, or -1 if it is undecided. */
+int64_t weft_walk_place(walker *w, const weft_write *write);
+
+#endif
