@@ -1,0 +1,1 @@
+weft_module(ir weft_base)
