@@ -265,6 +265,12 @@ const weft_expr *weft_affine_less(weft_ir *ir, const weft_expr *a, const weft_ex
         split(ir, &sum, unit, &difference, &rest);
         return weft_lti(ir, difference, 0);
     }
+    if (sum.count == 1 && sum.terms[0].factor == 1 && is_by_constant(sum.terms[0].atom, WEFT_OP_DIV)) {
+        const weft_expr *const *parts = sum.terms[0].atom->args; /* x / c < n is x < n * c. */
+        int64_t limit;
+        if (!__builtin_mul_overflow(-sum.constant, parts[1]->value.i, &limit))
+            return weft_lti(ir, parts[0], limit);
+    }
     weft_affine sides[2] = {{0}, {0}};
     for (int k = 0; k < sum.count; k++) {
         int64_t factor = sum.terms[k].factor;
@@ -277,9 +283,8 @@ const weft_expr *weft_affine_less(weft_ir *ir, const weft_expr *a, const weft_ex
     return is_modest(a) && is_modest(b) ? raw(ir, WEFT_OP_LT, a, b) : NULL;
 }
 
-bool weft_coefficient(weft_ir *ir, const weft_expr *e, const weft_var *var, int64_t *coefficient)
+bool weft_coefficient(const weft_expr *e, const weft_var *var, int64_t *coefficient)
 {
-    (void)ir;
     weft_affine sum = weft_affine_of(e);
     *coefficient = 0;
     for (int k = 0; k < sum.count; k++) {

@@ -196,7 +196,7 @@ bool weft_uses_role(const weft_expr *e, weft_var_role role);
 /* affine.c: facts about i64 expressions. */
 
 /* If e is coefficient * var + rest, and rest does not use var, sets the coefficient. */
-bool weft_coefficient(weft_ir *ir, const weft_expr *e, const weft_var *var, int64_t *coefficient);
+bool weft_coefficient(const weft_expr *e, const weft_var *var, int64_t *coefficient);
 int64_t weft_known_divisor(const weft_expr *e); /* The largest power of two that is known to divide e. */
 int64_t weft_constant_term(const weft_expr *e);
 

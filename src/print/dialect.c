@@ -1,0 +1,55 @@
+#include "print/printer.h"
+
+extern const char weft_prelude_common[], weft_prelude_cpu[], weft_prelude_x86[], weft_prelude_vector[],
+    weft_prelude_vector_math[], weft_prelude_cuda[], weft_prelude_hip[], weft_prelude_gpu[], weft_prelude_opencl[];
+
+static const char *const cpu_preludes[] = {weft_prelude_x86, weft_prelude_vector, weft_prelude_vector_math,
+                                           weft_prelude_cpu, weft_prelude_common, NULL};
+static const char *const cuda_preludes[] = {weft_prelude_cuda, weft_prelude_gpu, weft_prelude_common, NULL};
+static const char *const hip_preludes[] = {weft_prelude_hip, weft_prelude_gpu, weft_prelude_common, NULL};
+static const char *const opencl_preludes[] = {weft_prelude_opencl, weft_prelude_common, NULL};
+
+#define CUDA_FAMILY                                                                                                  \
+    .helper = "static __device__ __forceinline__", .global = "", .table = "static __device__ const",                 \
+    .no_alias = "__restrict__", .long_name = "long long", .long_suffix = "ll", .math_prefix = "", .f32_suffix = "f", \
+    .infinity = "__builtin_huge_valf()", .nan = "__builtin_nanf(\"0\")", .unroll = "#pragma unroll",                 \
+    .barrier = "__syncthreads();"
+
+const weft_dialect weft_dialects[] = {
+    [WEFT_DIALECT_C] = {.opening = "/* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */\n"
+                                   "#pragma GCC diagnostic ignored \"-Wpsabi\"\n",
+                        .preludes = cpu_preludes,
+                        .helper = "static inline __attribute__((always_inline))",
+                        .global = "",
+                        .table = "static const",
+                        .no_alias = "restrict",
+                        .long_name = "long long",
+                        .long_suffix = "ll",
+                        .math_prefix = "__builtin_",
+                        .f32_suffix = "f",
+                        .infinity = "__builtin_inff()",
+                        .nan = "__builtin_nanf(\"\")",
+                        .unroll = "#pragma GCC unroll",
+                        .barrier = ""},
+    [WEFT_DIALECT_CUDA] = {.opening = "/* For nvcc or NVRTC, with --fmad=false. */\n",
+                           .preludes = cuda_preludes,
+                           CUDA_FAMILY},
+    [WEFT_DIALECT_HIP] = {.opening = "#ifndef __HIPCC_RTC__\n#include <hip/hip_runtime.h>\n#endif\n"
+                                     "#pragma clang fp contract(off)\n",
+                          .preludes = hip_preludes,
+                          CUDA_FAMILY},
+    [WEFT_DIALECT_OPENCL] = {.opening = "#pragma OPENCL FP_CONTRACT OFF\n",
+                             .preludes = opencl_preludes,
+                             .helper = "static inline",
+                             .global = "__global ",
+                             .table = "__constant",
+                             .no_alias = "restrict",
+                             .long_name = "long",
+                             .long_suffix = "l",
+                             .math_prefix = "",
+                             .f32_suffix = "",
+                             .infinity = "INFINITY",
+                             .nan = "NAN",
+                             .unroll = "#pragma unroll",
+                             .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"},
+};

@@ -1,0 +1,102 @@
+/* The CPU's vector loops, in the vector extensions of GCC and clang. What has no vector form goes lane by lane. */
+#include "print/printer.h"
+
+int weft_buffer_lanes(const weft_printer *p, const weft_buffer *buffer)
+{
+    return weft_prints(p, WEFT_DIALECT_C) && buffer->space == WEFT_SPACE_REGISTER ? WEFT_MAX(buffer->lanes, 1) : 1;
+}
+
+/* The first lane's offset, if the others follow it in a way that one access can serve; else NULL. */
+static const weft_expr *first_of_run(weft_printer *p, const weft_buffer *buffer, const weft_expr *offset)
+{
+    int64_t step;
+    if (!weft_coefficient(offset, p->lane, &step) || step != 1 || buffer->type == WEFT_BOOL)
+        return NULL;
+    const weft_expr *first = weft_substitute1(p->ir, offset, p->lane, weft_int(p->ir, 0));
+    int lanes = weft_buffer_lanes(p, buffer);
+    if (weft_varies(p, first) || (lanes > 1 && (lanes != p->lanes || weft_known_divisor(first) < lanes)))
+        return NULL;
+    return first;
+}
+
+static const char *vector_at(weft_printer *p, const weft_buffer *buffer, const weft_expr *first)
+{
+    const char *name = weft_buffer_name(p, buffer);
+    if (weft_buffer_lanes(p, buffer) > 1)
+        return weft_format(p->arena, "%s[%s]", name, weft_value(p, weft_divi(p->ir, first, p->lanes)).text);
+    return weft_format(p->arena, "*(%s *)&%s[%s]", weft_helper_name(p, "loose", buffer->type, p->lanes), name,
+                       weft_value(p, first).text);
+}
+
+static int open_lanes(weft_printer *p)
+{
+    int mark = p->names.count;
+    p->one_lane = weft_take_name(p, "lane");
+    weft_put_line(p, "for (int %s = 0; %s < %d; %s++) {", p->one_lane, p->one_lane, p->lanes, p->one_lane);
+    weft_open_scope(p);
+    return mark;
+}
+
+static void close_lanes(weft_printer *p, int mark)
+{
+    p->one_lane = NULL;
+    weft_close_scope(p, mark, "}");
+}
+
+weft_code weft_lane_by_lane(weft_printer *p, const weft_expr *e)
+{
+    for (int k = 0; e->kind == WEFT_EXPR_OP && k < e->count; k++)
+        if (e->args[k]->count > 0)
+            weft_named_value(p, e->args[k]);
+    weft_type type = weft_held_as(p, e, p->lanes);
+    weft_code code = weft_code_of(WEFT_BINDS_ATOM, type, p->lanes, weft_take_temporary(p));
+    code.is_name = true;
+    weft_put_line(p, "%s %s;", weft_spell_type(p, type, p->lanes), code.text);
+    int mark = open_lanes(p);
+    const char *value = weft_value(p, e).text;
+    weft_put_line(p, "%s[%s] = %s;", code.text, p->one_lane, value);
+    close_lanes(p, mark);
+    weft_bind_value(p, e, code);
+    return code;
+}
+
+weft_code weft_vector_load(weft_printer *p, const weft_expr *load)
+{
+    const weft_expr *first = first_of_run(p, load->buffer, load->args[0]);
+    if (!first || (load->count > 1 && weft_varies(p, load->args[1])))
+        return weft_lane_by_lane(p, load);
+    weft_code code = weft_code_of(WEFT_BINDS_PREFIX, load->type, p->lanes, vector_at(p, load->buffer, first));
+    if (load->count == 1)
+        return code;
+    weft_code condition = weft_value(p, load->args[1]);
+    return weft_code_choice(p, condition, code, weft_code_as(p, weft_value(p, load->args[2]), load->type, p->lanes));
+}
+
+bool weft_put_vector_statement(weft_printer *p, const weft_stmt *s)
+{
+    if (s->kind == WEFT_STMT_LET || (s->kind == WEFT_STMT_IF && !weft_varies(p, s->value)))
+        return false;
+    const weft_expr *first = s->kind == WEFT_STMT_STORE ? first_of_run(p, s->buffer, s->offset) : NULL;
+    if (first) {
+        const char *value = weft_code_as(p, weft_value(p, s->value), s->buffer->type, p->lanes).text;
+        weft_put_line(p, "%s = %s;", vector_at(p, s->buffer, first), value);
+        return true;
+    }
+    if (s->kind != WEFT_STMT_IF && s->value->kind == WEFT_EXPR_OP)
+        weft_named_value(p, s->value);
+    int mark = open_lanes(p);
+    weft_put_plain_statement(p, s);
+    close_lanes(p, mark);
+    return true;
+}
+
+void weft_put_vector_loop(weft_printer *p, const weft_stmt *loop)
+{
+    p->lane = loop->var;
+    p->lanes = (int)loop->limit->value.i;
+    weft_put_line(p, "{");
+    int mark = weft_open_scope(p);
+    weft_put_block(p, loop->body);
+    weft_close_scope(p, mark, "}");
+    p->lane = NULL;
+}
