@@ -11,10 +11,17 @@
 #include "compile/plan.h"
 #include "lang/tree.h"
 
+/* A map from expressions to pointers; starts as {0}. */
+typedef struct weft_expr_map {
+    struct weft_expr_entry *entries;
+    int count, capacity;
+} weft_expr_map;
+
 typedef struct weft_ir { /* Starts as {arena}. */
     weft_arena *arena;
     const weft_expr **slots;
     int slot_count, expr_count, var_count;
+    weft_expr_map indices; /* Those that rewriting has made. */
 } weft_ir;
 
 typedef enum {
@@ -71,8 +78,6 @@ typedef struct weft_loop {
     int width;
     const weft_var *const *state, *const *other;
     const weft_expr *const *first, *const *terms, *const *next;
-    int factor_count; /* If the index stands for several, their constant extents, the fastest last. */
-    int64_t factors[WEFT_MAX_INDICES];
 } weft_loop;
 
 typedef enum {
@@ -200,16 +205,16 @@ bool weft_coefficient(const weft_expr *e, const weft_var *var, int64_t *coeffici
 int64_t weft_known_divisor(const weft_expr *e); /* The largest power of two that is known to divide e. */
 int64_t weft_constant_term(const weft_expr *e);
 
+/* assume.c: a fact is an i64 that is not negative. */
+
+void weft_conjuncts(weft_arena *arena, const weft_expr *condition, weft_exprs *list); /* Appends them. */
+const weft_expr *weft_slack(weft_ir *ir, const weft_expr *condition); /* The fact that it states, or NULL. */
+const weft_expr *weft_assume(weft_ir *ir, const weft_expr *truth, weft_exprs facts); /* truth is an i32. */
+
 /* rewrite.c */
 
 /* Gives e's replacement, or NULL to have it rebuilt from its rewritten arguments. Called once for each node. */
 typedef const weft_expr *weft_rewrite_rule(void *data, const weft_expr *e);
-
-/* A map from expressions to pointers; starts as {0}. */
-typedef struct weft_expr_map {
-    struct weft_expr_entry *entries;
-    int count, capacity;
-} weft_expr_map;
 
 const void *weft_map_get(const weft_expr_map *map, const weft_expr *key); /* NULL if absent. */
 void weft_map_put(weft_arena *arena, weft_expr_map *map, const weft_expr *key, const void *value);
@@ -226,9 +231,12 @@ const weft_expr *weft_rebuild(weft_ir *ir, const weft_expr *e, const weft_expr *
 const weft_expr *weft_replace(weft_ir *ir, const weft_expr *e, const weft_expr *old, const weft_expr *fresh);
 const weft_expr *weft_substitute(weft_ir *ir, const weft_expr *e, int count, const weft_var *const *vars,
                                  const weft_expr *const *values);
+/* To substitute in several expressions, which keep what they share. vars and values must outlive it. */
+weft_rewriter weft_substitution(weft_ir *ir, int count, const weft_var *const *vars, const weft_expr *const *values);
 const weft_expr *weft_substitute1(weft_ir *ir, const weft_expr *e, const weft_var *var, const weft_expr *value);
 
 /* The distinct nodes of a kind at or below the roots, each after those below it. */
 weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind);
+bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part);
 
 #endif

@@ -34,13 +34,25 @@ void weft_map_put(weft_arena *arena, weft_expr_map *map, const weft_expr *key, c
     *entry = (struct weft_expr_entry){key, value};
 }
 
-/* An index knows its bounds, so a loop whose bounds change gets a new one. */
+/* An index knows its bounds, so a loop whose bounds change gets a new one: the same for the same change, or a loop
+ * that is rewritten twice would come out as two. */
+static const weft_var *index_between(weft_ir *ir, const weft_var *old, const weft_expr *lo, const weft_expr *hi)
+{
+    const weft_expr *key = weft_invoke(ir, WEFT_I64, "index", 3, (const weft_expr *[]){old->expr, lo, hi});
+    const weft_var *index = weft_map_get(&ir->indices, key);
+    if (!index) {
+        index = weft_new_index(ir, old->name, WEFT_VAR_INDEX, lo, hi);
+        weft_map_put(ir->arena, &ir->indices, key, index);
+    }
+    return index;
+}
+
 static const weft_expr *rebuild_loop(weft_ir *ir, const weft_expr *e, const weft_expr *const *args)
 {
     weft_loop loop = *e->loop;
     if (args[0] != loop.lo || args[1] != loop.hi) {
         const weft_expr **fresh = weft_copy(ir->arena, args, (size_t)e->count, sizeof(weft_expr *));
-        loop.index = weft_new_index(ir, loop.index->name, WEFT_VAR_INDEX, args[0], args[1]);
+        loop.index = index_between(ir, loop.index, args[0], args[1]);
         for (int k = 2; k < e->count; k++)
             fresh[k] = weft_substitute1(ir, args[k], e->loop->index, loop.index->expr);
         args = fresh;
@@ -118,7 +130,7 @@ static const weft_expr *substitute_in_loop(const substitution *s, const weft_exp
         clashes |= s->vars[k] == loop.index || weft_uses(s->values[k], loop.index);
     if (!clashes)
         return NULL;
-    const weft_var *index = weft_new_index(s->ir, loop.index->name, WEFT_VAR_INDEX, loop.lo, loop.hi);
+    const weft_var *index = index_between(s->ir, loop.index, loop.lo, loop.hi);
     const weft_expr **body = WEFT_NEW_ARRAY(s->ir->arena, const weft_expr *, loop.width);
     for (int k = 0; k < loop.width; k++)
         body[k] = weft_substitute1(s->ir, (loop.terms ? loop.terms : loop.next)[k], loop.index, index->expr);
@@ -141,6 +153,12 @@ const weft_expr *weft_substitute(weft_ir *ir, const weft_expr *e, int count, con
 {
     substitution s = {ir, count, vars, values};
     return weft_rewrite(&(weft_rewriter){.ir = ir, .rule = substitute_rule, .data = &s}, e);
+}
+
+weft_rewriter weft_substitution(weft_ir *ir, int count, const weft_var *const *vars, const weft_expr *const *values)
+{
+    substitution *s = weft_copy(ir->arena, &(substitution){ir, count, vars, values}, 1, sizeof *s);
+    return (weft_rewriter){.ir = ir, .rule = substitute_rule, .data = s};
 }
 
 const weft_expr *weft_substitute1(weft_ir *ir, const weft_expr *e, const weft_var *var, const weft_expr *value)
@@ -168,4 +186,14 @@ weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, w
     for (int k = 0; k < count; k++)
         collect(ir->arena, roots[k], kind, &seen, &found);
     return found;
+}
+
+bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part)
+{
+    weft_exprs like = weft_collect(ir, &e, 1, part->kind);
+    WEFT_EACH (each, like) {
+        if (*each == part)
+            return true;
+    }
+    return false;
 }

@@ -43,7 +43,7 @@ typedef struct weft_code {
 typedef struct weft_name {
     const char *stem, *text;
     const weft_buffer *buffer;
-    struct weft_node *node;
+    struct weft_printed *node;
 } weft_name;
 
 typedef struct weft_printer {
@@ -104,7 +104,7 @@ weft_code weft_code_mask(weft_printer *p, weft_code truth, weft_type like, int l
 void weft_begin_statement(weft_printer *p);
 void weft_count_uses(weft_printer *p, const weft_expr *root); /* For each root of a statement, before any is printed. */
 void weft_bind_value(weft_printer *p, const weft_expr *e, weft_code name); /* To the name taken last. */
-void weft_forget(struct weft_node *node);
+void weft_forget(struct weft_printed *node);
 bool weft_varies(weft_printer *p, const weft_expr *e); /* Among the lanes of the vector loop. */
 weft_type weft_held_as(const weft_printer *p, const weft_expr *e, int lanes);
 weft_code weft_value(weft_printer *p, const weft_expr *e);

@@ -8,19 +8,19 @@
 
 enum { CHEAP_BYTES = 24, LONG_BYTES = 88 };
 
-typedef struct weft_node {
+typedef struct weft_printed {
     weft_code name; /* No text unless a name in scope holds the value. */
     int named_in;   /* The statement. If the value reads memory or calls, the name is good for that one only. */
     int uses, counted_in;
     bool is_pure;
-} weft_node;
+} weft_printed;
 
-static weft_node *node_of(weft_printer *p, const weft_expr *e)
+static weft_printed *node_of(weft_printer *p, const weft_expr *e)
 {
-    weft_node *node = (weft_node *)weft_map_get(&p->nodes, e);
+    weft_printed *node = (weft_printed *)weft_map_get(&p->nodes, e);
     if (node)
         return node;
-    node = WEFT_NEW(p->arena, weft_node);
+    node = WEFT_NEW(p->arena, weft_printed);
     node->is_pure = e->kind != WEFT_EXPR_LOAD && e->kind != WEFT_EXPR_CALL;
     for (int k = 0; k < e->count; k++)
         node->is_pure &= node_of(p, e->args[k])->is_pure;
@@ -28,7 +28,7 @@ static weft_node *node_of(weft_printer *p, const weft_expr *e)
     return node;
 }
 
-static bool has_name(const weft_printer *p, const weft_node *node)
+static bool has_name(const weft_printer *p, const weft_printed *node)
 {
     return node->name.text && (node->is_pure || node->named_in == p->statement);
 }
@@ -42,7 +42,7 @@ void weft_count_uses(weft_printer *p, const weft_expr *root)
 {
     if (!root)
         return;
-    weft_node *node = node_of(p, root);
+    weft_printed *node = node_of(p, root);
     if (node->counted_in != p->statement) {
         node->counted_in = p->statement;
         node->uses = 0;
@@ -55,13 +55,13 @@ void weft_count_uses(weft_printer *p, const weft_expr *root)
 
 void weft_bind_value(weft_printer *p, const weft_expr *e, weft_code name)
 {
-    weft_node *node = node_of(p, e);
+    weft_printed *node = node_of(p, e);
     node->name = name;
     node->named_in = p->statement;
     p->names.items[p->names.count - 1].node = node;
 }
 
-void weft_forget(weft_node *node)
+void weft_forget(weft_printed *node)
 {
     node->name.text = NULL;
 }
@@ -188,7 +188,7 @@ static weft_code in_this_lane(weft_printer *p, weft_code code)
 
 weft_code weft_value(weft_printer *p, const weft_expr *e)
 {
-    weft_node *node = node_of(p, e);
+    weft_printed *node = node_of(p, e);
     if (has_name(p, node))
         return in_this_lane(p, node->name);
     bool is_root = p->nesting++ == 0;

@@ -1,0 +1,177 @@
+/* Small changes to stages, for the passes. */
+#include "stage/stage.h"
+
+#include <string.h>
+
+weft_stage *weft_copy_stage(weft_arena *arena, const weft_stage *stage)
+{
+    weft_stage *copy = weft_copy(arena, stage, 1, sizeof *stage);
+    copy->stores.items = weft_copy(arena, stage->stores.items, (size_t)stage->stores.count, sizeof(weft_store));
+    copy->stores.capacity = stage->stores.count;
+    return copy;
+}
+
+const weft_var *weft_add_axis(weft_ir *ir, weft_stage *stage, const char *name, const weft_expr *extent)
+{
+    return stage->axes[stage->axis_count++] = weft_new_index(ir, name, WEFT_VAR_INDEX, weft_int(ir, 0), extent);
+}
+
+void weft_add_store(weft_ir *ir, weft_stage *stage, const weft_buffer *buffer, const weft_expr *value)
+{
+    weft_store store = {.buffer = buffer, .value = value, .guard = weft_truth(ir, true), .in_sweep = stage->swept};
+    memcpy(store.subscripts, weft_read_at_axes(ir, stage, buffer)->args, (size_t)buffer->rank * sizeof(weft_expr *));
+    WEFT_PUSH(ir->arena, stage->stores, store);
+}
+
+/* A buffer with fewer axes than the stage has the stage's first ones in its own first. */
+const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)
+{
+    const weft_expr *subscripts[WEFT_MAX_RANK] = {weft_int(ir, 0)};
+    int joined = stage->axis_count - buffer->rank;
+    for (int k = 0; k < stage->axis_count; k++) {
+        const weft_var *axis = stage->axes[k];
+        if (k <= joined)
+            subscripts[0] = weft_add(ir, weft_mul(ir, subscripts[0], axis->hi), axis->expr);
+        else
+            subscripts[k - joined] = axis->expr;
+    }
+    return weft_read(ir, buffer, subscripts, NULL);
+}
+
+weft_buffer *weft_new_temporary(weft_ir *ir, const char *name, weft_type type, int rank, const weft_expr *const *dims)
+{
+    weft_buffer *buffer = WEFT_NEW(ir->arena, weft_buffer);
+    *buffer = (weft_buffer){
+        .name = name, .type = type, .rank = rank, .align_bytes = WEFT_FULL_ALIGN_BYTES, .place = {WEFT_IN_WORKSPACE}};
+    const weft_expr *stride = weft_int(ir, 1);
+    for (int k = rank - 1; k >= 0; k--) {
+        buffer->dims[k] = dims[k];
+        buffer->strides[k] = stride;
+        stride = weft_mul(ir, stride, dims[k]);
+    }
+    return buffer;
+}
+
+weft_buffer *weft_temporary_for(weft_ir *ir, const weft_stage *stage, const char *name, weft_type type)
+{
+    const weft_expr *dims[WEFT_MAX_RANK] = {weft_int(ir, 1)};
+    int rank = WEFT_MIN(stage->axis_count, WEFT_MAX_RANK), joined = stage->axis_count - rank;
+    for (int k = 0; k < stage->axis_count; k++)
+        dims[WEFT_MAX(k - joined, 0)] = k <= joined ? weft_mul(ir, dims[0], stage->axes[k]->hi) : stage->axes[k]->hi;
+    return weft_new_temporary(ir, name, type, rank, dims);
+}
+
+void weft_substitute_stage(weft_ir *ir, weft_stage *stage, int count, const weft_var *const *vars,
+                           const weft_expr *const *values)
+{
+    weft_rewriter substitution = weft_substitution(ir, count, vars, values);
+    weft_rewrite_stage(stage, &substitution);
+}
+
+void weft_rewrite_stage(weft_stage *stage, weft_rewriter *rewriter)
+{
+    WEFT_EACH (store, stage->stores) {
+        for (int k = 0; k < store->buffer->rank; k++)
+            store->subscripts[k] = weft_rewrite(rewriter, store->subscripts[k]);
+        store->value = weft_rewrite(rewriter, store->value);
+        store->guard = weft_rewrite(rewriter, store->guard);
+    }
+    for (int k = 0; k < stage->axis_count; k++) {
+        const weft_var *old = stage->axes[k];
+        const weft_expr *extent = weft_rewrite(rewriter, old->hi);
+        if (extent == old->hi)
+            continue;
+        stage->axes[k] = weft_new_index(rewriter->ir, old->name, WEFT_VAR_INDEX, old->lo, extent);
+        stage->swept = stage->swept == old ? stage->axes[k] : stage->swept;
+        weft_substitute_stage(rewriter->ir, stage, 1, &old, &stage->axes[k]->expr);
+    }
+}
+
+static const weft_expr *keep_plain_rule(void *data, const weft_expr *e)
+{
+    (void)data;
+    return e->has_loop ? NULL : e;
+}
+
+void weft_replace_results(weft_ir *ir, weft_stage *stage, int count, const weft_expr *const *loops,
+                          const weft_expr *const *values)
+{
+    weft_rewriter rewriter = {.ir = ir, .rule = keep_plain_rule};
+    for (int k = 0; k < count; k++)
+        for (int position = 0; position < loops[k]->loop->width; position++)
+            weft_map_put(ir->arena, &rewriter.done, weft_result(ir, loops[k], position), *values++);
+    weft_rewrite_stage(stage, &rewriter);
+}
+
+void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage)
+{
+    WEFT_PUSH(p->ir->arena, p->stages, stage);
+    memmove(p->stages.items + at + 1, p->stages.items + at, (size_t)(p->stages.count - 1 - at) * sizeof stage);
+    p->stages.items[at] = stage;
+}
+
+void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
+                  const weft_expr **next)
+{
+    const weft_var **vars = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2 * loop->width);
+    const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2 * loop->width);
+    for (int k = 0; k < loop->width; k++) {
+        vars[k] = loop->state[k];
+        values[k] = state[k];
+        vars[loop->width + k] = loop->other[k];
+        values[loop->width + k] = other[k];
+    }
+    weft_rewriter substitution = weft_substitution(ir, 2 * loop->width, vars, values);
+    for (int k = 0; k < loop->width; k++)
+        next[k] = weft_rewrite(&substitution, loop->next[k]);
+}
+
+const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft_var *index,
+                                  const weft_expr *const *terms)
+{
+    int width = like->width;
+    const weft_var **vars = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2 * width);
+    const weft_expr **exprs = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 3 * width);
+    for (int k = 0; k < 2 * width; k++) {
+        const weft_var *old = like->state[k % width];
+        vars[k] = weft_new_var(ir, old->name, old->type, WEFT_VAR_STATE);
+        exprs[k] = vars[k]->expr;
+    }
+    weft_combine(ir, like, exprs, exprs + width, exprs + 2 * width);
+    weft_loop loop = {index, index->lo, index->hi, width, vars, vars + width, like->first, terms, exprs + 2 * width};
+    return weft_loop_expr(ir, &loop);
+}
+
+const weft_expr *weft_as_fold(weft_ir *ir, const weft_expr *loop)
+{
+    weft_loop fold = *loop->loop;
+    const weft_expr **next = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, fold.width);
+    if (!fold.terms)
+        return loop;
+    for (int k = 0; k < fold.width; k++)
+        next[k] = weft_substitute(ir, fold.next[k], fold.width, fold.other, fold.terms);
+    fold.next = next;
+    fold.terms = NULL;
+    fold.other = NULL;
+    return weft_loop_expr(ir, &fold);
+}
+
+static bool is_own_sum(const weft_loop *loop, int k)
+{
+    const weft_expr *next = loop->next[k];
+    return weft_is_op(next, WEFT_OP_ADD) && next->args[0] == loop->state[k]->expr &&
+           next->args[1] == loop->other[k]->expr;
+}
+
+void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *terms,
+                     const weft_expr **next)
+{
+    terms = weft_copy(ir->arena, terms, (size_t)loop->width, sizeof(weft_expr *));
+    weft_combine(ir, loop, state, terms, next);
+    for (int k = 0; k < loop->width; k++) {
+        const weft_expr *term = terms[k];
+        if (is_own_sum(loop, k) && weft_types[term->type].is_float && weft_is_op(term, WEFT_OP_MUL))
+            next[k] = weft_operate(ir, WEFT_OP_FMA, term->type,
+                                   (const weft_expr *[]){term->args[0], term->args[1], state[k]});
+    }
+}

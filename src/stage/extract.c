@@ -1,0 +1,92 @@
+/* Gives a loop a stage of its own if it is a scan, would be repeated to no purpose, or is a second matrix product. */
+#include "stage/stage.h"
+
+enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
+
+/* The indices that the loop uses, the stage's axes first. Returns false unless a temporary can span them. */
+static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
+{
+    for (int k = 0; k < stage->axis_count; k++)
+        if (weft_uses(loop, stage->axes[k]))
+            WEFT_PUSH(ir->arena, *indices, stage->axes[k]->expr);
+    for (int k = 0; k < loop->free.count; k++) {
+        const weft_var *var = loop->free.items[k];
+        if (var->role == WEFT_VAR_STATE)
+            return false;
+        if (var->role != WEFT_VAR_INDEX)
+            continue;
+        if (!weft_host_knows(var->lo) || !weft_host_knows(var->hi))
+            return false;
+        if (weft_axis_of(stage, var->expr) < 0)
+            WEFT_PUSH(ir->arena, *indices, var->expr);
+    }
+    return indices->count <= WEFT_MAX_INDICES;
+}
+
+static void extract(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs indices, int scanned)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
+    const weft_var *old[WEFT_MAX_AXES];
+    const weft_expr *forth[WEFT_MAX_AXES], *back[WEFT_MAX_AXES];
+    const weft_expr **reads = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->loop->width);
+    for (int k = 0; k < indices.count; k++) {
+        old[k] = indices.items[k]->var;
+        const weft_expr *extent = weft_max(ir, weft_sub(ir, old[k]->hi, old[k]->lo), weft_int(ir, 0));
+        bool is_axis = weft_axis_of(p->stages.items[at], old[k]->expr) >= 0;
+        forth[k] =
+            weft_add(ir, old[k]->lo, weft_add_axis(ir, stage, old[k]->name, is_axis ? old[k]->hi : extent)->expr);
+        back[k] = weft_sub(ir, old[k]->expr, old[k]->lo);
+    }
+    stage->swept = scanned >= 0 ? stage->axes[scanned] : NULL;
+    const weft_expr *moved = weft_substitute(ir, loop, indices.count, old, forth);
+    for (int k = 0; k < loop->loop->width; k++) {
+        const weft_var *state = loop->loop->state[k];
+        const weft_buffer *buffer = weft_temporary_for(ir, stage, state->name, state->type);
+        weft_add_store(ir, stage, buffer, weft_result(ir, moved, k));
+        reads[k] = weft_substitute(ir, weft_read_at_axes(ir, stage, buffer), indices.count, stage->axes, back);
+    }
+    weft_replace_results(ir, p->stages.items[at], 1, &loop, reads);
+    weft_insert_stage(p, at, stage);
+}
+
+static bool is_recomputed(const weft_pipeline *p, const weft_expr *loop)
+{
+    WEFT_EACH (state, p->recomputed) {
+        if (*state == loop->loop->state[0]->expr)
+            return true;
+    }
+    return false;
+}
+
+static bool extract_one(weft_pipeline *p, int at)
+{
+    const weft_stage *stage = p->stages.items[at];
+    weft_exprs loops = weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP);
+    const weft_expr *own_scan = weft_stage_scan(p->ir, stage);
+    bool has_product = false;
+    for (int k = loops.count - 1; k >= 0; k--) {
+        const weft_expr *loop = loops.items[k];
+        weft_exprs indices = {0}, scope = weft_scope(p->ir, stage, loops, loop);
+        if (loop == own_scan || is_recomputed(p, loop) || !find_indices(p->ir, stage, loop, &indices))
+            continue;
+        int scanned = indices.count - 1;
+        while (scanned >= 0 && !weft_is_scan(loop, indices.items[scanned]->var))
+            scanned--;
+        bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
+        bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
+        bool is_product = scope.count == stage->axis_count && weft_has_reuse(p, stage, loop);
+        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product)))) {
+            extract(p, at, loop, indices, scanned);
+            return true;
+        }
+        has_product |= is_long && is_product;
+    }
+    return false;
+}
+
+void weft_extract_loops(weft_pipeline *p)
+{
+    for (int at = 0; at < p->stages.count;)
+        at += !extract_one(p, at);
+}

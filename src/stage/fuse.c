@@ -1,0 +1,176 @@
+/* Joins a stage to the one before it, where each point needs only what that same point has computed. The later stage
+ * may have one more axis, which is then swept: a row is reduced and used in one visit. */
+#include "stage/stage.h"
+
+#include <string.h>
+
+enum { LONG_TRIPS = 8192, SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
+
+typedef struct {
+    weft_pipeline *p;
+    const weft_stage *early;
+    bool failed;
+} forwarding;
+
+static const weft_expr *forward_rule(void *data, const weft_expr *e)
+{
+    forwarding *f = data;
+    int writes = e->buffer ? weft_stage_writes(f->early, e->buffer) : 0;
+    if (!writes)
+        return e->has_memory ? NULL : e;
+    WEFT_EACH (store, f->early->stores) {
+        if (writes == 1 && weft_reads_own(store, e) && !store->adds && weft_is_int(store->guard, 1) &&
+            weft_is_one_to_one(f->early, store))
+            return store->value;
+    }
+    f->failed = true;
+    return e;
+}
+
+/* For each axis of the later stage, the axis of the early one that it becomes, or NULL. */
+static void pair_axes(weft_ir *ir, const weft_stage *early, const weft_stage *late, const weft_var **partners,
+                      bool *taken)
+{
+    weft_exprs reads = weft_stage_find(ir, late, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        WEFT_EACH (store, early->stores) {
+            for (int k = 0; store->buffer == (*read)->buffer && k < store->buffer->rank; k++) {
+                int theirs = weft_axis_of(early, store->subscripts[k]), ours = weft_axis_of(late, (*read)->args[k]);
+                if (theirs >= 0 && ours >= 0 && !taken[theirs] && !partners[ours] &&
+                    early->axes[theirs]->hi == late->axes[ours]->hi) {
+                    partners[ours] = early->axes[theirs];
+                    taken[theirs] = true;
+                }
+            }
+        }
+    }
+    for (int ours = 0; ours < late->axis_count; ours++) {
+        for (int theirs = 0; theirs < early->axis_count && !partners[ours]; theirs++) {
+            if (!taken[theirs] && early->axes[theirs]->hi == late->axes[ours]->hi) {
+                partners[ours] = early->axes[theirs];
+                taken[theirs] = true;
+            }
+        }
+    }
+}
+
+/* Restates the later stage on the joint axes. Returns false if there are none. */
+static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late)
+{
+    const weft_var *partners[WEFT_MAX_AXES] = {0};
+    const weft_expr *values[WEFT_MAX_AXES];
+    bool taken[WEFT_MAX_AXES] = {0}, sweeps = false;
+    pair_axes(ir, joint, late, partners, taken);
+    for (int k = 0; k < joint->axis_count; k++)
+        if (!weft_host_knows(joint->axes[k]->hi) || (!taken[k] && joint->axes[k] != joint->swept))
+            return false;
+    for (int k = 0; k < late->axis_count; k++) {
+        if (!partners[k]) {
+            if (joint->swept || k != late->axis_count - 1 || !weft_host_knows(late->axes[k]->hi))
+                return false;
+            partners[k] = joint->swept = weft_add_axis(ir, joint, late->axes[k]->name, late->axes[k]->hi);
+        }
+        sweeps |= partners[k] == joint->swept;
+        values[k] = partners[k]->expr;
+    }
+    weft_substitute_stage(ir, late, late->axis_count, late->axes, values);
+    WEFT_EACH (store, late->stores)
+        store->in_sweep = sweeps;
+    return true;
+}
+
+static bool is_safe(weft_ir *ir, const weft_stage *joint)
+{
+    WEFT_EACH (store, joint->stores) {
+        if (store->buffer->place.param == WEFT_IN_FAULT_FLAG)
+            continue;
+        if (weft_stage_writes(joint, store->buffer) > 1 || weft_has_hazard(ir, joint, store) ||
+            (joint->swept && !store->in_sweep && weft_stage_reads(ir, joint, store->buffer)))
+            return false;
+    }
+    return true;
+}
+
+static bool pays(const weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
+{
+    weft_ir *ir = p->ir;
+    weft_exprs outer = weft_outer_loops(ir, joint), all = weft_stage_find(ir, joint, WEFT_EXPR_LOOP);
+    const weft_expr *scan = weft_stage_scan(ir, joint);
+    bool is_scarce = weft_points(p, joint) < p->request->machine.units, is_new_sweep = joint->swept && !early->swept;
+    int64_t longest = 0;
+    if (joint->stores.count + weft_stage_find(ir, joint, WEFT_EXPR_READ).count > MAX_FUSED_ACCESSES)
+        return false;
+    WEFT_EACH (loop, all) {
+        if (joint->swept && *loop != scan && weft_uses(*loop, joint->swept) && weft_trips(p, *loop) > SHORT_TRIPS)
+            return false;
+    }
+    WEFT_EACH (loop, outer) {
+        int64_t trips = weft_trips(p, *loop);
+        longest = WEFT_MAX(longest, trips);
+        if (weft_has_reuse(p, joint, *loop) && (outer.count > 1 || joint->swept))
+            return false;
+        WEFT_EACH (other, outer) { /* Only a loop that waits for no other can be split among blocks. */
+            if (is_scarce && trips > LONG_TRIPS && weft_contains(ir, *loop, *other) && *loop != *other)
+                return false;
+        }
+    }
+    if (!is_new_sweep)
+        return true;
+    int64_t row = weft_typical(p, joint->swept->hi);
+    return 4 * longest >= row && !(is_scarce && WEFT_MAX(row, longest) > LONG_TRIPS);
+}
+
+static weft_stage *join(weft_pipeline *p, const weft_stage *early, const weft_stage *later)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *joint = weft_copy_stage(ir->arena, early), *late = weft_copy_stage(ir->arena, later);
+    if (early->is_serial || late->is_serial || late->swept || early->axis_count >= WEFT_MAX_INDICES ||
+        !align_axes(ir, joint, late))
+        return NULL;
+    forwarding f = {p, early, false};
+    weft_rewrite_stage(late, &(weft_rewriter){.ir = ir, .rule = forward_rule, .data = &f});
+    WEFT_EACH (store, late->stores)
+        WEFT_PUSH(ir->arena, joint->stores, *store);
+    joint->why = early->why ? early->why : late->why;
+    return !f.failed && is_safe(ir, joint) && pays(p, early, joint) ? joint : NULL;
+}
+
+static void drop_dead_stores(weft_pipeline *p)
+{
+    WEFT_LIST(const weft_buffer *) wanted = {0};
+    int first = p->stages.count;
+    for (int at = p->stages.count - 1; at >= 0; at--) {
+        weft_stage *stage = p->stages.items[at];
+        int kept = 0;
+        WEFT_EACH (store, stage->stores) {
+            bool is_wanted = store->buffer->place.param != WEFT_IN_WORKSPACE;
+            WEFT_EACH (buffer, wanted)
+                is_wanted |= *buffer == store->buffer;
+            if (is_wanted)
+                stage->stores.items[kept++] = *store;
+        }
+        stage->stores.count = kept;
+        if (!kept)
+            continue;
+        weft_exprs reads = weft_stage_find(p->ir, stage, WEFT_EXPR_READ);
+        WEFT_EACH (read, reads)
+            WEFT_PUSH(p->ir->arena, wanted, (*read)->buffer);
+        p->stages.items[--first] = stage;
+    }
+    p->stages.count -= first;
+    if (first)
+        memmove(p->stages.items, p->stages.items + first, (size_t)p->stages.count * sizeof(weft_stage *));
+}
+
+void weft_fuse_stages(weft_pipeline *p)
+{
+    int count = 0;
+    drop_dead_stores(p);
+    WEFT_EACH (stage, p->stages) {
+        weft_stage *joint = count ? join(p, p->stages.items[count - 1], *stage) : NULL;
+        count += !joint;
+        p->stages.items[count - 1] = joint ? joint : *stage;
+    }
+    p->stages.count = count;
+    drop_dead_stores(p);
+}

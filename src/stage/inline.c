@@ -1,0 +1,169 @@
+/* Computes a let where it is read, if that costs no more than storing it. Otherwise stores it as narrowly as it can. */
+#include "stage/stage.h"
+
+enum { CHEAP_OPERATIONS = 6, CHEAP_READS = 2 };
+
+typedef struct {
+    weft_ir *ir;
+    const weft_stage *stage;
+    const weft_store *store;
+    const weft_buffer *narrow; /* If set, the let is read from here, not inlined. */
+    weft_rewriter rewriter;
+} inlining;
+
+static const weft_expr *inline_rule(void *data, const weft_expr *e)
+{
+    inlining *in = data;
+    if (e->buffer != in->store->buffer)
+        return e->has_memory ? NULL : e;
+    const weft_var *axes[WEFT_MAX_RANK];
+    const weft_expr *at[WEFT_MAX_RANK];
+    for (int k = 0; k < e->buffer->rank; k++) {
+        axes[k] = in->store->subscripts[k]->var;
+        at[k] = weft_rewrite(&in->rewriter, e->args[k]);
+    }
+    if (in->narrow)
+        return weft_convert(in->ir, e->type, weft_read(in->ir, in->narrow, at, NULL));
+    return weft_substitute(in->ir, in->store->value, e->buffer->rank, axes, at);
+}
+
+typedef struct {
+    int reads;          /* Distinct ones. */
+    double evaluations; /* Of them all. */
+    bool is_stale;      /* What the let reads changes before a reader runs. */
+    bool is_upset;      /* A reader itself changes that. */
+    bool is_in_loop;
+} usage;
+
+static usage survey(const weft_pipeline *p, int at, const weft_store *store)
+{
+    usage u = {0};
+    weft_exprs sources = weft_collect(p->ir, &store->value, 1, WEFT_EXPR_READ);
+    bool changed = false;
+    for (int k = at + 1; k < p->stages.count; k++) {
+        const weft_stage *stage = p->stages.items[k];
+        weft_exprs reads = weft_stage_find(p->ir, stage, WEFT_EXPR_READ);
+        weft_exprs loops = weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP);
+        bool changes = false;
+        WEFT_EACH (source, sources)
+            changes |= weft_stage_writes(stage, (*source)->buffer) > 0;
+        WEFT_EACH (read, reads) {
+            if ((*read)->buffer != store->buffer)
+                continue;
+            weft_exprs scope = weft_scope(p->ir, stage, loops, *read);
+            u.reads++;
+            u.evaluations += weft_volume(p, scope);
+            u.is_in_loop |= scope.count > stage->axis_count;
+            u.is_stale |= changed;
+            u.is_upset |= changes;
+        }
+        changed |= changes;
+    }
+    return u;
+}
+
+static bool is_cheap(weft_ir *ir, const weft_expr *value)
+{
+    weft_exprs operations = weft_collect(ir, &value, 1, WEFT_EXPR_OP);
+    int cost = 0;
+    WEFT_EACH (e, operations) {
+        bool is_slow = (*e)->op == WEFT_OP_DIV || (*e)->op == WEFT_OP_POW || (*e)->op > WEFT_OP_FMA;
+        cost += (*e)->type == WEFT_I64 || (*e)->op == WEFT_OP_CAST ? 0 : is_slow ? CHEAP_OPERATIONS + 1 : 1;
+    }
+    return !value->has_loop && cost <= CHEAP_OPERATIONS &&
+           weft_collect(ir, &value, 1, WEFT_EXPR_READ).count <= CHEAP_READS;
+}
+
+/* A product of narrow values would lose the matrix units inside another loop. */
+static bool wants_own_stage(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_exprs loops = weft_outer_loops(p->ir, stage);
+    WEFT_EACH (loop, loops) {
+        const weft_expr *term = (*loop)->loop->terms ? (*loop)->loop->terms[0] : NULL;
+        bool is_narrow = term && weft_is_op(term, WEFT_OP_MUL) && weft_is_op(term->args[0], WEFT_OP_CAST);
+        if (weft_has_reuse(p, stage, *loop) && (is_narrow || weft_trips(p, *loop) > 64))
+            return true;
+    }
+    return false;
+}
+
+static bool pays(const weft_pipeline *p, const weft_stage *stage, const weft_expr *value, usage u)
+{
+    if (is_cheap(p->ir, value) && (u.reads <= 8 || value->depth <= 4))
+        return true;
+    if (value->has_loop && (stage->stores.count > 1 || (u.is_in_loop && wants_own_stage(p, stage))))
+        return false;
+    return u.reads == 1 && u.evaluations <= weft_points(p, stage);
+}
+
+typedef struct {
+    weft_pipeline *pipeline;
+    bool in_order;
+    weft_rewriter rewriter;
+} pinning;
+
+/* Several copies of a reduction agree to the bit only if none is reordered. */
+static const weft_expr *pin_rule(void *data, const weft_expr *e)
+{
+    pinning *pin = data;
+    weft_ir *ir = pin->pipeline->ir;
+    if (e->kind != WEFT_EXPR_LOOP)
+        return e->has_loop ? NULL : e;
+    const weft_expr **args = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, e->count);
+    for (int k = 0; k < e->count; k++)
+        args[k] = weft_rewrite(&pin->rewriter, e->args[k]);
+    WEFT_PUSH(ir->arena, pin->pipeline->recomputed, e->loop->state[0]->expr);
+    e = weft_rebuild(ir, e, args);
+    return pin->in_order ? weft_as_fold(ir, e) : e;
+}
+
+static bool is_plain_let(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
+{
+    int writes = 0;
+    WEFT_EACH (each, p->stages)
+        writes += weft_stage_writes(*each, store->buffer);
+    for (int k = 0; k < store->buffer->rank; k++)
+        if (weft_axis_of(stage, store->subscripts[k]) < 0)
+            return false;
+    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1;
+}
+
+/* Returns whether the store has gone. */
+static bool place_let(weft_pipeline *p, int at, weft_store *store)
+{
+    const weft_stage *stage = p->stages.items[at];
+    usage u = survey(p, at, store);
+    inlining in = {p->ir, stage, store, NULL, {.ir = p->ir, .rule = inline_rule, .data = &in}};
+    const weft_expr *value = store->value;
+    bool inlines = !u.is_stale && (stage->is_inline_let || (!u.is_upset && pays(p, stage, value, u)));
+    bool narrows = weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide == value->type;
+    if (!inlines && !narrows)
+        return false;
+    if (!inlines) {
+        const weft_buffer *wide = store->buffer;
+        in.narrow = weft_new_temporary(p->ir, wide->name, value->args[0]->type, wide->rank, wide->dims);
+    } else if (stage->is_inline_let) {
+        pinning pin = {p, u.reads > 1, {.ir = p->ir, .rule = pin_rule, .data = &pin}};
+        store->value = weft_rewrite(&pin.rewriter, value);
+    }
+    for (int k = at + 1; k < p->stages.count; k++)
+        weft_rewrite_stage(p->stages.items[k], &in.rewriter);
+    if (!inlines) {
+        store->buffer = in.narrow;
+        store->value = value->args[0];
+    }
+    return inlines;
+}
+
+void weft_inline_lets(weft_pipeline *p)
+{
+    for (int at = p->stages.count - 1; at >= 0; at--) {
+        weft_stage *stage = p->stages.items[at];
+        int kept = 0;
+        WEFT_EACH (store, stage->stores) {
+            if (!is_plain_let(p, stage, store) || !place_let(p, at, store))
+                stage->stores.items[kept++] = *store;
+        }
+        stage->stores.count = kept;
+    }
+}

@@ -1,0 +1,244 @@
+/* Translates reductions and folds. Indices of constant extent become digits of one index; the others nest. */
+#include "ir/range.h"
+#include "stage/translate.h"
+
+#include <math.h>
+
+enum { MAX_WIDTH = WEFT_MAX_TUPLE + 1, MAX_WRITTEN_OUT = 32 };
+
+typedef struct {
+    const weft_var *index;
+    const weft_expr *fault; /* Of its bounds. */
+} level;
+
+typedef struct {
+    int width;
+    const weft_var *state[MAX_WIDTH], *other[MAX_WIDTH];
+    const weft_expr *first[MAX_WIDTH], *terms[MAX_WIDTH], *next[MAX_WIDTH];
+} body;
+
+/* The extent, if it is a constant that can be seen before any index of the loop has a value; else -1. */
+static int64_t fixed_extent(const weft_variable *index)
+{
+    if (index->lo->kind != WEFT_NODE_CONST || index->hi->kind != WEFT_NODE_CONST)
+        return -1;
+    int64_t extent;
+    return __builtin_sub_overflow(index->hi->value.i, index->lo->value.i, &extent) ? -1 : WEFT_MAX(extent, 0);
+}
+
+/* Gives values to the indices from the first-th on that make one level, and returns how many they are. */
+static int open_level(weft_translator *t, const weft_tree_loop *loop, int first, level *out)
+{
+    weft_ir *ir = t->ir;
+    const weft_variable *const *indices = loop->indices + first;
+    weft_checked lo = weft_translate_node(t, indices[0]->lo), hi = weft_translate_node(t, indices[0]->hi);
+    const weft_expr *extent = weft_sub(ir, hi.value, lo.value);
+    out->fault = weft_max(ir, lo.fault, hi.fault);
+    if (!weft_is_const(extent) || extent->value.i <= 0 || extent->value.i >= WEFT_SIZE_LIMIT) {
+        out->index = weft_new_index(ir, indices[0]->name, WEFT_VAR_INDEX, lo.value, hi.value);
+        t->variables[indices[0]->id] = out->index->expr;
+        return 1;
+    }
+    int count = 1;
+    int64_t total = extent->value.i;
+    const char *name = indices[0]->name;
+    for (; first + count < loop->index_count; count++) {
+        int64_t next = fixed_extent(indices[count]);
+        if (next <= 0 || next > WEFT_SIZE_LIMIT / total)
+            break;
+        total *= next;
+        name = weft_format(ir->arena, "%s%s", name, indices[count]->name);
+    }
+    out->index = weft_new_index(ir, name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, total));
+    const weft_expr *rest = out->index->expr;
+    for (int k = count - 1; k > 0; k--) {
+        int64_t radix = fixed_extent(indices[k]);
+        t->variables[indices[k]->id] = weft_addi(ir, weft_modi(ir, rest, radix), indices[k]->lo->value.i);
+        rest = weft_divi(ir, rest, radix);
+    }
+    t->variables[indices[0]->id] = weft_add(ir, lo.value, rest);
+    return count;
+}
+
+static const weft_expr *extreme(weft_ir *ir, weft_type type, bool highest)
+{
+    const weft_expr *infinity = weft_const(ir, WEFT_F64, (weft_number){.f = highest ? INFINITY : -INFINITY});
+    return weft_convert(ir, type, infinity);
+}
+
+static int add_state(weft_ir *ir, body *b, const char *name, weft_type type)
+{
+    b->state[b->width] = weft_new_var(ir, name, type, WEFT_VAR_STATE);
+    b->other[b->width] = weft_new_var(ir, "other", type, WEFT_VAR_STATE);
+    return b->width++;
+}
+
+static void add_plain(weft_ir *ir, body *b, const char *name, weft_op op, const weft_expr *first, const weft_expr *term)
+{
+    int k = add_state(ir, b, name, term->type);
+    b->first[k] = first;
+    b->terms[k] = term;
+    b->next[k] = weft_operate2(ir, op, b->state[k]->expr, b->other[k]->expr);
+}
+
+/* The state is a value and its place, which starts past every real one. A NaN beats all, and the first of equals wins.
+ */
+static void add_search(weft_ir *ir, body *b, bool for_max, const weft_expr *term, const weft_expr *place)
+{
+    weft_type place_type = place->least >= INT32_MIN && place->most < INT32_MAX ? WEFT_I32 : WEFT_I64;
+    add_state(ir, b, "best", term->type);
+    add_state(ir, b, "place", place_type);
+    const weft_expr *ours = b->state[0]->expr, *theirs = b->other[0]->expr;
+    const weft_expr *we_are_number = weft_eq(ir, ours, ours), *they_are_number = weft_eq(ir, theirs, theirs);
+    const weft_expr *we_lead = for_max ? weft_lt(ir, theirs, ours) : weft_lt(ir, ours, theirs);
+    const weft_expr *they_lead = for_max ? weft_lt(ir, ours, theirs) : weft_lt(ir, theirs, ours);
+    we_lead = weft_operate2(ir, WEFT_OP_OR, we_lead, weft_and(ir, weft_not(ir, we_are_number), they_are_number));
+    they_lead = weft_operate2(ir, WEFT_OP_OR, they_lead, weft_and(ir, weft_not(ir, they_are_number), we_are_number));
+    const weft_expr *earlier = weft_lt(ir, b->other[1]->expr, b->state[1]->expr);
+    const weft_expr *take = weft_operate2(ir, WEFT_OP_OR, they_lead, weft_and(ir, earlier, weft_not(ir, we_lead)));
+    for (int k = 0; k < 2; k++) {
+        b->first[k] = extreme(ir, b->state[k]->type, k || !for_max);
+        b->terms[k] = k ? weft_convert(ir, place_type, place) : term;
+        b->next[k] = weft_select(ir, take, b->other[k]->expr, b->state[k]->expr);
+    }
+}
+
+static const weft_expr *take(weft_translator *t, const weft_node *node, const weft_expr **fault)
+{
+    weft_checked checked = weft_translate_node(t, node);
+    *fault = weft_max(t->ir, *fault, checked.fault);
+    return checked.value;
+}
+
+/* faults: of the first state, of the terms, and of the next state. */
+static void translate_body(weft_translator *t, const weft_tree_loop *loop, body *b, const weft_expr *faults[3])
+{
+    weft_ir *ir = t->ir;
+    if (loop->kind >= WEFT_LOOP_REDUCER) {
+        for (int k = 0; k < loop->width; k++) {
+            add_state(ir, b, loop->state[k]->name, loop->state[k]->type);
+            t->variables[loop->state[k]->id] = b->state[k]->expr;
+            if (loop->terms)
+                t->variables[loop->other[k]->id] = b->other[k]->expr;
+        }
+        for (int k = 0; k < loop->width; k++) {
+            b->first[k] = take(t, loop->first[k], &faults[0]);
+            b->terms[k] = loop->terms ? take(t, loop->terms[k], &faults[1]) : NULL;
+            b->next[k] = take(t, loop->next[k], &faults[2]);
+        }
+        return;
+    }
+    const weft_expr *term = take(t, loop->terms[0], &faults[1]);
+    switch (loop->kind) {
+    case WEFT_LOOP_SUM: add_plain(ir, b, "sum", WEFT_OP_ADD, weft_zero(ir, term->type), term); break;
+    case WEFT_LOOP_PROD:
+        add_plain(ir, b, "product", WEFT_OP_MUL, weft_convert(ir, term->type, weft_int(ir, 1)), term);
+        break;
+    case WEFT_LOOP_MAX: add_plain(ir, b, "largest", WEFT_OP_MAX, extreme(ir, term->type, false), term); break;
+    case WEFT_LOOP_MIN: add_plain(ir, b, "smallest", WEFT_OP_MIN, extreme(ir, term->type, true), term); break;
+    default: add_search(ir, b, loop->kind == WEFT_LOOP_ARGMAX, term, t->variables[loop->indices[0]->id]);
+    }
+}
+
+/* A short loop over a stencil's neighbours is better written out: the offsets and the weights become constants. */
+static bool is_stencil(weft_ir *ir, const weft_expr *loop)
+{
+    const weft_loop *l = loop->loop;
+    weft_exprs reads = weft_collect(ir, &loop, 1, WEFT_EXPR_READ);
+    bool shifts = false;
+    if (!weft_is_int(l->lo, 0) || !weft_is_const(l->hi) || l->hi->value.i > MAX_WRITTEN_OUT ||
+        weft_collect(ir, &loop, 1, WEFT_EXPR_LOOP).count > 1 || loop->depth > MAX_WRITTEN_OUT)
+        return false;
+    WEFT_EACH (read, reads) {
+        bool is_small = true;
+        for (int k = 0; k < (*read)->free.count; k++)
+            is_small &= (*read)->free.items[k] == l->index;
+        bool is_shifted = false;
+        for (int k = 0; k < (*read)->buffer->rank; k++)
+            is_shifted |= weft_uses((*read)->args[k], l->index) && (*read)->args[k]->free.count > 1;
+        if (!is_small && !is_shifted && weft_uses(*read, l->index))
+            return false;
+        shifts |= is_shifted;
+    }
+    return shifts;
+}
+
+static void take_results(weft_ir *ir, const weft_expr *loop, const weft_expr **results)
+{
+    const weft_loop *l = loop->loop;
+    bool written_out = is_stencil(ir, loop);
+    for (int k = 0; k < l->width; k++)
+        results[k] = written_out ? l->first[k] : weft_result(ir, loop, k);
+    for (int64_t step = 0; written_out && step < l->hi->value.i; step++) {
+        const weft_expr *next[MAX_WIDTH], *at = weft_int(ir, step);
+        for (int k = 0; k < l->width; k++)
+            next[k] = weft_substitute1(ir, l->terms ? l->terms[k] : l->next[k], l->index, at);
+        for (int k = 0; k < l->width && !l->terms; k++)
+            next[k] = weft_substitute(ir, next[k], l->width, l->state, results);
+        if (l->terms)
+            weft_accumulate(ir, l, results, next, next);
+        for (int k = 0; k < l->width; k++)
+            results[k] = next[k];
+    }
+}
+
+/* Wraps the body in the level's loop, and makes it the body of the next level out. */
+static void close_level(weft_ir *ir, body *b, bool is_fold, level l, bool has_fault, bool is_outermost)
+{
+    body outer = {0};
+    const weft_expr *first[MAX_WIDTH], *results[MAX_WIDTH], *states[MAX_WIDTH], *others[MAX_WIDTH];
+    for (int k = 0; k < b->width; k++) {
+        add_state(ir, &outer, b->state[k]->name, b->state[k]->type);
+        states[k] = outer.state[k]->expr;
+        others[k] = outer.other[k]->expr;
+        outer.first[k] = b->first[k];
+        first[k] = is_fold && !is_outermost ? states[k] : b->first[k];
+    }
+    weft_loop loop = {l.index,     l.index->lo,
+                      l.index->hi, b->width,
+                      b->state,    is_fold ? NULL : b->other,
+                      first,       is_fold ? NULL : b->terms,
+                      b->next};
+    take_results(ir, weft_loop_expr(ir, &loop), results);
+    if (has_fault)
+        results[b->width - 1] = weft_max(ir, results[b->width - 1], l.fault);
+    if (!is_fold)
+        weft_combine(ir, &loop, states, others, outer.next);
+    for (int k = 0; k < b->width; k++)
+        (is_fold ? outer.next : outer.terms)[k] = results[k];
+    *b = outer;
+}
+
+weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
+{
+    weft_ir *ir = t->ir;
+    level levels[WEFT_MAX_INDICES];
+    int level_count = 0;
+    for (int k = 0; k < loop->index_count;)
+        k += open_level(t, loop, k, &levels[level_count++]);
+
+    body *b = WEFT_NEW(ir->arena, body);
+    const weft_expr *none = weft_truth(ir, false), *faults[] = {none, none, none};
+    bool is_fold = loop->kind == WEFT_LOOP_FOLD;
+    translate_body(t, loop, b, faults);
+    bool has_fault = faults[1] != none || faults[2] != none;
+    for (int k = 1; k < level_count; k++)
+        has_fault |= levels[k].fault != none;
+    if (has_fault) {
+        add_plain(ir, b, "fault", WEFT_OP_MAX, none, faults[1]);
+        const weft_expr **next = &b->next[b->width - 1];
+        *next = weft_max(ir, is_fold ? b->state[b->width - 1]->expr : *next, faults[2]);
+    }
+    for (int k = level_count - 1; k >= 0; k--)
+        close_level(ir, b, is_fold, levels[k], has_fault, k == 0);
+
+    const weft_expr *const *results = is_fold ? b->next : b->terms;
+    const weft_expr *fault = weft_max(ir, faults[0], has_fault ? results[b->width - 1] : levels[0].fault);
+    weft_checked *checked = WEFT_NEW_ARRAY(ir->arena, weft_checked, loop->width);
+    for (int k = 0; k < loop->width; k++)
+        checked[k] = (weft_checked){results[k], fault};
+    if (loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN)
+        checked->value = weft_select(ir, weft_eq(ir, results[1], b->first[1]), weft_int(ir, -1),
+                                     weft_convert(ir, WEFT_I64, results[1]));
+    return checked;
+}

@@ -1,0 +1,265 @@
+/* Questions about stages. */
+#include "stage/stage.h"
+
+enum {
+    GUESSED_SIZE = 1024,  /* For a dynamic size of which nothing is known. */
+    GUESSED_TRIPS = 16,   /* For bounds that come from data. */
+    LEAST_REUSED_SIDE = 4 /* A narrower product is bound by memory. */
+};
+
+bool weft_host_knows(const weft_expr *e)
+{
+    for (int k = 0; k < e->free.count; k++)
+        if (e->free.items[k]->role != WEFT_VAR_SIZE)
+            return false;
+    if (e->has_memory || e->has_loop || weft_types[e->type].is_float)
+        return false;
+    for (int k = 0; k < e->count; k++)
+        if (!weft_host_knows(e->args[k]))
+            return false;
+    return true;
+}
+
+static int64_t guess(const weft_pipeline *p, const weft_expr *e, int64_t for_data)
+{
+    if (e->has_memory || e->has_loop)
+        return for_data;
+    while (e->free.count) {
+        const weft_var *var = e->free.items[e->free.count - 1];
+        int64_t value = GUESSED_SIZE;
+        if (var->role == WEFT_VAR_SIZE && p->request->typical_sizes)
+            value = p->request->typical_sizes[var->position];
+        else if (var->role == WEFT_VAR_INDEX)
+            value = guess(p, var->lo, 0) / 2 + guess(p, var->hi, for_data) / 2;
+        else if (var->role != WEFT_VAR_SIZE)
+            return GUESSED_SIZE;
+        e = weft_substitute1(p->ir, e, var, weft_int(p->ir, value));
+    }
+    return weft_is_const(e) ? e->value.i : for_data;
+}
+
+int64_t weft_typical(const weft_pipeline *p, const weft_expr *count)
+{
+    int64_t value = guess(p, count, GUESSED_SIZE);
+    return WEFT_MAX(value, 1);
+}
+
+static int64_t steps_of(const weft_pipeline *p, const weft_var *index)
+{
+    int64_t value = guess(p, weft_sub(p->ir, index->hi, index->lo), GUESSED_TRIPS);
+    return WEFT_MAX(value, 1);
+}
+
+int64_t weft_trips(const weft_pipeline *p, const weft_expr *loop)
+{
+    return steps_of(p, loop->loop->index);
+}
+
+double weft_points(const weft_pipeline *p, const weft_stage *stage)
+{
+    double points = 1;
+    for (int k = 0; k < stage->axis_count; k++)
+        if (stage->axes[k] != stage->swept)
+            points *= (double)weft_typical(p, stage->axes[k]->hi);
+    return points;
+}
+
+int weft_axis_of(const weft_stage *stage, const weft_expr *e)
+{
+    for (int k = 0; k < stage->axis_count; k++)
+        if (stage->axes[k]->expr == e)
+            return k;
+    return -1;
+}
+
+bool weft_binds(const weft_expr *loop, const weft_expr *e)
+{
+    const weft_loop *l = loop->loop;
+    for (int k = 0; k < l->width; k++)
+        if (weft_uses(e, l->state[k]) || (l->terms && weft_uses(e, l->other[k])))
+            return true;
+    return weft_uses(e, l->index);
+}
+
+weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind)
+{
+    weft_exprs roots = {0};
+    for (int k = 0; k < stage->axis_count; k++)
+        WEFT_PUSH(ir->arena, roots, stage->axes[k]->hi);
+    WEFT_EACH (store, stage->stores) {
+        for (int k = 0; k < store->buffer->rank; k++)
+            WEFT_PUSH(ir->arena, roots, store->subscripts[k]);
+        WEFT_PUSH(ir->arena, roots, store->value);
+        WEFT_PUSH(ir->arena, roots, store->guard);
+    }
+    return weft_collect(ir, roots.items, roots.count, kind);
+}
+
+weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage)
+{
+    weft_exprs all = weft_stage_find(ir, stage, WEFT_EXPR_LOOP), outer = {0};
+    WEFT_EACH (loop, all) {
+        bool is_outer = true;
+        for (int k = 0; k < (*loop)->free.count; k++) {
+            const weft_var *var = (*loop)->free.items[k];
+            is_outer &= var->role == WEFT_VAR_SIZE || var->role == WEFT_VAR_SCALAR ||
+                        (weft_axis_of(stage, var->expr) >= 0 && var != stage->swept);
+        }
+        if (is_outer)
+            WEFT_PUSH(ir->arena, outer, *loop);
+    }
+    return outer;
+}
+
+static void add_once(weft_arena *arena, weft_exprs *list, const weft_expr *e)
+{
+    WEFT_EACH (item, *list) {
+        if (*item == e)
+            return;
+    }
+    WEFT_PUSH(arena, *list, e);
+}
+
+weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e)
+{
+    weft_exprs indices = {0}, inside = {0};
+    WEFT_PUSH(ir->arena, inside, e);
+    bool in_sweep = stage->swept && weft_uses(e, stage->swept);
+    WEFT_EACH (loop, loops) { /* The inner ones come first. */
+        bool encloses = false;
+        WEFT_EACH (part, inside)
+            encloses |= weft_binds(*loop, *part);
+        if (!encloses)
+            continue;
+        WEFT_PUSH(ir->arena, inside, *loop);
+        in_sweep |= stage->swept && weft_uses(*loop, stage->swept);
+        if (!stage->swept || !weft_is_scan(*loop, stage->swept))
+            add_once(ir->arena, &indices, (*loop)->loop->index->expr);
+    }
+    for (int k = 0; k < stage->axis_count; k++)
+        if (stage->axes[k] != stage->swept || in_sweep)
+            add_once(ir->arena, &indices, stage->axes[k]->expr);
+    return indices;
+}
+
+double weft_volume(const weft_pipeline *p, weft_exprs indices)
+{
+    double volume = 1;
+    WEFT_EACH (index, indices)
+        volume *= (double)steps_of(p, (*index)->var);
+    return volume;
+}
+
+bool weft_is_scan(const weft_expr *loop, const weft_var *axis)
+{
+    int64_t step;
+    for (int k = 0; k < loop->count; k++)
+        if (k != 1 && weft_uses(loop->args[k], axis))
+            return false;
+    return weft_coefficient(loop->loop->hi, axis, &step) && step == 1;
+}
+
+const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage)
+{
+    if (!stage->swept)
+        return NULL;
+    weft_stage unswept = *stage;
+    unswept.swept = NULL;
+    weft_exprs loops = weft_outer_loops(ir, &unswept);
+    WEFT_EACH (loop, loops) {
+        if (weft_is_scan(*loop, stage->swept))
+            return *loop;
+    }
+    return NULL;
+}
+
+/* The number of points along the axes that a uses and b does not. */
+static double side(const weft_pipeline *p, const weft_stage *stage, const weft_expr *a, const weft_expr *b)
+{
+    double points = 1;
+    for (int k = 0; k < stage->axis_count; k++)
+        if (weft_uses(a, stage->axes[k]) && !weft_uses(b, stage->axes[k]))
+            points *= (double)weft_typical(p, stage->axes[k]->hi);
+    return points;
+}
+
+bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop)
+{
+    weft_exprs reads = weft_collect(p->ir, &loop, 1, WEFT_EXPR_READ), moving = {0};
+    WEFT_EACH (read, reads) {
+        if (weft_uses(*read, loop->loop->index) && moving.count < GUESSED_TRIPS)
+            WEFT_PUSH(p->ir->arena, moving, *read);
+    }
+    for (int a = 0; a < moving.count; a++)
+        for (int b = 0; b < a; b++)
+            if (side(p, stage, moving.items[a], moving.items[b]) >= LEAST_REUSED_SIDE &&
+                side(p, stage, moving.items[b], moving.items[a]) >= LEAST_REUSED_SIDE)
+                return true;
+    return false;
+}
+
+static bool tells_apart(const weft_stage *stage, const weft_expr *subscript, const weft_var *axis)
+{
+    int64_t step;
+    for (int k = 0; k < stage->axis_count; k++)
+        if (stage->axes[k] != axis && weft_uses(subscript, stage->axes[k]))
+            return false;
+    return weft_coefficient(subscript, axis, &step) && step != 0;
+}
+
+bool weft_is_one_to_one(const weft_stage *stage, const weft_store *store)
+{
+    for (int k = 0; k < stage->axis_count; k++) {
+        bool told = stage->axes[k]->hi->most <= 1 || (stage->axes[k] == stage->swept && !store->in_sweep);
+        for (int d = 0; d < store->buffer->rank; d++)
+            told |= tells_apart(stage, store->subscripts[d], stage->axes[k]);
+        if (!told)
+            return false;
+    }
+    return true;
+}
+
+bool weft_reads_own(const weft_store *store, const weft_expr *read)
+{
+    for (int k = 0; k < store->buffer->rank; k++) {
+        const weft_expr *at = store->subscripts[k], *dim = store->buffer->dims[k];
+        bool is_inside = at->least >= 0 && (at->most < dim->least || (at->var && at->var->hi == dim));
+        if (read->buffer != store->buffer || read->args[k] != at || (store->buffer->edges[k] && !is_inside))
+            return false;
+    }
+    return read->buffer == store->buffer;
+}
+
+bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)
+{
+    weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if ((*read)->buffer == buffer)
+            return true;
+    }
+    return false;
+}
+
+int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer)
+{
+    int count = 0;
+    WEFT_EACH (store, stage->stores)
+        count += store->buffer == buffer;
+    return count;
+}
+
+const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts)
+{
+    const weft_expr *offset = weft_int(ir, 0);
+    for (int k = 0; k < buffer->rank; k++)
+        offset = weft_add(ir, offset, weft_mul(ir, subscripts[k], buffer->strides[k]));
+    return offset;
+}
+
+const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts)
+{
+    const weft_expr *inside = weft_truth(ir, true);
+    for (int k = 0; k < buffer->rank; k++)
+        inside = weft_and(ir, inside, weft_within(ir, subscripts[k], weft_int(ir, 0), buffer->dims[k]));
+    return inside;
+}

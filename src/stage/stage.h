@@ -1,0 +1,112 @@
+/* A kernel as a pipeline of stages. A stage is a box of axes, and what is stored at each point of it; the values hold
+ * the reductions. No point of a stage reads what another point of it writes, so the points may run in any order. */
+#ifndef WEFT_STAGE_STAGE_H
+#define WEFT_STAGE_STAGE_H
+
+#include "compile/compile.h"
+#include "ir/expr.h"
+
+enum { WEFT_MAX_AXES = WEFT_MAX_INDICES + 1, WEFT_IN_WORKSPACE = -1, WEFT_IN_FAULT_FLAG = -2 };
+
+typedef struct weft_store {
+    const weft_buffer *buffer;
+    const weft_expr *subscripts[WEFT_MAX_RANK], *value;
+    const weft_expr *guard; /* Nothing is stored where it is 0, or where a subscript is outside the buffer. */
+    bool adds;              /* Atomically. */
+    bool in_sweep;          /* Made at each point of the swept axis, not once for all of them. */
+} weft_store;
+
+typedef struct weft_stage {
+    int axis_count;
+    const weft_var *axes[WEFT_MAX_AXES]; /* Each from 0. Its end may read data, but uses no other axis. */
+    /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
+    const weft_var *swept;
+    WEFT_LIST(weft_store) stores;
+    bool is_serial;     /* Its points run in order, on one thread. */
+    bool is_inline_let; /* The program forbids storing it. */
+    const char *why;    /* If the program did not ask for the stage, what did. */
+} weft_stage;
+
+typedef WEFT_LIST(weft_stage *) weft_stages;
+
+typedef struct weft_pipeline {
+    weft_ir *ir;
+    const weft_request *request;
+    weft_stages stages;
+    const weft_buffer *fault_flag;
+    WEFT_LIST(weft_plan_fault) faults;
+    const weft_expr *flops, *traffic_bytes;
+    weft_exprs recomputed; /* The first state of each loop that `inline let` keeps from being stored. */
+} weft_pipeline;
+
+weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *request);
+
+/* ---- query.c ---- */
+
+int64_t weft_typical(const weft_pipeline *p, const weft_expr *count); /* A value to plan for; at least 1. */
+int64_t weft_trips(const weft_pipeline *p, const weft_expr *loop);    /* Likewise. */
+double weft_points(const weft_pipeline *p, const weft_stage *stage);  /* Likewise, of the axes that are not swept. */
+bool weft_host_knows(const weft_expr *e);                             /* It depends on sizes alone. */
+int weft_axis_of(const weft_stage *stage, const weft_expr *e);        /* The axis that e is, or -1. */
+bool weft_binds(const weft_expr *loop, const weft_expr *e);           /* e uses the loop's index or state. */
+weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind);
+weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those inside no other loop, nor the sweep. */
+/* The indices whose values multiply to the number of times that e is evaluated. loops are all of the stage's. */
+weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e);
+double weft_volume(const weft_pipeline *p, weft_exprs indices);
+bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
+const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The scan along the swept axis, or NULL. */
+bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop); /* As a matrix product. */
+bool weft_is_one_to_one(const weft_stage *stage, const weft_store *store);
+bool weft_reads_own(const weft_store *store, const weft_expr *read); /* The very element that it writes. */
+bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
+int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer); /* The number of such stores. */
+const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
+const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
+
+/* ---- edit.c ---- */
+
+weft_stage *weft_copy_stage(weft_arena *arena, const weft_stage *stage);
+const weft_var *weft_add_axis(weft_ir *ir, weft_stage *stage, const char *name, const weft_expr *extent);
+void weft_add_store(weft_ir *ir, weft_stage *stage, const weft_buffer *buffer,
+                    const weft_expr *value); /* At the axes. */
+void weft_rewrite_stage(weft_stage *stage, weft_rewriter *rewriter);
+void weft_substitute_stage(weft_ir *ir, weft_stage *stage, int count, const weft_var *const *vars,
+                           const weft_expr *const *values);
+/* values holds the first loop's results, then the second's, and so on. */
+void weft_replace_results(weft_ir *ir, weft_stage *stage, int count, const weft_expr *const *loops,
+                          const weft_expr *const *values);
+weft_buffer *weft_new_temporary(weft_ir *ir, const char *name, weft_type type, int rank, const weft_expr *const *dims);
+weft_buffer *weft_temporary_for(weft_ir *ir, const weft_stage *stage, const char *name, weft_type type);
+const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
+void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
+/* A reducer's next state, for a state and another. */
+void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
+                  const weft_expr **next);
+/* The same for terms, whose products it fuses with a sum. next may be the array of terms. */
+void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *terms,
+                     const weft_expr **next);
+/* The same reducer with other bounds and terms; `index` holds the bounds. */
+const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft_var *index,
+                                  const weft_expr *const *terms);
+const weft_expr *weft_as_fold(weft_ir *ir, const weft_expr *loop);
+
+/* ---- The passes of weft_build_pipeline, in order ---- */
+
+void weft_refuse_outside_access(weft_arena *arena, const weft_tree *tree);
+void weft_translate(weft_pipeline *p);
+void weft_inline_lets(weft_pipeline *p);
+void weft_settle_updates(weft_pipeline *p);
+bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
+void weft_extract_loops(weft_pipeline *p);
+void weft_fuse_stages(weft_pipeline *p);
+void weft_tidy_stages(weft_pipeline *p);
+
+/* ---- split.c ---- */
+
+bool weft_can_split(const weft_pipeline *p, const weft_stage *stage);
+/* Two stages that do the work of one, with its reductions or its scan cut in parts of whole granules. One that works on
+ * parts has them as its first axis: the first for reductions, both for a scan. */
+void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts, int64_t granule, weft_stage *pair[2]);
+
+#endif

@@ -1,0 +1,141 @@
+/* Makes a stage of each statement. */
+#include "stage/translate.h"
+
+static void count_uses(weft_translator *t, const weft_node *node)
+{
+    if (t->uses[node->id]++)
+        return;
+    for (int k = 0; k < node->arg_count; k++)
+        count_uses(t, node->args[k]);
+    for (int k = 0; node->kind == WEFT_NODE_RESULT && node->position == 0 && k < node->loop->width; k++) {
+        const weft_node *const *parts[] = {node->loop->first, node->loop->terms, node->loop->next};
+        for (int part = 0; part < WEFT_COUNT(parts); part++)
+            if (parts[part])
+                count_uses(t, parts[part][k]);
+    }
+}
+
+static void declare_tensor(weft_translator *t, const weft_tensor *tensor)
+{
+    const weft_request *request = t->pipeline->request;
+    const weft_expr *dims[WEFT_MAX_RANK];
+    weft_param_layout layout = {0};
+    for (int k = 0; k < tensor->rank; k++)
+        dims[k] = weft_translate_node(t, tensor->dims[k]).value;
+    weft_buffer *buffer = weft_new_temporary(t->ir, tensor->name, tensor->type, tensor->rank, dims);
+    t->buffers[tensor->id] = buffer;
+    if (tensor->kind == WEFT_TENSOR_TABLE) {
+        buffer->space = WEFT_SPACE_TABLE;
+        buffer->table = tensor->table;
+        buffer->count = tensor->rank ? dims[0]->value.i * buffer->strides[0]->value.i : 1;
+        buffer->align_bytes = weft_types[tensor->type].bytes;
+    }
+    if (tensor->kind != WEFT_TENSOR_PARAM)
+        return;
+    if (request->layouts)
+        layout = request->layouts[tensor->id];
+    buffer->place.param = tensor->id;
+    if (layout.misaligned || !tensor->rank)
+        buffer->align_bytes = weft_types[tensor->type].bytes;
+    const weft_expr *bytes = weft_int(t->ir, weft_types[tensor->type].bytes * (tensor->is_input + tensor->is_output));
+    for (int k = 0; k < tensor->rank; k++) {
+        buffer->edges[k] = tensor->edges[k];
+        buffer->strides[k] = layout.strided ? weft_int(t->ir, layout.strides[k]) : buffer->strides[k];
+        bytes = weft_mul(t->ir, bytes, dims[k]);
+    }
+    if (!tensor->rank && !tensor->is_output && !layout.in_memory) {
+        weft_var *var = weft_new_var(t->ir, tensor->name, weft_types[tensor->type].wide, WEFT_VAR_SCALAR);
+        var->position = tensor->id;
+        t->scalars[tensor->id] = var->expr;
+    } else {
+        t->pipeline->traffic_bytes = weft_add(t->ir, t->pipeline->traffic_bytes, bytes);
+    }
+}
+
+static void add_fault_store(weft_translator *t, weft_stage *stage, const weft_expr *fault)
+{
+    const weft_expr *failed = weft_operate2(t->ir, WEFT_OP_NE, fault, weft_truth(t->ir, false));
+    if (!weft_is_int(fault, 0))
+        WEFT_PUSH(t->ir->arena, stage->stores,
+                  (weft_store){.buffer = t->pipeline->fault_flag, .value = fault, .guard = failed});
+}
+
+/* A range that comes from data may be absurd. If it is a subscript, one step more than the dim already fails. */
+static const weft_expr *capped(weft_translator *t, const weft_statement *statement, const weft_variable *index,
+                               const weft_expr *extent)
+{
+    const weft_write *write = statement->writes;
+    for (int k = 0; k < write->tensor->rank && !weft_host_knows(extent); k++)
+        if (write->subscripts[k]->kind == WEFT_NODE_VARIABLE && write->subscripts[k]->variable == index)
+            return weft_min(t->ir, extent, weft_addi(t->ir, t->buffers[write->tensor->id]->dims[k], 1));
+    return extent;
+}
+
+static void translate_statement(weft_translator *t, const weft_statement *statement)
+{
+    weft_ir *ir = t->ir;
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage), *bounds_check = WEFT_NEW(ir->arena, weft_stage);
+    const weft_expr *fault = weft_truth(ir, false);
+    for (int k = 0; k < statement->index_count; k++) {
+        const weft_variable *index = statement->indices[k];
+        weft_checked lo = weft_translate_node(t, index->lo), hi = weft_translate_node(t, index->hi);
+        const weft_expr *extent = weft_sub(ir, hi.value, lo.value);
+        if (statement->writes->kind != WEFT_WRITE_DEFINE)
+            extent =
+                capped(t, statement, index, weft_select(ir, weft_lt(ir, lo.value, hi.value), extent, weft_int(ir, 0)));
+        t->variables[index->id] = weft_add(ir, lo.value, weft_add_axis(ir, stage, index->name, extent)->expr);
+        add_fault_store(t, bounds_check, weft_max(ir, lo.fault, hi.fault));
+    }
+    for (int k = 0; k < statement->write_count; k++)
+        count_uses(t, statement->writes[k].value);
+    for (int k = 0; k < statement->write_count; k++) {
+        const weft_write *write = &statement->writes[k];
+        weft_checked value = weft_translate_node(t, write->value);
+        weft_store store = {.buffer = t->buffers[write->tensor->id],
+                            .value = value.value,
+                            .guard = weft_truth(ir, true),
+                            .adds = write->kind == WEFT_WRITE_ADD};
+        fault = weft_max(ir, fault, value.fault);
+        if (write->kind != WEFT_WRITE_DEFINE)
+            fault = weft_max(
+                ir, fault,
+                weft_translate_access(t, write->tensor, write->subscripts, write->loc, true, store.subscripts));
+        for (int d = 0; d < write->tensor->rank && write->kind == WEFT_WRITE_DEFINE; d++)
+            store.subscripts[d] = weft_sub(ir, weft_translate_node(t, write->subscripts[d]).value,
+                                           weft_translate_node(t, write->tensor->origins[d]).value);
+        stage->is_inline_let = write->tensor->is_inline;
+        WEFT_PUSH(ir->arena, stage->stores, store);
+    }
+    add_fault_store(t, stage, fault);
+    if (bounds_check->stores.count)
+        WEFT_PUSH(ir->arena, t->pipeline->stages, bounds_check);
+    WEFT_PUSH(ir->arena, t->pipeline->stages, stage);
+}
+
+void weft_translate(weft_pipeline *p)
+{
+    const weft_tree *tree = p->request->tree;
+    weft_arena *arena = p->ir->arena;
+    weft_translator t = {.pipeline = p,
+                         .ir = p->ir,
+                         .nodes = WEFT_NEW_ARRAY(arena, weft_checked, tree->node_count),
+                         .loops = WEFT_NEW_ARRAY(arena, weft_checked *, tree->loop_count),
+                         .uses = WEFT_NEW_ARRAY(arena, int, tree->node_count),
+                         .variables = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->variable_count),
+                         .sizes = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->size_count),
+                         .scalars = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->tensor_count),
+                         .buffers = WEFT_NEW_ARRAY(arena, const weft_buffer *, tree->tensor_count)};
+    weft_buffer *flag = weft_new_temporary(p->ir, "fault", WEFT_I32, 0, NULL);
+    flag->place.param = WEFT_IN_FAULT_FLAG;
+    p->fault_flag = flag;
+    p->traffic_bytes = weft_int(p->ir, 0);
+    for (int k = 0; k < tree->size_count; k++) {
+        weft_var *size = weft_new_var(p->ir, tree->size_names[k], WEFT_I64, WEFT_VAR_SIZE);
+        size->position = k;
+        t.sizes[k] = size->expr;
+    }
+    for (int k = 0; k < tree->tensor_count; k++)
+        declare_tensor(&t, tree->tensors[k]);
+    for (int k = 0; k < tree->statement_count; k++)
+        translate_statement(&t, &tree->statements[k]);
+}

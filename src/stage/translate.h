@@ -1,0 +1,31 @@
+/* The typed tree as IR expressions.
+ *
+ * An expression cannot fail, so each value has a second one beside it: the number of the check that its evaluation
+ * would fail, or 0. It is nearly always the constant 0. */
+#ifndef WEFT_STAGE_TRANSLATE_H
+#define WEFT_STAGE_TRANSLATE_H
+
+#include "stage/stage.h"
+
+typedef struct weft_checked {
+    const weft_expr *value, *fault;
+} weft_checked;
+
+typedef struct weft_translator {
+    weft_pipeline *pipeline;
+    weft_ir *ir;
+    /* By the ids of the tree. */
+    weft_checked *nodes, **loops;
+    int *uses;
+    const weft_expr **variables, **sizes, **scalars;
+    const weft_buffer **buffers;
+} weft_translator;
+
+weft_checked weft_translate_node(weft_translator *t, const weft_node *node);
+weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop); /* One for each of its results. */
+
+/* Fills the subscripts, counted from 0, and gives the fault of the access. */
+const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
+                                       weft_loc loc, bool writes, const weft_expr **subscripts);
+
+#endif

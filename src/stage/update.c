@@ -1,0 +1,150 @@
+/* Makes updates in place safe in any order of points, and scatters fit for atomic additions. */
+#include "ir/affine.h"
+#include "stage/stage.h"
+
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+    return b ? common_divisor(b, a % b) : a < 0 ? -a : a;
+}
+
+/* Whether no two points give the subscripts one value: by their ranges, or as odd differs from even. */
+static bool never_meet(const weft_expr *a, const weft_expr *b)
+{
+    if (a->most < b->least || b->most < a->least)
+        return true;
+    weft_affine sums[] = {weft_affine_of(a), weft_affine_of(b)};
+    int64_t step = 0;
+    for (int side = 0; side < 2; side++)
+        for (int k = 0; k < sums[side].count; k++)
+            step = common_divisor(sums[side].terms[k].factor % INT32_MAX, step);
+    return a->exact && b->exact && a->most < INT32_MAX && b->most < INT32_MAX && step > 1 &&
+           (sums[0].constant - sums[1].constant) % step != 0;
+}
+
+static bool is_hazard(const weft_stage *stage, const weft_store *store, const weft_expr *read)
+{
+    const weft_buffer *buffer = store->buffer;
+    if (read->buffer != buffer)
+        return false;
+    for (int k = 0; k < buffer->rank; k++) {
+        const weft_expr *at = read->args[k];
+        bool is_bent = buffer->edges[k] > WEFT_EDGE_PAD && (at->least < 0 || at->most >= buffer->dims[k]->least);
+        if (!is_bent && never_meet(at, store->subscripts[k]))
+            return false;
+    }
+    return !weft_reads_own(store, read) || !weft_is_one_to_one(stage, store);
+}
+
+bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store)
+{
+    weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if (is_hazard(stage, store, *read))
+            return true;
+    }
+    return false;
+}
+
+static weft_stage *copying(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why)
+{
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
+    for (int k = 0; k < to->rank; k++)
+        weft_add_axis(ir, stage, weft_format(ir->arena, "i%d", k), to->dims[k]);
+    weft_add_store(ir, stage, to, weft_convert(ir, to->type, weft_read_at_axes(ir, stage, from)));
+    stage->why = why;
+    return stage;
+}
+
+typedef struct {
+    const weft_buffer *old, *fresh;
+    weft_rewriter rewriter;
+} redirection;
+
+static const weft_expr *redirect_rule(void *data, const weft_expr *e)
+{
+    redirection *r = data;
+    const weft_expr *args[WEFT_MAX_RANK + 1];
+    if (e->buffer != r->old)
+        return NULL;
+    for (int k = 0; k < e->count; k++)
+        args[k] = weft_rewrite(&r->rewriter, e->args[k]);
+    return weft_read(r->rewriter.ir, r->fresh, args, args[e->count - 1]);
+}
+
+static void read_from_snapshot(weft_pipeline *p, int at, const weft_buffer *buffer, const char *why)
+{
+    weft_buffer *copy = weft_new_temporary(p->ir, "before", buffer->type, buffer->rank, buffer->dims);
+    for (int k = 0; k < buffer->rank; k++)
+        copy->edges[k] = buffer->edges[k];
+    redirection r = {buffer, copy, {.ir = p->ir, .rule = redirect_rule, .data = &r}};
+    weft_rewrite_stage(p->stages.items[at], &r.rewriter);
+    weft_insert_stage(p, at, copying(p->ir, copy, buffer, why));
+}
+
+static const weft_expr *park(weft_ir *ir, weft_stage *stage, const weft_expr *value)
+{
+    if (!value->has_memory)
+        return value;
+    const weft_buffer *parked = weft_temporary_for(ir, stage, "parked", value->type);
+    weft_add_store(ir, stage, parked, value);
+    return weft_read_at_axes(ir, stage, parked);
+}
+
+/* The stage only computes, and a new one after it writes: the copy is as large as the part that is written. */
+static void write_later(weft_pipeline *p, int at, const char *why)
+{
+    weft_stage *stage = p->stages.items[at], *later = weft_copy_stage(p->ir->arena, stage);
+    stage->stores.count = 0;
+    WEFT_EACH (store, later->stores) {
+        for (int k = 0; k < store->buffer->rank; k++)
+            store->subscripts[k] = park(p->ir, stage, store->subscripts[k]);
+        store->value = park(p->ir, stage, store->value);
+        store->guard = park(p->ir, stage, store->guard);
+    }
+    later->why = why;
+    weft_insert_stage(p, at + 1, later);
+}
+
+/* Returns whether it has added a stage. */
+static bool settle_store(weft_pipeline *p, int at, weft_store *store)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *stage = p->stages.items[at];
+    const weft_buffer *buffer = store->buffer;
+    weft_type wide = weft_types[buffer->type].wide;
+    if (weft_has_hazard(ir, stage, store)) {
+        const char *why = weft_format(ir->arena, "a copy, since %s is read where other points write it", buffer->name);
+        bool is_sized = true;
+        for (int k = 0; k < stage->axis_count; k++)
+            is_sized &= weft_host_knows(stage->axes[k]->hi);
+        if (is_sized)
+            write_later(p, at, why);
+        else
+            read_from_snapshot(p, at, buffer, why);
+        return true;
+    }
+    if (store->adds && weft_is_one_to_one(stage, store) && weft_stage_writes(stage, buffer) == 1) {
+        const weft_expr *old = weft_convert(ir, wide, weft_read(ir, buffer, store->subscripts, NULL));
+        store->value = weft_convert(ir, buffer->type, weft_add(ir, old, store->value));
+        store->adds = false;
+    }
+    if (store->adds && wide != buffer->type) {
+        const char *why = weft_format(ir->arena, "a copy, since %s adds up as %s", buffer->name, weft_types[wide].name);
+        store->buffer = weft_new_temporary(ir, buffer->name, wide, buffer->rank, buffer->dims);
+        weft_insert_stage(p, at + 1, copying(ir, buffer, store->buffer, why));
+        weft_insert_stage(p, at, copying(ir, store->buffer, buffer, why));
+        return true;
+    }
+    stage->is_serial |= store->adds && weft_types[wide].is_float && p->request->deterministic;
+    return false;
+}
+
+void weft_settle_updates(weft_pipeline *p)
+{
+    for (int at = 0; at < p->stages.count;) {
+        bool again = false;
+        for (int k = 0; !again && k < p->stages.items[at]->stores.count; k++)
+            again = settle_store(p, at, &p->stages.items[at]->stores.items[k]);
+        at += !again;
+    }
+}

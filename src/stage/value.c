@@ -1,0 +1,127 @@
+/* Translates values, and the checks of their reads. */
+#include "stage/translate.h"
+
+#include <math.h>
+
+const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
+                                       weft_loc loc, bool writes, const weft_expr **subscripts)
+{
+    weft_ir *ir = t->ir;
+    const weft_expr *fault = weft_truth(ir, false), *fine = weft_truth(ir, true), *zero = weft_int(ir, 0);
+    for (int k = 0; k < tensor->rank; k++) {
+        weft_checked at = weft_translate_node(t, nodes[k]);
+        const weft_expr *dim = t->buffers[tensor->id]->dims[k];
+        subscripts[k] = weft_sub(ir, at.value, weft_translate_node(t, tensor->origins[k]).value);
+        fault = weft_max(ir, fault, at.fault);
+        if (writes || tensor->edges[k] == WEFT_EDGE_NONE)
+            fine = weft_and(ir, fine, weft_within(ir, subscripts[k], zero, dim));
+        else if (tensor->edges[k] != WEFT_EDGE_PAD)
+            fine = weft_and(ir, fine, weft_lt(ir, zero, dim));
+    }
+    if (weft_is_int(fine, 1))
+        return fault;
+    const char *message = weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name);
+    WEFT_PUSH(ir->arena, t->pipeline->faults, (weft_plan_fault){loc, message});
+    const weft_expr *code = weft_const(ir, WEFT_I32, (weft_number){.i = t->pipeline->faults.count});
+    return weft_select(ir, weft_operate2(ir, WEFT_OP_NE, fault, weft_truth(ir, false)), fault,
+                       weft_select(ir, fine, weft_truth(ir, false), code));
+}
+
+static weft_checked translate_read(weft_translator *t, const weft_node *node)
+{
+    const weft_tensor *tensor = node->tensor;
+    const weft_buffer *buffer = t->buffers[tensor->id];
+    const weft_expr *subscripts[WEFT_MAX_RANK], *outside = NULL;
+    if (t->scalars[tensor->id])
+        return (weft_checked){weft_convert(t->ir, tensor->type, t->scalars[tensor->id]), weft_truth(t->ir, false)};
+    const weft_expr *fault = weft_translate_access(t, tensor, node->args, node->loc, false, subscripts);
+    for (int k = tensor->rank - 1; k >= 0; k--) {
+        if (tensor->edges[k] != WEFT_EDGE_PAD)
+            continue;
+        const weft_expr *pad = weft_translate_node(t, tensor->pads[k]).value;
+        const weft_expr *inside = weft_within(t->ir, subscripts[k], weft_int(t->ir, 0), buffer->dims[k]);
+        outside = outside ? weft_select(t->ir, inside, outside, pad) : pad;
+    }
+    return (weft_checked){weft_read(t->ir, buffer, subscripts, outside), fault};
+}
+
+/* The fault of what is evaluated only if the condition is as stated. */
+static const weft_expr *fault_if(weft_ir *ir, const weft_expr *condition, bool holds, const weft_expr *fault)
+{
+    weft_exprs parts = {0}, facts = {0};
+    if (weft_is_int(fault, 0))
+        return fault;
+    WEFT_PUSH(ir->arena, parts, condition);
+    for (int k = 0; k < parts.count; k++) {
+        const weft_expr *part = parts.items[k];
+        const weft_expr *fact = weft_slack(ir, holds ? part : weft_not(ir, part));
+        if (fact)
+            WEFT_PUSH(ir->arena, facts, fact);
+        for (int a = 0; a < 2 && parts.count < 64 && weft_is_op(part, holds ? WEFT_OP_AND : WEFT_OP_OR); a++)
+            WEFT_PUSH(ir->arena, parts, part->args[a]);
+    }
+    return weft_select(ir, holds ? condition : weft_not(ir, condition), weft_assume(ir, fault, facts),
+                       weft_truth(ir, false));
+}
+
+static bool is_lone_product(const weft_translator *t, const weft_node *node, const weft_expr *value)
+{
+    return node->kind == WEFT_NODE_OP && t->uses[node->id] == 1 && weft_is_op(value, WEFT_OP_MUL);
+}
+
+/* The freedoms that the language gives with floats. They are taken here, once, so that a value is the same wherever a
+ * later pass puts it. */
+static const weft_expr *take_liberties(weft_translator *t, const weft_node *node, const weft_expr *const *args)
+{
+    weft_ir *ir = t->ir;
+    if (node->op == WEFT_OP_DIV && weft_is_const(args[1]) && fabs(args[1]->value.f) > 0x1p-100 &&
+        fabs(args[1]->value.f) < 0x1p100) {
+        const weft_expr *inverse = weft_const(ir, WEFT_F64, (weft_number){.f = 1 / args[1]->value.f});
+        return weft_mul(ir, args[0], weft_convert(ir, node->type, inverse));
+    }
+    for (int side = 1; side >= 0 && (node->op == WEFT_OP_ADD || node->op == WEFT_OP_SUB); side--) {
+        if (!is_lone_product(t, node->args[side], args[side]))
+            continue;
+        const weft_expr *three[] = {args[side]->args[0], args[side]->args[1], args[!side]};
+        if (node->op == WEFT_OP_SUB)
+            three[side ? 0 : 2] = weft_operate(ir, WEFT_OP_NEG, node->type, &three[side ? 0 : 2]);
+        return weft_operate(ir, WEFT_OP_FMA, node->type, three);
+    }
+    return NULL;
+}
+
+static weft_checked translate_op(weft_translator *t, const weft_node *node)
+{
+    const weft_expr *args[3], *fault = weft_truth(t->ir, false), *value = NULL;
+    bool is_lazy = node->op == WEFT_OP_AND || node->op == WEFT_OP_OR || node->op == WEFT_OP_SELECT;
+    for (int k = 0; k < node->arg_count; k++) {
+        weft_checked arg = weft_translate_node(t, node->args[k]);
+        args[k] = arg.value;
+        if (is_lazy && k > 0)
+            arg.fault = fault_if(t->ir, args[0], k == 1 && node->op != WEFT_OP_OR, arg.fault);
+        fault = weft_max(t->ir, fault, arg.fault);
+    }
+    if (weft_types[node->type].is_float && node->arg_count == 2)
+        value = take_liberties(t, node, args);
+    return (weft_checked){value ? value : weft_operate(t->ir, node->op, node->type, args), fault};
+}
+
+weft_checked weft_translate_node(weft_translator *t, const weft_node *node)
+{
+    weft_checked *done = &t->nodes[node->id];
+    if (done->value)
+        return *done;
+    done->fault = weft_truth(t->ir, false);
+    switch (node->kind) {
+    case WEFT_NODE_CONST: done->value = weft_const(t->ir, node->type, node->value); break;
+    case WEFT_NODE_SIZE: done->value = t->sizes[node->position]; break;
+    case WEFT_NODE_VARIABLE: done->value = t->variables[node->variable->id]; break;
+    case WEFT_NODE_READ: *done = translate_read(t, node); break;
+    case WEFT_NODE_OP: *done = translate_op(t, node); break;
+    case WEFT_NODE_RESULT:
+        if (!t->loops[node->loop->id])
+            t->loops[node->loop->id] = weft_translate_loop(t, node->loop);
+        *done = t->loops[node->loop->id][node->position];
+    }
+    return *done;
+}
