@@ -1,0 +1,1 @@
+weft_module(compile weft_lower weft_print)

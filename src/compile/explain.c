@@ -1,0 +1,87 @@
+/* A plan, for people. */
+#include "compile/launches.h"
+#include "print/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_LISTED_STORES = 6 };
+
+static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
+{
+    for (int k = 0; k < WEFT_MIN(stage->stores.count, MAX_LISTED_STORES); k++) {
+        const weft_store *store = &stage->stores.items[k];
+        if (store->buffer->place.param == WEFT_IN_FAULT_FLAG)
+            weft_append(text, "  checks at run time that its subscripts are inside their arrays\n");
+        else
+            weft_append(text, "  %s %s %s\n",
+                        weft_print_expr(ir, weft_read(ir, store->buffer, store->subscripts, NULL)),
+                        store->adds ? "+=" : "=", weft_print_expr(ir, store->value));
+    }
+    if (stage->why)
+        weft_append(text, "  why: %s\n", stage->why);
+    if (stage->is_serial)
+        weft_append(text, "  one thread, so that the additions have a fixed order\n");
+}
+
+static void put_axes(weft_text *text, weft_ir *ir, const weft_built_launch *launch, bool is_cpu)
+{
+    const weft_choice *c = &launch->choice;
+    for (int k = 0; k < launch->stage->axis_count; k++) {
+        const weft_var *axis = launch->stage->axes[k];
+        weft_append(text, "  %s in 0..%s: ", axis->name, weft_print_expr(ir, axis->hi));
+        if (axis == launch->stage->swept)
+            weft_append(text, "%s by one block\n",
+                        weft_stage_scan(ir, launch->stage) ? "scanned" : "swept, after its reductions,");
+        else if (c->unit != WEFT_UNIT_SCALAR)
+            weft_append(text, "tiles of %d\n", c->tile[k]);
+        else
+            weft_append(text, "tiles of %d, %d to a %s, in vectors of %d\n", c->tile[k], c->tile[k] / c->threads[k],
+                        is_cpu ? "register tile" : "thread", c->vector[k]);
+    }
+}
+
+static void put_method(weft_text *text, const weft_built_launch *launch, bool is_cpu)
+{
+    const weft_choice *c = &launch->choice;
+    if (c->team * c->run > 1)
+        weft_append(text, "  %d thread%s each reduction, in vectors of %d\n", c->team,
+                    c->team > 1 ? "s share" : " takes", c->run);
+    if (*launch->lowered.remarks)
+        weft_append(text, "  %s", launch->lowered.remarks);
+    if (c->depth && is_cpu)
+        weft_append(text, "  the operands are packed, %d steps at a time\n", c->depth);
+    else if (c->depth)
+        weft_append(text, "  the operands pass through shared memory, %d steps at a time, in %d stage%s%s\n", c->depth,
+                    c->stages, c->stages > 1 ? "s" : "", c->async ? ", by cp.async" : "");
+    if (c->producer)
+        weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
+    if (c->cluster > 1)
+        weft_append(text, "  clusters of %d blocks share what they fetch\n", c->cluster);
+    if (c->bulk_store)
+        weft_append(text, "  TMA stores the result while the next tile starts\n");
+    if (c->private_sums)
+        weft_append(text, "  each block adds up its own part first\n");
+}
+
+const char *weft_explain_build(const weft_build *build, const weft_plan *plan)
+{
+    weft_ir *ir = build->pipeline->ir;
+    weft_text text = {.arena = ir->arena};
+    bool is_cpu = build->pipeline->request->machine.dialect == WEFT_DIALECT_C;
+    for (int k = 0; k < plan->launch_count; k++) {
+        const weft_built_launch *launch = &build->launches.items[k];
+        const weft_function *f = launch->lowered.function;
+        weft_append(&text, "launch %d of %d, %s (stage %d): ", k + 1, plan->launch_count, f->name,
+                    launch->stage_number + 1);
+        if (is_cpu)
+            weft_append(&text, "%" PRId64 " bytes of scratch for each core\n", f->shared_bytes);
+        else
+            weft_append(&text, "%s blocks of %d threads, %" PRId64 " bytes of shared memory\n",
+                        weft_print_expr(ir, launch->lowered.blocks), f->threads, f->shared_bytes);
+        put_stores(&text, ir, launch->stage);
+        put_axes(&text, ir, launch, is_cpu);
+        put_method(&text, launch, is_cpu);
+    }
+    return weft_text_string(&text);
+}

@@ -1,0 +1,113 @@
+/* A choice may add stages: those that repack a factor, and the one that joins the parts of a split. They get the
+ * default choice, so that a schedule has one line for each stage of the program whatever it says. */
+#include "compile/launches.h"
+
+static void lower(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
+{
+    weft_built_launch launch = {number, stage, *choice, weft_lower_stage(build->pipeline, stage, choice, &build->unit)};
+    WEFT_PUSH(build->pipeline->ir->arena, build->launches, launch);
+}
+
+static const weft_stage *repack(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
+{
+    const weft_pipeline *p = build->pipeline;
+    weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
+    for (int side = 0; side < 2; side++) {
+        weft_product product;
+        weft_match_product(p, changed, &product);
+        if (weft_can_fetch(p->ir, changed, &product, choice, side))
+            continue;
+        /* A copy that turns nothing is faster, if wgmma can take its rows. */
+        weft_stage *trial = weft_copy_stage(p->ir->arena, changed);
+        const weft_expr *factor = product.factors[side];
+        weft_stage *packing = weft_repack_factor(p->ir, trial, &product, side, false);
+        weft_product after;
+        weft_match_product(p, trial, &after);
+        if (weft_stride_along(p, factor, packing->axes[packing->axis_count - 1]) == 1 &&
+            weft_can_fetch(p->ir, trial, &after, choice, side))
+            changed = trial;
+        else
+            packing = weft_repack_factor(p->ir, changed, &product, side, true);
+        weft_build_default(build, number, packing);
+    }
+    return changed;
+}
+
+/* The same choice, for a stage that has the parts as a new first axis. */
+static weft_choice with_parts(const weft_stage *stage, const weft_choice *choice, bool drops_swept)
+{
+    weft_choice c = *choice, plain = weft_plain_choice();
+    for (int k = -1, to = 0; k < stage->axis_count; k++) {
+        const weft_choice *from = k < 0 ? &plain : choice;
+        int axis = WEFT_MAX(k, 0);
+        c.tile[to] = from->tile[axis];
+        c.threads[to] = from->threads[axis];
+        c.lanes[to] = from->lanes[axis];
+        c.vector[to] = from->vector[axis];
+        to += k < 0 || !drops_swept || stage->axes[k] != stage->swept;
+    }
+    c.split = 1;
+    return c;
+}
+
+void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
+{
+    const weft_pipeline *p = build->pipeline;
+    weft_settle_choice(p, stage, choice);
+    if (choice->unit == WEFT_UNIT_WGMMA)
+        stage = repack(build, number, stage, choice);
+    if (choice->split == 1) {
+        lower(build, number, stage, choice);
+        return;
+    }
+    weft_stage *pair[2];
+    weft_split_stage(p, stage, choice->split,
+                     choice->depth ? choice->depth : (int64_t)choice->team * choice->run * choice->unroll, pair);
+    for (int k = 0; k < (stage->swept ? 2 : 1); k++) {
+        weft_choice of_parts = with_parts(stage, choice, k == 0);
+        weft_settle_choice(p, pair[k], &of_parts);
+        lower(build, number, pair[k], &of_parts);
+    }
+    if (!stage->swept)
+        weft_build_default(build, number, pair[1]);
+}
+
+typedef struct {
+    weft_build build;
+    int number;
+    const weft_stage *stage;
+    weft_choice *choice;
+} attempt;
+
+static void run_attempt(weft_arena *arena, void *data)
+{
+    (void)arena;
+    attempt *a = data;
+    weft_build_stage(&a->build, a->number, a->stage, a->choice);
+}
+
+bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
+{
+    weft_arena *arena = build->pipeline->ir->arena;
+    attempt a = {*build, number, stage, choice};
+    weft_diag diag;
+    weft_status status = weft_try(arena, &diag, run_attempt, &a);
+    if (status == WEFT_OK)
+        *build = a.build;
+    else if (status != WEFT_ERR_SCHEDULE)
+        weft_throw(arena, status, "%s", diag.message);
+    return status == WEFT_OK;
+}
+
+weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage)
+{
+    weft_choices choices = weft_propose(build->pipeline, stage);
+    weft_choice *choice = choices.items, *last = choice + choices.count - 1;
+    for (; choice < last; choice++) {
+        choice->split = stage->why ? 1 : choice->split;
+        if (weft_try_stage(build, number, stage, choice))
+            return *choice;
+    }
+    weft_build_stage(build, number, stage, last);
+    return *last;
+}

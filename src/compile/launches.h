@@ -1,0 +1,27 @@
+/* From stages and their choices to functions. */
+#ifndef WEFT_COMPILE_LAUNCHES_H
+#define WEFT_COMPILE_LAUNCHES_H
+
+#include "lower/lower.h"
+
+typedef struct weft_built_launch {
+    int stage_number;
+    const weft_stage *stage; /* After any repacking and splitting. */
+    weft_choice choice;
+    weft_lowered lowered;
+} weft_built_launch;
+
+typedef struct weft_build {
+    const weft_pipeline *pipeline;
+    weft_unit unit;
+    WEFT_LIST(weft_built_launch) launches;
+} weft_build;
+
+/* Each appends the launches of one stage. The first throws if the choice is illegal, and the second says so. */
+void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
+bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
+weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
+
+const char *weft_explain_build(const weft_build *build, const weft_plan *plan);
+
+#endif

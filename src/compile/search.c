@@ -1,0 +1,58 @@
+/* The schedules that the tuner and the tests try. Each has been lowered once, which is the test of its legality. */
+#include "compile/launches.h"
+
+#include <string.h>
+
+enum { MAX_SEEDS = 16, MAX_RANDOM_TRIES = 100 };
+
+static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
+{
+    return weft_try_stage(&(weft_build){.pipeline = p}, stage, p->stages.items[stage], choice);
+}
+
+static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage, weft_choices candidates, int most)
+{
+    weft_strings found = {0};
+    const char *base = weft_format_schedule(p, choices);
+    for (int k = 0; k < candidates.count && found.count < most; k++) {
+        weft_choice before = choices[stage];
+        bool is_new =
+            memcmp(&before, &candidates.items[k], sizeof before) != 0 && is_legal(p, stage, &candidates.items[k]);
+        choices[stage] = candidates.items[k];
+        const char *text = is_new ? weft_format_schedule(p, choices) : base;
+        choices[stage] = before;
+        is_new = strcmp(text, base) != 0;
+        WEFT_EACH (other, found)
+            is_new &= strcmp(text, *other) != 0;
+        if (is_new)
+            WEFT_PUSH(p->ir->arena, found, text);
+    }
+    return found;
+}
+
+weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, const char *base, int stage)
+{
+    const weft_pipeline *p = weft_build_pipeline(arena, request);
+    return vary(p, weft_parse_schedule(p, base).items, stage, weft_propose(p, p->stages.items[stage]), MAX_SEEDS);
+}
+
+weft_strings weft_search_neighbours(weft_arena *arena, const weft_request *request, const char *base, int stage)
+{
+    const weft_pipeline *p = weft_build_pipeline(arena, request);
+    weft_choice *choices = weft_parse_schedule(p, base).items;
+    return vary(p, choices, stage, weft_neighbours(p, p->stages.items[stage], &choices[stage]), INT32_MAX);
+}
+
+const char *weft_search_random(weft_arena *arena, const weft_request *request, uint64_t seed)
+{
+    const weft_pipeline *p = weft_build_pipeline(arena, request);
+    weft_choice *choices = WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
+    for (int k = 0; k < p->stages.count; k++) {
+        int tries = 0;
+        do
+            choices[k] =
+                ++tries < MAX_RANDOM_TRIES ? weft_random_choice(p, p->stages.items[k], &seed) : weft_plain_choice();
+        while (!is_legal(p, k, &choices[k]) && tries < MAX_RANDOM_TRIES);
+    }
+    return weft_format_schedule(p, choices);
+}

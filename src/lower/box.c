@@ -1,0 +1,172 @@
+#include "lower/box.h"
+
+#include "ir/affine.h"
+
+static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent)
+{
+    const weft_buffer *buffer = box->buffer;
+    int at = box->map.rank++, bytes = weft_types[buffer->type].bytes;
+    const weft_expr *stride = weft_muli(ir, buffer->strides[axis], bytes), *dim = buffer->dims[axis];
+    if (at > 0 && weft_is_int(dim, 1))
+        stride = weft_int(ir, WEFT_VECTOR_BYTES);
+    box->map.dims[at] = dim;
+    box->map.stride_bytes[at] = stride;
+    box->map.box[at] = extent;
+    box->subscripts[at] = subscript;
+    if (extent > WEFT_MAX_BOX_SIDE || dim->least > INT32_MAX || subscript->has_memory || subscript->has_loop ||
+        (!subscript->free.count && !weft_fits_i32(subscript)) || (weft_is_const(dim) && !weft_fits_i32(subscript)))
+        return false;
+    if (at == 0)
+        return weft_is_int(stride, bytes);
+    return weft_known_divisor(stride) >= WEFT_VECTOR_BYTES && stride->most > 0 && stride->least < (int64_t)1 << 40;
+}
+
+bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, int count,
+                       const weft_var *const *vars, const int *extents, weft_box *box)
+{
+    bool taken[WEFT_MAX_RANK] = {0};
+    box->map = (weft_tensor_map){.type = buffer->type, .swizzle_bytes = WEFT_ROW_BYTES};
+    box->buffer = buffer;
+    if (buffer->space != WEFT_SPACE_GLOBAL || buffer->rank > WEFT_TENSOR_MAP_RANK ||
+        buffer->align_bytes < WEFT_VECTOR_BYTES)
+        return false;
+    for (int k = 0; k < count; k++) {
+        int axis = -1, users = 0;
+        int64_t step;
+        for (int d = 0; d < buffer->rank; d++) {
+            users += weft_uses(subscripts[d], vars[k]);
+            axis = weft_uses(subscripts[d], vars[k]) ? d : axis;
+        }
+        if (users != 1 || taken[axis] || !weft_coefficient(subscripts[axis], vars[k], &step) || step != 1 ||
+            !add_dim(ir, box, axis, subscripts[axis], extents[k]))
+            return false;
+        taken[axis] = true;
+    }
+    for (int d = 0; d < buffer->rank; d++)
+        if (!taken[d] && !add_dim(ir, box, d, subscripts[d], 1))
+            return false;
+    const weft_expr *start = weft_substitute1(ir, box->subscripts[0], vars[0], weft_int(ir, 0));
+    return weft_known_divisor(start) * weft_types[buffer->type].bytes >= WEFT_VECTOR_BYTES;
+}
+
+/* Whether a chunk that passes this end of the loop passes the array's end too, where TMA fills in zeros. */
+static bool ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth)
+{
+    if (weft_known_divisor(end) >= depth)
+        return true;
+    if (weft_is_op(end, WEFT_OP_MIN))
+        return ends_in_zeros(ir, read, index, end->args[0], depth) &&
+               ends_in_zeros(ir, read, index, end->args[1], depth);
+    for (int k = 0; k < read->buffer->rank; k++) {
+        int64_t step;
+        const weft_expr *at = weft_substitute1(ir, read->args[k], index, end), *dim = read->buffer->dims[k];
+        if (weft_coefficient(read->args[k], index, &step) && step == 1 &&
+            (weft_proves_le(ir, dim, at) || dim == weft_max(ir, at, weft_int(ir, 0))))
+            return true;
+    }
+    return false;
+}
+
+static bool is_fetchable(weft_ir *ir, const weft_product *product, weft_side side, int depth)
+{
+    const weft_expr *read = product->factors[side];
+    if (read->kind != WEFT_EXPR_READ || read->args[read->count - 1] != weft_zero(ir, read->type))
+        return false;
+    for (int k = 0; k < read->buffer->rank; k++)
+        if (read->buffer->edges[k] > WEFT_EDGE_PAD)
+            return false;
+    return ends_in_zeros(ir, read, product->loop->loop->index, product->loop->loop->hi, depth);
+}
+
+bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                          weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
+                          weft_box *box)
+{
+    const weft_var *vars[WEFT_MAX_AXES + 1] = {index};
+    int extents[WEFT_MAX_AXES + 1] = {choice->depth}, count = 1, sharers = side == WEFT_SIDE_N ? choice->cluster : 1;
+    if (!is_fetchable(ir, product, side, choice->depth) || factor->kind != WEFT_EXPR_READ)
+        return false;
+    for (int k = stage->axis_count - 1; k >= 0; k--) {
+        if (product->sides[k] == side && locals[k]) {
+            vars[count] = locals[k];
+            extents[count++] = choice->tile[k];
+        }
+    }
+    int points = extents[count - 1], rows = weft_side_tile(stage, product, choice, side);
+    *box = (weft_box){
+        .index_is_fastest = true, .cut = vars[count - 1], .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
+    extents[count - 1] /= box->pieces;
+    if (points % box->pieces == 0 && rows % (8 * box->pieces) == 0 &&
+        weft_describe_box(ir, factor->buffer, factor->args, count, vars, extents, box))
+        return true;
+    /* wgmma can also transpose 16-bit rows of 64 points. */
+    *box = (weft_box){.cut = vars[1], .pieces = points / choice->depth};
+    return weft_types[factor->type].bytes == 2 && count == 2 && points % (choice->depth * sharers) == 0 &&
+           weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
+                             (int[]){choice->depth, choice->depth}, box);
+}
+
+bool weft_can_fetch(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                    weft_side side)
+{
+    const weft_var *locals[WEFT_MAX_AXES + 1] = {0}, *vars[WEFT_MAX_AXES + 1];
+    const weft_expr *values[WEFT_MAX_AXES + 1], *zero = weft_int(ir, 0);
+    int count = stage->axis_count;
+    for (int k = 0; k <= count; k++) {
+        int tile = k < count ? choice->tile[k] : choice->depth;
+        vars[k] = k < count ? stage->axes[k] : product->loop->loop->index;
+        locals[k] = tile > 1 ? weft_new_index(ir, "local", WEFT_VAR_INDEX, zero, weft_int(ir, tile)) : NULL;
+        const weft_var *number = weft_new_index(ir, "tile", WEFT_VAR_LOCAL, zero, weft_ceil_div(ir, vars[k]->hi, tile));
+        values[k] = weft_add(ir, weft_muli(ir, number->hi->most > 1 ? number->expr : zero, tile),
+                             locals[k] ? locals[k]->expr : zero);
+    }
+    const weft_expr *factor = weft_substitute(ir, product->factors[side], count + 1, vars, values);
+    return weft_describe_factor(ir, stage, product, choice, side, factor, locals, locals[count], &(weft_box){0});
+}
+
+void weft_pass_box(weft_lowering *l, weft_box *box)
+{
+    const weft_var *var =
+        weft_new_var(l->ir, weft_format(l->arena, "map_of_%s", box->buffer->name), WEFT_U64, WEFT_VAR_LOCAL);
+    weft_plan_arg plan = {.kind = WEFT_ARG_TENSOR_MAP,
+                          .place = box->buffer->place,
+                          .map = weft_copy(l->arena, &box->map, 1, sizeof box->map)};
+    WEFT_PUSH(l->arena, l->function->args, (weft_function_arg){.plan = plan, .buffer = box->buffer, .var = var});
+    box->argument = var->expr;
+}
+
+static const char *define_move(weft_lowering *l, int rank, bool loads, int blocks)
+{
+    const char *name = weft_format(l->arena, "weft_%s_box_%dd", !loads ? "store" : blocks > 1 ? "share" : "load", rank);
+    weft_text parameters = {.arena = l->arena}, numbers = parameters, operands = parameters;
+    for (int k = 0; k < rank; k++) {
+        weft_append(&parameters, ", int x%d", k);
+        weft_append(&numbers, "%s%%%d", k ? ", " : "", k + 2 + loads);
+        weft_append(&operands, ", \"r\"(x%d)", k);
+    }
+    const char *instruction = weft_format(l->arena, "global.shared::cta.bulk_group [%%1, {%s}], [%%0]", numbers.bytes);
+    if (loads)
+        instruction = weft_format(
+            l->arena,
+            "shared::cluster.global.mbarrier::complete_tx::bytes%s\"\n                 \" [%%0], [%%1, {%s}], [%%2]%s",
+            blocks > 1 ? ".multicast::cluster" : "", numbers.bytes,
+            blocks > 1 ? weft_format(l->arena, ", %d", (1 << blocks) - 1) : "");
+    weft_support(l,
+                 weft_format(l->arena,
+                             "WEFT_DEVICE void %s(void *tile, const weft_tensor_map *map%s%s)\n{\n"
+                             "    asm volatile(\"cp.async.bulk.tensor.%dd.%s;\"\n"
+                             "                 :: \"r\"(weft_shared_place(tile)), \"l\"(map)%s%s : \"memory\");\n}\n",
+                             name, loads ? ", void *barrier" : "", parameters.bytes, rank, instruction,
+                             loads ? ", \"r\"(weft_shared_place(barrier))" : "", operands.bytes));
+    return name;
+}
+
+void weft_move_box(weft_lowering *l, const weft_box *box, const weft_expr *shared, const weft_expr *barrier, int blocks,
+                   weft_rewriter *to_corner)
+{
+    const weft_expr *args[3 + WEFT_TENSOR_MAP_RANK] = {shared, box->argument, barrier};
+    int count = barrier ? 3 : 2;
+    for (int k = 0; k < box->map.rank; k++)
+        args[count++] = weft_rewrite(to_corner, box->subscripts[k]);
+    weft_put_call(l, define_move(l, box->map.rank, barrier, blocks), count, args);
+}

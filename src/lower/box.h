@@ -1,0 +1,32 @@
+/* Tiles that Hopper's copy engine can move: boxes of an array, in rows of 128 bytes. */
+#ifndef WEFT_LOWER_BOX_H
+#define WEFT_LOWER_BOX_H
+
+#include "lower/lowering.h"
+
+enum { WEFT_ROW_BYTES = 128, WEFT_MAX_BOX_SIDE = 256 };
+
+typedef struct weft_box {
+    weft_tensor_map map;
+    const weft_buffer *buffer;
+    const weft_expr *subscripts[WEFT_TENSOR_MAP_RANK]; /* In the map's order. */
+    const weft_expr *argument;
+    /* Of a factor: */
+    bool index_is_fastest;
+    const weft_var *cut; /* The local along which the tile is fetched in pieces. */
+    int pieces;
+} weft_box;
+
+/* vars run over the box, the fastest in shared memory first. Returns false if TMA cannot do it. */
+bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, int count,
+                       const weft_var *const *vars, const int *extents, weft_box *box);
+/* `factor` is in tile space, with the loop's index replaced by a chunk's start plus `index`. */
+bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                          weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
+                          weft_box *box);
+void weft_pass_box(weft_lowering *l, weft_box *box); /* Makes its map an argument of the function. */
+/* Starts a load that signals the barrier, in `blocks` blocks of the cluster; or with no barrier, a store. */
+void weft_move_box(weft_lowering *l, const weft_box *box, const weft_expr *shared, const weft_expr *barrier, int blocks,
+                   weft_rewriter *to_corner);
+
+#endif

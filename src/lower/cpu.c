@@ -1,0 +1,198 @@
+/* A stage on the CPU. A core takes a block's tile, and walks it in register tiles. With a depth, it first packs each
+ * chunk of the operands in the order in which the register tiles will read them. */
+#include "lower/lowering.h"
+
+enum { CACHE_LINE_BYTES = 64, PACKING_UNROLL = 4 };
+
+typedef struct {
+    const weft_expr *loop; /* In tile space. */
+    weft_operands operands;
+    const weft_buffer **parked; /* The states of the whole tile, between chunks; NULL if there is one chunk. */
+    const weft_expr *cells[WEFT_MAX_AXES]; /* Along each axis, the number of the register tile. */
+    const weft_expr *chunk, *chunks, *base, *steps;
+    const weft_operand *operand; /* The one being packed. */
+} packing;
+
+static int cell_points(const weft_lowering *l, int axis)
+{
+    return l->choice->tile[axis] / l->choice->threads[axis];
+}
+
+/* Opens the loop over the register tiles along one axis, as far as the axis reaches. */
+static void open_cells(weft_lowering *l, packing *p, int axis)
+{
+    weft_ir *ir = l->ir;
+    const weft_var *var = l->stage->axes[axis];
+    const weft_expr *count = weft_int(ir, l->choice->threads[axis]);
+    if (l->choice->threads[axis] > 1)
+        count = weft_min(
+            ir, count, weft_ceil_div(ir, weft_sub(ir, weft_lower(l, var->hi), l->origins[axis]), cell_points(l, axis)));
+    weft_open_for(l, weft_format(l->arena, "cell_%s", var->name), count, 1, &p->cells[axis]);
+    const weft_expr *within = weft_modi(ir, l->places[axis], cell_points(l, axis));
+    l->places[axis] = weft_add(ir, weft_muli(ir, p->cells[axis], cell_points(l, axis)), within);
+}
+
+/* [register tile][step][point of the register tile] */
+static const weft_expr *packed_load(weft_lowering *l, const packing *p, const weft_operand *operand,
+                                    const weft_expr *index)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *cell = weft_int(ir, 0), *point = cell;
+    int64_t points = 1;
+    for (const int *axis = operand->axes; axis < operand->axes + operand->axis_count; axis++) {
+        cell = weft_add(ir, weft_muli(ir, cell, l->choice->threads[*axis]), p->cells[*axis]);
+        point = weft_add(ir, weft_muli(ir, point, cell_points(l, *axis)),
+                         weft_modi(ir, l->places[*axis], cell_points(l, *axis)));
+        points *= cell_points(l, *axis);
+    }
+    const weft_expr *row = weft_add(ir, weft_muli(ir, cell, l->choice->depth), index);
+    return weft_load(ir, operand->buffer, weft_add(ir, weft_muli(ir, row, points), point));
+}
+
+typedef struct {
+    const weft_expr *value, *to;
+    const weft_var *index; /* If it is set, the steps are still to be taken. */
+} copying;
+
+static void pack_cell(weft_lowering *l, void *data)
+{
+    const copying *c = data;
+    const weft_expr *step = weft_int(l->ir, 0), *index = c->index ? c->index->expr : step;
+    weft_frame *outer = c->index ? weft_open_for(l, "step", c->index->hi, 1, &step) : l->frame;
+    weft_assign_all(l, weft_at(l->ir, c->to, index, step), weft_lower(l, weft_at(l->ir, c->value, index, step)));
+    weft_close(l, outer);
+}
+
+/* Reads the operand in the order in which it lies. */
+static void pack(weft_lowering *l, packing *p, const weft_operand *operand)
+{
+    weft_ir *ir = l->ir;
+    weft_frame *outer = l->frame;
+    copying c = {.index = weft_new_index(ir, "k", WEFT_VAR_INDEX, weft_int(ir, 0), p->steps)};
+    const weft_expr *index = c.index->expr;
+    if (operand->dense_axis >= 0) {
+        weft_open_for(l, "step", p->steps, 1, &index);
+        c.index = NULL;
+    }
+    for (int k = 0; k < operand->axis_count; k++)
+        open_cells(l, p, operand->axes[k]);
+    c.value =
+        weft_in_thread(l, weft_substitute1(ir, operand->value, p->loop->loop->index, weft_add(ir, p->base, index)));
+    c.to = packed_load(l, p, operand, index);
+    weft_exprs reads = weft_collect(ir, &c.value, 1, WEFT_EXPR_READ), guards = {0};
+    WEFT_EACH (read, reads)
+        weft_conjuncts(l->arena, weft_inside(ir, (*read)->buffer, (*read)->args), &guards);
+    weft_put_versions(l, guards, pack_cell, &c);
+    weft_close(l, outer);
+}
+
+static void finish_cell(weft_lowering *l, void *data)
+{
+    (void)data;
+    weft_finish_points(l);
+}
+
+static void put_finish(weft_lowering *l)
+{
+    weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, true)), finish_cell, NULL);
+}
+
+static void run_cell(weft_lowering *l, const packing *p)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *mine = weft_in_thread(l, p->loop), *zero = weft_int(ir, 0);
+    const weft_loop *loop = mine->loop;
+    weft_hoist(l, mine);
+    weft_state state = weft_new_state(l, loop, weft_digits_of(l, 1, &mine), loop->first);
+    weft_state parked = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
+    const weft_expr *cell = zero;
+    for (int k = 0; k < l->stage->axis_count; k++)
+        cell = weft_add(ir, weft_muli(ir, cell, l->choice->threads[k]), p->cells[k]);
+    weft_frame *outer = weft_open_if(l, weft_lt(ir, zero, p->chunk));
+    for (int k = 0; p->parked && k < loop->width; k++) {
+        parked[k] =
+            weft_load(ir, p->parked[k], weft_add(ir, weft_muli(ir, cell, state[k]->buffer->count), state[k]->args[0]));
+        weft_assign_all(l, state[k], parked[k]);
+    }
+    weft_close(l, outer);
+
+    const weft_var *index = weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, p->steps);
+    const weft_expr **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, p->operands.count);
+    for (int k = 0; k < p->operands.count; k++)
+        loads[k] = packed_load(l, p, &p->operands.items[k], index->expr);
+    weft_take_steps(l, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state, zero, p->steps,
+                    (weft_pace){zero, zero, zero, l->choice->unroll});
+
+    if (p->parked) {
+        weft_open_if(l, weft_lt(ir, weft_addi(ir, p->chunk, 1), p->chunks));
+        for (int k = 0; k < loop->width; k++)
+            weft_assign_all(l, parked[k], state[k]);
+        weft_open_else(l);
+    }
+    weft_remember(l, mine, state);
+    put_finish(l);
+    weft_close(l, outer);
+}
+
+static void put_packed_tile(weft_lowering *l, packing *p)
+{
+    weft_ir *ir = l->ir;
+    int depth = l->choice->depth;
+    p->loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
+    p->operands = weft_find_operands(l, p->loop, false);
+    const weft_loop *loop = p->loop->loop;
+    const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower(l, loop->hi);
+    p->chunks = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, hi, lo), depth), weft_int(ir, 1));
+    int64_t points = 1;
+    for (int k = 0; k < l->stage->axis_count; k++)
+        points = WEFT_MIN(points * l->choice->tile[k], INT32_MAX);
+    p->parked = p->chunks->most > 1 ? WEFT_NEW_ARRAY(l->arena, const weft_buffer *, loop->width) : NULL;
+    for (int k = 0; p->parked && k < loop->width; k++)
+        p->parked[k] = weft_new_shared(l, "parked", loop->state[k]->type, points, CACHE_LINE_BYTES);
+    weft_open_for(l, "chunk", p->chunks, 1, &p->chunk);
+    p->base = weft_add(ir, lo, weft_muli(ir, p->chunk, depth));
+    p->steps = weft_min(ir, weft_int(ir, depth), weft_sub(ir, hi, p->base));
+    WEFT_EACH (operand, p->operands) {
+        for (int k = 0; k < operand->axis_count - 1; k++) {
+            int *pair = operand->axes + k, first = pair[0];
+            if (l->choice->vector[first] > 1) {
+                pair[0] = pair[1];
+                pair[1] = first;
+            }
+        }
+        operand->buffer =
+            weft_new_shared(l, "packed", operand->value->type, (int64_t)operand->points * depth, CACHE_LINE_BYTES);
+        pack(l, p, operand);
+    }
+    for (int k = 0; k < l->stage->axis_count; k++)
+        open_cells(l, p, k);
+    run_cell(l, p);
+}
+
+void weft_lower_cpu(weft_lowering *l)
+{
+    const weft_expr *zero = weft_int(l->ir, 0);
+    packing p = {0};
+    weft_plan_grid(l, -1);
+    for (int k = 0; k < l->stage->axis_count; k++)
+        weft_place_axis(l, k, zero, zero);
+    if (l->choice->private_sums) {
+        weft_block *block = l->frame->block;
+        weft_open_for(l, "block", l->blocks, 0, &l->block);
+        if (l->block->var)
+            block->items[block->count - 1]->loop_kind = WEFT_FOR_PARALLEL;
+        weft_open_private_sums(l);
+    }
+    weft_frame *outer = weft_open_tiles(l, -1);
+    if (l->choice->depth) {
+        put_packed_tile(l, &p);
+    } else {
+        for (int k = 0; k < l->stage->axis_count; k++)
+            open_cells(l, &p, k);
+        put_finish(l);
+    }
+    weft_close(l, outer);
+    if (l->choice->private_sums)
+        weft_close_private_sums(l);
+    l->blocks = weft_int(l->ir, 1);
+}

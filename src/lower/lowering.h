@@ -1,0 +1,206 @@
+/* What the parts of the lowering share.
+ *
+ * An axis becomes origin + local in "tile space", and then each local becomes a sum of digits in "thread space". A
+ * digit is a THREAD or a REGISTER variable. A value that uses register digits stands for all the thread's points at
+ * once: it is computed under unrolled loops over those digits, and kept in a fragment, which is an array of registers.
+ */
+#ifndef WEFT_LOWER_LOWERING_H
+#define WEFT_LOWER_LOWERING_H
+
+#include "lower/lower.h"
+
+enum { WEFT_VECTOR_BYTES = 16 };
+
+typedef struct weft_frame {
+    struct weft_frame *outer;
+    weft_block *block;
+    weft_expr_map known;   /* What has been lowered here: an expression to its value, a LOOP to its results. */
+    const weft_var *digit; /* The register digit that this block runs over, if any. */
+    weft_exprs facts;
+    bool repeats; /* It or an outer one is a loop. */
+} weft_frame;
+
+/* How the steps of a loop are taken: step * chunk + unroll * (team * run) + member * run + run. */
+typedef struct weft_pace {
+    const weft_expr *unroll, *member, *run; /* Digits, or 0. */
+    int hint;                               /* For the backend's unrolling of the steps. */
+} weft_pace;
+
+typedef struct weft_lowering {
+    const weft_pipeline *pipeline;
+    weft_ir *ir;
+    weft_arena *arena;
+    const weft_machine *machine;
+    const weft_stage *stage;
+    const weft_choice *choice;
+    weft_unit *unit;
+    weft_function *function;
+    weft_text remarks;
+    weft_frame *frame;
+    bool is_cpu;
+
+    const weft_expr *thread; /* In the block. */
+    const weft_expr *tiles, *blocks, *block;
+    const weft_expr *origins[WEFT_MAX_AXES];
+    const weft_var *locals[WEFT_MAX_AXES];  /* NULL where the tile is 1. */
+    const weft_expr *places[WEFT_MAX_AXES]; /* Each local in thread space. */
+    weft_exprs vectors;                     /* The digits that count neighbours. The CPU has at most one. */
+    weft_pace pace;                         /* Of the outer loops and the sweep. */
+    const weft_expr *colleague;             /* Tells apart the teams of a block. */
+    int shuffle_width;                      /* Members of a team that reach each other by shuffles. */
+    int nesting;                            /* Of the stage's loops and its sweep. */
+    weft_expr_map private_sums;             /* From a buffer's ADDRESS of 0 to the block's own buffer. */
+} weft_lowering;
+
+#define WEFT_ILLEGAL(l, ...) weft_throw((l)->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__)
+#define WEFT_ARGS(...)                                                      \
+    WEFT_COUNT(((const weft_expr *[]){__VA_ARGS__})), (const weft_expr *[]) \
+    {                                                                       \
+        __VA_ARGS__                                                         \
+    }
+
+/* ---- emit.c: statements. Each weft_open_ returns the frame to go back to with weft_close. ---- */
+
+weft_stmt *weft_put(weft_lowering *l, weft_stmt s);
+void weft_put_comment(weft_lowering *l, const char *text);
+void weft_put_barrier(weft_lowering *l);
+void weft_put_call(weft_lowering *l, const char *callee, int count, const weft_expr *const *args);
+void weft_support(weft_lowering *l, const char *text); /* Once, however often it is asked for. */
+void weft_close(weft_lowering *l, weft_frame *outer);
+weft_frame *weft_open_if(weft_lowering *l, const weft_expr *condition);
+void weft_open_else(weft_lowering *l); /* In the frame of a weft_open_if whose condition is not constant. */
+weft_frame *weft_open_for(weft_lowering *l, const char *name, const weft_expr *count, int hint, const weft_expr **step);
+weft_frame *weft_open_digits(weft_lowering *l, weft_exprs digits, bool as_vector);
+const weft_expr *weft_let(weft_lowering *l, const char *name, const weft_expr *value);
+/* Names a value that is known to lie in [0, count). */
+const weft_expr *weft_let_index(weft_lowering *l, const char *name, weft_var_role role, const weft_expr *value,
+                                const weft_expr *count);
+const weft_expr *weft_new_digit(weft_lowering *l, const char *name, int64_t count); /* 0 if count is 1. */
+int64_t weft_digit_count(const weft_expr *digit);
+bool weft_is_open(const weft_lowering *l, const weft_expr *digit); /* Or is 0. */
+bool weft_listed(weft_exprs list, const weft_expr *e);
+void weft_add_digits(const weft_lowering *l, const weft_expr *e, weft_exprs *digits); /* Those that are not open. */
+weft_exprs weft_digits_of(const weft_lowering *l, int count, const weft_expr *const *exprs);
+weft_exprs weft_without(const weft_lowering *l, weft_exprs digits, const weft_expr *digit);
+const weft_expr *weft_flat_index(weft_ir *ir, weft_exprs digits, int64_t *count); /* The last is fastest. */
+const weft_expr *weft_at(weft_ir *ir, const weft_expr *e, const weft_expr *digit, const weft_expr *value);
+const weft_expr *weft_fragment(weft_lowering *l, const char *name, weft_type type, weft_exprs digits); /* A LOAD. */
+void weft_assign(weft_lowering *l, const weft_expr *load, const weft_expr *value);
+void weft_assign_all(weft_lowering *l, const weft_expr *load, const weft_expr *value);  /* Over its digits. */
+const weft_expr *weft_keep(weft_lowering *l, const char *name, const weft_expr *value); /* In a new fragment. */
+weft_buffer *weft_new_shared(weft_lowering *l, const char *name, weft_type type, int64_t count, int align_bytes);
+
+/* ---- value.c ---- */
+
+const weft_expr *weft_lower(weft_lowering *l, const weft_expr *e); /* From thread space to the loop IR. */
+void weft_hoist(weft_lowering *l, const weft_expr *e);             /* Lowers the parts that need no index or state. */
+const void *weft_recall(const weft_lowering *l, const weft_expr *e);
+void weft_remember(weft_lowering *l, const weft_expr *e, const void *lowered);
+const weft_expr *weft_guarded_load(weft_lowering *l, const weft_expr *read,
+                                   const weft_expr *mask); /* 0 outside mask. */
+
+/* ---- access.c: memory, several neighbours at a time. ---- */
+
+typedef struct weft_run {
+    const weft_expr *digit, *piece; /* digit = piece * width + an element of the run. */
+    int width;
+    const weft_expr *load; /* Of the run's first element. */
+} weft_run;
+
+bool weft_find_run(weft_lowering *l, const weft_expr *load, weft_run *run);
+weft_frame *weft_open_runs(weft_lowering *l, weft_exprs digits, const weft_run *run);
+const weft_expr *weft_fetch(weft_lowering *l, const weft_expr *load); /* Through a fragment, if it has runs. */
+/* Stores where the LOAD `to` would read, under its condition. */
+void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *value);
+
+/* ---- reduce.c ---- */
+
+typedef const weft_expr **weft_state; /* A LOAD from a fragment for each scalar of a loop's state. */
+typedef void weft_step_body(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask);
+
+void weft_walk(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
+               void *data);
+weft_state weft_new_state(weft_lowering *l, const weft_loop *loop, weft_exprs digits, const weft_expr *const *first);
+void weft_set_state(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *const *next,
+                    const weft_expr *mask);
+void weft_merge(weft_lowering *l, const weft_loop *loop, weft_state into, const weft_expr *const *a,
+                const weft_expr *const *b, const weft_expr *mask); /* The digits are open. */
+bool weft_step_is_flat(const weft_loop *loop);                     /* A vector loop can hold its next state. */
+/* Takes the steps from lo to hi of a loop in thread space. */
+void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lo,
+                     const weft_expr *hi, weft_pace pace);
+weft_state weft_lower_loop(weft_lowering *l, const weft_expr *loop);
+
+/* ---- team.c ---- */
+
+void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state);
+/* The scan's results for one step of the sweep, with `carry` moved past it. */
+weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state carry, const weft_expr *index);
+
+/* ---- grid.c ---- */
+
+void weft_plan_grid(weft_lowering *l, int cluster_axis);
+weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis); /* Sets the origins. */
+const weft_expr *weft_in_tile(weft_lowering *l, const weft_expr *e);
+const weft_expr *weft_in_thread(weft_lowering *l, const weft_expr *in_tile);
+weft_stage *weft_placed_stage(weft_lowering *l, bool in_thread); /* Its guards keep it within the axes. */
+/* Emits the body twice if that pays: for where no access of the stage needs a guard, and for elsewhere. */
+void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lowering *, void *), void *data);
+weft_exprs weft_guards_of(weft_lowering *l, const weft_stage *placed);
+
+/* ---- finish.c ---- */
+
+void weft_finish_points(weft_lowering *l); /* The stage's remaining loops, its sweep and its stores. */
+void weft_open_private_sums(weft_lowering *l);
+void weft_close_private_sums(weft_lowering *l);
+
+/* ---- operand.c ---- */
+
+/* A part of the main loop's terms that several points of the tile share, and so is worth staging. */
+typedef struct weft_operand {
+    const weft_expr *value;              /* In tile space. */
+    int axis_count, axes[WEFT_MAX_AXES]; /* The tiled ones that it uses, the fastest last. */
+    int points;                          /* Along all of them. */
+    int dense_axis;                      /* Along which it is contiguous in memory; -1 for the loop's index. */
+    bool index_is_fastest;               /* In the staged copy. */
+    int pitch, slot_count;               /* Elements from one row, and one chunk, to the next. */
+    const weft_buffer *buffer;
+} weft_operand;
+
+typedef WEFT_LIST(weft_operand) weft_operands;
+
+weft_operand weft_describe_operand(weft_lowering *l, const weft_loop *loop, const weft_expr *value);
+weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool narrow);
+/* The loop over one chunk in thread space, with each operand replaced. `loads` use `index`, which counts from `base`.
+ */
+const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_operands operands,
+                                 const weft_expr *const *loads, const weft_var *index, const weft_expr *base);
+
+/* ---- staging.c: operands through shared memory. ---- */
+
+typedef struct weft_staging {
+    const weft_loop *loop; /* In tile space. */
+    weft_operands operands;
+    bool zero_fills; /* Past the loop's end. */
+    void (*consume)(weft_lowering *l, const struct weft_staging *staging, const weft_expr *slot, const weft_expr *base);
+    void *data;
+} weft_staging;
+
+void weft_lay_out_operand(weft_lowering *l, weft_operand *operand, bool index_is_fastest, int padding);
+const weft_expr *weft_staged_offset(weft_ir *ir, const weft_operand *operand, const weft_expr *slot,
+                                    const weft_expr *point, const weft_expr *index);
+void weft_run_chunks(weft_lowering *l, const weft_staging *staging);
+
+/* ---- The drivers, each of which makes a function's body. ---- */
+
+void weft_place_axis(weft_lowering *l, int axis, const weft_expr *warp,
+                     const weft_expr *lane); /* For the scalar unit. */
+void weft_lower_simt(weft_lowering *l);
+void weft_lower_cpu(weft_lowering *l);
+void weft_lower_mma(weft_lowering *l);
+void weft_lower_wgmma(weft_lowering *l);
+
+/* mma.c: sets the places of one side's axes from a place in the side's flattened tile. */
+void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat);
+
+#endif

@@ -1,0 +1,94 @@
+/* Finds what the points of a tile share in the main loop. A GPU stages it in shared memory, and the CPU packs it. */
+#include "lower/lowering.h"
+
+enum { MAX_OPERANDS = 8 };
+
+weft_operand weft_describe_operand(weft_lowering *l, const weft_loop *loop, const weft_expr *value)
+{
+    weft_operand operand = {.value = value, .points = 1, .dense_axis = -1};
+    int64_t least = weft_stride_along(l->pipeline, value, loop->index);
+    for (int k = 0; k < l->stage->axis_count; k++) {
+        if (!l->locals[k] || !weft_uses(value, l->locals[k]))
+            continue;
+        int64_t stride = weft_stride_along(l->pipeline, value, l->locals[k]);
+        if (stride && (stride < least || !least)) {
+            least = stride;
+            operand.dense_axis = k;
+        }
+        operand.axes[operand.axis_count++] = k;
+        if (__builtin_mul_overflow(operand.points, l->choice->tile[k], &operand.points) || operand.points > 1 << 18)
+            WEFT_ILLEGAL(l, "the tile is too large to stage");
+    }
+    return operand;
+}
+
+typedef struct {
+    const weft_loop *loop;
+    bool narrow;
+    weft_expr_map seen;
+    weft_operands found;
+} search;
+
+static bool is_shared(const weft_lowering *l, const search *s, const weft_expr *e)
+{
+    int locals = 0, used = 0;
+    for (int k = 0; k < l->stage->axis_count; k++) {
+        locals += l->locals[k] != NULL;
+        used += l->locals[k] && weft_uses(e, l->locals[k]);
+    }
+    int indices = 0;
+    for (int k = 0; k < e->free.count; k++)
+        indices += e->free.items[k]->role == WEFT_VAR_INDEX || e->free.items[k]->role == WEFT_VAR_STATE;
+    bool is_widened = weft_is_op(e, WEFT_OP_CAST) && weft_types[e->args[0]->type].wide == e->type;
+    return used < locals && indices == used + 1 && !e->has_loop && !(s->narrow && is_widened);
+}
+
+static void visit(weft_lowering *l, search *s, const weft_expr *e)
+{
+    if (!e->has_memory || !weft_uses(e, s->loop->index) || weft_map_get(&s->seen, e) || s->found.count == MAX_OPERANDS)
+        return;
+    weft_map_put(l->arena, &s->seen, e, e);
+    if (is_shared(l, s, e)) {
+        weft_operand operand = weft_describe_operand(l, s->loop, e);
+        WEFT_PUSH(l->arena, s->found, operand);
+        return;
+    }
+    for (int k = 0; k < e->count; k++)
+        visit(l, s, e->args[k]);
+}
+
+weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool narrow)
+{
+    search s = {.loop = loop->loop, .narrow = narrow};
+    for (int k = 0; k < loop->count; k++)
+        visit(l, &s, loop->args[k]);
+    if (!s.found.count)
+        WEFT_ILLEGAL(l, "the points of this tile share no operand to stage");
+    return s.found;
+}
+
+static const weft_expr *leave_rule(void *data, const weft_expr *e)
+{
+    (void)data;
+    return e->has_memory ? NULL : e;
+}
+
+const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_operands operands,
+                                 const weft_expr *const *loads, const weft_var *index, const weft_expr *base)
+{
+    weft_loop *chunk = weft_copy(l->arena, loop->loop, 1, sizeof *chunk);
+    const weft_expr **body = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
+    const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
+    weft_rewriter staged = {.ir = l->ir, .rule = leave_rule};
+    for (int k = 0; k < operands.count; k++)
+        weft_map_put(l->arena, &staged.done, operands.items[k].value, loads[k]);
+    for (int k = 0; k < chunk->width; k++) {
+        const weft_expr *e = weft_rewrite(&staged, chunk->terms ? chunk->terms[k] : chunk->next[k]);
+        body[k] = weft_in_thread(l, weft_substitute1(l->ir, e, chunk->index, weft_add(l->ir, base, index->expr)));
+        next[k] = chunk->terms ? weft_in_thread(l, chunk->next[k]) : body[k];
+    }
+    chunk->index = index;
+    chunk->next = next;
+    chunk->terms = chunk->terms ? body : NULL;
+    return chunk;
+}

@@ -1,0 +1,106 @@
+/* Hopper's barriers in shared memory, its copy engine (TMA), and the bookkeeping of wgmma. */
+#define WEFT_DEVICE static __device__ __forceinline__
+
+WEFT_DEVICE unsigned weft_shared_place(const void *pointer)
+{
+    return (unsigned)__cvta_generic_to_shared(pointer);
+}
+
+WEFT_DEVICE void weft_barrier_init(void *barrier, int arrivals)
+{
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(weft_shared_place(barrier)), "r"(arrivals) : "memory");
+}
+
+WEFT_DEVICE void weft_barrier_wait(void *barrier, int parity)
+{
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" ::"r"(
+            weft_shared_place(barrier)),
+        "r"(parity)
+        : "memory");
+}
+
+WEFT_DEVICE void weft_barrier_expect(void *barrier, int bytes)
+{
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(weft_shared_place(barrier)), "r"(bytes)
+                 : "memory");
+}
+
+WEFT_DEVICE void weft_barrier_arrive(void *barrier)
+{
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(weft_shared_place(barrier)) : "memory");
+}
+
+/* At the same barrier of any block of the cluster. */
+WEFT_DEVICE void weft_barrier_arrive_in(void *barrier, int block)
+{
+    asm volatile(
+        "{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [far]; }" ::"r"(
+            weft_shared_place(barrier)),
+        "r"(block)
+        : "memory");
+}
+
+WEFT_DEVICE void weft_cluster_sync()
+{
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+/* Lets the copy engine see what this thread has written to shared memory. */
+WEFT_DEVICE void weft_fence_async()
+{
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+WEFT_DEVICE void weft_commit_stores()
+{
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+/* Until the copy engine has read all but the latest stores out of shared memory. */
+template <int pending> WEFT_DEVICE void weft_wait_stores()
+{
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+
+template <int count> WEFT_DEVICE void weft_give_registers()
+{
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+template <int count> WEFT_DEVICE void weft_take_registers()
+{
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+/* A tile with the 128-byte swizzle: groups of 8 rows lie 1024 bytes apart, and blocks of columns block_bytes apart. */
+WEFT_DEVICE unsigned long long weft_describe_tile(const void *first, unsigned long long block_bytes)
+{
+    return (weft_shared_place(first) & 0x3ffff) >> 4 | block_bytes >> 4 << 16 | 64ull << 32 | 1ull << 62;
+}
+
+WEFT_DEVICE void weft_begin_products()
+{
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+WEFT_DEVICE void weft_commit_products()
+{
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int pending> WEFT_DEVICE void weft_wait_products()
+{
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+/* The compiler does not know that a wait changes the sums; this keeps their uses on their own side of it. */
+WEFT_DEVICE void weft_pin(float *sum)
+{
+    asm volatile("" : "+f"(*sum)::"memory");
+}
+
+WEFT_DEVICE void weft_pin(int *sum)
+{
+    asm volatile("" : "+r"(*sum)::"memory");
+}

@@ -1,0 +1,181 @@
+/* Reductions and folds, with their state in registers. */
+#include "lower/lowering.h"
+
+enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2 };
+
+void weft_walk(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
+               void *data)
+{
+    weft_ir *ir = l->ir;
+    int64_t chunk;
+    const weft_expr *digits[] = {pace.unroll, pace.member, pace.run}, *step;
+    const weft_expr *place = weft_flat_index(ir, (weft_exprs){digits, 3, 3}, &chunk);
+    const weft_expr *length = weft_sub(ir, hi, lo);
+    if (!length->exact && length->count && lo != weft_int(ir, 0))
+        length = weft_select(ir, weft_lt(ir, lo, hi), length, weft_int(ir, 0));
+    const weft_expr *whole = weft_divi(ir, length, chunk);
+    weft_frame *outer = l->frame;
+    l->nesting++;
+    if (length->most <= chunk) { /* No loop, so what the step loads stays at hand for later ones. */
+        body(l, data, weft_add(ir, lo, place), weft_lt(ir, place, length));
+    } else {
+        weft_open_for(l, "step", whole, pace.hint, &step);
+        body(l, data, weft_add(ir, lo, weft_add(ir, weft_muli(ir, step, chunk), place)), weft_truth(ir, true));
+        weft_close(l, outer);
+        const weft_expr *done = weft_muli(ir, weft_max(ir, whole, weft_int(ir, 0)), chunk);
+        if (chunk > 1 && !weft_is_int(weft_lt(ir, done, length), 0)) {
+            weft_open_if(l, weft_lt(ir, done, length));
+            place = weft_add(ir, done, place);
+            body(l, data, weft_add(ir, lo, place), weft_lt(ir, place, length));
+            weft_close(l, outer);
+        }
+    }
+    l->nesting--;
+}
+
+weft_state weft_new_state(weft_lowering *l, const weft_loop *loop, weft_exprs digits, const weft_expr *const *first)
+{
+    weft_state state = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
+    for (int k = 0; k < loop->width; k++) {
+        state[k] = weft_fragment(l, loop->state[k]->name, loop->state[k]->type, digits);
+        if (first)
+            weft_assign_all(l, state[k], weft_lower(l, first[k]));
+    }
+    return state;
+}
+
+void weft_set_state(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *const *next,
+                    const weft_expr *mask)
+{
+    const weft_expr **values = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
+    weft_frame *outer = l->frame, own = {outer, outer->block, {0}, NULL, outer->facts, outer->repeats};
+    l->frame = &own; /* What is computed from the state must not be remembered past its change. */
+    l->nesting++;
+    for (int k = 0; k < loop->width; k++) {
+        values[k] = weft_select(l->ir, mask, weft_lower(l, next[k]), state[k]);
+        values[k] = loop->width > 1 ? weft_let(l, "next", values[k]) : values[k];
+    }
+    for (int k = 0; k < loop->width; k++)
+        weft_assign(l, state[k], values[k]);
+    l->nesting--;
+    l->frame = outer;
+}
+
+void weft_merge(weft_lowering *l, const weft_loop *loop, weft_state into, const weft_expr *const *a,
+                const weft_expr *const *b, const weft_expr *mask)
+{
+    const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
+    weft_combine(l->ir, loop, a, b, next);
+    weft_set_state(l, loop, into, next, mask);
+}
+
+bool weft_step_is_flat(const weft_loop *loop)
+{
+    for (int k = 0; k < loop->width; k++)
+        if (loop->next[k]->has_loop)
+            return false;
+    return true;
+}
+
+typedef struct {
+    const weft_loop *loop;
+    weft_state state;
+    weft_pace pace;
+} stepping;
+
+static void take_step(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask)
+{
+    const stepping *s = data;
+    const weft_loop *loop = s->loop;
+    const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
+    weft_rewriter at_index = weft_substitution(l->ir, 1, &loop->index, &index);
+    weft_rewriter at_state = weft_substitution(l->ir, loop->width, loop->state, s->state);
+    for (int k = 0; k < loop->width; k++) {
+        next[k] = weft_rewrite(&at_index, loop->terms ? loop->terms[k] : loop->next[k]);
+        next[k] = weft_lower(l, weft_rewrite(&at_state, next[k]));
+    }
+    if (loop->terms)
+        weft_accumulate(l->ir, loop, s->state, next, next);
+    weft_exprs digits = weft_digits_of(l, WEFT_ARGS(s->pace.unroll, s->pace.run, s->state[0]));
+    weft_frame *outer = weft_open_digits(l, digits, !loop->terms || weft_step_is_flat(loop));
+    weft_set_state(l, loop, s->state, next, mask);
+    weft_close(l, outer);
+}
+
+void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lo,
+                     const weft_expr *hi, weft_pace pace)
+{
+    weft_walk(l, lo, hi, pace, take_step, &(stepping){loop, state, pace});
+}
+
+static weft_pace pace_of(weft_lowering *l, const weft_loop *loop, const weft_expr *length)
+{
+    const weft_expr *zero = weft_int(l->ir, 0);
+    weft_pace pace = {zero, zero, zero, 0};
+    if (!l->nesting && loop->terms)
+        return l->pace;
+    if (!l->nesting && !l->choice->depth)
+        pace.hint = l->choice->unroll;
+    if (!weft_is_const(length) || length->value.i <= 0 || !l->nesting || l->nesting > MAX_UNROLLED_NESTING)
+        return pace;
+    if (loop->terms && !l->is_cpu && length->value.i % INNER_RUN == 0) {
+        pace.run = weft_new_digit(l, "run", INNER_RUN);
+        WEFT_PUSH(l->arena, l->vectors, pace.run);
+    }
+    pace.hint = length->value.i <= SHORT_INNER_TRIPS && l->nesting == 1 ? SHORT_INNER_TRIPS : 0;
+    return pace;
+}
+
+/* The CPU keeps a state for each lane of its vector; this joins them along one digit. */
+static weft_state join_digit(weft_lowering *l, const weft_loop *loop, weft_state parts, const weft_expr *digit)
+{
+    if (!digit->var)
+        return parts;
+    weft_exprs rest = weft_without(l, weft_digits_of(l, 1, parts), digit);
+    weft_state state = weft_new_state(l, loop, rest, loop->first);
+    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &digit), false);
+    weft_open_digits(l, rest, weft_step_is_flat(loop));
+    weft_merge(l, loop, state, state, parts, weft_truth(l->ir, true));
+    weft_close(l, outer);
+    return state;
+}
+
+static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
+{
+    const weft_loop *loop = e->loop;
+    weft_hoist(l, e);
+    const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower(l, loop->hi);
+    weft_exprs digits = weft_digits_of(l, 1, &e), of_bounds = weft_digits_of(l, WEFT_ARGS(lo, hi));
+    if (of_bounds.count) { /* Points whose loops differ in length take turns. */
+        weft_state results = weft_new_state(l, loop, digits, NULL);
+        weft_frame *outer = weft_open_digits(l, of_bounds, false);
+        weft_state turn = lower_loop(l, e);
+        for (int k = 0; k < loop->width; k++)
+            weft_assign_all(l, results[k], turn[k]);
+        weft_close(l, outer);
+        return results;
+    }
+    weft_pace pace = pace_of(l, loop, weft_sub(l->ir, hi, lo));
+    bool by_lanes = l->is_cpu && pace.run->var;
+    if (by_lanes) {
+        weft_add_digits(l, pace.unroll, &digits);
+        weft_add_digits(l, pace.run, &digits);
+    }
+    weft_state state = weft_new_state(l, loop, digits, loop->first);
+    weft_take_steps(l, loop, state, lo, hi, pace);
+    if (by_lanes)
+        return join_digit(l, loop, join_digit(l, loop, state, pace.unroll), pace.run);
+    if (pace.member->var)
+        weft_join_team(l, loop, state);
+    return state;
+}
+
+weft_state weft_lower_loop(weft_lowering *l, const weft_expr *loop)
+{
+    weft_state results = (weft_state)weft_recall(l, loop);
+    if (!results) {
+        results = lower_loop(l, loop);
+        weft_remember(l, loop, results);
+    }
+    return results;
+}

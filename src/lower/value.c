@@ -1,0 +1,115 @@
+/* Lowers expressions: reads become guarded loads, and loops become statements. */
+#include "lower/lowering.h"
+
+const void *weft_recall(const weft_lowering *l, const weft_expr *e)
+{
+    for (const weft_frame *frame = l->frame; frame; frame = frame->outer) {
+        const void *known = weft_map_get(&frame->known, e);
+        if (known)
+            return known;
+    }
+    return NULL;
+}
+
+void weft_remember(weft_lowering *l, const weft_expr *e, const void *lowered)
+{
+    weft_map_put(l->arena, &l->frame->known, e, lowered);
+}
+
+/* Where a subscript leads on an axis that is not empty. */
+static const weft_expr *bend(weft_ir *ir, weft_edge edge, const weft_expr *at, const weft_expr *dim)
+{
+    const weft_expr *last = weft_addi(ir, dim, -1);
+    if (edge == WEFT_EDGE_CLAMP)
+        return weft_max(ir, weft_min(ir, at, last), weft_int(ir, 0));
+    if (edge == WEFT_EDGE_WRAP)
+        return weft_mod(ir, at, dim);
+    const weft_expr *period = weft_max(ir, weft_muli(ir, last, 2), weft_int(ir, 1)), *phase = weft_mod(ir, at, period);
+    return weft_min(ir, phase, weft_sub(ir, period, phase));
+}
+
+const weft_expr *weft_guarded_load(weft_lowering *l, const weft_expr *read, const weft_expr *mask)
+{
+    weft_ir *ir = l->ir;
+    const weft_buffer *buffer = read->buffer;
+    const weft_expr *subscripts[WEFT_MAX_RANK], *zero = weft_int(ir, 0);
+    const weft_expr *guard = mask = weft_assume(ir, mask, l->frame->facts);
+    for (int k = 0; k < buffer->rank; k++) {
+        const weft_expr *at = weft_lower(l, read->args[k]), *dim = buffer->dims[k];
+        const weft_expr *inside = weft_assume(ir, weft_within(ir, at, zero, dim), l->frame->facts);
+        bool bends = buffer->edges[k] > WEFT_EDGE_PAD && !weft_is_int(inside, 1);
+        subscripts[k] = bends ? bend(ir, buffer->edges[k], at, dim) : at;
+        guard = weft_and(ir, guard, bends ? weft_lt(ir, zero, dim) : inside);
+    }
+    const weft_expr *outside =
+        weft_select(ir, mask, weft_lower(l, read->args[buffer->rank]), weft_zero(ir, read->type));
+    return weft_load_if(ir, buffer, weft_offset(ir, buffer, subscripts), guard, outside);
+}
+
+/* A stencil's read one place off an aligned run takes all but one of its values from that run. */
+static const weft_expr *lower_shifted(weft_lowering *l, const weft_expr *read, const weft_expr *load)
+{
+    weft_ir *ir = l->ir;
+    WEFT_EACH (digit, l->vectors) {
+        int64_t count = weft_digit_count(*digit), shift = weft_constant_term(load->args[0]) & (count - 1), step;
+        shift -= shift > count / 2 ? count : 0;
+        if (!shift || weft_is_open(l, *digit) || !weft_coefficient(load->args[0], (*digit)->var, &step) || step != 1)
+            continue;
+        const weft_expr *aligned = weft_at(ir, read, *digit, weft_addi(ir, *digit, -shift));
+        weft_run run;
+        if (aligned->kind != WEFT_EXPR_READ ||
+            !weft_find_run(l, weft_guarded_load(l, aligned, weft_truth(ir, true)), &run))
+            continue;
+        const weft_expr *place = weft_addi(ir, *digit, shift);
+        return weft_select(ir, weft_within(ir, place, weft_int(ir, 0), weft_int(ir, count)),
+                           weft_at(ir, weft_lower(l, aligned), *digit, weft_modi(ir, place, count)), load);
+    }
+    return load;
+}
+
+static const weft_expr *lower_read(weft_lowering *l, const weft_expr *read)
+{
+    const weft_expr *load = weft_guarded_load(l, read, weft_truth(l->ir, true));
+    if (l->is_cpu || load->kind != WEFT_EXPR_LOAD || load->buffer != read->buffer)
+        return load;
+    const weft_expr *fetched = weft_fetch(l, load);
+    return fetched != load || load->args[0]->has_memory ? fetched : lower_shifted(l, read, load);
+}
+
+const weft_expr *weft_lower(weft_lowering *l, const weft_expr *e)
+{
+    if (!e->has_memory && !e->has_loop)
+        return e;
+    const weft_expr *lowered = weft_recall(l, e), *args[3];
+    if (lowered)
+        return lowered;
+    switch (e->kind) {
+    case WEFT_EXPR_READ: lowered = lower_read(l, e); break;
+    case WEFT_EXPR_LOAD: lowered = e->buffer->space == WEFT_SPACE_SHARED ? weft_fetch(l, e) : e; break;
+    case WEFT_EXPR_RESULT: lowered = weft_lower_loop(l, e->args[0])[e->value.i]; break;
+    default:
+        for (int k = 0; k < e->count; k++)
+            args[k] = weft_lower(l, e->args[k]);
+        lowered = weft_rebuild(l->ir, e, args);
+    }
+    weft_remember(l, e, lowered);
+    return lowered;
+}
+
+static void hoist(weft_lowering *l, const weft_expr *e, weft_expr_map *seen)
+{
+    if ((!e->has_memory && !e->has_loop) || weft_map_get(seen, e))
+        return;
+    weft_map_put(l->arena, seen, e, e);
+    if (e->kind != WEFT_EXPR_LOOP && !weft_uses_role(e, WEFT_VAR_INDEX) && !weft_uses_role(e, WEFT_VAR_STATE)) {
+        weft_lower(l, e);
+        return;
+    }
+    for (int k = 0; k < e->count; k++)
+        hoist(l, e->args[k], seen);
+}
+
+void weft_hoist(weft_lowering *l, const weft_expr *e)
+{
+    hoist(l, e, &(weft_expr_map){0});
+}

@@ -1,0 +1,1 @@
+weft_module(schedule weft_stage)

@@ -1,0 +1,162 @@
+/* Proposals for the CPU, in order of promise. */
+#include "schedule/profile.h"
+
+#include <math.h>
+
+enum {
+    WORTH_A_THREAD = 1 << 15, /* Steps: less work is done before a thread is woken. */
+    TILE_STEPS = 1 << 16,
+    LONGEST_PACKED_SIDE = 512,
+    LEAST_PACKED_SIDE = 32,
+    PACKED_DEPTH = 256
+};
+
+static double work_of(const weft_profile *s)
+{
+    return s->points * (double)s->trips * (s->is_heavy ? 16 : 1);
+}
+
+static int cores_for(const weft_profile *s)
+{
+    return (int)WEFT_MAX(
+        1, WEFT_MIN(s->machine->units, work_of(s) / (s->has_reuse ? 16 * WORTH_A_THREAD : WORTH_A_THREAD)));
+}
+
+/* The widest vector that wastes little at the end of a row. */
+static int lanes_along(const weft_profile *s, int64_t extent)
+{
+    int lanes = s->machine->simd_bytes / s->most_bytes;
+    while (lanes > 1 && extent % lanes && extent < 4LL * lanes)
+        lanes /= 2;
+    return lanes;
+}
+
+/* The most repeats, up to a limit, that waste little. */
+static int repeats_along(double runs, int most)
+{
+    int best = 1;
+    for (int repeats = 2; repeats <= most; repeats++)
+        best = ceil(runs / repeats) * repeats <= 1.04 * runs ? repeats : best;
+    return best;
+}
+
+/* Grows the tile from the register tile that c holds, along the dense axis first, while there are tiles to spare. */
+static void grow_tile(const weft_profile *s, weft_choice *c)
+{
+    int cores = cores_for(s), count = s->stage->axis_count;
+    double wanted = cores == 1 ? 1 : WEFT_MAX(8.0 * cores, work_of(s) / TILE_STEPS);
+    for (int turn = -1; turn < count; turn++) {
+        int k = turn < 0 ? s->dense_axis : count - 1 - turn;
+        if (k < 0 || (turn >= 0 && k == s->dense_axis))
+            continue;
+        double cells = ceil((double)s->extents[k] / c->tile[k]), most = WEFT_MIN(weft_count_tiles(s, c) / wanted, 2048);
+        c->threads[k] = most < 1 ? 1 : (int)ceil(cells / ceil(cells / floor(most)));
+        c->tile[k] *= c->threads[k];
+    }
+    double tiles = weft_count_tiles(s, c);
+    c->split = s->can_split && 2 * tiles <= cores && !(s->scan && cores < 4) ? (int)(cores / tiles) : 1;
+}
+
+static void offer_grown(weft_profile *s, weft_choice c)
+{
+    c.peel = 1;
+    grow_tile(s, &c);
+    if (s->adds) {
+        weft_choice own = c;
+        own.private_sums = own.persist = 1;
+        if (cores_for(s) > 1)
+            weft_offer(s, &own, 1);
+    }
+    weft_offer(s, &c, 1);
+}
+
+/* A vector along the dense axis, in a register tile of rows by columns. */
+static weft_choice across_points(const weft_profile *s, int rows, int columns)
+{
+    weft_choice c = weft_plain_choice();
+    int axis = s->dense_axis, second = s->reused_axis != axis ? s->reused_axis : -1;
+    for (int k = 0; k < s->stage->axis_count && s->has_reuse; k++)
+        second = s->sides[k] != WEFT_SIDE_BATCH && s->sides[k] != s->sides[axis] && s->extents[k] > 1 ? k : second;
+    second = s->other_axis >= 0 && !s->loop ? s->other_axis : second;
+    c.vector[axis] = s->adds ? 1 : lanes_along(s, s->extents[axis]);
+    c.tile[axis] = c.vector[axis] * repeats_along(ceil((double)s->extents[axis] / c.vector[axis]), columns);
+    if (second >= 0)
+        c.tile[second] = repeats_along((double)s->extents[second], rows * columns * c.vector[axis] / c.tile[axis]);
+    return c;
+}
+
+static void propose_along_loop(weft_profile *s, int rows, int unroll)
+{
+    weft_choice c = weft_plain_choice();
+    c.run = s->gathers || s->scan ? 1 : lanes_along(s, s->trips);
+    c.unroll = c.run > 1 && !s->is_heavy ? repeats_along(floor((double)s->trips / c.run), unroll) : 1;
+    if (s->reused_axis >= 0)
+        c.tile[s->reused_axis] = repeats_along((double)s->extents[s->reused_axis], rows);
+    offer_grown(s, c);
+}
+
+/* Tiles as large and as square as the cores allow, since each packs its own operands. */
+static void propose_packed(weft_profile *s, int rows, int columns, int longest)
+{
+    weft_choice c = across_points(s, rows, columns);
+    int cell[WEFT_MAX_AXES], cores = cores_for(s), count = s->stage->axis_count;
+    double sides[3] = {1, 1, 1}, pieces[WEFT_MAX_AXES];
+    for (int k = 0; k < count; k++)
+        sides[s->sides[k]] *= cell[k] = c.tile[k];
+    for (int k = count - 1; k >= 0; k--) {
+        double cells = ceil((double)s->extents[k] / cell[k]);
+        double most = s->sides[k] == WEFT_SIDE_BATCH ? 1 : WEFT_MAX(1, floor(1.02 * longest / sides[s->sides[k]]));
+        pieces[k] = ceil(cells / most);
+        c.threads[k] = (int)ceil(cells / pieces[k]);
+        sides[s->sides[k]] *= c.threads[k];
+        c.tile[k] = cell[k] * c.threads[k];
+    }
+    for (;;) {
+        double tiles = weft_count_tiles(s, &c);
+        int widest = 0;
+        for (int k = 1; k < count; k++)
+            widest = c.threads[k] > 1 && (c.tile[k] > c.tile[widest] || c.threads[widest] == 1) ? k : widest;
+        if (ceil(tiles / cores) * cores <= 1.1 * tiles || c.threads[widest] == 1 ||
+            c.tile[widest] < 2 * LEAST_PACKED_SIDE)
+            break;
+        c.threads[widest] = (int)ceil(ceil((double)s->extents[widest] / cell[widest]) / ++pieces[widest]);
+        c.tile[widest] = cell[widest] * c.threads[widest];
+    }
+    double tiles = weft_count_tiles(s, &c);
+    c.depth = (int)ceil((double)s->trips / ceil((double)s->trips / PACKED_DEPTH));
+    c.split = 2 * tiles <= cores && s->trips >= 4LL * c.depth * cores ? (int)(cores / tiles) : 1;
+    c.unroll = 4;
+    c.peel = 1;
+    weft_offer(s, &c, WEFT_MIN(sides[0], sides[1]) >= LEAST_PACKED_SIDE / 2.0 && s->trips >= 8 ? 0 : 2);
+}
+
+void weft_propose_for_cpu(weft_profile *s)
+{
+    int width = s->loop ? s->loop->loop->width : 1, columns = s->machine->simd_registers / 8;
+    int rows = s->is_heavy ? 1 : WEFT_MAX(6 / width, 1);
+    bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
+                     weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
+    bool along_loop =
+        (s->loop || s->stage->swept) && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && s->dense_axis >= 0);
+    if (s->has_reuse && s->dense_axis >= 0) {
+        propose_packed(s, rows, columns, LONGEST_PACKED_SIDE);
+        propose_packed(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2, LONGEST_PACKED_SIDE);
+        propose_packed(s, rows, columns, LONGEST_PACKED_SIDE / 2);
+        offer_grown(s, across_points(s, rows, columns));
+        offer_grown(s, across_points(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2));
+    }
+    if (along_loop) {
+        propose_along_loop(s, 4, s->reused_axis >= 0 ? 2 : 4);
+        propose_along_loop(s, 1, 4);
+    }
+    if (s->dense_axis >= 0) {
+        offer_grown(s, across_points(s,
+                                     s->is_heavy ? 1
+                                     : s->loop   ? 2
+                                                 : 8,
+                                     s->loop && !s->is_heavy && !is_nested ? 4 : 1));
+        offer_grown(s, across_points(s, 1, 2));
+    }
+    if (!along_loop)
+        propose_along_loop(s, 1, 4);
+}

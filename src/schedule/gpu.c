@@ -1,0 +1,163 @@
+/* Proposals for a GPU, for stages that memory bounds. Their costs only rank them, after those of products. */
+#include "schedule/profile.h"
+
+#include <math.h>
+
+enum { RUN_BYTES = 16, WARP_THREADS = 32, THREADS_TO_FILL_A_UNIT = 1024, MOST_PARTS = 1024, LEAST_PART_STEPS = 2 };
+
+#define AFTER_PRODUCTS 1e30
+
+static void offer(weft_profile *s, const weft_choice *choice)
+{
+    weft_offer(s, choice, AFTER_PRODUCTS);
+}
+
+/* The widest run that the extent keeps aligned. A lone axis may have a ragged end, which peeling takes care of. */
+static int run_along(const weft_profile *s, int64_t extent, bool is_lone)
+{
+    int run = s->is_heavy ? 1 : RUN_BYTES / s->least_bytes;
+    while (run > 1 && (run > extent || (!is_lone && extent % run)))
+        run /= 2;
+    return run;
+}
+
+static void set_axis(weft_choice *c, int axis, int threads, int vector, int repeats)
+{
+    c->threads[axis] = threads;
+    c->vector[axis] = vector;
+    c->tile[axis] = threads * vector * repeats;
+}
+
+/* Gives the threads that are left to the axes that have none yet, the last one first. */
+static void fill_block(const weft_profile *s, weft_choice *c, int threads)
+{
+    for (int k = s->stage->axis_count - 1; k >= 0; k--) {
+        int left = threads / weft_block_threads(s->stage, c);
+        if (c->threads[k] == 1 && left > 1)
+            set_axis(c, k, weft_power_above((double)s->extents[k] / c->tile[k], left), c->vector[k],
+                     c->tile[k] / c->vector[k]);
+    }
+}
+
+static int threads_across(double runs, int most)
+{
+    int threads = weft_power_above(runs, most);
+    while (threads > WARP_THREADS && ceil(runs / threads) * threads > 1.1 * runs)
+        threads /= 2;
+    return runs < WARP_THREADS ? (int)WEFT_MIN(ceil(runs), threads) : threads;
+}
+
+static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
+{
+    double threads = weft_count_tiles(s, c) * weft_block_threads(s->stage, c);
+    double wanted = waves * s->machine->units * THREADS_TO_FILL_A_UNIT / threads;
+    double most = (double)s->trips / (c->team * c->run * c->unroll * LEAST_PART_STEPS);
+    if (s->can_split && wanted >= 4 && most >= 4)
+        c->split = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
+}
+
+/* Each thread takes whole points. */
+static void propose_map(weft_profile *s, int threads, int repeats, bool with_runs)
+{
+    weft_choice c = weft_plain_choice();
+    int axis = s->dense_axis, count = s->stage->axis_count;
+    if (axis < 0) {
+        offer(s, &c);
+        return;
+    }
+    double plenty = s->points / (s->machine->units * THREADS_TO_FILL_A_UNIT / 4.0);
+    bool is_scarce = plenty < 4 && !(s->can_split && s->trips > 256);
+    int vector = with_runs && !is_scarce ? run_along(s, s->extents[axis], s->points == (double)s->extents[axis]) : 1;
+    int second = s->reused_axis >= 0 && s->reused_axis != axis ? s->reused_axis : axis > 0 ? axis - 1 : axis;
+    repeats = plenty < 8 * vector || s->is_heavy ? 1 : (int)WEFT_MIN(repeats, s->extents[second]);
+    if (s->loop && s->can_share && s->trips >= 64 && plenty < vector)
+        c.team = threads / WARP_THREADS;
+    set_axis(&c, axis, threads_across((double)s->extents[axis] / vector, threads / c.team), vector,
+             second == axis ? repeats : 1);
+    if (second != axis)
+        set_axis(&c, second, 1, 1, repeats);
+    c.fast = count - axis;
+    c.unroll = s->is_heavy ? 1 : (int)WEFT_MIN(s->trips, 4);
+    c.peel = s->extents[axis] % vector != 0 || !weft_is_const(s->stage->axes[axis]->hi);
+    fill_block(s, &c, threads);
+    split_to_fill(s, &c, 1);
+    if (s->adds && plenty > 64) {
+        weft_choice own = c;
+        own.private_sums = 1;
+        own.persist = 2 * THREADS_TO_FILL_A_UNIT / threads;
+        offer(s, &own);
+    }
+    offer(s, &c);
+}
+
+/* The reads run along one axis and the stores along another, so a thread turns a small square in its registers. */
+static void propose_turn(weft_profile *s, int threads, int lanes)
+{
+    weft_choice c = weft_plain_choice();
+    const int axes[] = {s->dense_axis, s->other_axis};
+    for (int k = 0; k < 2; k++) {
+        int vector = WEFT_MIN(run_along(s, s->extents[axes[k]], false), 8), own = k ? WARP_THREADS / lanes : lanes;
+        int most = k ? threads / c.threads[axes[0]] : 16;
+        set_axis(&c, axes[k], weft_power_above((double)s->extents[axes[k]] / vector, most), vector,
+                 vector == 1 ? 2 : 1);
+        c.lanes[axes[k]] = WEFT_MIN(own, c.threads[axes[k]]);
+    }
+    c.fast = s->stage->axis_count - s->dense_axis;
+    fill_block(s, &c, threads);
+    offer(s, &c);
+}
+
+/* A team shares each reduction, each of its threads with this many runs in flight. */
+static void propose_team(weft_profile *s, int threads, int runs, int rows)
+{
+    weft_choice c = weft_plain_choice();
+    const weft_expr *length =
+        s->stage->swept ? s->stage->swept->hi : weft_sub(s->pipeline->ir, s->loop->loop->hi, s->loop->loop->lo);
+    bool is_fixed = weft_host_knows(length);
+    int most = s->machine->warp > 1 ? s->machine->max_threads : 2 * WARP_THREADS;
+    c.fast = 0;
+    c.run = is_fixed ? run_along(s, s->trips, s->points == 1) : 1;
+    double steps = ceil((double)s->trips / c.run);
+    if (s->points < s->machine->units)
+        runs = (int)WEFT_MAX(1, WEFT_MIN(runs, steps / threads));
+    /* A swept row stays in registers if the team takes it in one step. */
+    c.team =
+        weft_power_above(steps / (is_fixed ? runs : 2), s->stage->swept && !s->scan ? most : WEFT_MIN(threads, most));
+    c.team = WEFT_MAX(c.team, weft_power_above(steps, is_fixed ? 8 : 4));
+    c.unroll = is_fixed && !s->is_heavy
+                   ? (int)WEFT_MIN(ceil(steps / c.team), s->stage->swept && !s->scan ? 2 * runs : runs)
+                   : 1;
+    if (s->reused_axis >= 0 && s->points >= 8.0 * rows * s->machine->units)
+        set_axis(&c, s->reused_axis, 1, 1, rows);
+    fill_block(s, &c, WEFT_MAX(threads / 2, c.team));
+    split_to_fill(s, &c, 2);
+    offer(s, &c);
+}
+
+void weft_propose_for_gpu(weft_profile *s)
+{
+    int threads = WEFT_MIN(256, s->machine->max_threads);
+    if (s->has_reuse)
+        weft_propose_products(s);
+    bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
+                     weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
+    bool is_plenty = s->points >= s->machine->units * THREADS_TO_FILL_A_UNIT / 2.0;
+    bool wants_team =
+        s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && is_plenty);
+    if (wants_team) {
+        propose_team(s, threads, 4, 1);
+        propose_team(s, threads, 2, 2);
+        propose_team(s, threads / 2, 8, 1);
+        propose_team(s, 2 * threads, 4, 4);
+    }
+    if (!s->loop && !s->stage->swept && s->other_axis >= 0 && s->dense_axis >= 0 && !s->gathers) {
+        propose_turn(s, threads, 8);
+        propose_turn(s, threads, 4);
+    }
+    propose_map(s, threads, s->reused_axis >= 0 && !is_nested ? 4 : 1, true);
+    propose_map(s, threads / 2, 2, true);
+    propose_map(s, threads, 4, true);
+    propose_map(s, threads, 4, false);
+    if (!wants_team && s->can_share)
+        propose_team(s, threads, 4, 1);
+}

@@ -1,0 +1,174 @@
+/* Which choices make sense for a stage on a machine. The lowering adds the limits that only it can see. */
+#include "schedule/schedule.h"
+
+#include <string.h>
+
+enum { MAX_THREAD_POINTS = 512, WARP_THREADS = 32, WARPGROUP_THREADS = 128, SWIZZLE_BYTES = 128, MAX_WGMMA_SUMS = 208 };
+
+#define REQUIRE(condition, ...) \
+    ((condition) ? (void)0 : weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__))
+
+static const weft_instruction instructions[] = {
+    {WEFT_UNIT_MMA, WEFT_F16, 80, 16, "f32.f16.f16.f32"},  {WEFT_UNIT_MMA, WEFT_BF16, 80, 16, "f32.bf16.bf16.f32"},
+    {WEFT_UNIT_MMA, WEFT_F32, 80, 8, "f32.tf32.tf32.f32"}, {WEFT_UNIT_MMA, WEFT_F64, 90, 8, "f64.f64.f64.f64"},
+    {WEFT_UNIT_MMA, WEFT_I8, 80, 32, "s32.s8.s8.s32"},     {WEFT_UNIT_MMA, WEFT_U8, 80, 32, "s32.u8.u8.s32"},
+    {WEFT_UNIT_WGMMA, WEFT_F16, 90, 16, "f32.f16.f16"},    {WEFT_UNIT_WGMMA, WEFT_BF16, 90, 16, "f32.bf16.bf16"},
+    {WEFT_UNIT_WGMMA, WEFT_F32, 90, 8, "f32.tf32.tf32"},   {WEFT_UNIT_WGMMA, WEFT_I8, 90, 32, "s32.s8.s8"},
+    {WEFT_UNIT_WGMMA, WEFT_U8, 90, 32, "s32.u8.u8"}};
+
+const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type)
+{
+    int sm = request->machine.sm;
+    if (type == WEFT_F32 && !(request->math & WEFT_MATH_TF32))
+        return NULL;
+    for (const weft_instruction *row = instructions; row < instructions + WEFT_COUNT(instructions); row++)
+        if (row->unit == unit && row->type == type &&
+            (unit == WEFT_UNIT_WGMMA ? sm == row->least_sm : sm >= row->least_sm))
+            return row;
+    return NULL;
+}
+
+int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
+{
+    int64_t points = 1;
+    for (int k = 0; k < stage->axis_count; k++)
+        if (product->sides[k] == side)
+            points = WEFT_MIN(points * choice->tile[k], INT32_MAX);
+    return (int)points;
+}
+
+int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
+{
+    if (choice->unit == WEFT_UNIT_WGMMA)
+        return WARPGROUP_THREADS * (choice->warps_m + choice->producer);
+    if (choice->unit == WEFT_UNIT_MMA)
+        return WARP_THREADS * choice->warps_m * choice->warps_n;
+    int64_t threads = choice->team;
+    for (int k = 0; k < stage->axis_count; k++)
+        threads = WEFT_MIN(threads * choice->threads[k], INT32_MAX);
+    return (int)threads;
+}
+
+static bool is_power_of_two(int n)
+{
+    return (n & (n - 1)) == 0;
+}
+
+static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    weft_product product;
+    REQUIRE(weft_match_product(p, stage, &product), "the matrix units need a sum of products of two arrays");
+    const weft_instruction *instruction = weft_find_instruction(p->request, c->unit, product.type);
+    REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
+            product.type == WEFT_F32 ? " without --math tf32" : "");
+    int m = weft_side_tile(stage, &product, c, WEFT_SIDE_M), n = weft_side_tile(stage, &product, c, WEFT_SIDE_N);
+    REQUIRE(weft_side_tile(stage, &product, c, WEFT_SIDE_BATCH) == 1, "a matrix unit's tile is 1 along a batch axis");
+    for (int k = 0; k < stage->axis_count; k++) {
+        c->threads[k] = c->vector[k] = 1;
+        c->lanes[k] = 0;
+    }
+    c->fast = c->team = c->run = c->unroll = 1;
+    if (c->unit == WEFT_UNIT_MMA) {
+        REQUIRE(m % (16 * c->warps_m) == 0 && n % (16 * c->warps_n) == 0, "each warp's tile must be made of 16 x 16");
+        REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
+        REQUIRE(c->depth > 0 && c->depth % instruction->depth == 0, "depth must be a multiple of %d",
+                instruction->depth);
+        return;
+    }
+    c->depth = SWIZZLE_BYTES / weft_types[product.type].bytes;
+    c->warps_n = 1;
+    c->async = c->peel = 0;
+    c->resident = WEFT_MAX(c->resident, 1);
+    REQUIRE(c->warps_m <= 3 && m % (64 * c->warps_m) == 0, "each of up to 3 warpgroups takes a multiple of 64 rows");
+    REQUIRE(n % 16 == 0 && n <= 256, "wgmma takes a multiple of 16 columns, up to 256");
+    REQUIRE((int64_t)m * n <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
+            MAX_WGMMA_SUMS);
+    REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
+    REQUIRE(c->cluster == 1 || c->producer, "a cluster needs producer=1");
+}
+
+static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    bool is_cpu = p->request->machine.dialect == WEFT_DIALECT_C;
+    const weft_expr *scan = weft_stage_scan(p->ir, stage);
+    weft_exprs loops = weft_outer_loops(p->ir, stage);
+    bool is_shared = stage->swept;
+    WEFT_EACH (loop, loops)
+        is_shared |= (*loop)->loop->terms != NULL;
+    if (!is_shared || is_cpu || c->depth || (scan && !scan->loop->terms))
+        c->team = 1;
+    if (!is_shared || c->depth)
+        c->run = 1;
+    if (!loops.count && !stage->swept)
+        c->unroll = 1;
+    c->warps_m = c->warps_n = 1;
+    c->fast = is_cpu || (!c->fast && c->team == 1) ? 1 : WEFT_MIN(c->fast, WEFT_MAX(stage->axis_count, 1));
+    REQUIRE(is_power_of_two(c->team) && is_power_of_two(c->run), "team and run must be powers of two");
+    int64_t points = (int64_t)c->run * (c->depth ? 1 : c->unroll);
+    int vectors = c->run > 1;
+    for (int k = 0; k < stage->axis_count; k++) {
+        if (stage->axes[k] == stage->swept)
+            c->tile[k] = c->threads[k] = c->vector[k] = 1;
+        if (is_cpu || c->lanes[k] == c->threads[k] || c->threads[k] == 1)
+            c->lanes[k] = 0;
+        const char *name = stage->axes[k]->name;
+        REQUIRE(is_power_of_two(c->vector[k]), "the vector along %s must be a power of two", name);
+        REQUIRE(c->tile[k] % (c->threads[k] * c->vector[k]) == 0,
+                "the tile along %s must be a multiple of threads times vector", name);
+        REQUIRE(!c->lanes[k] || c->threads[k] % c->lanes[k] == 0, "the lanes along %s must divide the threads", name);
+        points *= c->tile[k] / c->threads[k];
+        REQUIRE(points <= MAX_THREAD_POINTS, "a thread may take at most %d points at once", MAX_THREAD_POINTS);
+        vectors += c->vector[k] > 1;
+    }
+    REQUIRE(points <= MAX_THREAD_POINTS, "a thread may take at most %d points at once", MAX_THREAD_POINTS);
+    REQUIRE(!is_cpu || vectors <= 1, "on the CPU only one axis, or the run, may be a vector");
+}
+
+static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    const weft_machine *machine = &p->request->machine;
+    const weft_expr *loop = weft_main_loop(p, stage);
+    if (!c->depth || machine->dialect == WEFT_DIALECT_C)
+        c->stages = 1;
+    if (c->stages == 1)
+        c->async = 0;
+    if (!c->depth)
+        return;
+    REQUIRE(loop && !stage->swept && !loop->loop->lo->has_loop && !loop->loop->hi->has_loop,
+            "there is no loop to stage");
+    for (int k = 0; k < stage->axis_count; k++)
+        REQUIRE(c->tile[k] == 1 ||
+                    !(weft_uses(loop->loop->lo, stage->axes[k]) || weft_uses(loop->loop->hi, stage->axes[k])),
+                "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
+    REQUIRE(!c->async || machine->sm >= 80, "async copies need CUDA on sm_80 or later");
+    REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need async=1");
+}
+
+void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    const weft_machine *machine = &p->request->machine;
+    bool adds = false;
+    if (stage->is_serial) {
+        *c = weft_plain_choice();
+        return;
+    }
+    WEFT_EACH (store, stage->stores)
+        adds |= store->adds;
+    if (!stage->swept && !weft_main_loop(p, stage))
+        c->depth = 0;
+    if (c->unit != WEFT_UNIT_WGMMA) {
+        c->producer = c->bulk_store = 0;
+        c->cluster = 1;
+    }
+    c->private_sums &= adds && c->unit == WEFT_UNIT_SCALAR;
+    c->persist = c->private_sums ? WEFT_MAX(c->persist, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persist;
+    c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
+    c->group = stage->axis_count < 2 ? 1 : c->group;
+    (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
+    settle_staging(p, stage, c);
+    c->split = weft_can_split(p, stage) ? c->split : 1;
+    int threads = weft_block_threads(stage, c);
+    REQUIRE(machine->dialect == WEFT_DIALECT_C || threads <= machine->max_threads,
+            "a block of %d threads passes the device's %d", threads, machine->max_threads);
+    REQUIRE(c->resident <= 1 || threads * c->resident <= 2 * machine->max_threads, "so many blocks cannot be resident");
+}

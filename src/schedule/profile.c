@@ -1,0 +1,189 @@
+#include "schedule/profile.h"
+
+#include <math.h>
+
+enum { HEAVY_OPERATIONS = 150, LINE_BYTES = 128, MAX_COMPARED_READS = 16 };
+
+int weft_power_above(double n, int most)
+{
+    int power = 1;
+    while (power < n && 2 * power <= most)
+        power *= 2;
+    return power;
+}
+
+double weft_count_tiles(const weft_profile *s, const weft_choice *choice)
+{
+    double tiles = 1;
+    for (int k = 0; k < s->stage->axis_count; k++)
+        tiles *= ceil((double)s->extents[k] / choice->tile[k]);
+    return tiles;
+}
+
+void weft_spread(const weft_profile *s, weft_side side, int points, int *tile)
+{
+    for (; points > 1; points /= 2) {
+        int best = -1;
+        double least = INFINITY;
+        for (int k = s->stage->axis_count - 1; k >= 0; k--) {
+            double extent = (double)s->extents[k], waste = 2 * ceil(extent / (2 * tile[k])) / ceil(extent / tile[k]);
+            if (s->sides[k] == side && waste < 0.95 * least) {
+                least = waste;
+                best = k;
+            }
+        }
+        tile[best] *= 2;
+    }
+}
+
+void weft_offer(weft_profile *s, const weft_choice *choice, double cost)
+{
+    weft_proposal proposal = {*choice, cost};
+    WEFT_PUSH(s->pipeline->ir->arena, s->proposals, proposal);
+    for (weft_proposal *at = s->proposals.items + s->proposals.count - 1; at > s->proposals.items && at[-1].cost > cost;
+         at--) {
+        at[0] = at[-1];
+        at[-1] = proposal;
+    }
+}
+
+static double reach(const weft_profile *s, const weft_expr *read)
+{
+    double points = s->loop && weft_uses(read, s->loop->loop->index) ? (double)s->trips : 1;
+    for (int k = 0; k < s->stage->axis_count; k++)
+        points *= weft_uses(read, s->stage->axes[k]) ? (double)weft_typical(s->pipeline, s->stage->axes[k]->hi) : 1;
+    return points;
+}
+
+/* The axis with the shortest stride in the read, if that is short at all. */
+static int densest_axis(const weft_profile *s, const weft_expr *read, int64_t *stride)
+{
+    int best = -1;
+    *stride = LINE_BYTES;
+    for (int k = s->stage->axis_count - 1; k >= 0; k--) {
+        int64_t step = s->extents[k] > 1 ? weft_stride_along(s->pipeline, read, s->stage->axes[k]) : 0;
+        if (step && step < *stride) {
+            *stride = step;
+            best = k;
+        }
+    }
+    return best;
+}
+
+static void study_memory(weft_profile *s)
+{
+    weft_ir *ir = s->pipeline->ir;
+    weft_exprs reads = weft_stage_find(ir, s->stage, WEFT_EXPR_READ);
+    const weft_expr *largest = NULL;
+    int64_t stride;
+    WEFT_EACH (read, reads) {
+        largest = !largest || reach(s, *read) > reach(s, largest) ? *read : largest;
+        s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[(*read)->type].bytes);
+        for (int k = 0; k < (*read)->buffer->rank; k++)
+            s->gathers |= (*read)->args[k]->has_memory;
+    }
+    WEFT_EACH (store, s->stage->stores) {
+        s->adds |= store->adds;
+        s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[store->buffer->type].bytes);
+        if (s->dense_axis < 0)
+            s->dense_axis = densest_axis(s, weft_read(ir, store->buffer, store->subscripts, NULL), &stride);
+    }
+    s->other_axis = largest ? densest_axis(s, largest, &stride) : -1;
+    const weft_var *along = s->stage->swept ? s->stage->swept : s->loop ? s->loop->loop->index : NULL;
+    const weft_expr *moving = s->stage->swept
+                                  ? weft_read(ir, s->stage->stores.items[s->stage->stores.count - 1].buffer,
+                                              s->stage->stores.items[s->stage->stores.count - 1].subscripts, NULL)
+                                  : largest;
+    if (along && moving) {
+        int64_t step = weft_stride_along(s->pipeline, moving, along);
+        s->dense_in_loop = densest_axis(s, moving, &stride) < 0 || (step && step <= stride) || s->gathers;
+    }
+    if (s->dense_axis < 0 || (along && !s->dense_in_loop && !s->has_reuse && s->other_axis >= 0))
+        s->dense_axis = s->other_axis;
+    for (int k = s->stage->axis_count - 1; k >= 0 && s->dense_axis < 0; k--)
+        s->dense_axis = s->extents[k] > 1 ? k : -1;
+    s->other_axis = s->other_axis == s->dense_axis ? -1 : s->other_axis;
+}
+
+/* An axis's side is by the two largest reads of the main loop that each lack an axis of the other. */
+static void study_reuse(weft_profile *s)
+{
+    weft_exprs reads = weft_collect(s->pipeline->ir, &s->loop, 1, WEFT_EXPR_READ);
+    const weft_stage *stage = s->stage;
+    double best = 0;
+    int count = WEFT_MIN(reads.count, MAX_COMPARED_READS);
+    for (int pair = 0; pair < count * count; pair++) {
+        const weft_expr *a = reads.items[pair / count], *b = reads.items[pair % count];
+        weft_side sides[WEFT_MAX_AXES];
+        double points[3] = {1, 1, 1};
+        int last = -1;
+        if (!weft_uses(a, s->loop->loop->index))
+            continue;
+        for (int k = 0; k < stage->axis_count; k++) {
+            bool in_a = weft_uses(a, stage->axes[k]), in_b = weft_uses(b, stage->axes[k]);
+            bool bounds = weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]);
+            sides[k] = in_a == in_b || bounds ? WEFT_SIDE_BATCH : in_b;
+            points[sides[k]] *= (double)s->extents[k];
+            last = sides[k] != WEFT_SIDE_BATCH ? k : last;
+            if (!in_a && !bounds && s->extents[k] > 1 &&
+                (s->reused_axis < 0 || s->extents[k] > s->extents[s->reused_axis]))
+                s->reused_axis = k;
+        }
+        double reuse = WEFT_MIN(points[0], points[1]);
+        if (weft_uses(b, s->loop->loop->index) && reuse > WEFT_MAX(best, 1) && sides[last] == WEFT_SIDE_N) {
+            best = reuse;
+            for (int k = 0; k < stage->axis_count; k++)
+                s->sides[k] = sides[k];
+        }
+    }
+    s->has_reuse = best > 0 && !stage->swept && weft_has_reuse(s->pipeline, stage, s->loop);
+}
+
+weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_profile s = {.pipeline = p,
+                      .machine = &p->request->machine,
+                      .stage = stage,
+                      .points = weft_points(p, stage),
+                      .loop = weft_main_loop(p, stage),
+                      .scan = weft_stage_scan(p->ir, stage),
+                      .trips = 1,
+                      .can_split = weft_can_split(p, stage),
+                      .dense_axis = -1,
+                      .reused_axis = -1,
+                      .least_bytes = 8,
+                      .most_bytes = 4};
+    for (int k = 0; k < stage->axis_count; k++)
+        s.extents[k] = stage->axes[k] == stage->swept ? 1 : weft_typical(p, stage->axes[k]->hi);
+    if (s.loop) {
+        s.trips = weft_trips(p, s.loop);
+        study_reuse(&s);
+    }
+    if (stage->swept)
+        s.trips = s.scan ? weft_typical(p, stage->swept->hi) : WEFT_MAX(s.trips, weft_typical(p, stage->swept->hi));
+    s.can_share = s.scan ? s.scan->loop->terms != NULL : stage->swept || (s.loop && s.loop->loop->terms);
+    study_memory(&s);
+    weft_exprs operations = weft_stage_find(p->ir, stage, WEFT_EXPR_OP);
+    int work = 0;
+    WEFT_EACH (e, operations) {
+        work += (*e)->type == WEFT_I64        ? 0
+                : (*e)->op >= WEFT_OP_UNIFORM ? HEAVY_OPERATIONS
+                : (*e)->op > WEFT_OP_RSQRT    ? 12
+                                              : 1;
+        s.most_bytes = (*e)->type == WEFT_F64 ? 8 : s.most_bytes;
+    }
+    s.most_bytes = WEFT_MAX(s.most_bytes, s.least_bytes);
+    s.is_heavy = work >= HEAVY_OPERATIONS;
+    return s;
+}
+
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_profile s = weft_profile_stage(p, stage);
+    weft_choices choices = {0};
+    (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
+    WEFT_EACH (proposal, s.proposals)
+        WEFT_PUSH(p->ir->arena, choices, proposal->choice);
+    WEFT_PUSH(p->ir->arena, choices, weft_plain_choice());
+    return choices;
+}

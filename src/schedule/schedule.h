@@ -1,0 +1,60 @@
+/* A schedule: for each stage, how its points and its reductions are shared out. docs/schedules.md describes the fields.
+ *
+ * Along an axis, a point of a block's tile lies at
+ *     warp * (repeats * lanes * vector) + repeat * (lanes * vector) + lane * vector + element,
+ * where threads = warps * lanes and tile = threads * repeats * vector. On the CPU a block is one core's piece of work,
+ * and its "threads" run one after another. */
+#ifndef WEFT_SCHEDULE_SCHEDULE_H
+#define WEFT_SCHEDULE_SCHEDULE_H
+
+#include "stage/product.h"
+
+typedef enum { WEFT_UNIT_SCALAR, WEFT_UNIT_MMA, WEFT_UNIT_WGMMA } weft_unit_kind;
+
+typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
+    int unit;
+    int tile[WEFT_MAX_AXES], threads[WEFT_MAX_AXES], lanes[WEFT_MAX_AXES], vector[WEFT_MAX_AXES];
+    int fast;              /* Neighbouring threads differ in: 0 the team, 1 the last axis, 2 the one before, ... */
+    int team, run, unroll; /* Threads that share a reduction; neighbours that each takes at once; such runs a step. */
+    int split;             /* Blocks that share a reduction. */
+    int depth;             /* Steps of the main loop whose operands are staged at once; 0: none. */
+    int stages, async;     /* Staged chunks in flight, and whether cp.async fetches them. */
+    int warps_m, warps_n;  /* Matrix units: warps (warpgroups for wgmma) along each side. */
+    int producer, cluster; /* wgmma: a warpgroup that only fetches; blocks that share the N side's tiles. */
+    int bulk_store;        /* wgmma: the result leaves by TMA. */
+    int persist, resident; /* Blocks for each multiprocessor: to launch (0: one for each tile); to fit at once. */
+    int group;             /* Rows of tiles that are walked together, for the cache. */
+    int peel;              /* Inner tiles get code without guards. */
+    int private_sums;      /* A block adds up a scatter by itself first. */
+} weft_choice;
+
+typedef WEFT_LIST(weft_choice) weft_choices;
+
+/* text.c */
+weft_choice weft_plain_choice(void); /* One thread for each point. */
+weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text);
+const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices);
+const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const weft_choice *choice);
+
+/* legal.c */
+
+/* A matrix instruction. Its result has the layout that all of them share. */
+typedef struct weft_instruction {
+    weft_unit_kind unit;
+    weft_type type;
+    int least_sm, depth;
+    const char *types; /* As PTX spells them. */
+} weft_instruction;
+
+const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type);
+int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
+int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
+/* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
+void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
+
+/* Choices that may still prove illegal. */
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage); /* The most promising first. */
+weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, const weft_choice *base);
+weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state);
+
+#endif

@@ -1,0 +1,158 @@
+/* Choices one step away from another, for the tuner, and choices at random, for tests. */
+#include "schedule/profile.h"
+
+typedef struct {
+    weft_arena *arena;
+    const weft_choice *base;
+    weft_choices found;
+} walk;
+
+static weft_choice *step(walk *w)
+{
+    WEFT_PUSH(w->arena, w->found, *w->base);
+    return &w->found.items[w->found.count - 1];
+}
+
+static int scaled(int value, bool up)
+{
+    return up ? WEFT_MIN(2 * value, 1 << 16) : WEFT_MAX(value / 2, 1);
+}
+
+static void vary_axis(walk *w, const weft_profile *s, int k, bool up)
+{
+    const weft_choice *b = w->base;
+    int own = b->tile[k] / b->threads[k], repeats = own / b->vector[k];
+    bool is_cpu = s->machine->dialect == WEFT_DIALECT_C, may_grow = !up || b->tile[k] < s->extents[k];
+    if (may_grow && b->unit != WEFT_UNIT_SCALAR)
+        step(w)->tile[k] = scaled(b->tile[k], up);
+    if (b->unit != WEFT_UNIT_SCALAR || s->extents[k] == 1)
+        return;
+    weft_choice *c;
+    if (may_grow) {
+        c = step(w);
+        c->threads[k] = scaled(b->threads[k], up);
+        c->lanes[k] = WEFT_MIN(c->lanes[k], c->threads[k]);
+        c->tile[k] = c->threads[k] * own;
+        step(w)->tile[k] = b->threads[k] * b->vector[k] * scaled(repeats, up);
+    }
+    c = step(w); /* The same tile, with more or fewer points for each thread. */
+    int new_repeats = is_cpu ? WEFT_MAX(repeats + (up ? 1 : -1), 1) : scaled(repeats, up);
+    c->threads[k] = WEFT_MAX((b->threads[k] * repeats + new_repeats - 1) / new_repeats, 1);
+    c->lanes[k] = WEFT_MIN(c->lanes[k], c->threads[k]);
+    c->tile[k] = c->threads[k] * b->vector[k] * new_repeats;
+    if (scaled(b->vector[k], up) * s->least_bytes <= (is_cpu ? s->machine->simd_bytes : 16) &&
+        (!is_cpu || b->vector[k] > 1)) {
+        c = step(w);
+        c->vector[k] = scaled(b->vector[k], up);
+        c->tile[k] = c->threads[k] * c->vector[k] * repeats;
+    }
+    if (b->lanes[k])
+        step(w)->lanes[k] = scaled(b->lanes[k], up);
+}
+
+static void vary_pace(walk *w, const weft_profile *s, bool up)
+{
+    const weft_choice *b = w->base;
+    weft_choice *c = step(w);
+    c->team = scaled(b->team, up);
+    c->unroll = b->team > 1 ? WEFT_MIN(scaled(b->unroll, !up), 64) : b->unroll;
+    step(w)->team = scaled(b->team, up);
+    step(w)->unroll = WEFT_MIN(scaled(b->unroll, up), 64);
+    if (scaled(b->run, up) * s->least_bytes <= WEFT_MAX(s->machine->simd_bytes, 16))
+        step(w)->run = scaled(b->run, up);
+    if (!up || b->split > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
+        step(w)->split = scaled(b->split, up);
+    if (!b->depth)
+        return;
+    step(w)->depth = WEFT_MIN(scaled(b->depth, up), 4096);
+    step(w)->stages = WEFT_MIN(WEFT_MAX(b->stages + (up ? 1 : -1), 1), 16);
+    step(w)->group = WEFT_MIN(scaled(b->group, up), 1024);
+    step(w)->warps_m = WEFT_MIN(scaled(b->warps_m, up), 16);
+    step(w)->warps_n = WEFT_MIN(scaled(b->warps_n, up), 16);
+    step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
+}
+
+weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, const weft_choice *base)
+{
+    weft_profile s = weft_profile_stage(p, stage);
+    walk w = {p->ir->arena, base, {0}};
+    weft_choice *c = step(&w);
+    c->async = !base->async;
+    c->stages = c->async ? 3 : 2;
+    if (base->unit == WEFT_UNIT_WGMMA) {
+        *c = *base; /* Two blocks take turns, so that one multiplies while the other stores. */
+        c->resident = c->persist = 3 - base->resident;
+        c->stages = c->resident == 2 ? WEFT_MAX((base->stages - 1) / 2, 2) : 2 * base->stages;
+    }
+    step(&w)->cluster = 3 - base->cluster;
+    step(&w)->bulk_store = !base->bulk_store;
+    for (int up = 1; up >= 0; up--) {
+        vary_pace(&w, &s, up);
+        for (int k = stage->axis_count - 1; k >= 0; k--)
+            vary_axis(&w, &s, k, up);
+    }
+    step(&w)->peel = !base->peel;
+    step(&w)->private_sums = !base->private_sums;
+    step(&w)->persist = base->persist ? 0
+                        : base->unit == WEFT_UNIT_SCALAR
+                            ? WEFT_MIN(WEFT_MAX(2048 / weft_block_threads(stage, base), 1), 32)
+                            : 1;
+    return w.found;
+}
+
+static int below(uint64_t *state, int count)
+{
+    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (int)((*state >> 33) % (uint64_t)count);
+}
+
+static int sometimes(uint64_t *state, int one_in, int value, int otherwise)
+{
+    return below(state, one_in) == 0 ? value : otherwise;
+}
+
+static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, const weft_product *product,
+                               uint64_t *state, weft_choice *c)
+{
+    weft_profile s = weft_profile_stage(p, stage);
+    c->unit = 1 + below(state, 2);
+    c->warps_m = 1 + below(state, 2);
+    c->warps_n = 1 + below(state, 2);
+    for (int k = 0; k < stage->axis_count; k++) {
+        s.sides[k] = product->sides[k];
+        c->tile[k] = 1;
+    }
+    weft_spread(&s, WEFT_SIDE_M, (c->unit == WEFT_UNIT_MMA ? 16 : 64) * c->warps_m << below(state, 2), c->tile);
+    weft_spread(&s, WEFT_SIDE_N, 32 << below(state, 3), c->tile);
+    c->depth = (32 << below(state, 3)) / weft_types[product->type].bytes;
+    c->producer = below(state, 3) > 0;
+    c->cluster = 1 + below(state, 2);
+    c->bulk_store = below(state, 2);
+}
+
+weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state)
+{
+    weft_choice c = weft_plain_choice();
+    weft_product product;
+    for (int k = 0; k < stage->axis_count; k++) {
+        c.threads[k] = below(state, 3) ? 1 << below(state, 5) : 1 + below(state, 7);
+        c.lanes[k] = c.threads[k] % 2 ? 0 : 2 * below(state, 2);
+        c.vector[k] = sometimes(state, k == stage->axis_count - 1 ? 2 : 4, 2 << below(state, 3), 1);
+        c.tile[k] = c.threads[k] * c.vector[k] * sometimes(state, 3, 2 + below(state, 2), 1);
+    }
+    c.fast = below(state, 2) ? 0 : 1 + below(state, stage->axis_count + 1);
+    c.team = sometimes(state, 2, 2 << below(state, 7), 1);
+    c.run = sometimes(state, 3, 2 << below(state, 3), 1);
+    c.unroll = 1 + below(state, 3);
+    c.split = sometimes(state, 3, 2 + below(state, 4), 1);
+    c.depth = sometimes(state, 2, below(state, 2) ? 4 << below(state, 3) : 1 + below(state, 9), 0);
+    c.async = p->request->machine.sm >= 80 && below(state, 2);
+    c.stages = c.async ? 2 + below(state, 3) : 1 + below(state, 2);
+    c.persist = sometimes(state, 4, 1, 0);
+    c.group = 1 + below(state, 3);
+    c.peel = below(state, 2);
+    c.private_sums = below(state, 2);
+    if (p->request->machine.sm >= 80 && weft_match_product(p, stage, &product) && below(state, 4))
+        choose_matrix_unit(p, stage, &product, state, &c);
+    return c;
+}
