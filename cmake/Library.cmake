@@ -3,11 +3,7 @@ include(GNUInstallDirs)
 
 # Sorts what TARGET links to, at any depth, into the lists `modules` (ours) and `system_libraries`.
 macro(weft_gather target)
-  if("${target}" MATCHES "^\\$<TARGET_NAME_IF_EXISTS:(.+)>$")
-    if(TARGET ${CMAKE_MATCH_1})
-      weft_gather(${CMAKE_MATCH_1})
-    endif()
-  elseif("${target}" STREQUAL "Threads::Threads")
+  if("${target}" STREQUAL "Threads::Threads")
     list(APPEND system_libraries pthread)
   elseif(NOT TARGET ${target})
     list(APPEND system_libraries ${target})

@@ -1,1 +1,1 @@
-weft_module(exec weft_runtime $<TARGET_NAME_IF_EXISTS:weft_compile>)
+weft_module(exec weft_runtime weft_ir)

@@ -99,7 +99,7 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
                 weft_proves_le(ir, start->loop->hi, start->loop->lo) ? loop->first[k] : weft_result(ir, start, k);
         s.carry = weft_new_state(l, loop, weft_digits_of(l, 1, &s.scan), first);
     }
-    weft_walk(l, weft_int(ir, 0), weft_lower(l, placed->swept->hi), l->pace, sweep_step, &s);
+    weft_put_steps(l, weft_int(ir, 0), weft_lower(l, placed->swept->hi), l->pace, sweep_step, &s);
 }
 
 void weft_finish_points(weft_lowering *l)

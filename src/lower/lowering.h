@@ -118,8 +118,8 @@ void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *valu
 typedef const weft_expr **weft_state; /* A LOAD from a fragment for each scalar of a loop's state. */
 typedef void weft_step_body(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask);
 
-void weft_walk(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
-               void *data);
+void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
+                    void *data);
 weft_state weft_new_state(weft_lowering *l, const weft_loop *loop, weft_exprs digits, const weft_expr *const *first);
 void weft_set_state(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *const *next,
                     const weft_expr *mask);

@@ -3,8 +3,8 @@
 
 enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2 };
 
-void weft_walk(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
-               void *data)
+void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
+                    void *data)
 {
     weft_ir *ir = l->ir;
     int64_t chunk;
@@ -105,7 +105,7 @@ static void take_step(weft_lowering *l, void *data, const weft_expr *index, cons
 void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lo,
                      const weft_expr *hi, weft_pace pace)
 {
-    weft_walk(l, lo, hi, pace, take_step, &(stepping){loop, state, pace});
+    weft_put_steps(l, lo, hi, pace, take_step, &(stepping){loop, state, pace});
 }
 
 static weft_pace pace_of(weft_lowering *l, const weft_loop *loop, const weft_expr *length)

@@ -1,0 +1,52 @@
+/* What the tuner and its child processes say to each other. Both ends are of one build, so structures travel as bytes.
+ *
+ * A child first gets a weft_briefing, and then orders; it answers each with a weft_answer. */
+#ifndef WEFT_TUNE_CHANNEL_H
+#define WEFT_TUNE_CHANNEL_H
+
+#include "exec/step.h"
+
+enum { WEFT_CHANNEL_FD = 100, WEFT_IMAGES_FD = 101, WEFT_ENTRY_BYTES = 96, WEFT_POISON_BYTE = 0xFF };
+
+/* A parameter's memory, gaps and all. The file WEFT_IMAGES_FD holds it before the run, and the result after it. */
+typedef struct weft_image {
+    size_t bytes, before_at, after_at;
+    size_t first_bytes; /* From its start to element [0, ..., 0]. */
+    bool is_input, is_output, by_value;
+    weft_number value;
+} weft_image;
+
+typedef struct weft_briefing { /* Followed by the images. */
+    weft_dialect_id dialect;
+    int index, threads, image_count;
+    char arch[WEFT_DEVICE_NAME_BYTES];
+    bool runs; /* Else it only compiles. */
+    size_t file_bytes;
+} weft_briefing;
+
+typedef enum { WEFT_ORDER_COMPILE, WEFT_ORDER_TIME, WEFT_ORDER_RUN } weft_order_kind;
+
+typedef struct weft_named_step {
+    char entry[WEFT_ENTRY_BYTES];
+    weft_step step;
+} weft_named_step;
+
+typedef struct weft_order { /* Followed by the source or the binary, and then the steps. */
+    weft_order_kind kind;
+    size_t payload_bytes, workspace_bytes;
+    int step_count;
+    weft_timing_options timing;
+} weft_order;
+
+typedef struct weft_answer { /* Followed by the binary, after a compilation. */
+    weft_diag diag;
+    weft_binary binary;
+    weft_timing timing;
+    int32_t fault;
+} weft_answer;
+
+/* Each moves all the bytes, or returns false. */
+bool weft_send(int channel, const void *bytes, size_t count);
+bool weft_receive(int channel, void *bytes, size_t count);
+
+#endif
