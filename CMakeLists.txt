@@ -44,3 +44,4 @@ foreach(part IN LISTS parts)
 endforeach()
 
 include(cmake/Library.cmake)
+include(cmake/Python.cmake)

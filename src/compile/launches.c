@@ -13,16 +13,14 @@ static const weft_stage *repack(weft_build *build, int number, const weft_stage 
     const weft_pipeline *p = build->pipeline;
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
     for (int side = 0; side < 2; side++) {
-        weft_product product;
-        weft_match_product(p, changed, &product);
+        weft_product product = weft_product_of(p, changed);
         if (weft_can_fetch(p->ir, changed, &product, choice, side))
             continue;
         /* A copy that turns nothing is faster, if wgmma can take its rows. */
         weft_stage *trial = weft_copy_stage(p->ir->arena, changed);
         const weft_expr *factor = product.factors[side];
         weft_stage *packing = weft_repack_factor(p->ir, trial, &product, side, false);
-        weft_product after;
-        weft_match_product(p, trial, &after);
+        weft_product after = weft_product_of(p, trial);
         if (weft_stride_along(p, factor, packing->axes[packing->axis_count - 1]) == 1 &&
             weft_can_fetch(p->ir, trial, &after, choice, side))
             changed = trial;

@@ -100,7 +100,9 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
 static weft_operand lay_out_factor(weft_lowering *l, const warp_tile *w, const weft_loop *loop, weft_side side)
 {
     int bytes = weft_types[w->product.type].bytes;
-    weft_operand operand = weft_describe_operand(l, loop, weft_in_tile(l, w->product.factors[side]));
+    const weft_expr *factor = weft_in_tile(l, w->product.factors[side]);
+    factor = weft_substitute1(l->ir, factor, w->product.loop->loop->index, loop->index->expr);
+    weft_operand operand = weft_describe_operand(l, loop, factor);
     operand.axis_count = 0;
     for (int k = 0; k < l->stage->axis_count; k++)
         if (w->product.sides[k] == side && l->locals[k])
@@ -138,7 +140,7 @@ void weft_lower_mma(weft_lowering *l)
     warp_tile w = {.eighth = weft_new_digit(l, "eighth", 2),
                    .half = weft_new_digit(l, "half", 2),
                    .pair = weft_new_digit(l, "pair", 2)};
-    weft_match_product(l->pipeline, l->stage, &w.product);
+    w.product = weft_product_of(l->pipeline, l->stage);
     w.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_MMA, w.product.type);
     weft_support(l, weft_support_ldmatrix);
     weft_plan_grid(l, -1);

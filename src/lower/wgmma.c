@@ -321,7 +321,7 @@ static void place_sums(weft_lowering *l, ring *r)
 void weft_lower_wgmma(weft_lowering *l)
 {
     ring r = {.cluster_axis = -1};
-    weft_match_product(l->pipeline, l->stage, &r.product);
+    r.product = weft_product_of(l->pipeline, l->stage);
     r.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, r.product.type);
     for (int side = 0; side < 2; side++)
         r.points[side] = weft_side_tile(l->stage, &r.product, l->choice, side);

@@ -19,6 +19,8 @@ const char *weft_spell_type(weft_printer *p, weft_type type, int lanes)
         [WEFT_F32] = "float",          [WEFT_F64] = "double"};
     if (lanes > 1)
         return weft_format(p->arena, "weft_%sx%d", weft_types[type].name, lanes);
+    if (type == WEFT_I8 && weft_prints(p, WEFT_DIALECT_OPENCL)) /* Its char is signed, and vload takes no other. */
+        return "char";
     if (type == WEFT_U64)
         return weft_format(p->arena, "unsigned %s", p->dialect->long_name);
     return type == WEFT_I64 ? p->dialect->long_name : names[type];

@@ -12,8 +12,8 @@ static const char *const opencl_preludes[] = {weft_prelude_opencl, weft_prelude_
 #define CUDA_FAMILY                                                                                                  \
     .helper = "static __device__ __forceinline__", .global = "", .table = "static __device__ const",                 \
     .no_alias = "__restrict__", .long_name = "long long", .long_suffix = "ll", .math_prefix = "", .f32_suffix = "f", \
-    .infinity = "__builtin_huge_valf()", .nan = "__builtin_nanf(\"0\")", .unroll = "#pragma unroll",                 \
-    .barrier = "__syncthreads();"
+    .infinity = "__builtin_bit_cast(float, 0x7f800000)", .nan = "__builtin_bit_cast(float, 0x7fc00000)",             \
+    .unroll = "#pragma unroll", .barrier = "__syncthreads();"
 
 const weft_dialect weft_dialects[] = {
     [WEFT_DIALECT_C] = {.opening = "/* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */\n"

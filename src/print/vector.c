@@ -66,9 +66,10 @@ weft_code weft_vector_load(weft_printer *p, const weft_expr *load)
     if (!first || (load->count > 1 && weft_varies(p, load->args[1])))
         return weft_lane_by_lane(p, load);
     weft_code code = weft_code_of(WEFT_BINDS_PREFIX, load->type, p->lanes, vector_at(p, load->buffer, first));
+    if (weft_buffer_lanes(p, load->buffer) == 1) /* To GCC, a loosely aligned vector is of another type. */
+        code = weft_code_prefix(p, weft_format(p->arena, "(%s)", weft_spell_type(p, load->type, p->lanes)), code);
     if (load->count == 1)
         return code;
-    code = weft_code_prefix(p, weft_format(p->arena, "(%s)", weft_spell_type(p, load->type, p->lanes)), code);
     weft_code condition = weft_value(p, load->args[1]);
     return weft_code_choice(p, condition, code, weft_code_as(p, weft_value(p, load->args[2]), load->type, p->lanes));
 }

@@ -56,8 +56,7 @@ static bool is_power_of_two(int n)
 
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
-    weft_product product;
-    REQUIRE(weft_match_product(p, stage, &product), "the matrix units need a sum of products of two arrays");
+    weft_product product = weft_product_of(p, stage);
     const weft_instruction *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
             product.type == WEFT_F32 ? " without --math tf32" : "");
@@ -166,6 +165,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->group = stage->axis_count < 2 ? 1 : c->group;
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
     settle_staging(p, stage, c);
+    if (machine->dialect == WEFT_DIALECT_OPENCL && (c->depth || c->team > 1))
+        c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     c->split = weft_can_split(p, stage) ? c->split : 1;
     int threads = weft_block_threads(stage, c);
     REQUIRE(machine->dialect == WEFT_DIALECT_C || threads <= machine->max_threads,

@@ -1,6 +1,8 @@
 /* Choices one step away from another, for the tuner, and choices at random, for tests. */
 #include "schedule/profile.h"
 
+enum { MOST_RANDOM_POINTS = 48 }; /* More only make the backends slow. */
+
 typedef struct {
     weft_arena *arena;
     const weft_choice *base;
@@ -152,6 +154,13 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     c.group = 1 + below(state, 3);
     c.peel = below(state, 2);
     c.private_sums = below(state, 2);
+    for (int k = stage->axis_count - 1, points = c.run * c.unroll; k >= 0; k--) {
+        if (points * (c.tile[k] / c.threads[k]) > MOST_RANDOM_POINTS) {
+            c.tile[k] = c.threads[k];
+            c.vector[k] = 1;
+        }
+        points *= c.tile[k] / c.threads[k];
+    }
     if (p->request->machine.sm >= 80 && weft_match_product(p, stage, &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
     return c;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { LONG_TRIPS = 8192, SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
+enum { FEW_ROWS = 128, LONG_TRIPS = 8192, SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
 
 typedef struct {
     weft_pipeline *p;
@@ -96,7 +96,7 @@ static bool pays(const weft_pipeline *p, const weft_stage *early, const weft_sta
     weft_ir *ir = p->ir;
     weft_exprs outer = weft_outer_loops(ir, joint), all = weft_stage_find(ir, joint, WEFT_EXPR_LOOP);
     const weft_expr *scan = weft_stage_scan(ir, joint);
-    bool is_scarce = weft_points(p, joint) < p->request->machine.units, is_new_sweep = joint->swept && !early->swept;
+    bool is_scarce = weft_points(p, joint) < FEW_ROWS, is_new_sweep = joint->swept && !early->swept;
     int64_t longest = 0;
     if (joint->stores.count + weft_stage_find(ir, joint, WEFT_EXPR_READ).count > MAX_FUSED_ACCESSES)
         return false;

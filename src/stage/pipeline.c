@@ -37,6 +37,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
     weft_extract_loops(p);
     weft_fuse_stages(p);
     weft_tidy_stages(p);
+    p->typical_sizes = request->typical_sizes;
     p->flops = weft_int(p->ir, 0);
     WEFT_EACH (stage, p->stages)
         p->flops = weft_add(p->ir, p->flops, count_flops(p, *stage));

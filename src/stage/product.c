@@ -42,6 +42,15 @@ bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_pr
     return a->type == b->type && has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
 }
 
+weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_product product;
+    if (!weft_match_product(p, stage, &product))
+        weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
+                   "the schedule is illegal: the matrix units need a sum of products of two arrays");
+    return product;
+}
+
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction)
 {

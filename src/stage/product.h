@@ -16,6 +16,7 @@ typedef struct weft_product {
 const weft_expr *weft_main_loop(const weft_pipeline *p,
                                 const weft_stage *stage); /* The costliest outer one, or NULL. */
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
+weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */
 
 /* Returns a stage that stores one factor in rows of whole 16-byte units, and makes `stage` read it from there. The rows
  * run along the reduction, or along the factor's last axis. */

@@ -2,7 +2,7 @@
 #include "stage/stage.h"
 
 enum {
-    GUESSED_SIZE = 1024,  /* For a dynamic size of which nothing is known. */
+    GUESSED_SIZE = 16384, /* For a dynamic size of which nothing is known. */
     GUESSED_TRIPS = 16,   /* For bounds that come from data. */
     LEAST_REUSED_SIDE = 4 /* A narrower product is bound by memory. */
 };
@@ -27,8 +27,8 @@ static int64_t guess(const weft_pipeline *p, const weft_expr *e, int64_t for_dat
     while (e->free.count) {
         const weft_var *var = e->free.items[e->free.count - 1];
         int64_t value = GUESSED_SIZE;
-        if (var->role == WEFT_VAR_SIZE && p->request->typical_sizes)
-            value = p->request->typical_sizes[var->position];
+        if (var->role == WEFT_VAR_SIZE && p->typical_sizes)
+            value = p->typical_sizes[var->position];
         else if (var->role == WEFT_VAR_INDEX)
             value = guess(p, var->lo, 0) / 2 + guess(p, var->hi, for_data) / 2;
         else if (var->role != WEFT_VAR_SIZE)

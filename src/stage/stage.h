@@ -33,6 +33,8 @@ typedef struct weft_pipeline {
     weft_ir *ir;
     const weft_request *request;
     weft_stages stages;
+    /* The request's typical sizes, but only once the stages are made: a schedule must fit them at every size. */
+    const int64_t *typical_sizes;
     const weft_buffer *fault_flag;
     WEFT_LIST(weft_plan_fault) faults;
     const weft_expr *flops, *traffic_bytes;

@@ -1,0 +1,1 @@
+"""Weft beside its peers. Run it with `make bench`."""

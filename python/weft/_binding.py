@@ -1,0 +1,107 @@
+"""A kernel's parameters and options, and libweft's kernel for certain inputs."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from . import _native
+from ._arrays import TYPE_OF_DTYPE_NAME, View
+from ._native import MATH_FLAGS, TYPE_NAMES, ArgumentError, Dims, Handle, call, lib, text
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter as it is declared. `type` is a type's name or a type variable."""
+
+    name: str
+    type: str
+    dims: tuple[str, ...]
+    is_input: bool
+    is_output: bool
+
+    @staticmethod
+    def of(param: _native.Param) -> Parameter:
+        declared = param.type_variable.decode() if param.type_variable else TYPE_NAMES[param.type]
+        dims = tuple(dim.decode() for dim in param.dim_texts[: param.rank])
+        return Parameter(param.name.decode(), declared, dims, bool(param.is_input), bool(param.is_output))
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.type}" + (f"[{','.join(self.dims)}]" if self.dims else "")
+
+
+def define_text(value: object) -> str:
+    """A value of `define` as -D takes it. Any library's dtype stands for its type."""
+    if isinstance(value, bool):
+        return str(int(value))
+    spelled = value.__name__ if isinstance(value, type) else str(value)
+    return TYPE_OF_DTYPE_NAME.get(spelled.removeprefix("torch."), spelled)
+
+
+@dataclass(frozen=True)
+class Options:
+    define: dict[str, object]
+    dynamic: tuple[str, ...]
+    math: tuple[str, ...]
+    deterministic: bool
+    schedule: str | os.PathLike[str] | None
+    untuned: bool
+    threads: int
+    interpret: bool
+
+    def __post_init__(self) -> None:
+        for mode in self.math:
+            if mode not in MATH_FLAGS:
+                raise ArgumentError(f"math takes tf32, split or fast, not {mode!r}")
+
+    def native(self) -> Handle:
+        options = Handle(lib.weft_options_create, lib.weft_options_destroy)
+        call(lib.weft_options_set, options, _native.OPTION_MATH, sum(MATH_FLAGS[mode] for mode in set(self.math)))
+        call(lib.weft_options_set, options, _native.OPTION_DETERMINISTIC, bool(self.deterministic))
+        call(lib.weft_options_set, options, _native.OPTION_IGNORE_TUNED, bool(self.untuned))
+        for name, value in self.define.items():
+            call(lib.weft_options_define, options, text(name), text(define_text(value)))
+        for name in self.dynamic:
+            call(lib.weft_options_dynamic, options, text(name))
+        if self.schedule is not None:
+            is_text = isinstance(self.schedule, str)
+            call(lib.weft_options_schedule if is_text else lib.weft_options_schedule_file, options, text(self.schedule))
+        return options
+
+    def context(self, device: str) -> Handle:
+        if self.interpret and device != "cpu":
+            raise ArgumentError(f"the interpreter takes arrays in the host's memory, not on {device}")
+        return open_context("ref" if self.interpret else device, self.threads)
+
+
+@functools.cache
+def open_context(target: str, threads: int) -> Handle:
+    return Handle(lib.weft_context_open, lib.weft_context_destroy, text(target), threads)
+
+
+class Bindings:
+    """libweft's kernels for one declaration: one for each device, and each set of types and fixed sizes."""
+
+    def __init__(self, program: Handle, name: str, parameters: Sequence[Parameter], options: Options) -> None:
+        self.program, self.name, self.parameters, self.options = program, name, parameters, options
+        self.kernels: dict[Hashable, Handle] = {}
+
+    def fixed_dims(self, parameter: Parameter, view: View) -> tuple[int, ...]:
+        varies = [not set(re.findall(r"\w+", dim)).isdisjoint(self.options.dynamic) for dim in parameter.dims]
+        return tuple(size for size, is_dynamic in zip(view.shape, varies, strict=False) if not is_dynamic)
+
+    def find(self, device: str, views: Sequence[View | None]) -> Handle:
+        inputs = [(p, view) for p, view in zip(self.parameters, views, strict=True) if p.is_input and view]
+        key = (device, *((p.name, view.type, self.fixed_dims(p, view)) for p, view in inputs))
+        if key in self.kernels:
+            return self.kernels[key]
+        options = self.options.native()
+        for parameter, view in inputs:
+            shape = Dims(*view.shape)
+            call(lib.weft_options_input, options, text(parameter.name), TYPE_NAMES.index(view.type), len(view.shape), shape)
+        context = self.options.context(device)
+        made = Handle(lib.weft_kernel_create, lib.weft_kernel_destroy, context, self.program, text(self.name), options)
+        return self.kernels.setdefault(key, made)

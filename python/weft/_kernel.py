@@ -1,0 +1,150 @@
+"""Kernels: calling, checking, timing and tuning them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._binding import Bindings, Options, Parameter
+from ._native import ArgumentError, Handle, call, lib, sized
+from ._site import Form, Site
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a call would run. `origin` says where the schedule is from: "default", "given" or "tuned"."""
+
+    source: str
+    schedule: str
+    explanation: str
+    origin: str
+    launches: int
+    flops: int
+    traffic_bytes: int
+    workspace_bytes: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A check that passed. `worst` is the largest error, as a share of its element's tolerance."""
+
+    elements: int
+    compared: int
+    worst: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    median_us: float
+    min_us: float
+    max_us: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Tuned:
+    schedule: str
+    default_us: float
+    best_us: float
+    tried: int
+
+
+class Kernel:
+    """A kernel, which is compiled for each new set of types, sizes and strides that it is called with.
+
+    Every method that takes arguments takes them as a call does: the inputs in order or by name, and by name any
+    outputs that are to be written in place of new ones. Threads may share a kernel.
+    """
+
+    def __init__(self, program: Handle, name: str, parameters: tuple[Parameter, ...], options: Options) -> None:
+        self.name, self.parameters, self.options = name, parameters, options
+        self.inputs = tuple(parameter for parameter in parameters if parameter.is_input)
+        self.outputs = tuple(parameter for parameter in parameters if parameter.is_output)
+        self._places = {parameter.name: place for place, parameter in enumerate(parameters)}
+        self._bindings = Bindings(program, name, parameters, options)
+        self._forms: dict[Hashable, Form] = {}
+        self._in_flight: set[tuple[Handle, int]] = set()
+
+    def __repr__(self) -> str:
+        return f"kernel {self.name}({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"
+
+    def _site(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> Site:
+        if len(ordered) > len(self.inputs):
+            raise ArgumentError(f"{self!r} takes {len(self.inputs)} inputs, not {len(ordered)}; outputs go by name")
+        values = [*ordered, *[None] * (len(self.parameters) - len(ordered))]
+        for name, value in named.items():
+            if name not in self._places:
+                raise ArgumentError(f"{self!r} has no parameter {name}; sizes and constants go in `define`")
+            if self._places[name] < len(ordered):
+                raise ArgumentError(f"{name} is given twice")
+            values[self._places[name]] = value
+        for parameter, value in zip(self.inputs, values, strict=False):
+            if value is None:
+                raise ArgumentError(f"the input {parameter.name} of {self!r} is missing")
+        return Site(self._bindings, self._forms, values)
+
+    def __call__(self, /, *ordered: Any, **named: Any) -> Any:
+        """Runs the kernel, and returns its output or a tuple of them. With PyTorch or CuPy on a GPU, only enqueues."""
+        site = self._site(ordered, named)
+        call(lib.weft_kernel_launch, site.kernel, site.call)
+        if site.is_asynchronous:
+            self._in_flight.add((site.kernel, site.stream))
+        else:
+            call(lib.weft_kernel_synchronize, site.kernel, site.stream)
+        results = [site.values[self._places[output.name]] for output in self.outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def synchronize(self) -> None:
+        """Waits for the calls that were only enqueued, and raises BoundsError if a subscript of one was outside."""
+        while self._in_flight:
+            call(lib.weft_kernel_synchronize, *self._in_flight.pop())
+
+    def explain(self, /, *ordered: Any, **named: Any) -> Plan:
+        """The plan for a call, which is not made."""
+        site, found = self._site(ordered, named), sized(_native.Description)
+        call(lib.weft_kernel_describe, site.kernel, site.call, found)
+        return Plan(
+            found.source.decode(),
+            found.schedule.decode(),
+            found.explanation.decode(),
+            _native.SCHEDULE_ORIGINS[found.origin],
+            found.launches,
+            found.flops,
+            found.traffic_bytes,
+            found.workspace_bytes,
+        )
+
+    def check(self, /, *ordered: Any, **named: Any) -> Verdict:
+        """Runs once, and raises CheckError unless the result agrees with the interpreter's in higher precision."""
+        site, found = self._site(ordered, named), sized(_native.Verdict)
+        call(lib.weft_kernel_verify, site.kernel, site.call, found)
+        return Verdict(found.elements, found.compared, found.worst)
+
+    def time(self, /, *ordered: Any, seconds: float = 0.2, **named: Any) -> Timing:
+        """Runs many times. What the kernel updates in place is updated as often."""
+        site, found = self._site(ordered, named), sized(_native.Measurement)
+        call(lib.weft_kernel_time, site.kernel, site.call, seconds, 0, found)
+        return Timing(found.median_us, found.min_us, found.max_us, found.samples)
+
+    def tune(self, /, *ordered: Any, budget: float = 30, **named: Any) -> Tuned:
+        """Searches, on copies, for the fastest schedule for such a call. Later calls and processes use it.
+
+        Ctrl-C ends the search, which keeps its best so far, and then raises KeyboardInterrupt as usual.
+        """
+        site, found, stop = self._site(ordered, named), sized(_native.Tuned), threading.Event()
+        callback = _native.ProgressCallback(lambda data, progress: stop.is_set())
+        tuning = sized(_native.Tuning, budget_seconds=budget, callback=callback)
+        try:
+            with ThreadPoolExecutor(1) as searcher:  # Python handles signals in this thread, and not within C.
+                search = searcher.submit(call, lib.weft_kernel_tune, site.kernel, site.call, tuning, found)
+                try:
+                    search.result()
+                finally:
+                    stop.set()
+        finally:
+            self._forms.clear()  # The winner may need another workspace.
+        return Tuned(found.schedule.decode(), found.default_us, found.best_us, found.tried)

@@ -1,0 +1,1 @@
+weft_test(cli LIBRARIES weft_npy jansson DEPENDS weft_command GPU)

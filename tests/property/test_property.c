@@ -1,0 +1,107 @@
+/* Seeded trials on one target, or for one CUDA architecture, which only compiles.
+ * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, or `made`.
+ */
+#include "property/trial.h"
+#include "support/test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { EXIT_SKIPPED = 77, DRAWS = 50, MADE_PROGRAMS = 25 };
+
+static weft_context *context;
+static uint64_t first_seed = 1, rounds = 1;
+static const char *only;
+
+static int count_failures(weft_program *program, int kernel, uint64_t seed, bool large)
+{
+    trial_result result = TRIAL_REFUSED;
+    if (only && strcmp(only, weft_program_kernel_name(program, kernel)) != 0)
+        return 0;
+    for (uint64_t draw = 0; draw < DRAWS && result == TRIAL_REFUSED; draw++)
+        result = run_trial(context, program, kernel, seed * DRAWS + draw, large);
+    if (result == TRIAL_REFUSED)
+        fprintf(stderr, "FAILED: %s is refused at all sizes\n", weft_program_kernel_name(program, kernel));
+    return result != TRIAL_PASSED;
+}
+
+static int try_file(const char *path, const char *large_ones)
+{
+    weft_program *program;
+    weft_diag diag;
+    int failures = 0;
+    const char *name;
+    assert_ok(weft_program_load(path, &program, &diag));
+    for (uint64_t seed = first_seed; seed < first_seed + rounds; seed++)
+        for (int kernel = 0; (name = weft_program_kernel_name(program, kernel)); kernel++)
+            failures += !large_ones || strstr(large_ones, name) ? count_failures(program, kernel, seed, large_ones) : 0;
+    weft_program_destroy(program);
+    return failures;
+}
+
+static void the_library_agrees_with_the_interpreter(void **state)
+{
+    (void)state;
+    assert_int_equal(try_file(WEFT_SOURCE_DIR "/kernels/linalg.weft", NULL) +
+                         try_file(WEFT_SOURCE_DIR "/kernels/grids.weft", NULL) +
+                         try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", NULL),
+                     0);
+}
+
+static void every_kind_of_kernel_agrees(void **state)
+{
+    (void)state;
+    assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft", NULL), 0);
+}
+
+static void products_agree_on_the_matrix_units(void **state)
+{
+    (void)state;
+    if (strcmp(weft_context_describe(context)->target, "cuda") != 0)
+        skip();
+    assert_int_equal(
+        try_file(WEFT_SOURCE_DIR "/kernels/linalg.weft", "gemm_update bmm ccsdt") +
+            try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", "linear_gelu conv_same attention") +
+            try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft", "gated turned_product bytes_product prologue"),
+        0);
+}
+
+static void random_programs_agree(void **state)
+{
+    (void)state;
+    int failures = 0;
+    for (uint64_t seed = first_seed * MADE_PROGRAMS; seed < (first_seed + rounds) * MADE_PROGRAMS; seed++) {
+        char *text = generate_program(seed);
+        weft_program *program;
+        weft_diag diag;
+        assert_ok(weft_program_parse("made.weft", text, strlen(text), &program, &diag));
+        if (count_failures(program, 0, seed, false)) {
+            fputs(text, stderr);
+            failures++;
+        }
+        weft_program_destroy(program);
+        free(text);
+    }
+    assert_int_equal(failures, 0);
+}
+
+int main(int count, char **words)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_library_agrees_with_the_interpreter), cmocka_unit_test(every_kind_of_kernel_agrees),
+        cmocka_unit_test(products_agree_on_the_matrix_units), cmocka_unit_test(random_programs_agree)};
+    const char *target = count > 1 ? words[1] : "cpu";
+    weft_diag diag;
+    first_seed = count > 2 ? strtoull(words[2], NULL, 10) : first_seed;
+    rounds = count > 3 ? strtoull(words[3], NULL, 10) : rounds;
+    only = count > 4 ? words[4] : NULL;
+    if (strncmp(target, "sm_", 3) == 0 ? weft_context_open_arch(target, &context, &diag)
+                                       : weft_context_open(target, 0, &context, &diag)) {
+        fprintf(stderr, "%s\n", diag.message);
+        return strcmp(target, "cpu") == 0 || (strcmp(target, "cuda") == 0 && getenv("WEFT_REQUIRE_GPU")) ? 1
+                                                                                                         : EXIT_SKIPPED;
+    }
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    weft_context_destroy(context);
+    return failed;
+}
