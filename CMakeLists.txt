@@ -45,3 +45,4 @@ endforeach()
 
 include(cmake/Library.cmake)
 include(cmake/Python.cmake)
+include(cmake/Package.cmake)

@@ -31,7 +31,9 @@ def reservoir(v: Any, up: Any, left: Any, centre: Any, right: Any, down: Any) ->
 
 def heat3d(u: Any) -> Any:
     m = slice(1, -1)
-    return 0.4 * u[m, m, m] + 0.1 * (u[:-2, m, m] + u[2:, m, m] + u[m, :-2, m] + u[m, 2:, m] + u[m, m, :-2] + u[m, m, 2:])
+    return 0.4 * u[m, m, m] + 0.1 * (
+        u[:-2, m, m] + u[2:, m, m] + u[m, :-2, m] + u[m, 2:, m] + u[m, m, :-2] + u[m, m, 2:]
+    )
 
 
 def convolve(x: Any, f: Any, **options: Any) -> Any:

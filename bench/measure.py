@@ -65,5 +65,13 @@ def measure(machine: Machine, row: Row, budget: float) -> Result:
     peer = min(peers, key=times.__getitem__)
     untuned_us = times.get("untuned", times["tuned"])
     return Result(
-        row, peer, times[peer], untuned_us, times["tuned"], tuning_seconds, plan.flops, plan.traffic_bytes, plan.schedule
+        row,
+        peer,
+        times[peer],
+        untuned_us,
+        times["tuned"],
+        tuning_seconds,
+        plan.flops,
+        plan.traffic_bytes,
+        plan.schedule,
     )

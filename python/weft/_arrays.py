@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,7 +174,7 @@ LIBRARIES: dict[str, type[Library]] = {"numpy": NumPy, "torch": PyTorch, "cupy":
 
 
 @functools.cache
-def instance(kind: type[Library]) -> Library:
+def instance(kind: Callable[[], Library]) -> Library:
     return kind()
 
 

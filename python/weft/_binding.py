@@ -101,7 +101,14 @@ class Bindings:
         options = self.options.native()
         for parameter, view in inputs:
             shape = Dims(*view.shape)
-            call(lib.weft_options_input, options, text(parameter.name), TYPE_NAMES.index(view.type), len(view.shape), shape)
+            call(
+                lib.weft_options_input,
+                options,
+                text(parameter.name),
+                TYPE_NAMES.index(view.type),
+                len(view.shape),
+                shape,
+            )
         context = self.options.context(device)
         made = Handle(lib.weft_kernel_create, lib.weft_kernel_destroy, context, self.program, text(self.name), options)
         return self.kernels.setdefault(key, made)

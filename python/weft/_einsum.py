@@ -53,7 +53,9 @@ def extents_of(operands: Sequence[Labels], shapes: Sequence[tuple[int, ...]]) ->
             if known == size and size != 1 and extents.get(label, 1) != 1:
                 known = extents[label]
             if known != size:
-                raise ArgumentError(f"the axes of {label if label.isalpha() else '...'!r} have {known} and {size} elements")
+                raise ArgumentError(
+                    f"the axes of {label if label.isalpha() else '...'!r} have {known} and {size} elements"
+                )
             if extents.get(label, 1) == 1:
                 extents[label] = size
     return extents

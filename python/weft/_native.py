@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 MAX_RANK = 8
 TYPE_NAMES = ("bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64")
@@ -103,7 +104,7 @@ class Argument(ctypes.Structure):
 
 
 class Sized(ctypes.Structure):
-    _fields_ = [("struct_bytes", c_size_t)]
+    _fields_: ClassVar[Sequence[Any]] = [("struct_bytes", c_size_t)]
 
 
 class Call(Sized):
@@ -231,4 +232,4 @@ class Handle:
         self._as_parameter_ = c_void_p()
         call(create, *arguments, self._as_parameter_)
         # At exit a driver may be gone already, and another thread may still be in a launch.
-        weakref.finalize(self, destroy, self._as_parameter_).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, destroy, self._as_parameter_).atexit = False

@@ -98,7 +98,9 @@ class Site:
         library = library_of(type(value))  # type: ignore[arg-type]
         if library is None:
             is_number = isinstance(value, (float, int, np.bool_, numbers.Real))
-            if (value is None and not parameter.is_input) or (is_number and not parameter.dims and not parameter.is_output):
+            if (value is None and not parameter.is_input) or (
+                is_number and not parameter.dims and not parameter.is_output
+            ):
                 return None
             wanted = "an array" if parameter.dims or parameter.is_output else "a number or an array of shape ()"
             raise ArgumentError(f"it takes {wanted}, not {type(value).__name__}")

@@ -306,5 +306,9 @@ weft_status weft_device_encode_map(weft_device *device, const weft_tile_view *vi
 {
     if (!device->backend->encode_map)
         return weft_fail(diag, WEFT_ERR_DEVICE, "%s has no tensor maps", device->info.name);
+    for (int axis = 0; axis < view->rank; axis++)
+        if (view->dims[axis] > INT32_MAX) /* Its coordinates have 32 bits. */
+            return weft_fail(diag, WEFT_ERR_ARGUMENT,
+                             "TMA takes no axis of 2^31 elements; do not make that size dynamic");
     return device->backend->encode_map(device, view, map, diag);
 }

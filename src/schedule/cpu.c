@@ -145,7 +145,7 @@ void weft_propose_for_cpu(weft_profile *s)
         offer_grown(s, across_points(s, rows, columns));
         offer_grown(s, across_points(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2));
     }
-    if (along_loop) {
+    if (along_loop && !s->has_reuse) {
         propose_along_loop(s, 4, s->reused_axis >= 0 ? 2 : 4);
         propose_along_loop(s, 1, 4);
     }
@@ -157,6 +157,6 @@ void weft_propose_for_cpu(weft_profile *s)
                                      s->loop && !s->is_heavy && !is_nested ? 4 : 1));
         offer_grown(s, across_points(s, 1, 2));
     }
-    if (!along_loop)
+    if (!along_loop && s->dense_axis < 0)
         propose_along_loop(s, 1, 4);
 }

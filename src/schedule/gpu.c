@@ -28,23 +28,23 @@ static void set_axis(weft_choice *c, int axis, int threads, int vector, int repe
     c->tile[axis] = threads * vector * repeats;
 }
 
-/* Gives the threads that are left to the axes that have none yet, the last one first. */
-static void fill_block(const weft_profile *s, weft_choice *c, int threads)
-{
-    for (int k = s->stage->axis_count - 1; k >= 0; k--) {
-        int left = threads / weft_block_threads(s->stage, c);
-        if (c->threads[k] == 1 && left > 1)
-            set_axis(c, k, weft_power_above((double)s->extents[k] / c->tile[k], left), c->vector[k],
-                     c->tile[k] / c->vector[k]);
-    }
-}
-
 static int threads_across(double runs, int most)
 {
     int threads = weft_power_above(runs, most);
     while (threads > WARP_THREADS && ceil(runs / threads) * threads > 1.1 * runs)
         threads /= 2;
     return runs < WARP_THREADS ? (int)WEFT_MIN(ceil(runs), threads) : threads;
+}
+
+/* Gives the threads that are left to the axes that have none yet, the last one first. */
+static void fill_block(const weft_profile *s, weft_choice *c, int threads)
+{
+    for (int k = s->stage->axis_count - 1; k >= 0; k--) {
+        int left = threads / weft_block_threads(s->stage, c);
+        if (c->threads[k] == 1 && left > 1)
+            set_axis(c, k, threads_across((double)s->extents[k] / c->tile[k], left), c->vector[k],
+                     c->tile[k] / c->vector[k]);
+    }
 }
 
 static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
@@ -67,17 +67,23 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
     }
     double plenty = s->points / (s->machine->units * THREADS_TO_FILL_A_UNIT / 4.0);
     bool is_scarce = plenty < 4 && !(s->can_split && s->trips > 256);
-    int vector = with_runs && !is_scarce ? run_along(s, s->extents[axis], s->points == (double)s->extents[axis]) : 1;
+    bool is_lone = s->points == (double)s->extents[axis];
+    int vector = with_runs && !is_scarce ? run_along(s, s->extents[axis], is_lone) : 1;
     int second = s->reused_axis >= 0 && s->reused_axis != axis ? s->reused_axis : axis > 0 ? axis - 1 : axis;
+    for (int k = 0; k < count && s->has_reuse; k++)
+        second = s->sides[k] != WEFT_SIDE_BATCH && s->sides[k] != s->sides[axis] ? k : second;
+    if (!s->loop && vector * s->least_bytes < RUN_BYTES / 2) /* Narrow loads need more of them in flight. */
+        repeats = WEFT_MAX(repeats, WEFT_MIN(RUN_BYTES / (vector * s->least_bytes), 8));
     repeats = plenty < 8 * vector || s->is_heavy ? 1 : (int)WEFT_MIN(repeats, s->extents[second]);
     if (s->loop && s->can_share && s->trips >= 64 && plenty < vector)
         c.team = threads / WARP_THREADS;
-    set_axis(&c, axis, threads_across((double)s->extents[axis] / vector, threads / c.team), vector,
-             second == axis ? repeats : 1);
+    int across = threads_across((double)s->extents[axis] / vector, threads / c.team);
+    set_axis(&c, axis, across, vector, second == axis ? repeats : 1);
     if (second != axis)
         set_axis(&c, second, 1, 1, repeats);
     c.fast = count - axis;
-    c.unroll = s->is_heavy ? 1 : (int)WEFT_MIN(s->trips, 4);
+    c.run = s->has_reuse && s->can_share && c.team == 1 ? WEFT_MIN(run_along(s, s->trips, false), 4) : 1;
+    c.unroll = s->is_heavy ? 1 : s->trips <= 4LL * c.run ? (int)s->trips / c.run : 4 / c.run;
     c.peel = s->extents[axis] % vector != 0 || !weft_is_const(s->stage->axes[axis]->hi);
     fill_block(s, &c, threads);
     split_to_fill(s, &c, 1);
@@ -142,8 +148,8 @@ void weft_propose_for_gpu(weft_profile *s)
     bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
                      weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
     bool is_plenty = s->points >= s->machine->units * THREADS_TO_FILL_A_UNIT / 2.0;
-    bool wants_team =
-        s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && is_plenty);
+    bool wants_team = s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) &&
+                      !((is_nested || s->has_reuse) && is_plenty);
     if (wants_team) {
         propose_team(s, threads, 4, 1);
         propose_team(s, threads, 2, 2);

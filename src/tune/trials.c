@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TICK_MS = 100, TOLERATED_SPILL_BYTES = 64, FINAL_ROUNDS = 3, HANG_SECONDS = 10, HANG_FACTOR = 200 };
+enum { TICK_MS = 100, TOLERATED_SPILL_BYTES = 64, FINAL_ROUNDS = 3, HANG_SECONDS = 20, HANG_FACTOR = 30 };
 
 #define TRIAL_SECONDS 0.02
+#define SLOW_SECONDS_ON_GPU 2.0 /* A new runner costs that much, */
+#define SLOW_SECONDS 0.3        /* and less on the CPU. */
 #define CLEAR_GAIN 0.995
 #define HOPELESS 1.15
 
@@ -107,16 +109,20 @@ static bool ask_runner(weft_trials *t, weft_candidate *c, weft_order_kind kind, 
                        weft_answer *answer)
 {
     timing.flush_cache = !t->job->warm_cache;
+    const weft_device_info *info = weft_device_describe(t->device);
+    double grace = info->is_gpu ? SLOW_SECONDS_ON_GPU : SLOW_SECONDS;
+    if (!t->runner.pid || kind == WEFT_ORDER_RUN || info->machine.dialect == WEFT_DIALECT_OPENCL)
+        grace = HANG_SECONDS;
     start(t, &t->runner);
     weft_child_order(&t->runner, &(weft_order){kind, c->binary.size_bytes, c->workspace_bytes, c->step_count, timing},
                      c->binary.bytes, c->steps);
-    double patience = weft_clock_seconds() + HANG_SECONDS + HANG_FACTOR * 1e-6 * t->state.best_us;
+    double patience = weft_clock_seconds() + grace + HANG_FACTOR * 1e-6 * t->state.best_us;
     while (poll(&(struct pollfd){t->runner.channel, POLLIN, 0}, 1, TICK_MS) <= 0) {
         observe(t, NULL);
         if (t->is_cancelled || (t->best && weft_clock_seconds() > patience)) {
             weft_child_stop(&t->runner);
             report(t, c, c == t->best ? WEFT_TRIAL_VERIFIED : WEFT_TRIAL_FAILED,
-                   t->is_cancelled ? "it was interrupted" : "it hung");
+                   t->is_cancelled ? "it was interrupted" : "it hung, or is far too slow");
             return false;
         }
     }

@@ -40,7 +40,8 @@ static void reads_views(void **state)
         weft_argument arguments[] = {matrix(a + views[k].offset, 2, 3, views[k].strides), weft_argument_real(2),
                                      matrix(b, 2, 3, NULL)};
         if (views[k].offset && is_target(on, "opencl")) {
-            assert_int_equal(complete(kernel, arguments, &diag), WEFT_ERR_ARGUMENT);
+            assert_int_not_equal(complete(kernel, arguments, &diag), WEFT_OK);
+            assert_contains(diag.message, "OpenCL");
             continue;
         }
         weft_call call = call_of(kernel, arguments);

@@ -1,0 +1,16 @@
+# Tests that use Weft from outside, in Python.
+set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
+foreach(name goldens schedules tuner)
+  weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+endforeach()
+foreach(target ref cpu opencl cuda)
+  weft_test_command(shared_${target} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_shared.py -k on_${target})
+endforeach()
+set_tests_properties(shared_cuda PROPERTIES LABELS gpu)
+
+# Python and NVIDIA's checker cannot load a library that is built with the sanitizers.
+if(NOT WEFT_SANITIZE)
+  weft_test_command(binding ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_binding.py)
+  weft_test_command(compute_sanitizer ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_compute_sanitizer.py)
+  set_tests_properties(binding compute_sanitizer PROPERTIES LABELS "gpu;unsanitized")
+endif()

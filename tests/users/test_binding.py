@@ -1,0 +1,57 @@
+"""The Python package, and through it arrays of more than 2^31 elements."""
+
+import importlib
+import sys
+
+import numpy as np
+import pytest
+from conftest import BUILD, need
+
+sys.path.insert(0, str(BUILD / "python"))
+weft = importlib.import_module("weft")
+
+PAST_31_BITS = 2**31 + 1003
+LARGE = """kernel large(X: u8[N]) -> (Y: u8[N], at: i64) {
+  Y[i] = X[i] + 1
+  at = argmax[i](X[i])
+}"""
+
+
+def test_views_and_einsum():
+    a = np.random.default_rng(1).standard_normal((33, 20))
+    np.testing.assert_allclose(weft.library("linalg").gemm(a.T[::-1], a[:, 1::2]), a.T[::-1] @ a[:, 1::2], atol=1e-12)
+    np.testing.assert_allclose(weft.einsum("ij,kj->ki", a, a[:7]), a[:7] @ a.T, atol=1e-12)
+
+
+def test_errors_are_exceptions():
+    gather = weft.kernel("kernel k(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }")
+    with pytest.raises(weft.BoundsError, match="table"):
+        gather(np.ones(3, np.float32), np.int32([3]))
+    with pytest.raises(weft.SourceError, match="unknown name"):
+        weft.kernel("kernel k(x: f32) -> (y: f32) { y = z }")
+
+
+@pytest.mark.parametrize("dynamic", ["", "N"])
+def test_past_31_bits_on_the_cpu(dynamic):
+    x = np.zeros(PAST_31_BITS, np.uint8)
+    x[-2] = 7
+    y, at = weft.kernel(LARGE, dynamic=dynamic)(x)
+    assert (at, y[-3:].tolist(), y.min()) == (PAST_31_BITS - 2, [1, 8, 1], 1)
+
+
+@pytest.mark.parametrize("dynamic", ["", "N"])
+def test_past_31_bits_on_the_gpu(dynamic):
+    need("cuda")
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(PAST_31_BITS, dtype=torch.uint8, device="cuda")
+    x[-2] = 7
+    y, at = weft.kernel(LARGE, dynamic=dynamic)(x)
+    assert at.item() == PAST_31_BITS - 2
+    assert torch.equal(y, x + 1)
+
+
+def test_a_product_past_31_bits_on_the_gpu():
+    need("cuda")
+    torch = pytest.importorskip("torch")
+    a, b = (torch.randint(-3, 4, shape, device="cuda").half() for shape in ((50000, 64), (64, 48000)))
+    assert torch.equal(weft.library("linalg").gemm(a, b), a @ b)
