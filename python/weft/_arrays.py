@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,7 +173,7 @@ LIBRARIES: dict[str, type[Library]] = {"numpy": NumPy, "torch": PyTorch, "cupy":
 
 
 @functools.cache
-def instance(kind: Callable[[], Library]) -> Library:
+def instance(kind: type[Library]) -> Library:
     return kind()
 
 
@@ -187,5 +186,5 @@ def library_of(array_type: type) -> Library | None:
         return None
     for base in array_type.__mro__:
         if kind := LIBRARIES.get(base.__module__.partition(".")[0]):
-            return instance(kind)
+            return instance(kind)  # type: ignore[arg-type]
     return instance(Library) if hasattr(array_type, "__dlpack__") else None

@@ -168,6 +168,8 @@ static estimate apply_real(const weft_node *node, const estimate *args, bool are
 {
     weft_number values[] = {args[0].value, args[1].value, args[2].value};
     double a = values[0].f, result = weft_apply_real(node->op, values);
+    bool may_reorder = (math & WEFT_IN_ANY_ORDER) && node->op >= WEFT_OP_ADD && node->op <= WEFT_OP_DIV;
+    are_exact &= !may_reorder || result == floor(result) || !isfinite(result);
     if (node->op == WEFT_OP_UNIFORM || (are_exact && is_exact(node->op, node->type, a, values[1].f, result)))
         return exactly(result);
     if (node->op == WEFT_OP_NORMAL) /* The angle's rounding, times the greatest radius. */

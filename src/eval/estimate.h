@@ -20,6 +20,9 @@ static inline bool is_undecided(estimate e)
     return e.error == INFINITY;
 }
 
+/* Beside the WEFT_MATH_ flags: a sum of fractions that happens to be exact in this order need not be in another. */
+enum { WEFT_IN_ANY_ORDER = 1 << 30 };
+
 /* As weft_apply, but not for SELECT. `math` holds the WEFT_MATH_ flags. */
 estimate weft_estimate_apply(const weft_node *node, const estimate *args, unsigned math);
 estimate weft_estimate_cast(weft_type from, weft_type to, estimate e);

@@ -185,8 +185,11 @@ static void step_state(walker *w, const weft_tree_loop *loop, estimate *state)
         if (loop->other)
             weft_walk_bind(w, loop->other[k], weft_walk(w, loop->terms[k]));
     }
+    unsigned math = w->math;
+    w->math |= loop->other ? WEFT_IN_ANY_ORDER : 0;
     for (int k = 0; k < loop->width; k++)
         state[k] = weft_walk(w, loop->next[k]);
+    w->math = math;
 }
 
 static void step_search(const walker *w, const weft_tree_loop *loop, loop_memory *memory, estimate term)

@@ -91,9 +91,9 @@ static void propose_mma(weft_profile *s, int bytes)
         c.unit = WEFT_UNIT_MMA;
         c.warps_m = tile->warps_m;
         c.warps_n = tile->warps_n;
-        c.depth = (tile->m + tile->n > 160 && bytes < 8 ? ROW_BYTES / 2 : ROW_BYTES) / bytes;
+        c.depth = (tile->m + tile->n > 160 || bytes == 8 ? ROW_BYTES / 2 : ROW_BYTES) / bytes;
         c.stages = 4;
-        c.async = 1;
+        c.async = c.peel = 1;
         offer_with_splits(s, c, *tile, bytes == 8 ? 128 : 4096.0 / bytes, bytes);
     }
 }
@@ -116,9 +116,10 @@ static void place_side(const weft_profile *s, weft_choice *c, weft_side side, in
 static void propose_registers(weft_profile *s)
 {
     /* Here warps_m and warps_n hold the points of one thread. */
-    static const shape shapes[] = {
-        {128, 128, 8, 8, 0.95}, {128, 256, 8, 16, 1}, {128, 64, 8, 8, 0.9}, {64, 128, 8, 8, 0.9}, {64, 64, 8, 8, 0.85},
-        {64, 64, 4, 4, 0.6},    {32, 32, 4, 4, 0.5},  {16, 64, 2, 4, 0.35}, {64, 16, 4, 2, 0.35}, {16, 16, 2, 2, 0.2}};
+    static const shape shapes[] = {{128, 128, 8, 8, 0.95}, {128, 256, 8, 16, 0.9}, {128, 64, 8, 8, 0.9},
+                                   {64, 128, 8, 8, 0.9},   {64, 64, 8, 4, 0.8},    {64, 64, 4, 4, 0.6},
+                                   {32, 32, 4, 4, 0.5},    {16, 64, 2, 4, 0.35},   {64, 16, 4, 2, 0.35},
+                                   {16, 16, 2, 2, 0.2}};
     for (const shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
         weft_choice c = tiled(s, *tile);
         int words = tile->warps_m * tile->warps_n * s->loop->loop->width * s->most_bytes / 4;
@@ -126,7 +127,9 @@ static void propose_registers(weft_profile *s)
             continue;
         place_side(s, &c, WEFT_SIDE_M, tile->warps_m, 4);
         place_side(s, &c, WEFT_SIDE_N, tile->warps_n, 8);
-        c.depth = tile->m * tile->n >= 8192 ? 8 : tile->m * tile->n >= 4096 ? 16 : 32;
+        c.depth = tile->m * tile->n >= 4096 ? 16 : 32;
+        while (c.depth > 8 && (s->trips % c.depth || s->most_bytes * c.depth > 128) && s->trips < 1024)
+            c.depth /= 2;
         c.stages = 2;
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
         offer_with_splits(s, c, *tile, 512.0 / s->most_bytes, s->least_bytes);

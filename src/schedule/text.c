@@ -35,7 +35,7 @@ static int *values_of(const weft_choice *choice, const struct field *field)
 
 weft_choice weft_plain_choice(void)
 {
-    weft_choice choice;
+    weft_choice choice = {0};
     for (const struct field *field = fields; field < fields + WEFT_COUNT(fields); field++)
         for (int k = 0; k < (field->by_axis ? WEFT_MAX_AXES : 1); k++)
             values_of(&choice, field)[k] = field->plain;

@@ -41,8 +41,11 @@ const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const w
 weft_buffer *weft_new_temporary(weft_ir *ir, const char *name, weft_type type, int rank, const weft_expr *const *dims)
 {
     weft_buffer *buffer = WEFT_NEW(ir->arena, weft_buffer);
-    *buffer = (weft_buffer){
-        .name = name, .type = type, .rank = rank, .align_bytes = WEFT_FULL_ALIGN_BYTES, .place = {WEFT_IN_WORKSPACE}};
+    *buffer = (weft_buffer){.name = name,
+                            .type = type,
+                            .rank = rank,
+                            .align_bytes = WEFT_FULL_ALIGN_BYTES,
+                            .place.param = WEFT_IN_WORKSPACE};
     const weft_expr *stride = weft_int(ir, 1);
     for (int k = rank - 1; k >= 0; k--) {
         buffer->dims[k] = dims[k];

@@ -3,6 +3,7 @@
 #include "tune/memory.h"
 #include "tune/trials.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,6 @@
 enum { DEFAULT_SECONDS = 30, MAX_FINALISTS = 4 };
 
 #define PROMISING 1.08
-#define CLOSE 1.04
 #define SHARE_FOR_SEARCH 0.95
 
 typedef struct {
@@ -62,7 +62,7 @@ static void hold_final(weft_trials *t)
         weft_candidate *next = NULL;
         WEFT_EACH (c, t->all) {
             double us = (*c)->trial.median_us;
-            if (*c != t->best && is_within(t, *c, CLOSE) && us > floor && (!next || us < next->trial.median_us))
+            if (*c != t->best && is_within(t, *c, 1 + t->noise) && us > floor && (!next || us < next->trial.median_us))
                 next = *c;
         }
         if (!next)
@@ -70,7 +70,10 @@ static void hold_final(weft_trials *t)
         floor = next->trial.median_us;
         WEFT_PUSH(t->arena, finalists, next);
     }
-    if (finalists.count > 1 && 1e-6 * t->best->trial.median_us < t->state.budget_seconds / 1000)
+    weft_candidate *first = t->all.items[0]; /* It was timed on a cold device. */
+    if (first != t->best && is_within(t, first, 1 + 5 * t->noise) && !is_within(t, first, 1 + t->noise))
+        WEFT_PUSH(t->arena, finalists, first);
+    if (finalists.count > 1 && 1e-6 * t->best->trial.median_us < t->state.budget_seconds / 200)
         weft_retime(t, finalists);
 }
 
@@ -124,6 +127,9 @@ weft_status weft_tune_search(weft_device *device, const weft_request *request, c
                      .compiler_count = WEFT_MIN(compilers, WEFT_MAX_COMPILERS),
                      .started = weft_clock_seconds(),
                      .state.budget_seconds = job->budget_seconds ? job->budget_seconds : DEFAULT_SECONDS};
+    bool is_gpu = weft_device_describe(device)->is_gpu; /* A CPU's threads take a while to settle on their cores. */
+    t.sample_seconds = is_gpu ? 0.015 : fmin(t.state.budget_seconds / 50, 0.15);
+    t.noise = is_gpu ? 0.04 : 0.25;
     t.deadline = t.started + SHARE_FOR_SEARCH * t.state.budget_seconds;
     weft_status status = weft_scratch_create(&t.scratch, request, job, diag);
     if (!status)

@@ -6,11 +6,9 @@
 
 enum { TICK_MS = 100, TOLERATED_SPILL_BYTES = 64, FINAL_ROUNDS = 3, HANG_SECONDS = 20, HANG_FACTOR = 30 };
 
-#define TRIAL_SECONDS 0.02
 #define SLOW_SECONDS_ON_GPU 2.0 /* A new runner costs that much, */
 #define SLOW_SECONDS 0.3        /* and less on the CPU. */
 #define CLEAR_GAIN 0.995
-#define HOPELESS 1.15
 
 bool weft_is_over(const weft_trials *t)
 {
@@ -153,8 +151,7 @@ static void judge(weft_trials *t, weft_candidate *c)
         report(t, c, WEFT_TRIAL_SPILLED, "");
         return;
     }
-    weft_timing_options timing = {
-        .seconds = TRIAL_SECONDS, .max_samples = 50, .give_up_us = HOPELESS * t->state.best_us};
+    weft_timing_options timing = {.seconds = t->sample_seconds, .give_up_us = (1 + 4 * t->noise) * t->state.best_us};
     if (!ask_runner(t, c, WEFT_ORDER_TIME, timing, &answer))
         return;
     c->trial.median_us = answer.timing.median_us;
@@ -241,7 +238,7 @@ void weft_retime(weft_trials *t, weft_candidates finalists)
     weft_answer answer;
     for (int turn = 0; turn < FINAL_ROUNDS * finalists.count; turn++) {
         if (t->is_cancelled || !ask_runner(t, finalists.items[turn % finalists.count], WEFT_ORDER_TIME,
-                                           (weft_timing_options){.seconds = TRIAL_SECONDS}, &answer))
+                                           (weft_timing_options){.seconds = t->sample_seconds}, &answer))
             return;
         totals[turn % finalists.count] += answer.timing.median_us;
     }

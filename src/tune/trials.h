@@ -27,7 +27,8 @@ typedef struct weft_trials {
     weft_scratch scratch;
     weft_child runner, compilers[WEFT_MAX_COMPILERS];
     int compiler_count;
-    double started, deadline; /* Until there is a best, the deadline does not hold. */
+    double started, deadline;     /* Until there is a best, the deadline does not hold. */
+    double sample_seconds, noise; /* For one timing, and the share by which two of one schedule may differ. */
     bool is_cancelled;
     weft_tune_state state;
     weft_candidates all;
