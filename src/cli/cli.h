@@ -11,7 +11,7 @@
 enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2 };
 
 /* Each command's bit, for saying which of them take an option. */
-enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64 };
+enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
 
 typedef struct assignment { /* NAME=VALUE. The name of an -o without one is NULL. */
     const char *name, *value;
@@ -26,12 +26,12 @@ typedef struct invocation {
     const char *file, *kernel;
     assignments inputs, outputs;
     weft_options *options; /* With all that the flags say. */
-    const char *target, *arch, *form, *output_path;
+    const char *target, *arch, *form, *output_path, *ptx_path, *plot_path;
     unsigned math, flags;
     int threads, compilers;
     uint64_t seed;
     double seconds;
-    bool help, random, check, json, verbose, no_roofline;
+    bool help, random, check, json, verbose, no_roofline, mdh;
 } invocation;
 
 /* Why a command failed. */
