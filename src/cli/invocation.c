@@ -18,6 +18,7 @@ typedef enum {
     OPTION_VERBOSE,
     OPTION_VERIFY_ALL,
     OPTION_JOBS,
+    OPTION_MDH,
     OPTION_JSON,
     OPTION_SECONDS,
     OPTION_NO_ROOFLINE,
@@ -51,16 +52,17 @@ static const struct option {
     [OPTION_VERBOSE] = {"--verbose", NULL, TUNE, "print each candidate's result and schedule"},
     [OPTION_VERIFY_ALL] = {"--verify-all", NULL, TUNE, "also verify candidates that are too slow to win"},
     [OPTION_JOBS] = {"--jobs", "N", TUNE, "candidates to compile at once (one for each core)"},
-    [OPTION_JSON] = {"--json", NULL, BENCH | DEVICES, "print JSON"},
+    [OPTION_MDH] = {"--mdh", NULL, TUNE, "search the macros of emit --to mdh, and print the best -D line"},
+    [OPTION_JSON] = {"--json", NULL, BENCH | DEVICES | PROBE, "print JSON"},
     [OPTION_SECONDS] = {"--seconds", "SECONDS", BENCH, "how long to take samples (0.2)"},
     [OPTION_NO_ROOFLINE] = {"--no-roofline", NULL, BENCH, "do not measure or report the device's roofline"},
     [OPTION_WARM] = {"--warm", NULL, TUNE | BENCH, "do not empty a GPU's L2 cache before each sample"},
     [OPTION_SEED] = {"--seed", "N", RUN | TUNE | BENCH, "the seed of the random values (0)"},
-    [OPTION_TO] = {"--to", "FORM", EMIT, "cuda, ptx, c, opencl or hip"},
+    [OPTION_TO] = {"--to", "FORM", EMIT, "cuda, ptx, c, opencl, hip or mdh"},
     [OPTION_ARCH] = {"--arch", "ARCH", EMIT | EXPLAIN | CHECK,
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
     [OPTION_DEFINE] = {"-D", "NAME=VALUE", SHARED, "bind a size, a type or a constant"},
-    [OPTION_TARGET] = {"--target", "TARGET", SHARED,
+    [OPTION_TARGET] = {"--target", "TARGET", SHARED | PROBE,
                        "auto (the default), cuda, cpu, opencl, hip or ref; cuda:1 is a second device"},
     [OPTION_MATH] = {"--math", "MODE", SHARED, "allow tf32, split or fast; several may be joined by commas"},
     [OPTION_DETERMINISTIC] = {"--deterministic", NULL, SHARED, "add a float scatter's terms in a fixed order"},
@@ -68,8 +70,8 @@ static const struct option {
     [OPTION_UNTUNED] = {"--untuned", NULL, SHARED, "use the default schedule even if a tuned one is remembered"},
     [OPTION_DYNAMIC] = {"--dynamic", "SIZE", SHARED,
                         "make a size a run-time argument; several may be joined by commas"},
-    [OPTION_THREADS] = {"--threads", "N", SHARED | DEVICES, "CPU threads ($OMP_NUM_THREADS, else every core)"},
-    [OPTION_HELP] = {"--help", NULL, SHARED | DEVICES, "print this"},
+    [OPTION_THREADS] = {"--threads", "N", SHARED | DEVICES | PROBE, "CPU threads ($OMP_NUM_THREADS, else every core)"},
+    [OPTION_HELP] = {"--help", NULL, SHARED | DEVICES | PROBE, "print this"},
 };
 
 void print_help(const command *chosen)
@@ -190,6 +192,7 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_CHECK: call->check = true; break;
     case OPTION_RANDOM: call->random = true; break;
     case OPTION_VERBOSE: call->verbose = true; break;
+    case OPTION_MDH: call->mdh = true; break;
     case OPTION_JSON: call->json = true; break;
     case OPTION_NO_ROOFLINE: call->no_roofline = true; break;
     case OPTION_HELP:
