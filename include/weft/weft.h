@@ -117,6 +117,8 @@ WEFT_API weft_status weft_options_dynamic(weft_options *options, const char *nam
 /* A schedule to use in place of the tuned or default one, as text or from a file. */
 WEFT_API weft_status weft_options_schedule(weft_options *options, const char *text, weft_diag *diag);
 WEFT_API weft_status weft_options_schedule_file(weft_options *options, const char *path, weft_diag *diag);
+/* Each call's launches lie in an NVTX range, for a profiler. It has this name; with NULL, the kernel's. */
+WEFT_API weft_status weft_options_label(weft_options *options, const char *label, weft_diag *diag);
 
 /* ---- Kernels ---- */
 
@@ -228,10 +230,29 @@ typedef struct weft_resources { /* The most of any launch. */
     int registers, spill_bytes, stack_bytes, static_shared_bytes;
 } weft_resources;
 
-/* These two are for CUDA, and need NVRTC but no GPU. The text belongs to the kernel. */
+typedef struct weft_occupancy { /* Of one launch. */
+    size_t struct_bytes;
+    const char *entry;
+    int64_t blocks;       /* -1 if a dynamic size has no value. */
+    int64_t shared_bytes; /* Of a block, both static and dynamic. */
+    int threads, registers, spill_bytes, stack_bytes;
+    int resident_blocks, resident_warps, max_warps; /* On one multiprocessor at once. */
+    const char *limit; /* What runs out first: "warps", "registers", "shared memory" or "blocks". */
+} weft_occupancy;
+
+/* These three are for CUDA, and need NVRTC but no GPU. Launches are numbered from 0. The texts belong to the kernel. */
+WEFT_API weft_status weft_kernel_occupancy(weft_kernel *kernel, const weft_call *outline, int launch,
+                                           weft_occupancy *out, weft_diag *diag);
 WEFT_API weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline, weft_resources *out,
                                            weft_diag *diag);
 WEFT_API weft_status weft_kernel_ptx(weft_kernel *kernel, const weft_call *outline, const char **text, weft_diag *diag);
+
+/* Calls that would run the outline's code run this PTX instead: an edited copy of what weft_kernel_ptx gives. It must
+ * come before the first of them, and keep the entries and their parameters; grids, blocks and dynamic shared memory
+ * stay the plan's. Other faults in the text fail that first call with WEFT_ERR_ARGUMENT. The questions above go on
+ * describing the generated code. `name` stands for the file in messages. The text need not end in a NUL. */
+WEFT_API weft_status weft_kernel_replace_ptx(weft_kernel *kernel, const weft_call *outline, const char *name,
+                                             const char *text, size_t text_bytes, weft_diag *diag);
 
 /* ---- Checking and timing. These write the call's outputs, and wait. ---- */
 

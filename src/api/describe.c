@@ -1,6 +1,7 @@
 /* The questions that a kernel's plan and its device compiler answer. */
 #include "api/support.h"
 #include "api/variant.h"
+#include "runtime/occupancy.h"
 
 static int64_t amount(const weft_expr *expression, const weft_site *site)
 {
@@ -37,16 +38,6 @@ weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, 
     return weft_export_struct(out, &made, sizeof made, diag);
 }
 
-static weft_status find_cuda_variant(weft_kernel *kernel, const weft_call *outline, weft_variant **out, weft_diag *diag)
-{
-    if (kernel->context->machine.dialect != WEFT_DIALECT_CUDA)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "only cuda has PTX and register counts, and the target is %s",
-                         kernel->context->info.target);
-    weft_site site;
-    weft_status status = weft_site_for_plan(&site, kernel, outline, diag);
-    return status ? status : weft_variant_for(kernel, &site, out, diag);
-}
-
 static weft_status compile_cuda(const weft_context *context, const weft_variant *variant, weft_binary_form form,
                                 weft_binary *out, weft_diag *diag)
 {
@@ -58,11 +49,55 @@ static weft_status compile_cuda(const weft_context *context, const weft_variant 
     return status;
 }
 
+/* Compiles into one of the variant's texts, unless that is done. */
+static weft_status keep_text(weft_kernel *kernel, const weft_variant *variant, weft_binary_form form, weft_binary *kept,
+                             const char **text, weft_diag *diag)
+{
+    pthread_mutex_lock(&kernel->compile_lock);
+    weft_status status = kept->bytes ? WEFT_OK : compile_cuda(kernel->context, variant, form, kept, diag);
+    *text = kept->bytes;
+    pthread_mutex_unlock(&kernel->compile_lock);
+    return status;
+}
+
+weft_status weft_kernel_occupancy(weft_kernel *kernel, const weft_call *outline, int launch, weft_occupancy *out,
+                                  weft_diag *diag)
+{
+    weft_site site;
+    weft_variant *variant = NULL;
+    weft_status status = weft_variant_for_cuda(kernel, outline, &site, &variant, diag);
+    if (status)
+        return status;
+    if (launch < 0 || launch >= variant->plan->launch_count)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has no launch %d", kernel->tree->name, launch);
+    const weft_plan_launch *planned = &variant->plan->launches[launch];
+    const char *report;
+    weft_binary used;
+    if ((status = keep_text(kernel, variant, WEFT_BINARY_REPORT, &variant->report, &report, diag)) ||
+        (status = weft_report_entry(report, planned->entry, &used, diag)))
+        return status;
+
+    int64_t shared_bytes = planned->shared_bytes + used.static_shared_bytes;
+    weft_residency fit = weft_cuda_residency(&kernel->context->machine, planned->threads, used.registers, shared_bytes);
+    weft_occupancy made = {.entry = planned->entry,
+                           .blocks = amount(planned->blocks, &site),
+                           .shared_bytes = shared_bytes,
+                           .threads = planned->threads,
+                           .registers = used.registers,
+                           .spill_bytes = used.spill_bytes,
+                           .stack_bytes = used.stack_bytes,
+                           .resident_blocks = fit.blocks,
+                           .resident_warps = fit.warps,
+                           .max_warps = fit.max_warps,
+                           .limit = fit.limit};
+    return weft_export_struct(out, &made, sizeof made, diag);
+}
+
 weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline, weft_resources *out, weft_diag *diag)
 {
     weft_variant *variant = NULL;
     weft_binary binary;
-    weft_status status = find_cuda_variant(kernel, outline, &variant, diag);
+    weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
     if (status || (status = compile_cuda(kernel->context, variant, WEFT_BINARY_NATIVE, &binary, diag)))
         return status;
     weft_resources made = {sizeof made, binary.registers, binary.spill_bytes, binary.stack_bytes,
@@ -75,13 +110,6 @@ weft_status weft_kernel_ptx(weft_kernel *kernel, const weft_call *outline, const
 {
     *text = NULL;
     weft_variant *variant = NULL;
-    weft_status status = find_cuda_variant(kernel, outline, &variant, diag);
-    if (status)
-        return status;
-    pthread_mutex_lock(&kernel->compile_lock);
-    if (!variant->ptx.bytes)
-        status = compile_cuda(kernel->context, variant, WEFT_BINARY_PTX, &variant->ptx, diag);
-    *text = variant->ptx.bytes;
-    pthread_mutex_unlock(&kernel->compile_lock);
-    return status;
+    weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
+    return status ? status : keep_text(kernel, variant, WEFT_BINARY_PTX, &variant->ptx, text, diag);
 }

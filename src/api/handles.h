@@ -29,7 +29,7 @@ struct weft_context {
 typedef struct weft_settings {
     unsigned math;
     bool deterministic, ignore_tuned, f32_carries_bf16;
-    const char *schedule; /* Or NULL. */
+    const char *schedule, *label; /* Or NULL. */
 } weft_settings;
 
 struct weft_options {

@@ -69,6 +69,8 @@ static void bind(weft_arena *arena, void *data)
     kernel->settings = job->options->settings;
     if (kernel->settings.schedule)
         kernel->settings.schedule = weft_format(arena, "%s", kernel->settings.schedule);
+    kernel->settings.label =
+        kernel->settings.label ? weft_format(arena, "%s", kernel->settings.label) : kernel->tree->name;
 }
 
 weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,

@@ -4,11 +4,12 @@
 #include "api/variant.h"
 #include "api/workspace.h"
 #include "eval/eval.h"
+#include "runtime/nvtx.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { HOST_WORKSPACE_ALIGN_BYTES = 64, GPU_WORKSPACE_ALIGN_BYTES = 256 };
+enum { HOST_WORKSPACE_ALIGN_BYTES = 64, GPU_WORKSPACE_ALIGN_BYTES = 256, POISON_BYTE = 0xFF };
 
 /* A call with all that it needs to be enqueued. For the interpreter, exec is NULL. */
 typedef struct ready_call {
@@ -17,6 +18,7 @@ typedef struct ready_call {
     weft_exec *exec;
     weft_exec_call call;
     weft_workspace *borrowed;
+    bool is_edited;
 } ready_call;
 
 static weft_status check_workspace(const weft_kernel *kernel, const weft_site *site, int64_t bytes, weft_diag *diag)
@@ -57,6 +59,7 @@ static weft_status make_ready(ready_call *ready, weft_kernel *kernel, const weft
     ready->kernel = kernel;
     ready->exec = NULL;
     ready->borrowed = NULL;
+    ready->is_edited = false;
     weft_status status = weft_site_from_call(site, kernel, call, diag);
     if (status || kernel->context->interprets)
         return status;
@@ -66,6 +69,7 @@ static weft_status make_ready(ready_call *ready, weft_kernel *kernel, const weft
         (status = weft_variant_load(kernel, variant, site->call.stream, diag)))
         return status;
     ready->exec = atomic_load(&variant->exec);
+    ready->is_edited = variant->edited;
     ready->call = (weft_exec_call){site->values, site->sizes, site->call.workspace, variant->fault, site->call.stream};
     return find_workspace(ready, weft_expr_evaluate(variant->plan->workspace_bytes, site->sizes), diag);
 }
@@ -87,8 +91,11 @@ static weft_status enqueue(void *data, void *stream, weft_diag *diag)
 {
     ready_call *ready = data;
     ready->call.stream = stream;
-    return ready->exec ? weft_exec_launch(ready->exec, &ready->call, diag)
-                       : interpret(ready->kernel, &ready->site, diag);
+    weft_nvtx_push(ready->kernel->settings.label);
+    weft_status status =
+        ready->exec ? weft_exec_launch(ready->exec, &ready->call, diag) : interpret(ready->kernel, &ready->site, diag);
+    weft_nvtx_pop();
+    return status;
 }
 
 weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *call, weft_diag *diag)
@@ -164,6 +171,20 @@ static weft_status make_reference(const ready_call *ready, weft_reference **out,
     return status;
 }
 
+/* So that an element that is not written cannot pass for right. */
+static weft_status poison_outputs(const ready_call *ready, weft_diag *diag)
+{
+    const weft_kernel *kernel = ready->kernel;
+    weft_status status = WEFT_OK;
+    for (int p = 0; p < kernel->tree->param_count && !status; p++) {
+        const weft_view *view = &ready->site.views[p];
+        if (!kernel->params[p].is_input && view->is_dense)
+            status = weft_device_fill(kernel->context->device, view->data, POISON_BYTE, (size_t)view->high_bytes,
+                                      ready->call.stream, diag);
+    }
+    return status;
+}
+
 weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag)
 {
     ready_call ready;
@@ -171,6 +192,8 @@ weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_
     weft_status status = make_ready(&ready, kernel, call, diag);
     if (!status)
         status = make_reference(&ready, &reference, diag);
+    if (!status && ready.is_edited)
+        status = poison_outputs(&ready, diag);
     if (!status)
         status = enqueue(&ready, ready.site.call.stream, diag);
     if (!status && ready.exec)

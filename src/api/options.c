@@ -121,3 +121,14 @@ weft_status weft_options_schedule_file(weft_options *options, const char *path, 
     free(text);
     return status;
 }
+
+static void set_label(weft_arena *arena, void *data)
+{
+    const addition *item = data;
+    item->options->settings.label = item->text ? weft_format(arena, "%s", item->text) : NULL;
+}
+
+weft_status weft_options_label(weft_options *options, const char *label, weft_diag *diag)
+{
+    return add(set_label, (addition){.options = options, .text = label}, diag);
+}

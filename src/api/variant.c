@@ -165,6 +165,16 @@ weft_status weft_variant_for(weft_kernel *kernel, const weft_site *site, weft_va
     return status;
 }
 
+weft_status weft_variant_for_cuda(weft_kernel *kernel, const weft_call *outline, weft_site *site, weft_variant **out,
+                                  weft_diag *diag)
+{
+    if (kernel->context->machine.dialect != WEFT_DIALECT_CUDA)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "only cuda has PTX and register counts, and the target is %s",
+                         kernel->context->info.target);
+    weft_status status = weft_site_for_plan(site, kernel, outline, diag);
+    return status ? status : weft_variant_for(kernel, site, out, diag);
+}
+
 weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const char *schedule, weft_variant **out,
                                weft_diag *diag)
 {
@@ -188,7 +198,7 @@ static weft_status load(const weft_kernel *kernel, weft_variant *variant, void *
             status = weft_device_upload(device, variant->fault, &clear, sizeof clear, stream, diag);
     }
     weft_exec *exec = NULL;
-    if (!status && !(status = weft_exec_load(device, kernel->tree, variant->plan, &exec, diag)))
+    if (!status && !(status = weft_exec_load(device, kernel->tree, variant->plan, variant->edited, &exec, diag)))
         atomic_store(&variant->exec, exec);
     return status;
 }
@@ -214,6 +224,7 @@ void weft_variants_destroy(weft_kernel *kernel)
         weft_exec_unload(atomic_load(&variant->exec));
         weft_memory_free(kernel->context, variant->fault);
         weft_binary_free(&variant->ptx);
+        weft_binary_free(&variant->report);
         weft_arena_free(&variant->arena);
         free(variant);
     }

@@ -15,7 +15,8 @@ typedef struct weft_variant {
     weft_schedule_origin origin;
     const weft_plan *plan;
     /* The rest are made on demand, under the kernel's compile_lock. */
-    weft_binary ptx;
+    weft_binary ptx, report;
+    const weft_source *edited; /* PTX to load in place of the plan's source, or NULL. */
     void *fault;
     _Atomic(weft_exec *) exec; /* Set after fault. */
 } weft_variant;
@@ -24,6 +25,9 @@ weft_request weft_site_request(const weft_site *site, const weft_kernel *kernel)
 
 /* Chooses the schedule and makes the plan, unless a route has them. */
 weft_status weft_variant_for(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag);
+/* The same for an outline, which fills the site. Fails on any other target. */
+weft_status weft_variant_for_cuda(weft_kernel *kernel, const weft_call *outline, weft_site *site, weft_variant **out,
+                                  weft_diag *diag);
 /* Routes the site to a tuned schedule from now on. */
 weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const char *schedule, weft_variant **out,
                                weft_diag *diag);

@@ -1,9 +1,6 @@
-#include "base/type.h"
-#include "cli/job.h"
+#include "cli/roofline.h"
 
 #include <jansson.h>
-#include <math.h>
-#include <string.h>
 
 typedef struct results {
     weft_verdict verdict;
@@ -11,25 +8,31 @@ typedef struct results {
     weft_description plan;
     double gflops, gbytes_per_s;
     bool has_roofline;
-    weft_roofline roofline;
+    bounds least;
+    double share; /* Of the roofline. */
 } results;
 
-/* The type that the arithmetic is taken to be in: that of the first array of floats. */
-static weft_type float_type(const weft_kernel *kernel)
+static weft_status check_plot(const job *work, const invocation *call, weft_diag *diag)
 {
-    const weft_param *param;
-    for (int p = 0; (param = weft_kernel_param(kernel, p)); p++)
-        if (param->rank && weft_types[param->type].is_float)
-            return param->type;
-    return WEFT_F32;
+    if (call->no_roofline || !has_roofline(work))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "--plot draws the roofline, so it cannot go with %s",
+                         call->no_roofline ? "--no-roofline" : "--target ref");
+    return weft_outputs_probe(call->plot_path, diag);
+}
+
+static weft_status save_plot(const job *work, const char *path, const results *found, weft_diag *diag)
+{
+    if (!found->plan.traffic_bytes || found->time.median_us <= 0)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has nothing to do at these sizes, so there is nothing to plot",
+                         weft_kernel_name(work->kernel));
+    return save_roofline_plot(path, work, &found->plan, &found->least, found->time.median_us, diag);
 }
 
 static weft_status measure(const job *work, const invocation *call, results *found, weft_diag *diag)
 {
     *found = (results){.verdict.struct_bytes = sizeof found->verdict,
                        .time.struct_bytes = sizeof found->time,
-                       .plan.struct_bytes = sizeof found->plan,
-                       .roofline.struct_bytes = sizeof found->roofline};
+                       .plan.struct_bytes = sizeof found->plan};
     weft_status status = weft_kernel_verify(work->kernel, &work->call, &found->verdict, diag);
     if (!status)
         status = weft_kernel_time(work->kernel, &work->call, call->seconds, call->flags, &found->time, diag);
@@ -39,28 +42,15 @@ static weft_status measure(const job *work, const invocation *call, results *fou
         found->gflops = (double)found->plan.flops / found->time.median_us / 1e3;
         found->gbytes_per_s = (double)found->plan.traffic_bytes / found->time.median_us / 1e3;
     }
-    if (call->no_roofline || strcmp(weft_context_describe(work->context)->target, "ref") == 0)
+    if (call->no_roofline || !has_roofline(work))
         return WEFT_OK;
-    found->has_roofline =
-        !weft_context_roofline(work->context, float_type(work->kernel), call->math, &found->roofline, diag);
-    if (!found->has_roofline)
-        fprintf(stderr, "weft: warning: the roofline cannot be measured: %s\n", diag->message);
-    return WEFT_OK;
-}
-
-static double memory_share(const results *found)
-{
-    return found->gbytes_per_s / found->roofline.gbytes_per_s;
-}
-
-static double compute_share(const results *found)
-{
-    return found->gflops / found->roofline.gflops;
-}
-
-static const char *bound_by(const results *found)
-{
-    return compute_share(found) > memory_share(found) ? "compute" : "memory";
+    status = find_bounds(work, call->math, &found->plan, &found->least, diag);
+    found->has_roofline = !status;
+    if (!status && found->time.median_us > 0)
+        found->share = bound_us(&found->least) / found->time.median_us;
+    if (status && !call->plot_path)
+        fprintf(stderr, "weft: warning: %s\n", diag->message);
+    return call->plot_path ? status : WEFT_OK;
 }
 
 static void print_text(const job *work, const results *found)
@@ -73,8 +63,8 @@ static void print_text(const job *work, const results *found)
     printf("rate       %.1f GFLOP/s, %.1f GB/s\n", found->gflops, found->gbytes_per_s);
     if (found->has_roofline)
         printf("roofline   %.0f%%, bound by %s; the device reaches %.1f GFLOP/s in %s and copies %.1f GB/s\n",
-               100 * fmax(compute_share(found), memory_share(found)), bound_by(found), found->roofline.gflops,
-               weft_type_name(float_type(work->kernel)), found->roofline.gbytes_per_s);
+               100 * found->share, bound_name(&found->least), found->least.roof.gflops,
+               weft_type_name(found->least.type), found->least.roof.gbytes_per_s);
 }
 
 static weft_status print_json(const job *work, const results *found, weft_diag *diag)
@@ -83,8 +73,8 @@ static weft_status print_json(const job *work, const results *found, weft_diag *
     json_t *roofline = NULL;
     if (found->has_roofline)
         roofline =
-            json_pack("{sf sf sf ss}", "gflops", found->roofline.gflops, "gbytes_per_s", found->roofline.gbytes_per_s,
-                      "share", fmax(compute_share(found), memory_share(found)), "bound_by", bound_by(found));
+            json_pack("{sf sf sf ss}", "gflops", found->least.roof.gflops, "gbytes_per_s",
+                      found->least.roof.gbytes_per_s, "share", found->share, "bound_by", bound_name(&found->least));
     return print_json_value(json_pack("{ss ss ss ss sf sf sf si sf sf sI sI si ss sI so?}",     //
                                       "kernel", weft_kernel_name(work->kernel),                 //
                                       "target", device->target,                                 //
@@ -109,8 +99,12 @@ static weft_status bench_job(job *work, const invocation *call, failure *why)
 {
     results found;
     weft_status status = job_bind(work, call, false, &why->diag);
+    if (!status && call->plot_path)
+        status = check_plot(work, call, &why->diag);
     if (status || (status = job_make_call(work, call, false, why)) ||
         (status = measure(work, call, &found, &why->diag)))
+        return status;
+    if (call->plot_path && (status = save_plot(work, call->plot_path, &found, &why->diag)))
         return status;
     if (call->json)
         return print_json(work, &found, &why->diag);
@@ -121,7 +115,7 @@ static weft_status bench_job(job *work, const invocation *call, failure *why)
 const command bench_command = {
     .name = "bench",
     .bit = BENCH,
-    .synopsis = "FILE [KERNEL] [NAME=VALUE]... [--json]",
+    .synopsis = "FILE [KERNEL] [NAME=VALUE]... [--json] [--plot FILE.svg]",
     .summary = "verify a kernel, then time it against the device's roofline",
     .details =
         "Verifies a kernel against the interpreter, and then times it. Inputs that are not given are random; bind\n"

@@ -1,4 +1,4 @@
-#include "cli/job.h"
+#include "cli/roofline.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,18 +15,56 @@ static void print_work(const weft_description *plan)
     printf("\nworkspace  %" PRId64 " bytes\n", plan->workspace_bytes);
 }
 
-static void print_resources(const job *work, const weft_description *plan)
+static void print_bound(const job *work, const invocation *call, const weft_description *plan)
 {
-    weft_diag diag;
-    weft_resources used = {.struct_bytes = sizeof used};
-    if (strcmp(weft_context_describe(work->context)->target, "cuda") != 0)
+    if (plan->traffic_bytes <= 0)
         return;
-    if (weft_kernel_resources(work->kernel, NULL, &used, &diag))
-        printf("registers  unknown: %s\n", diag.message);
-    else
-        printf("registers  %d a thread; %d bytes of spills, %d of stack\n", used.registers, used.spill_bytes,
-               used.stack_bytes);
-    printf("shared     %" PRId64 " bytes a block\n", plan->shared_bytes + used.static_shared_bytes);
+    if (has_roofline(work) && !call->no_roofline) {
+        weft_diag diag;
+        bounds least;
+        if (find_bounds(work, call->math, plan, &least, &diag)) {
+            printf("bound      unknown: %s\n", diag.message);
+            return;
+        }
+        printf("bound      by %s: the bytes take %.2f us at %.1f GB/s, and the flops %.2f us at %.1f GFLOP/s in %s\n",
+               bound_name(&least), least.memory_us, least.roof.gbytes_per_s, least.compute_us, least.roof.gflops,
+               weft_type_name(least.type));
+    } else if (plan->flops) {
+        printf("bound      by memory if the device does more than %.4g flops while it moves a byte, else by compute\n",
+               (double)plan->flops / (double)plan->traffic_bytes);
+    } else {
+        puts("bound      by memory, since there is no arithmetic");
+    }
+}
+
+static void print_launch(const weft_occupancy *use, int multiprocessors)
+{
+    printf("\nlaunch     %s\n", use->entry);
+    printf("registers  %d a thread; %d bytes of spills, %d of stack\n", use->registers, use->spill_bytes,
+           use->stack_bytes);
+    printf("shared     %" PRId64 " bytes a block\n", use->shared_bytes);
+    printf("occupancy  %.1f%%: a multiprocessor holds %d block%s, with %d of its %d warps; limited by %s\n",
+           100.0 * use->resident_warps / use->max_warps, use->resident_blocks, use->resident_blocks == 1 ? "" : "s",
+           use->resident_warps, use->max_warps, use->limit);
+    if (use->blocks < 0 || !use->resident_blocks)
+        return;
+    printf("waves      %.2f: %" PRId64 " block%s for %d multiprocessors%s\n",
+           (double)use->blocks / use->resident_blocks / multiprocessors, use->blocks, use->blocks == 1 ? "" : "s",
+           multiprocessors, use->blocks < multiprocessors ? ", so some stay idle" : "");
+}
+
+static void print_launches(const job *work, const weft_description *plan)
+{
+    const weft_context_info *device = weft_context_describe(work->context);
+    for (int k = 0; k < plan->launches && strcmp(device->target, "cuda") == 0; k++) {
+        weft_diag diag;
+        weft_occupancy use = {.struct_bytes = sizeof use};
+        if (weft_kernel_occupancy(work->kernel, NULL, k, &use, &diag)) {
+            printf("registers  unknown: %s\n", diag.message);
+            return;
+        }
+        print_launch(&use, device->units);
+    }
 }
 
 static void print_section(const char *title, const char *text)
@@ -44,7 +82,8 @@ static weft_status explain_job(job *work, const invocation *call, failure *why)
     print_heading(work);
     printf("schedule   %s\nlaunches   %d\n", origin_name(plan.origin), plan.launches);
     print_work(&plan);
-    print_resources(work, &plan);
+    print_bound(work, call, &plan);
+    print_launches(work, &plan);
     print_section("Plan:", plan.explanation);
     print_section("Schedule:", plan.schedule);
     return WEFT_OK;
@@ -56,8 +95,9 @@ const command explain_command = {
     .synopsis = "FILE [KERNEL] [NAME=VALUE]...",
     .summary = "show a kernel's plan: launches, tiles, instructions, bytes, and why",
     .details =
-        "Shows how a kernel would run, without running it: its work, launches, tiles, instructions and copies, and\n"
-        "on CUDA its registers, spills and shared memory. Bind the sizes and types with -D, or with inputs as for\n"
-        "run. With --arch the device need not be here.",
+        "Shows how a kernel would run, without running it: its work and what bounds it, its launches, tiles,\n"
+        "instructions and copies, and on CUDA each launch's registers, spills, shared memory and occupancy. The bound\n"
+        "comes from the device's roofline, which is measured once, as for bench. Bind the sizes and types with -D, or\n"
+        "with inputs as for run. With --arch the device need not be here.",
     .perform = explain_job,
 };

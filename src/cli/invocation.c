@@ -14,6 +14,7 @@ typedef enum {
     OPTION_FOLDER_OUTPUT,
     OPTION_CHECK,
     OPTION_RANDOM,
+    OPTION_PTX,
     OPTION_BUDGET,
     OPTION_VERBOSE,
     OPTION_VERIFY_ALL,
@@ -22,6 +23,7 @@ typedef enum {
     OPTION_JSON,
     OPTION_SECONDS,
     OPTION_NO_ROOFLINE,
+    OPTION_PLOT,
     OPTION_WARM,
     OPTION_SEED,
     OPTION_TO,
@@ -48,6 +50,7 @@ static const struct option {
     [OPTION_FOLDER_OUTPUT] = {"-o", "DIR", EMIT, "the folder to write to; without it, print the source"},
     [OPTION_CHECK] = {"--check", NULL, RUN, "compare with the interpreter, in higher precision"},
     [OPTION_RANDOM] = {"--random", NULL, RUN, "fill the inputs that are not given with random values"},
+    [OPTION_PTX] = {"--ptx", "FILE", RUN, "run and check this edited copy of what emit --to ptx writes"},
     [OPTION_BUDGET] = {"--budget", "SECONDS", TUNE, "how long to search (30)"},
     [OPTION_VERBOSE] = {"--verbose", NULL, TUNE, "print each candidate's result and schedule"},
     [OPTION_VERIFY_ALL] = {"--verify-all", NULL, TUNE, "also verify candidates that are too slow to win"},
@@ -55,7 +58,8 @@ static const struct option {
     [OPTION_MDH] = {"--mdh", NULL, TUNE, "search the macros of emit --to mdh, and print the best -D line"},
     [OPTION_JSON] = {"--json", NULL, BENCH | DEVICES | PROBE, "print JSON"},
     [OPTION_SECONDS] = {"--seconds", "SECONDS", BENCH, "how long to take samples (0.2)"},
-    [OPTION_NO_ROOFLINE] = {"--no-roofline", NULL, BENCH, "do not measure or report the device's roofline"},
+    [OPTION_NO_ROOFLINE] = {"--no-roofline", NULL, BENCH | EXPLAIN, "do not measure or report the device's roofline"},
+    [OPTION_PLOT] = {"--plot", "FILE.svg", BENCH, "draw the kernel on the device's roofline"},
     [OPTION_WARM] = {"--warm", NULL, TUNE | BENCH, "do not empty a GPU's L2 cache before each sample"},
     [OPTION_SEED] = {"--seed", "N", RUN | TUNE | BENCH, "the seed of the random values (0)"},
     [OPTION_TO] = {"--to", "FORM", EMIT, "cuda, ptx, c, opencl, hip or mdh"},
@@ -184,6 +188,8 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_UNTUNED: return weft_options_set(call->options, WEFT_OPTION_IGNORE_TUNED, 1, diag);
     case OPTION_SCHEDULE_OUTPUT:
     case OPTION_FOLDER_OUTPUT: call->output_path = value; break;
+    case OPTION_PTX: call->ptx_path = value; break;
+    case OPTION_PLOT: call->plot_path = value; break;
     case OPTION_TO: call->form = value; break;
     case OPTION_ARCH: call->arch = value; break;
     case OPTION_TARGET: call->target = value; break;

@@ -1,10 +1,13 @@
+#include "api/support.h"
 #include "base/number.h"
 #include "cli/job.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
-enum { SHOWN_ELEMENTS = 6 };
+enum { SHOWN_ELEMENTS = 6, MAX_PTX_BYTES = 64 << 20 };
 
 static weft_status find_output(const job *work, const char *name, int *found, weft_diag *diag)
 {
@@ -93,11 +96,30 @@ static weft_status summarize_output(const job *work, int p, weft_diag *diag)
     return status;
 }
 
+static weft_status bind_edited(job *work, const invocation *call, weft_diag *diag)
+{
+    const char *target = call->target && strcmp(call->target, "auto") != 0 ? call->target : "cuda";
+    if (strcmp(target, "cuda") != 0 && strncmp(target, "cuda:", strlen("cuda:")) != 0)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "--ptx is for the target cuda, not %s", target);
+    char *text;
+    size_t length;
+    weft_status status = weft_read_file(call->ptx_path, MAX_PTX_BYTES, &text, &length, diag);
+    if (!status)
+        status = weft_context_open(target, call->threads, &work->context, diag);
+    if (!status)
+        status = job_bind(work, call, !call->random, diag);
+    if (!status)
+        status = weft_kernel_replace_ptx(work->kernel, NULL, call->ptx_path, text, length, diag);
+    free(text);
+    return status;
+}
+
 static weft_status run_job(job *work, const invocation *call, failure *why)
 {
     weft_diag *diag = &why->diag;
     int saved[WEFT_MAX_PARAMS];
-    weft_status status = job_bind(work, call, !call->random, diag);
+    bool checks = call->check || call->ptx_path;
+    weft_status status = call->ptx_path ? bind_edited(work, call, diag) : job_bind(work, call, !call->random, diag);
     for (int k = 0; k < call->outputs.count && !status; k++)
         if (!(status = find_output(work, call->outputs.items[k].name, &saved[k], diag)))
             status = weft_outputs_probe(call->outputs.items[k].value, diag);
@@ -105,8 +127,8 @@ static weft_status run_job(job *work, const invocation *call, failure *why)
         return status;
 
     weft_verdict verdict = {.struct_bytes = sizeof verdict};
-    status = call->check ? weft_kernel_verify(work->kernel, &work->call, &verdict, diag)
-                         : weft_kernel_launch(work->kernel, &work->call, diag);
+    status = checks ? weft_kernel_verify(work->kernel, &work->call, &verdict, diag)
+                    : weft_kernel_launch(work->kernel, &work->call, diag);
     if (!status)
         status = weft_kernel_synchronize(work->kernel, NULL, diag);
     if (!status)
@@ -114,7 +136,7 @@ static weft_status run_job(job *work, const invocation *call, failure *why)
     for (int p = 0; p < work->call.argument_count && !call->outputs.count && !status; p++)
         if (weft_kernel_param(work->kernel, p)->is_output)
             status = summarize_output(work, p, diag);
-    if (!status && call->check)
+    if (!status && checks)
         print_verdict(&verdict);
     return status;
 }

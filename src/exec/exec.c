@@ -38,8 +38,14 @@ static weft_status load_module(weft_exec *exec, weft_diag *diag)
     return status;
 }
 
-weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const weft_plan *plan, weft_exec **out,
-                           weft_diag *diag)
+static weft_status load_ptx(weft_exec *exec, const weft_source *ptx, weft_diag *diag)
+{
+    weft_binary binary = {.bytes = (char *)ptx->text, .size_bytes = ptx->length + 1};
+    return weft_module_load(exec->device, &binary, &exec->module, diag);
+}
+
+weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const weft_plan *plan, const weft_source *ptx,
+                           weft_exec **out, weft_diag *diag)
 {
     *out = NULL;
     weft_exec *exec = calloc(1, sizeof *exec + (size_t)plan->launch_count * sizeof *exec->launches);
@@ -48,9 +54,11 @@ weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const wef
     exec->device = device;
     exec->tree = tree;
     exec->plan = plan;
-    weft_status status = plan->launch_count ? load_module(exec, diag) : WEFT_OK;
+    weft_status status = ptx ? load_ptx(exec, ptx, diag) : plan->launch_count ? load_module(exec, diag) : WEFT_OK;
     for (int k = 0; status == WEFT_OK && k < plan->launch_count; k++)
         status = prepare_launch(exec, k, diag);
+    if (status == WEFT_ERR_DEVICE && ptx)
+        status = weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: %s", ptx->name, diag ? diag->message : "");
     if (status == WEFT_OK)
         *out = exec;
     else

@@ -8,9 +8,10 @@
 
 typedef struct weft_exec weft_exec;
 
-/* Compiles the plan's source, through the cache, and loads it. The device, tree and plan must outlive the result. */
-weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const weft_plan *plan, weft_exec **out,
-                           weft_diag *diag);
+/* Compiles the plan's source, through the cache, and loads it. The device, tree and plan must outlive the result.
+ * `ptx` is NULL, or is loaded instead, and has passed weft_ptx_check_entries. */
+weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const weft_plan *plan, const weft_source *ptx,
+                           weft_exec **out, weft_diag *diag);
 void weft_exec_unload(weft_exec *exec); /* Once its launches are done. Accepts NULL. */
 
 /* What the compiler reported: registers, spills, whether it came from the cache. Its bytes are NULL. */

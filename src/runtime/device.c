@@ -192,7 +192,7 @@ static weft_status compile(weft_device *device, const char *source, weft_binary_
                            weft_diag *diag)
 {
     *out = (weft_binary){0};
-    if (form == WEFT_BINARY_PTX && device->info.machine.dialect != WEFT_DIALECT_CUDA)
+    if (form != WEFT_BINARY_NATIVE && device->info.machine.dialect != WEFT_DIALECT_CUDA)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "only CUDA compiles to PTX");
     weft_status status = device->backend->compile(device, source, form, out, diag);
     if (status != WEFT_OK)

@@ -71,7 +71,8 @@ weft_status weft_device_synchronize(weft_device *device, void *stream, weft_diag
 
 typedef enum {
     WEFT_BINARY_NATIVE, /* A CUBIN, a shared object, a code object, or an OpenCL program binary. */
-    WEFT_BINARY_PTX     /* CUDA only. Text, with its NUL counted. */
+    WEFT_BINARY_PTX,    /* CUDA only. Text, with its NUL counted. */
+    WEFT_BINARY_REPORT  /* The same, but what ptxas says as it makes the CUBIN. */
 } weft_binary_form;
 
 typedef struct weft_binary {
@@ -88,6 +89,8 @@ typedef struct weft_binary {
 weft_status weft_device_compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
                                 weft_diag *diag);
 void weft_binary_free(weft_binary *binary);
+/* Sets the counts in `out` to those of one entry in a WEFT_BINARY_REPORT. */
+weft_status weft_report_entry(const char *report, const char *entry, weft_binary *out, weft_diag *diag);
 
 /* The two halves of weft_device_compile, for a search that compiles much and keeps little. Both are for native code. */
 weft_status weft_device_compile_uncached(weft_device *device, const char *source, weft_binary *out, weft_diag *diag);

@@ -41,7 +41,7 @@ static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list
         *next++ = "--fmad=false";
         if (gpu->rtc_version >= NVRTC_WITH_OWN_CACHE)
             *next++ = "--no-cache";
-        if (form == WEFT_BINARY_NATIVE) {
+        if (form != WEFT_BINARY_PTX) {
             *next++ = "-lineinfo";
             *next++ = "--ptxas-options=-v";
         }
@@ -116,6 +116,26 @@ static void read_ptxas_report(const char *log, weft_binary *out)
         snprintf(out->remark, sizeof out->remark, "%.*s", (int)strcspn(remark, "\n"), remark);
 }
 
+weft_status weft_report_entry(const char *report, const char *entry, weft_binary *out, weft_diag *diag)
+{
+    static const char heading[] = "Compiling entry function '";
+    size_t length = strlen(entry);
+    for (const char *at = strstr(report, heading), *next; at; at = next) {
+        at += sizeof heading - 1;
+        next = strstr(at, heading);
+        if (strncmp(at, entry, length) != 0 || at[length] != '\'')
+            continue;
+        char *part = strndup(at, next ? (size_t)(next - at) : strlen(at));
+        if (!part)
+            return weft_fail_no_memory(diag);
+        *out = (weft_binary){0};
+        read_ptxas_report(part, out);
+        free(part);
+        return WEFT_OK;
+    }
+    return weft_fail(diag, WEFT_ERR_DEVICE, "NVRTC reports nothing about %s", entry);
+}
+
 /* With a NUL after it, for free(); or NULL. */
 static char *fetch(void *program, int (*get_size)(void *, size_t *), int (*get)(void *, char *), size_t *size_bytes)
 {
@@ -140,8 +160,9 @@ weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binar
     option_list options;
     list_options(gpu, form, &options);
     if (rtc->compile(program, options.count, options.words) == 0)
-        out->bytes = form == WEFT_BINARY_PTX ? fetch(program, rtc->ptx_size, rtc->ptx, &out->size_bytes)
-                                             : fetch(program, rtc->code_size, rtc->code, &out->size_bytes);
+        out->bytes = form == WEFT_BINARY_PTX      ? fetch(program, rtc->ptx_size, rtc->ptx, &out->size_bytes)
+                     : form == WEFT_BINARY_REPORT ? fetch(program, rtc->log_size, rtc->log, &out->size_bytes)
+                                                  : fetch(program, rtc->code_size, rtc->code, &out->size_bytes);
     size_t log_bytes;
     char *log = fetch(program, rtc->log_size, rtc->log, &log_bytes);
     weft_status status = WEFT_OK;
