@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 760, HEIGHT = 500, LEFT = 84, RIGHT = WIDTH - 30, TOP = 92, BOTTOM = HEIGHT - 58, MAX_TITLE = 90 };
+enum { WIDTH = 760, HEIGHT = 500, LEFT = 104, RIGHT = WIDTH - 30, TOP = 92, BOTTOM = HEIGHT - 58, MAX_TITLE = 90 };
 
 #define ROOF_COLOUR "#1f5fa8"
 #define KERNEL_COLOUR "#c2410c"
@@ -96,6 +96,13 @@ static void put_titles(plot *p)
     put_text(p, 20, 72, "fill=\"#555\"", weft_format(arena, "%s (%s), as measured", device->name, device->target));
 }
 
+static const char *power_of_ten(weft_arena *arena, int exponent)
+{
+    if (exponent < 3)
+        return weft_format(arena, "%g", pow(10, exponent));
+    return weft_format(arena, "%s,000", power_of_ten(arena, exponent - 3));
+}
+
 static void put_axes(plot *p)
 {
     static const char grid[] = "stroke=\"#ddd\"";
@@ -103,12 +110,12 @@ static void put_axes(plot *p)
     for (int k = p->across.low; k <= p->across.high; k++) {
         double x = x_of(p, pow(10, k));
         put_line(p, x, TOP, x, BOTTOM, grid);
-        put_text(p, x, BOTTOM + 20, "class=\"x\" text-anchor=\"middle\"", weft_format(arena, "%.7g", pow(10, k)));
+        put_text(p, x, BOTTOM + 20, "class=\"x\" text-anchor=\"middle\"", power_of_ten(arena, k));
     }
     for (int k = p->up.low; k <= p->up.high; k++) {
         double y = y_of(p, pow(10, k));
         put_line(p, LEFT, y, RIGHT, y, grid);
-        put_text(p, LEFT - 8, y, "class=\"y\" dy=\"4\" text-anchor=\"end\"", weft_format(arena, "%.8g", pow(10, k)));
+        put_text(p, LEFT - 8, y, "class=\"y\" dy=\"4\" text-anchor=\"end\"", power_of_ten(arena, k));
     }
     put_text(p, (LEFT + RIGHT) / 2.0, HEIGHT - 14, "text-anchor=\"middle\"", "arithmetic intensity (flops a byte)");
     put_text(p, -(TOP + BOTTOM) / 2.0, 16, "transform=\"rotate(-90)\" text-anchor=\"middle\"", "GFLOP/s");
@@ -136,7 +143,7 @@ static void put_roof(plot *p)
 /* The label goes below the point and the roof, and to the right, away from the slope, if there is room. */
 static void put_kernel(plot *p)
 {
-    enum { LABEL_WIDTH = 230, GAP = 12, LINE = 16 };
+    enum { LABEL_WIDTH = 150, GAP = 12, LINE = 16 };
     weft_arena *arena = p->svg.arena;
     double x = x_of(p, p->intensity), y = y_of(p, p->gflops), roof = y_of(p, roof_at(p, p->intensity));
     put_line(p, x, y, x, roof, "stroke=\"" KERNEL_COLOUR "\" stroke-dasharray=\"3 3\"");
@@ -148,12 +155,14 @@ static void put_kernel(plot *p)
     bool on_left = x + LABEL_WIDTH > RIGHT;
     const char *style = weft_format(arena, "text-anchor=\"%s\" fill=\"" KERNEL_COLOUR "\"", on_left ? "end" : "start");
     x += on_left ? -GAP : GAP;
-    y = fmin(fmax(y + GAP, roof + LINE + 4), BOTTOM - LINE - 6);
+    y = fmin(fmax(y + GAP, roof + LINE + 4), BOTTOM - 2 * LINE - 6);
     put_text(p, x, y, weft_format(arena, "%s font-weight=\"bold\"", style), weft_kernel_name(p->work->kernel));
     put_text(p, x, y + LINE, style,
-             p->has_flops ? weft_format(arena, "%.1f GFLOP/s at %.4g flops a byte", p->gflops, p->intensity)
-                          : weft_format(arena, "%.1f GB/s and no flops: drawn at the edge, by its share of the roof",
-                                        p->share * p->least->roof.gbytes_per_s));
+             p->has_flops ? weft_format(arena, "%.1f GFLOP/s", p->gflops)
+                          : weft_format(arena, "%.1f GB/s", p->share * p->least->roof.gbytes_per_s));
+    put_text(p, x, y + 2 * LINE, style,
+             p->has_flops ? weft_format(arena, "%.4g flops a byte", p->intensity)
+                          : "no flops: drawn at the edge, by its share of the roof");
 }
 
 static void draw(weft_arena *arena, void *data)

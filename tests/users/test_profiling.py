@@ -60,7 +60,8 @@ def test_explain_names_the_bound_on_a_device():
 
 def reader(picture, axis):
     """What a place on an axis stands for, going by its first and last labels."""
-    (start, low), *_, (end, high) = [(float(t.attrib[axis]), float(t.text)) for t in picture if t.get("class") == axis]
+    labels = [label for label in picture if label.get("class") == axis]
+    (start, low), *_, (end, high) = [(float(t.attrib[axis]), float(t.text.replace(",", ""))) for t in labels]
     return lambda place: low * math.pow(high / low, (float(place) - start) / (end - start))
 
 
