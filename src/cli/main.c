@@ -1,11 +1,12 @@
 #include "base/arena.h"
 #include "cli/job.h"
+#include "cli/probe.h"
 
 #include <errno.h>
 #include <string.h>
 
-static const command *const commands[] = {&run_command,     &tune_command,  &bench_command,  &emit_command,
-                                          &explain_command, &check_command, &devices_command};
+static const command *const commands[] = {&run_command,     &tune_command,  &bench_command,   &emit_command,
+                                          &explain_command, &check_command, &devices_command, &probe_command};
 
 static void print_overview(FILE *to)
 {

@@ -1,0 +1,1 @@
+weft_test(probe LIBRARIES weft_probe jansson DEPENDS weft_command GPU)
