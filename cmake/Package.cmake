@@ -1,7 +1,8 @@
 # What is installed, and the Debian package of it.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS weft_command)
+install(TARGETS weft_command matmul gemm_runner vecadd_runner)
+install(DIRECTORY bench/ladder/rungs DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
 install(TARGETS weft_shared weft_static EXPORT weft)
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(DIRECTORY kernels DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)

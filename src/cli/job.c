@@ -113,6 +113,7 @@ weft_status job_bind(job *work, const invocation *call, bool needs_every_input, 
 
 void job_close(job *work)
 {
+    weft_mdh_destroy(work->mdh);
     weft_kernel_destroy(work->kernel);
     for (int p = 0; p < WEFT_MAX_PARAMS; p++) {
         weft_npy_free(&work->files[p]);

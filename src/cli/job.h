@@ -5,6 +5,8 @@
 #include "cli/cli.h"
 #include "npy/npy.h"
 
+#include <weft/mdh.h>
+
 enum { SHAPE_TEXT_BYTES = 192 };
 
 typedef struct job { /* Starts as {0}. */
@@ -12,6 +14,7 @@ typedef struct job { /* Starts as {0}. */
     int kernel_index;
     weft_context *context; /* A command may open its own before job_bind. */
     weft_kernel *kernel;
+    weft_mdh *mdh;
     /* For each parameter. */
     const char *given[WEFT_MAX_PARAMS]; /* A path or a number; NULL if there is none. */
     bool is_file[WEFT_MAX_PARAMS];

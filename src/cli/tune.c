@@ -1,4 +1,4 @@
-#include "cli/job.h"
+#include "cli/mdh.h"
 
 #include <signal.h>
 #include <string.h>
@@ -43,7 +43,7 @@ static int show_progress(void *data, const weft_progress *progress)
     return was_interrupted;
 }
 
-static weft_status search(const job *work, const invocation *call, weft_tuned *tuned, weft_diag *diag)
+static weft_status search(job *work, const invocation *call, weft_tuned *tuned, weft_diag *diag)
 {
     struct sigaction once = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
     sigaction(SIGINT, &once, NULL);
@@ -56,13 +56,14 @@ static weft_status search(const job *work, const invocation *call, weft_tuned *t
                           .compilers = call->compilers,
                           .callback = show_progress,
                           .callback_data = &screen};
-    weft_status status = weft_kernel_tune(work->kernel, &work->call, &tuning, tuned, diag);
+    weft_status status = call->mdh ? tune_mdh(work, call, &tuning, tuned, diag)
+                                   : weft_kernel_tune(work->kernel, &work->call, &tuning, tuned, diag);
     if (screen.on_terminal)
         fputs(ERASE_LINE, stderr);
     return status;
 }
 
-static void print_result(const job *work, const weft_tuned *tuned)
+static void print_result(const job *work, const weft_tuned *tuned, bool is_mdh)
 {
     print_heading(work);
     printf("search     %d candidate%s in %.1f s; %d failed, %d wrong%s\n", tuned->tried, tuned->tried == 1 ? "" : "s",
@@ -71,7 +72,7 @@ static void print_result(const job *work, const weft_tuned *tuned)
     if (tuned->default_us > 0 && tuned->best_us > 0)
         printf("; the default takes %.2f us, %.2f times as long", tuned->default_us,
                tuned->default_us / tuned->best_us);
-    printf("\nschedule\n");
+    printf("\n%s\n", is_mdh ? "macros" : "schedule");
     print_indented(stdout, tuned->schedule);
 }
 
@@ -84,8 +85,8 @@ static weft_status tune_job(job *work, const invocation *call, failure *why)
         status = weft_outputs_probe(call->output_path, diag);
     if (status || (status = job_make_call(work, call, true, why)) || (status = search(work, call, &tuned, diag)))
         return status;
-    print_result(work, &tuned);
-    if (!tuned.was_remembered)
+    print_result(work, &tuned, call->mdh);
+    if (!tuned.was_remembered && !call->mdh)
         fputs("weft: warning: the cache cannot be written, so the schedule is not remembered; see $WEFT_CACHE\n",
               stderr);
     if (!call->output_path)

@@ -16,7 +16,7 @@ typedef struct weft_dialect {
     const char *unroll, *barrier;
 } weft_dialect;
 
-extern const weft_dialect weft_dialects[];
+extern const weft_dialect weft_dialects[], weft_portable_dialect;
 
 typedef enum {
     WEFT_BINDS_CHOICE,

@@ -113,6 +113,8 @@ static void put_shared_buffers(weft_printer *p, const weft_function *f)
 
 static const char *kernel_attributes(weft_printer *p, const weft_function *f)
 {
+    if (p->dialect == &weft_portable_dialect)
+        return "__host__ __device__ inline void";
     if (weft_prints(p, WEFT_DIALECT_OPENCL))
         return weft_format(p->arena, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1))) void", f->threads);
     bool is_cuda = weft_prints(p, WEFT_DIALECT_CUDA); /* HIP's second bound counts something else. */
@@ -183,7 +185,7 @@ const char *weft_print_unit(weft_ir *ir, const weft_unit *unit, const weft_machi
     weft_printer printer = {.ir = ir,
                             .arena = ir->arena,
                             .machine = machine,
-                            .dialect = &weft_dialects[machine->dialect],
+                            .dialect = unit->is_portable ? &weft_portable_dialect : &weft_dialects[machine->dialect],
                             .math = math,
                             .out = {.arena = ir->arena}};
     weft_printer *p = &printer;

@@ -42,7 +42,7 @@ static int open_level(weft_translator *t, const weft_tree_loop *loop, int first,
     int count = 1;
     int64_t total = extent->value.i;
     const char *name = indices[0]->name;
-    for (; first + count < loop->index_count; count++) {
+    for (; first + count < loop->index_count && !t->pipeline->keeps_indices; count++) {
         int64_t next = fixed_extent(indices[count]);
         if (next <= 0 || next > WEFT_SIZE_LIMIT / total)
             break;
@@ -163,10 +163,9 @@ static bool is_stencil(weft_ir *ir, const weft_expr *loop)
     return shifts;
 }
 
-static void take_results(weft_ir *ir, const weft_expr *loop, const weft_expr **results)
+static void take_results(weft_ir *ir, const weft_expr *loop, bool written_out, const weft_expr **results)
 {
     const weft_loop *l = loop->loop;
-    bool written_out = is_stencil(ir, loop);
     for (int k = 0; k < l->width; k++)
         results[k] = written_out ? l->first[k] : weft_result(ir, loop, k);
     for (int64_t step = 0; written_out && step < l->hi->value.i; step++) {
@@ -183,8 +182,9 @@ static void take_results(weft_ir *ir, const weft_expr *loop, const weft_expr **r
 }
 
 /* Wraps the body in the level's loop, and makes it the body of the next level out. */
-static void close_level(weft_ir *ir, body *b, bool is_fold, level l, bool has_fault, bool is_outermost)
+static void close_level(weft_translator *t, body *b, bool is_fold, level l, bool has_fault, bool is_outermost)
 {
+    weft_ir *ir = t->ir;
     body outer = {0};
     const weft_expr *first[MAX_WIDTH], *results[MAX_WIDTH], *states[MAX_WIDTH], *others[MAX_WIDTH];
     for (int k = 0; k < b->width; k++) {
@@ -199,7 +199,8 @@ static void close_level(weft_ir *ir, body *b, bool is_fold, level l, bool has_fa
                       b->state,    is_fold ? NULL : b->other,
                       first,       is_fold ? NULL : b->terms,
                       b->next};
-    take_results(ir, weft_loop_expr(ir, &loop), results);
+    const weft_expr *whole = weft_loop_expr(ir, &loop);
+    take_results(ir, whole, !t->pipeline->keeps_indices && is_stencil(ir, whole), results);
     if (has_fault)
         results[b->width - 1] = weft_max(ir, results[b->width - 1], l.fault);
     if (!is_fold)
@@ -230,7 +231,7 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
         *next = weft_max(ir, is_fold ? b->state[b->width - 1]->expr : *next, faults[2]);
     }
     for (int k = level_count - 1; k >= 0; k--)
-        close_level(ir, b, is_fold, levels[k], has_fault, k == 0);
+        close_level(t, b, is_fold, levels[k], has_fault, k == 0);
 
     const weft_expr *const *results = is_fold ? b->next : b->terms;
     const weft_expr *fault = weft_max(ir, faults[0], has_fault ? results[b->width - 1] : levels[0].fault);

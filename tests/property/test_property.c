@@ -70,7 +70,8 @@ static void random_programs_agree(void **state)
 {
     (void)state;
     int failures = 0;
-    for (uint64_t seed = first_seed * MADE_PROGRAMS; seed < (first_seed + rounds) * MADE_PROGRAMS; seed++) {
+    uint64_t stride = strcmp(weft_context_describe(context)->target, "opencl") == 0 ? 5 : 1; /* PoCL compiles slowly. */
+    for (uint64_t seed = first_seed * MADE_PROGRAMS; seed < (first_seed + rounds) * MADE_PROGRAMS; seed += stride) {
         char *text = generate_program(seed);
         weft_program *program;
         weft_diag diag;

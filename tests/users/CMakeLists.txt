@@ -1,12 +1,12 @@
 # Tests that use Weft from outside, in Python.
 set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
-foreach(name goldens schedules tuner)
+foreach(name goldens schedules tuner mdh ladder)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(target ref cpu opencl cuda)
   weft_test_command(shared_${target} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_shared.py -k on_${target})
 endforeach()
-set_tests_properties(shared_cuda PROPERTIES LABELS gpu)
+set_tests_properties(shared_cuda users_mdh users_ladder PROPERTIES LABELS gpu)
 
 # Python and NVIDIA's checker cannot load a library that is built with the sanitizers.
 if(NOT WEFT_SANITIZE)
