@@ -33,14 +33,12 @@ static void define_sizes(ladder *l, weft_options *options)
     for (int k = 0; k < l->size_count; k++)
         product = product > INT64_MAX / l->sizes[k] ? INT64_MAX : product * l->sizes[k];
     for (int k = 0; l->size_names[k]; k++)
-        weft_options_define(options, l->size_names[k], weft_format(l->arena, "%" PRId64, l->size_names[1] ? l->sizes[k] : product), NULL);
+        weft_options_define(options, l->size_names[k],
+                            weft_format(l->arena, "%" PRId64, l->size_names[1] ? l->sizes[k] : product), NULL);
 }
 
-/* The kernel takes the rung's name after its own, so that a profiler tells the rungs apart. */
-static weft_status make_kernel(ladder *l, const char *rung, const char *schedule, weft_diag *diag)
+static weft_status make_kernel(ladder *l, const char *label, const char *schedule, weft_diag *diag)
 {
-    const char *end = strstr(linalg_text, weft_format(l->arena, " %s(", l->kernel)) + 1 + strlen(l->kernel);
-    const char *text = weft_format(l->arena, "%.*s_%s%s", (int)(end - linalg_text), linalg_text, rung, end);
     weft_program *program;
     weft_options *options;
     weft_kernel_destroy(l->current);
@@ -48,12 +46,13 @@ static weft_status make_kernel(ladder *l, const char *rung, const char *schedule
     require(l, weft_options_create(&options, diag), diag);
     define_sizes(l, options);
     weft_options_define(options, "T", l->type, NULL);
+    weft_options_label(options, label, NULL);
     weft_options_set(options, WEFT_OPTION_MATH, l->math, NULL);
-    weft_status status = weft_program_parse("linalg.weft", text, strlen(text), &program, diag);
+    weft_status status = weft_program_parse("linalg.weft", linalg_text, strlen(linalg_text), &program, diag);
     if (!status && schedule)
         status = weft_options_schedule(options, schedule, diag);
     if (!status)
-        status = weft_kernel_create(l->context, program, weft_format(l->arena, "%s_%s", l->kernel, rung), options, &l->current, diag);
+        status = weft_kernel_create(l->context, program, l->kernel, options, &l->current, diag);
     weft_program_destroy(program);
     weft_options_destroy(options);
     l->plan = (weft_description){.struct_bytes = sizeof l->plan};
@@ -72,15 +71,21 @@ static void make_arguments(ladder *l)
 {
     weft_diag diag;
     const double *scalar = l->scalars;
-    l->call = (weft_call){.struct_bytes = sizeof l->call, .arguments = l->arguments, .argument_count = weft_kernel_param_count(l->current)};
+    l->call = (weft_call){.struct_bytes = sizeof l->call,
+                          .arguments = l->arguments,
+                          .argument_count = weft_kernel_param_count(l->current)};
     for (int p = 0; p < l->call.argument_count; p++) {
         const weft_param *param = weft_kernel_param(l->current, p);
         weft_argument *argument = &l->arguments[p];
-        *argument = param->rank ? weft_argument_array(NULL, param->type, param->rank, param->dims, NULL) : weft_argument_real(*scalar++);
+        *argument = param->rank ? weft_argument_array(NULL, param->type, param->rank, param->dims, NULL)
+                                : weft_argument_real(*scalar++);
         if (param->rank)
             require(l, weft_memory_allocate(l->context, bytes_of(argument), &argument->data, &diag), &diag);
         if (param->rank && param->is_input)
-            require(l, weft_kernel_random_input(l->current, NULL, p, 0, l->inputs[p] = weft_alloc(l->arena, bytes_of(argument), 1), &diag), &diag);
+            require(l,
+                    weft_kernel_random_input(l->current, NULL, p, 0,
+                                             l->inputs[p] = weft_alloc(l->arena, bytes_of(argument), 1), &diag),
+                    &diag);
     }
 }
 
@@ -89,10 +94,13 @@ void restore_inputs(ladder *l)
     weft_diag diag;
     for (int p = 0; p < l->call.argument_count; p++) {
         const weft_argument *argument = &l->arguments[p];
-        void *poison = argument->data && !l->inputs[p] ? memset(weft_alloc(l->arena, bytes_of(argument), 1), 0xFF, bytes_of(argument)) : NULL;
+        void *poison = argument->data && !l->inputs[p]
+                           ? memset(weft_alloc(l->arena, bytes_of(argument), 1), 0xFF, bytes_of(argument))
+                           : NULL;
         l->inputs[p] = poison ? poison : l->inputs[p]; /* So that a rung cannot pass on the result of the last one. */
         if (argument->data)
-            require(l, weft_memory_upload(l->context, argument->data, l->inputs[p], bytes_of(argument), NULL, &diag), &diag);
+            require(l, weft_memory_upload(l->context, argument->data, l->inputs[p], bytes_of(argument), NULL, &diag),
+                    &diag);
     }
 }
 
@@ -153,7 +161,7 @@ static bool run_rung(ladder *l, int number, const char *name, const char *schedu
     result rung = {number, name, block_shape(l, schedule), 0, 0, 0};
     if (l->only >= 0 && l->only != number)
         return false;
-    weft_status status = make_kernel(l, name, schedule, &diag);
+    weft_status status = make_kernel(l, weft_format(l->arena, "kernel %d (%s)", number, name), schedule, &diag);
     if (status == WEFT_ERR_SCHEDULE && !l->print) {
         skip_rung(&rung, diag.message);
         return true;
@@ -165,7 +173,11 @@ static bool run_rung(ladder *l, int number, const char *name, const char *schedu
     }
     restore_inputs(l);
     if (!schedule)
-        require(l, weft_kernel_tune(l->current, NULL, &(weft_tuning){.struct_bytes = sizeof(weft_tuning), .budget_seconds = l->budget}, NULL, &diag), &diag);
+        require(l,
+                weft_kernel_tune(l->current, NULL,
+                                 &(weft_tuning){.struct_bytes = sizeof(weft_tuning), .budget_seconds = l->budget}, NULL,
+                                 &diag),
+                &diag);
     if (weft_kernel_verify(l->current, &l->call, NULL, &diag)) {
         printf("kernel %d (%s) FAILED: %s\n", number, name, diag.message);
         l->failures++;
@@ -186,7 +198,8 @@ static void run_rungs(ladder *l, bool is_cpu)
         char *name;
         number = (int)strtol(at + strlen(mark), &name, 10);
         at = strchr(name, '\n') + 1;
-        found |= run_rung(l, number, weft_format(l->arena, "%.*s", (int)strcspn(name + 1, "."), name + 1), weft_format(l->arena, "%.*s", (int)strcspn(at, "@"), at));
+        found |= run_rung(l, number, weft_format(l->arena, "%.*s", (int)strcspn(name + 1, "."), name + 1),
+                          weft_format(l->arena, "%.*s", (int)strcspn(at, "@"), at));
     }
     if (l->tunes && !(found && l->print))
         found |= run_rung(l, number + 1, "tuned", NULL);

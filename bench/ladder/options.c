@@ -16,7 +16,8 @@ static void take_option(ladder *l, const char *name, const char *value)
 {
     const struct {
         const char *name, **place;
-    } texts[] = {{"--target", &l->target}, {"--type", &l->type}, {"--print", &l->print}, {"--csv", &l->csv}, {"--json", &l->json}, {"--svg", &l->svg}};
+    } texts[] = {{"--target", &l->target}, {"--type", &l->type}, {"--print", &l->print},
+                 {"--csv", &l->csv},       {"--json", &l->json}, {"--svg", &l->svg}};
     weft_number seconds;
     if (!value)
         weft_throw(l->arena, WEFT_ERR_ARGUMENT, "%s is not an option with a value", name);
@@ -30,7 +31,8 @@ static void take_option(ladder *l, const char *name, const char *value)
         l->only = (int)whole_number(l, value, 0);
     else if (strcmp(name, "--math") == 0 && strcmp(value, "tf32") == 0)
         l->math = WEFT_MATH_TF32;
-    else if (strcmp(name, "--budget") == 0 && weft_number_parse(WEFT_F64, value, &seconds) && seconds.f > 0 && isfinite(seconds.f))
+    else if (strcmp(name, "--budget") == 0 && weft_number_parse(WEFT_F64, value, &seconds) && seconds.f > 0 &&
+             isfinite(seconds.f))
         l->budget = seconds.f;
     else
         weft_throw(l->arena, WEFT_ERR_ARGUMENT, "'%s %s' is not an option", name, value);
@@ -55,6 +57,7 @@ void parse_options(ladder *l, char **words)
         weft_throw(l->arena, WEFT_ERR_ARGUMENT, "a number is missing");
     if (l->type && (!weft_type_parse(l->type, &type) || !weft_types[type].is_float))
         weft_throw(l->arena, WEFT_ERR_ARGUMENT, "--type takes f16, bf16, f32 or f64, not '%s'", l->type);
-    if (l->print && (l->only < 1 || (strcmp(l->print, "source") != 0 && strcmp(l->print, "ptx") != 0 && strcmp(l->print, "schedule") != 0)))
+    if (l->print && (l->only < 1 || (strcmp(l->print, "source") != 0 && strcmp(l->print, "ptx") != 0 &&
+                                     strcmp(l->print, "schedule") != 0)))
         weft_throw(l->arena, WEFT_ERR_ARGUMENT, "--print takes source, ptx or schedule, and needs a --rung from 1 on");
 }

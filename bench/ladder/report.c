@@ -11,7 +11,8 @@ enum { WIDTH = 860, LABEL_WIDTH = 300, BAR_WIDTH = 470, TOP = 50, ROW = 24 };
 
 void print_result(const ladder *l, const result *rung)
 {
-    printf("kernel %d (%s) %s%s%sGFLOPS for size (%s): %.2f", rung->number, rung->name, *rung->shape ? "(" : "", rung->shape, *rung->shape ? ") " : "", l->size_text, rung->gflops);
+    printf("kernel %d (%s) %s%s%sGFLOPS for size (%s): %.2f", rung->number, rung->name, *rung->shape ? "(" : "",
+           rung->shape, *rung->shape ? ") " : "", l->size_text, rung->gflops);
     if (l->shows_bandwidth)
         printf(" GB/s: %.2f", rung->gbytes_per_s);
     putchar('\n');
@@ -23,7 +24,8 @@ static const char *as_csv(const ladder *l)
     weft_text text = {.arena = l->arena};
     weft_append(&text, "kernel,name,block,type,size,microseconds,gflops,gbytes_per_s\n");
     WEFT_EACH (r, l->results)
-        weft_append(&text, "%d,%s,\"%s\",%s,%s,%.3f,%.3f,%.3f\n", r->number, r->name, r->shape, l->type, l->size_text, r->microseconds, r->gflops, r->gbytes_per_s);
+        weft_append(&text, "%d,%s,\"%s\",%s,%s,%.3f,%.3f,%.3f\n", r->number, r->name, r->shape, l->type, l->size_text,
+                    r->microseconds, r->gflops, r->gbytes_per_s);
     return text.bytes;
 }
 
@@ -31,8 +33,11 @@ static const char *as_json(const ladder *l)
 {
     json_t *rungs = json_array();
     WEFT_EACH (r, l->results)
-        json_array_append_new(rungs, json_pack("{si ss ss sf sf sf}", "kernel", r->number, "name", r->name, "block", r->shape, "microseconds", r->microseconds, "gflops", r->gflops, "gbytes_per_s", r->gbytes_per_s));
-    json_t *all = json_pack("{ss ss ss so}", "device", weft_context_describe(l->context)->name, "type", l->type, "size", l->size_text, "rungs", rungs);
+        json_array_append_new(rungs, json_pack("{si ss ss sf sf sf}", "kernel", r->number, "name", r->name, "block",
+                                               r->shape, "microseconds", r->microseconds, "gflops", r->gflops,
+                                               "gbytes_per_s", r->gbytes_per_s));
+    json_t *all = json_pack("{ss ss ss so}", "device", weft_context_describe(l->context)->name, "type", l->type, "size",
+                            l->size_text, "rungs", rungs);
     char *dumped = json_dumps(all, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
     json_decref(all);
     if (!dumped)
@@ -49,16 +54,22 @@ static const char *as_svg(const ladder *l)
     int y = TOP, height = TOP + ROW * l->results.count + ROW / 2;
     WEFT_EACH (r, l->results)
         most = WEFT_MAX(most, l->shows_bandwidth ? r->gbytes_per_s : r->gflops);
-    weft_append(&text, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n"
-                "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n<text x=\"12\" y=\"28\" font-size=\"16\">%s of %s, %s, %s, on ", WIDTH, height,
-                l->shows_bandwidth ? "GB/s" : "GFLOP/s", l->kernel, l->type, l->size_text);
+    weft_append(&text,
+                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" "
+                "font-size=\"13\">\n"
+                "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n<text x=\"12\" y=\"28\" font-size=\"16\">%s "
+                "of %s, %s, %s, on ",
+                WIDTH, height, l->shows_bandwidth ? "GB/s" : "GFLOP/s", l->kernel, l->type, l->size_text);
     for (const char *at = weft_context_describe(l->context)->name; *at; at++)
         weft_append(&text, "%s", *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : (char[]){*at, '\0'});
     weft_append(&text, "</text>\n");
     WEFT_EACH (r, l->results) {
         double rate = l->shows_bandwidth ? r->gbytes_per_s : r->gflops, length = WEFT_MAX(BAR_WIDTH * rate / most, 1);
-        weft_append(&text, "<text x=\"12\" y=\"%d\">%d  %s %s</text>\n<rect x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"%s\"/>\n<text x=\"%.1f\" y=\"%d\">%.*f</text>\n",
-                    y + 14, r->number, r->name, r->shape, LABEL_WIDTH, y, length, ROW - 5, r->number ? "#2b6cb0" : "#8a8f98", LABEL_WIDTH + length + 6, y + 14, rate < 100 ? 2 : 0, rate);
+        weft_append(&text,
+                    "<text x=\"12\" y=\"%d\">%d  %s %s</text>\n<rect x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"%d\" "
+                    "fill=\"%s\"/>\n<text x=\"%.1f\" y=\"%d\">%.*f</text>\n",
+                    y + 14, r->number, r->name, r->shape, LABEL_WIDTH, y, length, ROW - 5,
+                    r->number ? "#2b6cb0" : "#8a8f98", LABEL_WIDTH + length + 6, y + 14, rate < 100 ? 2 : 0, rate);
         y += ROW;
     }
     weft_append(&text, "</svg>\n");

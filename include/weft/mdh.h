@@ -18,13 +18,15 @@ typedef struct weft_mdh_sources {
 
 /* Fails with WEFT_ERR_ARGUMENT, and the reason, unless the kernel is one map with an optional reduction. The options
  * need bind only what no macro gives. The program must outlive the result. */
-WEFT_API weft_status weft_mdh_create(const weft_program *program, const char *name, const weft_options *options, weft_mdh **out, weft_diag *diag);
+WEFT_API weft_status weft_mdh_create(const weft_program *program, const char *name, const weft_options *options,
+                                     weft_mdh **out, weft_diag *diag);
 WEFT_API void weft_mdh_destroy(weft_mdh *mdh);
 WEFT_API const weft_mdh_sources *weft_mdh_describe(const weft_mdh *mdh);
 
 /* Searches the macros, in this process, on random inputs. `kernel` is the same kernel with the same options, which bind
  * every size, on a CUDA device. out->schedule is the verified winner's -D line, and belongs to `mdh`. */
-WEFT_API weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag);
+WEFT_API weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out,
+                                   weft_diag *diag);
 
 #ifdef __cplusplus
 }

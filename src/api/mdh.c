@@ -1,6 +1,6 @@
+#include "mdh/mdh.h"
 #include "api/support.h"
 #include "api/variant.h"
-#include "mdh/mdh.h"
 
 #include <stdlib.h>
 
@@ -19,15 +19,18 @@ static void generate(weft_arena *arena, void *data)
     weft_mdh_write(arena, &mdh->form);
 }
 
-weft_status weft_mdh_create(const weft_program *program, const char *name, const weft_options *options, weft_mdh **out, weft_diag *diag)
+weft_status weft_mdh_create(const weft_program *program, const char *name, const weft_options *options, weft_mdh **out,
+                            weft_diag *diag)
 {
     weft_mdh *mdh = *out = calloc(1, sizeof *mdh);
     if (!mdh)
         return weft_out_of_memory(diag);
     *mdh = (weft_mdh){.syntax = program->syntax, .name = name};
     if (options)
-        mdh->bindings = (weft_lang_bindings){.define_count = options->defines.count, .defines = options->defines.items,
-                                             .given_count = options->givens.count, .givens = options->givens.items};
+        mdh->bindings = (weft_lang_bindings){.define_count = options->defines.count,
+                                             .defines = options->defines.items,
+                                             .given_count = options->givens.count,
+                                             .givens = options->givens.items};
     weft_status status = weft_try(&mdh->arena, diag, generate, mdh);
     if (status) {
         weft_mdh_destroy(mdh);
@@ -48,7 +51,8 @@ const weft_mdh_sources *weft_mdh_describe(const weft_mdh *mdh)
     return &mdh->form.sources;
 }
 
-weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag)
+weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out,
+                          weft_diag *diag)
 {
     weft_tuning ours;
     weft_tuned tuned = {0};

@@ -54,7 +54,8 @@ static weft_status emit_job(job *work, const invocation *call, failure *why)
     status = weft_kernel_describe(work->kernel, NULL, &plan, diag);
     if (!status && strcmp(form->name, "ptx") == 0)
         status = weft_kernel_ptx(work->kernel, NULL, &plan.source, diag);
-    const named_text files[] = {{"", form->extension, plan.source}, {"", ".schedule", plan.schedule}, {"", ".txt", plan.explanation}};
+    const named_text files[] = {
+        {"", form->extension, plan.source}, {"", ".schedule", plan.schedule}, {"", ".txt", plan.explanation}};
     if (!status && call->output_path)
         return save_in_folder(call->output_path, weft_kernel_name(work->kernel), files, diag);
     if (!status)

@@ -264,7 +264,8 @@ weft_status parse_invocation(const command *chosen, char **words, invocation *ca
             status = parse_option(chosen, &words, call, diag);
     }
     if (!status && !call->help && !call->file && (chosen->bit & SHARED))
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "a .weft file is needed; usage: weft %s %s", chosen->name,
-                         chosen->synopsis);
+        status = weft_fail(diag, WEFT_ERR_ARGUMENT, "a .weft file is needed");
+    if (status == WEFT_ERR_ARGUMENT)
+        weft_fail(diag, status, "%s\nusage: weft %s %s", diag->message, chosen->name, chosen->synopsis);
     return status;
 }

@@ -9,7 +9,8 @@ extern const char linalg_text[];
 
 static weft_status save(const weft_mdh_sources *sources, weft_diag *diag)
 {
-    const char *const files[][2] = {{"matmul_1.cu", sources->first}, {"matmul_2.cu", sources->second}, {"test_matmul.cu", sources->test}};
+    const char *const files[][2] = {
+        {"matmul_1.cu", sources->first}, {"matmul_2.cu", sources->second}, {"test_matmul.cu", sources->test}};
     weft_outputs outputs = {0};
     weft_status status = WEFT_OK;
     for (int k = 0; k < 3 && !status; k++)
@@ -21,7 +22,8 @@ int main(int count, char **words)
 {
     if (count > 1) {
         int asks = strcmp(words[1], "--help") == 0;
-        fputs("Usage: matmul\nWrites matmul_1.cu, matmul_2.cu and test_matmul.cu to the current folder.\n", asks ? stdout : stderr);
+        fputs("Usage: matmul\nWrites matmul_1.cu, matmul_2.cu and test_matmul.cu to the current folder.\n",
+              asks ? stdout : stderr);
         return asks ? 0 : 2;
     }
     weft_diag diag;

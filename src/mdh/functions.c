@@ -26,7 +26,8 @@ static const weft_buffer *add_pointer(signature *s, const char *name, weft_type 
 static const weft_expr *argument_rule(void *data, const weft_expr *e)
 {
     signature *s = data;
-    const weft_expr *value = e->kind == WEFT_EXPR_READ ? weft_map_get(&s->values, e) : NULL, *inside = weft_truth(s->ir, true);
+    const weft_expr *value = e->kind == WEFT_EXPR_READ ? weft_map_get(&s->values, e) : NULL,
+                    *inside = weft_truth(s->ir, true);
     if (!value || e->args[e->count - 1] == weft_zero(s->ir, e->type))
         return value;
     for (int d = 0; d < e->buffer->rank; d++)
@@ -35,7 +36,8 @@ static const weft_expr *argument_rule(void *data, const weft_expr *e)
     return weft_select(s->ir, inside, value, weft_rewrite(&s->rewriter, e->args[e->count - 1]));
 }
 
-static const weft_var *var_for(signature *s, const weft_expr *value, weft_var_role role, int position, const char *name, weft_type type)
+static const weft_var *var_for(signature *s, const weft_expr *value, weft_var_role role, int position, const char *name,
+                               weft_type type)
 {
     for (int k = 0; k < value->free.count; k++)
         if (value->free.items[k]->role == role && value->free.items[k]->position == position)
@@ -44,7 +46,8 @@ static const weft_var *var_for(signature *s, const weft_expr *value, weft_var_ro
 }
 
 /* The sizes, the scalars, the indices, and the values of the reads. */
-static void add_point(signature *s, const weft_mdh_form *form, const weft_mdh_body *body, const weft_expr *value, bool in_finish)
+static void add_point(signature *s, const weft_mdh_form *form, const weft_mdh_body *body, const weft_expr *value,
+                      bool in_finish)
 {
     for (int k = 0; k < form->sizes.count; k++)
         add_value(s, var_for(s, value, WEFT_VAR_SIZE, k, form->sizes.items[k], WEFT_I64));
@@ -60,16 +63,20 @@ static void add_point(signature *s, const weft_mdh_form *form, const weft_mdh_bo
         bool is_half = buffer->type == WEFT_F16 || buffer->type == WEFT_BF16; /* It comes as its bits. */
         if (body->windows.items[each->window].in_finish != in_finish)
             continue;
-        const weft_var *var = weft_new_var(s->ir, buffer->name, weft_types[is_half ? WEFT_U16 : buffer->type].wide, WEFT_VAR_LOCAL);
+        const weft_var *var =
+            weft_new_var(s->ir, buffer->name, weft_types[is_half ? WEFT_U16 : buffer->type].wide, WEFT_VAR_LOCAL);
         const weft_expr *held = weft_convert(s->ir, is_half ? WEFT_U16 : buffer->type, var->expr);
         add_value(s, var);
-        weft_map_put(s->ir->arena, &s->values, each->read, is_half ? weft_operate(s->ir, WEFT_OP_BITCAST, buffer->type, &held) : held);
+        weft_map_put(s->ir->arena, &s->values, each->read,
+                     is_half ? weft_operate(s->ir, WEFT_OP_BITCAST, buffer->type, &held) : held);
     }
 }
 
-static void add_function(weft_unit *unit, const weft_mdh_form *form, const weft_mdh_body *body, const char *name, const weft_expr *value)
+static void add_function(weft_unit *unit, const weft_mdh_form *form, const weft_mdh_body *body, const char *name,
+                         const weft_expr *value)
 {
-    signature s = {form->ir, WEFT_NEW(form->ir->arena, weft_function), {0}, {.ir = form->ir, .rule = argument_rule, .data = &s}};
+    signature s = {
+        form->ir, WEFT_NEW(form->ir->arena, weft_function), {0}, {.ir = form->ir, .rule = argument_rule, .data = &s}};
     s.function->name = name;
     add_pointer(&s, "kind", body->type, false);
     const weft_buffer *out = add_pointer(&s, "result", value->type, true);
@@ -81,7 +88,8 @@ static void add_function(weft_unit *unit, const weft_mdh_form *form, const weft_
     }
     if (value == body->finish || *name == 't')
         add_point(&s, form, body, value, value == body->finish);
-    weft_stmt store = {.kind = WEFT_STMT_STORE, .buffer = out, .offset = weft_int(s.ir, 0), .value = weft_rewrite(&s.rewriter, value)};
+    weft_stmt store = {
+        .kind = WEFT_STMT_STORE, .buffer = out, .offset = weft_int(s.ir, 0), .value = weft_rewrite(&s.rewriter, value)};
     WEFT_PUSH(s.ir->arena, s.function->body, weft_copy(s.ir->arena, &store, 1, sizeof store));
     WEFT_PUSH(s.ir->arena, unit->functions, s.function);
 }

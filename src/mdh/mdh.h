@@ -31,7 +31,7 @@ typedef struct weft_mdh_body {
     const weft_tree *tree;
     int kept, axis_count; /* The kept axes come first. */
     const weft_var *axes[WEFT_MAX_AXES];
-    const weft_loop *loop;                 /* The outermost, or NULL. */
+    const weft_loop *loop;                  /* The outermost, or NULL. */
     const weft_expr *term, *finish, *total; /* finish uses the variable total; without a loop, only term is set. */
     WEFT_LIST(weft_mdh_window) windows;
     WEFT_LIST(weft_mdh_read) reads;
@@ -43,22 +43,24 @@ typedef struct weft_mdh_form {
     const char *generic; /* The type variable that TYPE_T stands for, or NULL. */
     int body_count;
     weft_mdh_body bodies[WEFT_MDH_TYPES];
-    weft_strings sizes;       /* Those that follow from the macros, */
-    weft_strings size_values; /* and how, in C++. */
+    weft_strings sizes;             /* Those that follow from the macros, */
+    weft_strings size_values;       /* and how, in C++. */
     int64_t extents[WEFT_MAX_AXES]; /* If the options bind them; else -1. */
     bool finishes;                  /* The result is not the reduction itself. */
     weft_mdh_sources sources;
     const char *both; /* The two kernels in one text. */
 } weft_mdh_form;
 
-void weft_mdh_study(weft_arena *arena, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings, weft_mdh_form *form);
+void weft_mdh_study(weft_arena *arena, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings,
+                    weft_mdh_form *form);
 const char *weft_mdh_axis_name(weft_arena *arena, const weft_mdh_body *body, int axis); /* "L_1", "R_2". */
-const char *weft_mdh_size_text(const weft_mdh_form *form, const weft_expr *e);           /* In C++. */
-const char *weft_mdh_functions(const weft_mdh_form *form);                               /* functions.c */
+const char *weft_mdh_size_text(const weft_mdh_form *form, const weft_expr *e);          /* In C++. */
+const char *weft_mdh_functions(const weft_mdh_form *form);                              /* functions.c */
 const char *weft_mdh_type_name(weft_type type);
 bool weft_mdh_finish_takes(const weft_mdh_form *form, int param); /* The second kernel needs that input. */
 void weft_mdh_write(weft_arena *arena, weft_mdh_form *form);
 
-weft_status weft_mdh_search(weft_arena *arena, const weft_mdh_form *form, weft_device *device, const weft_request *request, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag);
+weft_status weft_mdh_search(weft_arena *arena, const weft_mdh_form *form, weft_device *device,
+                            const weft_request *request, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag);
 
 #endif

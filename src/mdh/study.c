@@ -11,7 +11,8 @@
 
 const char *weft_mdh_axis_name(weft_arena *arena, const weft_mdh_body *body, int axis)
 {
-    return weft_format(arena, "%c_%d", axis < body->kept ? 'L' : 'R', axis < body->kept ? axis + 1 : axis - body->kept + 1);
+    return weft_format(arena, "%c_%d", axis < body->kept ? 'L' : 'R',
+                       axis < body->kept ? axis + 1 : axis - body->kept + 1);
 }
 
 const char *weft_mdh_size_text(const weft_mdh_form *form, const weft_expr *e)
@@ -23,7 +24,8 @@ const char *weft_mdh_size_text(const weft_mdh_form *form, const weft_expr *e)
         return weft_format(arena, "size_%s", e->var->name);
     if (e->kind != WEFT_EXPR_OP || e->op < WEFT_OP_ADD || e->op > WEFT_OP_DIV)
         REFUSE(arena, "%s has a subscript or a range that is not linear in its indices", form->kernel->name);
-    return weft_format(arena, "(%s %c %s)", weft_mdh_size_text(form, e->args[0]), "+-*/"[e->op - WEFT_OP_ADD], weft_mdh_size_text(form, e->args[1]));
+    return weft_format(arena, "(%s %c %s)", weft_mdh_size_text(form, e->args[0]), "+-*/"[e->op - WEFT_OP_ADD],
+                       weft_mdh_size_text(form, e->args[1]));
 }
 
 static void add_read(const weft_mdh_form *form, weft_mdh_body *body, const weft_expr *read, bool in_finish)
@@ -43,7 +45,9 @@ static void add_read(const weft_mdh_form *form, weft_mdh_body *body, const weft_
     int at = 0;
     for (; at < body->windows.count; at++) {
         weft_mdh_window *w = &body->windows.items[at];
-        if (w->buffer != fresh.buffer || w->in_finish != in_finish || memcmp(w->rests, fresh.rests, sizeof fresh.rests) != 0 || memcmp(w->steps, fresh.steps, sizeof fresh.steps) != 0)
+        if (w->buffer != fresh.buffer || w->in_finish != in_finish ||
+            memcmp(w->rests, fresh.rests, sizeof fresh.rests) != 0 ||
+            memcmp(w->steps, fresh.steps, sizeof fresh.steps) != 0)
             continue;
         for (int d = 0; d < read->buffer->rank; d++) {
             w->low[d] = WEFT_MIN(w->low[d], fresh.low[d]);
@@ -70,15 +74,18 @@ static void find_reduction(const weft_mdh_form *form, weft_mdh_body *body)
     for (; e->kind == WEFT_EXPR_RESULT; e = body->term) {
         const weft_loop *loop = e->args[0]->loop;
         const weft_expr *next;
-        if (!loop->terms || loop->width > 1 || !weft_is_int(loop->lo, 0) || !weft_host_knows(loop->hi) || body->axis_count == WEFT_MAX_AXES)
-            REFUSE(ir->arena, "%s has a fold, a reduction of several values, or a range that is not 0..size", form->kernel->name);
+        if (!loop->terms || loop->width > 1 || !weft_is_int(loop->lo, 0) || !weft_host_knows(loop->hi) ||
+            body->axis_count == WEFT_MAX_AXES)
+            REFUSE(ir->arena, "%s has a fold, a reduction of several values, or a range that is not 0..size",
+                   form->kernel->name);
         weft_combine(ir, loop, &body->loop->state[0]->expr, &body->loop->other[0]->expr, &next);
         if (next != body->loop->next[0])
             break;
         body->axes[body->axis_count++] = loop->index;
         body->term = loop->terms[0];
     }
-    if (body->term->has_loop || body->finish->has_loop || body->loop->next[0]->has_memory || body->loop->first[0]->free.count || body->loop->next[0]->free.count > 2)
+    if (body->term->has_loop || body->finish->has_loop || body->loop->next[0]->has_memory ||
+        body->loop->first[0]->free.count || body->loop->next[0]->free.count > 2)
         REFUSE(ir->arena, "%s has several reductions", form->kernel->name);
 }
 
@@ -87,7 +94,7 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
     weft_arena *arena = form->ir->arena;
     weft_request *request = WEFT_NEW(arena, weft_request);
     request->tree = weft_lang_bind(arena, form->kernel, bindings);
-    weft_pipeline p = {.ir = form->ir, .request = request, .keeps_indices = true};
+    weft_pipeline p = {.ir = form->ir, .request = request, .for_mdh = true};
     weft_translate(&p);
     WEFT_EACH (stage, p.stages)
         (*stage)->is_inline_let = true;
@@ -106,7 +113,11 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
         is_whole = store->subscripts[k] == only->axes[k]->expr && only->axes[k]->hi == store->buffer->dims[k];
     if (!is_whole)
         REFUSE(arena, "%s does not define exactly one whole output", form->kernel->name);
-    weft_mdh_body body = {.type = type, .tree = request->tree, .kept = only->axis_count, .axis_count = only->axis_count, .term = store->value};
+    weft_mdh_body body = {.type = type,
+                          .tree = request->tree,
+                          .kept = only->axis_count,
+                          .axis_count = only->axis_count,
+                          .term = store->value};
     memcpy(body.axes, only->axes, sizeof body.axes);
     find_reduction(form, &body);
     if (!body.axis_count)
@@ -149,8 +160,9 @@ static void solve_sizes(weft_mdh_form *form, const weft_mdh_body *body)
         if (count != 1 || !weft_coefficient(extent, unknown, &step) || step != 1)
             continue;
         const weft_expr *rest = weft_sub(ir, unknown->expr, extent);
-        const char *value = weft_format(ir->arena, "G_CB_SIZE_%s%s%s", weft_mdh_axis_name(ir->arena, body, turn % body->axis_count),
-                                        weft_is_int(rest, 0) ? "" : " + ", weft_is_int(rest, 0) ? "" : weft_mdh_size_text(form, rest));
+        const char *value =
+            weft_format(ir->arena, "G_CB_SIZE_%s%s%s", weft_mdh_axis_name(ir->arena, body, turn % body->axis_count),
+                        weft_is_int(rest, 0) ? "" : " + ", weft_is_int(rest, 0) ? "" : weft_mdh_size_text(form, rest));
         WEFT_PUSH(ir->arena, form->sizes, unknown->name);
         WEFT_PUSH(ir->arena, form->size_values, value);
     }
@@ -160,7 +172,8 @@ static weft_strings find_names(weft_mdh_form *form, const weft_lang_bindings *gi
 {
     weft_arena *arena = form->ir->arena;
     weft_strings names = {0};
-    for (const weft_declared_param *param = form->kernel->params; param < form->kernel->params + form->kernel->param_count; param++) {
+    for (const weft_declared_param *param = form->kernel->params;
+         param < form->kernel->params + form->kernel->param_count; param++) {
         bool is_bound = !param->type_variable || given->given_count;
         for (int k = 0; k < given->define_count && !is_bound; k++)
             is_bound = strcmp(given->defines[k].name, param->type_variable) == 0;
@@ -211,7 +224,8 @@ static void add_body(weft_arena *arena, void *data)
         form->bodies[form->body_count++] = body;
 }
 
-void weft_mdh_study(weft_arena *arena, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings, weft_mdh_form *form)
+void weft_mdh_study(weft_arena *arena, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings,
+                    weft_mdh_form *form)
 {
     *form = (weft_mdh_form){.ir = WEFT_NEW(arena, weft_ir), .kernel = kernel};
     form->ir->arena = arena;

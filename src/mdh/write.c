@@ -5,19 +5,23 @@
 #include <math.h>
 #include <string.h>
 
-extern const char weft_mdh_layout[], weft_mdh_inputs[], weft_mdh_map[], weft_mdh_reduce[], weft_mdh_join[], weft_mdh_test[];
+extern const char weft_mdh_layout[], weft_mdh_inputs[], weft_mdh_map[], weft_mdh_reduce[], weft_mdh_join[],
+    weft_mdh_test[];
 
 const char *weft_mdh_type_name(weft_type type)
 {
     static const char *const names[WEFT_TYPE_COUNT] = {
-        "bool", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned", "long long", "unsigned long long", "unsigned short", "unsigned short", "float", "double"};
+        "bool",      "signed char",        "unsigned char",  "short",          "unsigned short", "int",   "unsigned",
+        "long long", "unsigned long long", "unsigned short", "unsigned short", "float",          "double"};
     return names[type];
 }
 
 static const char *param_type(const weft_mdh_form *form, int param)
 {
     const char *variable = form->kernel->params[param].type_variable;
-    return form->generic && variable && strcmp(variable, form->generic) == 0 ? "TYPE_T" : weft_mdh_type_name(form->bodies->tree->tensors[param]->type);
+    return form->generic && variable && strcmp(variable, form->generic) == 0
+               ? "TYPE_T"
+               : weft_mdh_type_name(form->bodies->tree->tensors[param]->type);
 }
 
 static bool is_by_value(const weft_mdh_form *form, int param)
@@ -49,7 +53,9 @@ static const char *list_inputs(const weft_mdh_form *form, bool declares, bool of
 
 static void put_macros(weft_text *text, const weft_mdh_form *form)
 {
-    static const char *const tables[][2] = {{"size", "G_CB_SIZE"}, {"block_tile", "L_CB_SIZE"}, {"thread_tile", "P_CB_SIZE"}, {"blocks", "NUM_WG"}, {"threads", "NUM_WI"}, {"cuda_axis", "OCL_DIM"}};
+    static const char *const tables[][2] = {{"size", "G_CB_SIZE"},        {"block_tile", "L_CB_SIZE"},
+                                            {"thread_tile", "P_CB_SIZE"}, {"blocks", "NUM_WG"},
+                                            {"threads", "NUM_WI"},        {"cuda_axis", "OCL_DIM"}};
     const weft_mdh_body *body = form->bodies;
     weft_append(text, "#pragma nv_diag_suppress 128, 177, 186, 550 /* The macros leave some code unused. */\n");
     weft_append(text, "#define CONSTANT __host__ __device__ constexpr\n\nnamespace {\n\n/* The axes:");
@@ -65,15 +71,22 @@ static void put_macros(weft_text *text, const weft_mdh_form *form)
     for (int k = 0; k < form->sizes.count; k++)
         weft_append(text, "constexpr long long size_%s = %s;\n", form->sizes.items[k], form->size_values.items[k]);
     for (int a = 0; a < body->axis_count; a++) {
-        const char *name = weft_mdh_axis_name(text->arena, body, a), *extent = weft_mdh_size_text(form, body->axes[a]->hi);
-        weft_append(text, "static_assert(G_CB_SIZE_%s == %s, \"G_CB_SIZE_%s must be %s\");\n", name, extent, name, extent);
+        const char *name = weft_mdh_axis_name(text->arena, body, a),
+                   *extent = weft_mdh_size_text(form, body->axes[a]->hi);
+        weft_append(text, "static_assert(G_CB_SIZE_%s == %s, \"G_CB_SIZE_%s must be %s\");\n", name, extent, name,
+                    extent);
     }
     weft_append(text, "\n/* The type to compute in picks the functions below. */\ntemplate <class> struct Types;\n");
     for (const weft_mdh_body *b = body; b < body + form->body_count; b++)
-        weft_append(text, "template <> struct Types<%s> { using Partial = %s; using Result = %s; };\n", weft_mdh_type_name(b->type),
-                    weft_mdh_type_name(b->term->type), weft_mdh_type_name((b->finish ? b->finish : b->term)->type));
-    weft_append(text, "using Kind = %s;\nusing FineKind = %s; /* For the test, if Kind is a float. */\nconstexpr bool FINISHES = %s;\n", form->generic ? "decltype(TYPE_T() + TYPE_TS())" : "float",
-                form->body_count > 1 && body[1].type == WEFT_F64 ? "double" : "Kind", form->finishes ? "true" : "false");
+        weft_append(text, "template <> struct Types<%s> { using Partial = %s; using Result = %s; };\n",
+                    weft_mdh_type_name(b->type), weft_mdh_type_name(b->term->type),
+                    weft_mdh_type_name((b->finish ? b->finish : b->term)->type));
+    weft_append(text,
+                "using Kind = %s;\nusing FineKind = %s; /* For the test, if Kind is a float. */\nconstexpr bool "
+                "FINISHES = %s;\n",
+                form->generic ? "decltype(TYPE_T() + TYPE_TS())" : "float",
+                form->body_count > 1 && body[1].type == WEFT_F64 ? "double" : "Kind",
+                form->finishes ? "true" : "false");
 }
 
 static void put_table(weft_text *text, const weft_mdh_form *form, const weft_mdh_window *w)
@@ -85,7 +98,8 @@ static void put_table(weft_text *text, const weft_mdh_form *form, const weft_mdh
         if (!weft_types[w->buffer->type].is_float)
             weft_append(text, "Type(%" PRId64 "), ", value.i);
         else if (isfinite(value.f)) /* In hexadecimal without a point, which no locale changes. */
-            weft_append(text, "Type(%s0x%" PRIx64 "p%d), ", value.f < 0 ? "-" : "", (uint64_t)ldexp(fabs(frexp(value.f, &power)), 53), ilogb(value.f ? value.f : 1) - 52);
+            weft_append(text, "Type(%s0x%" PRIx64 "p%d), ", value.f < 0 ? "-" : "",
+                        (uint64_t)ldexp(fabs(frexp(value.f, &power)), 53), ilogb(value.f ? value.f : 1) - 52);
         else
             weft_throw(form->ir->arena, WEFT_ERR_ARGUMENT, "MDH's form takes no table with an infinity or a NaN");
     }
@@ -98,17 +112,23 @@ static void put_window(weft_text *text, const weft_mdh_form *form, int number)
     const weft_mdh_body *finest = &form->bodies[form->body_count > 1 && form->bodies[1].type == WEFT_F64];
     const weft_mdh_window *w = &finest->windows.items[number];
     const weft_buffer *buffer = w->buffer;
-    weft_append(text, "\nstruct Window%d { /* of %s */\n    using Type = %s;\n    static constexpr int RANK = %d;\n    static constexpr bool IS_TABLE = %s;\n"
-                "    static CONSTANT Side side(int d)\n    {\n        constexpr Side v[] = {\n", number, buffer->name,
-                buffer->table ? weft_mdh_type_name(buffer->type) : param_type(form, buffer->place.param), WEFT_MAX(buffer->rank, 1), buffer->table ? "true" : "false");
+    weft_append(text,
+                "\nstruct Window%d { /* of %s */\n    using Type = %s;\n    static constexpr int RANK = %d;\n    "
+                "static constexpr bool IS_TABLE = %s;\n"
+                "    static CONSTANT Side side(int d)\n    {\n        constexpr Side v[] = {\n",
+                number, buffer->name,
+                buffer->table ? weft_mdh_type_name(buffer->type) : param_type(form, buffer->place.param),
+                WEFT_MAX(buffer->rank, 1), buffer->table ? "true" : "false");
     for (int d = 0; d < buffer->rank; d++) {
-        weft_append(text, "            {%s, %s, %s, %" PRId64 ", {", weft_mdh_size_text(form, buffer->dims[d]), edges[buffer->edges[d]],
-                    weft_mdh_size_text(form, weft_addi(form->ir, w->rests[d], w->low[d])), w->high[d] - w->low[d]);
+        weft_append(text, "            {%s, %s, %s, %" PRId64 ", {", weft_mdh_size_text(form, buffer->dims[d]),
+                    edges[buffer->edges[d]], weft_mdh_size_text(form, weft_addi(form->ir, w->rests[d], w->low[d])),
+                    w->high[d] - w->low[d]);
         for (int a = 0; a < finest->axis_count; a++)
             weft_append(text, "%s%" PRId64, a ? ", " : "", w->steps[d][a]);
         weft_append(text, "}},\n");
     }
-    weft_append(text, "%s        };\n        return v[d];\n    }\n", buffer->rank ? "" : "            {1, NONE, 0, 0, {}}\n");
+    weft_append(text, "%s        };\n        return v[d];\n    }\n",
+                buffer->rank ? "" : "            {1, NONE, 0, 0, {}}\n");
     if (buffer->table)
         put_table(text, form, w);
     weft_append(text, "};\n");
@@ -118,8 +138,12 @@ static void put_call(weft_text *text, const weft_mdh_form *form, bool in_finish)
 {
     const weft_mdh_body *body = form->bodies;
     const char *type = in_finish ? "Result" : "Partial";
-    weft_append(text, "    template <class K> INLINE typename Types<K>::%s %sconst int *at%s) const\n    {\n        typename Types<K>::%s value;\n        %s_of((const K *)nullptr, &value%s",
-                type, in_finish ? "finish(typename Types<K>::Partial total, " : "term(", in_finish ? "" : ", const int *in_tile", type, in_finish ? "finish" : "term", in_finish ? ", total" : "");
+    weft_append(text,
+                "    template <class K> INLINE typename Types<K>::%s %sconst int *at%s) const\n    {\n        typename "
+                "Types<K>::%s value;\n        %s_of((const K *)nullptr, &value%s",
+                type, in_finish ? "finish(typename Types<K>::Partial total, " : "term(",
+                in_finish ? "" : ", const int *in_tile", type, in_finish ? "finish" : "term",
+                in_finish ? ", total" : "");
     WEFT_EACH (size, form->sizes)
         weft_append(text, ", size_%s", *size);
     for (int k = 0; k < form->kernel->param_count; k++)
@@ -147,7 +171,8 @@ static void put_inputs(weft_text *text, const weft_mdh_form *form)
         if (is_by_value(form, k))
             weft_append(text, "    %s in_%s;\n", param_type(form, k), form->kernel->params[k].name);
     for (int k = 0; k < body->windows.count; k++)
-        weft_append(text, "    Input<Window%d, %s> w%d;\n", k, body->windows.items[k].in_finish ? "false, false" : "IN_SHARED, IN_REGISTERS", k);
+        weft_append(text, "    Input<Window%d, %s> w%d;\n", k,
+                    body->windows.items[k].in_finish ? "false, false" : "IN_SHARED, IN_REGISTERS", k);
     weft_append(text, "    static constexpr long long SHARED_BYTES = 0");
     for (int k = 0; k < body->windows.count; k++)
         weft_append(text, " + decltype(w%d)::SHARED_BYTES", k);
@@ -167,7 +192,8 @@ static const char *fill_inputs(const weft_mdh_form *form, bool of_finish)
     weft_text text = {.arena = form->ir->arena};
     for (int k = 0; k < form->kernel->param_count; k++)
         if (is_by_value(form, k) && (!of_finish || form->finishes))
-            weft_append(&text, "    inputs.in_%s = in_%s;\n", form->kernel->params[k].name, form->kernel->params[k].name);
+            weft_append(&text, "    inputs.in_%s = in_%s;\n", form->kernel->params[k].name,
+                        form->kernel->params[k].name);
     for (int k = 0; k < form->bodies->windows.count; k++) {
         const weft_mdh_window *w = &form->bodies->windows.items[k];
         if (!w->buffer->table && (w->in_finish || !of_finish))
@@ -182,9 +208,14 @@ static const char *head_of(const weft_mdh_form *form, int number)
     weft_text text = {.arena = form->ir->arena};
     weft_append(&text, "MDH_KERNEL void %s_%d(", form->kernel->name, number);
     if (number == 1)
-        weft_append(&text, "%s%s\n    TYPE_TS *__restrict__ res_g, TYPE_TS *__restrict__ int_res%s)", inputs + (*inputs != 0), *inputs ? "," : "", form->bodies->loop ? ", TYPE_TS *__restrict__ out_orig" : "");
+        weft_append(&text, "%s%s\n    TYPE_TS *__restrict__ res_g, TYPE_TS *__restrict__ int_res%s)",
+                    inputs + (*inputs != 0), *inputs ? "," : "",
+                    form->bodies->loop ? ", TYPE_TS *__restrict__ out_orig" : "");
     else
-        weft_append(&text, "\n    const TYPE_TS *__restrict__ int_res, TYPE_TS *__restrict__ res_g, TYPE_TS *__restrict__ out,\n    TYPE_TS *__restrict__ out_orig%s)", inputs);
+        weft_append(&text,
+                    "\n    const TYPE_TS *__restrict__ int_res, TYPE_TS *__restrict__ res_g, TYPE_TS *__restrict__ "
+                    "out,\n    TYPE_TS *__restrict__ out_orig%s)",
+                    inputs);
     return weft_text_string(&text);
 }
 
@@ -194,7 +225,8 @@ static const char *test_program(const weft_mdh_form *form, const char *common)
     const char *name = form->kernel->name, *arguments = list_inputs(form, false, false);
     bool reduces = form->bodies->loop;
     weft_text text = {.arena = form->ir->arena}, arrays = text;
-    weft_append(&text, "%s\n} // namespace\n\n%s;\n%s%s\n%s\nint main()\n{\n", common, head_of(form, 1), reduces ? head_of(form, 2) : "", reduces ? ";\n" : "", weft_mdh_test);
+    weft_append(&text, "%s\n} // namespace\n\n%s;\n%s%s\n%s\nint main()\n{\n", common, head_of(form, 1),
+                reduces ? head_of(form, 2) : "", reduces ? ";\n" : "", weft_mdh_test);
     for (int k = 0; k < tree->param_count && tree->tensors[k]->is_input; k++) {
         const weft_tensor *tensor = tree->tensors[k];
         weft_text count = {.arena = text.arena};
@@ -207,13 +239,24 @@ static const char *test_program(const weft_mdh_form *form, const char *common)
         if (is_by_value(form, k))
             weft_append(&text, "    const %s in_%s = 3;\n", param_type(form, k), tensor->name);
         else
-            weft_append(&text, "    const %s *in_%s = random_array<%s>(1ll%s, %d);\n", param_type(form, k), tensor->name, param_type(form, k), weft_text_string(&count), !is_half ? 0 : tensor->type == WEFT_F16 ? 0x3800 : 0x3f00);
+            weft_append(&text, "    const %s *in_%s = random_array<%s>(1ll%s, %d);\n", param_type(form, k),
+                        tensor->name, param_type(form, k), weft_text_string(&count),
+                        !is_half                   ? 0
+                        : tensor->type == WEFT_F16 ? 0x3800
+                                                   : 0x3f00);
     }
-    weft_append(&arrays, "%s%sscratch, partials%s", arguments + (*arguments ? 2 : 0), *arguments ? ", " : "", reduces ? ", spare" : "");
-    weft_append(&text, "    Inputs<false, false> inputs{};\n%s    return run_test(inputs, [&](TYPE_TS *scratch, TYPE_TS *partials, TYPE_TS *result, TYPE_TS *spare) {\n"
-                "        LAUNCH(%s_1, shape<blocks>(), shape<threads>(), %s);\n", fill_inputs(form, false), name, arrays.bytes);
+    weft_append(&arrays, "%s%sscratch, partials%s", arguments + (*arguments ? 2 : 0), *arguments ? ", " : "",
+                reduces ? ", spare" : "");
+    weft_append(&text,
+                "    Inputs<false, false> inputs{};\n%s    return run_test(inputs, [&](TYPE_TS *scratch, TYPE_TS "
+                "*partials, TYPE_TS *result, TYPE_TS *spare) {\n"
+                "        LAUNCH(%s_1, shape<blocks>(), shape<threads>(), %s);\n",
+                fill_inputs(form, false), name, arrays.bytes);
     if (reduces)
-        weft_append(&text, "        LAUNCH(%s_2, shape<joining_blocks>(), shape<joining_threads>(), partials, scratch, result, spare%s);\n", name, list_inputs(form, false, true));
+        weft_append(&text,
+                    "        LAUNCH(%s_2, shape<joining_blocks>(), shape<joining_threads>(), partials, scratch, "
+                    "result, spare%s);\n",
+                    name, list_inputs(form, false, true));
     weft_append(&text, "    });\n}\n");
     return text.bytes;
 }
@@ -223,15 +266,25 @@ void weft_mdh_write(weft_arena *arena, weft_mdh_form *form)
     const char *name = form->kernel->name;
     bool reduces = form->bodies->loop;
     weft_text common = {.arena = arena};
-    weft_append(&common, "/* The kernel %s, generated by Weft for the macros of the MDH generator. Compile it as C++17. */\n", name);
+    weft_append(&common,
+                "/* The kernel %s, generated by Weft for the macros of the MDH generator. Compile it as C++17. */\n",
+                name);
     put_macros(&common, form);
     weft_append(&common, "%s\n%s\n%s", weft_mdh_functions(form), weft_mdh_layout, weft_mdh_inputs);
     for (int k = 0; k < form->bodies->windows.count; k++)
         put_window(&common, form, k);
     put_inputs(&common, form);
-    const char *first = weft_format(arena, "\n%s\n} // namespace\n\n%s\n{\n    Inputs<CACHE_L_CB, CACHE_P_CB> inputs;\n%s    first_pass(inputs, int_res);\n}\n",
-                                    reduces ? weft_mdh_reduce : weft_mdh_map, head_of(form, 1), fill_inputs(form, false));
-    const char *second = weft_format(arena, "\n%s\n} // namespace\n\n%s\n{\n    Inputs<false, false> inputs{};\n%s    second_pass(inputs, int_res, out);\n}\n", weft_mdh_join, head_of(form, 2), fill_inputs(form, true));
-    form->sources = (weft_mdh_sources){name, weft_format(arena, "%s%s", common.bytes, first), reduces ? weft_format(arena, "%s%s", common.bytes, second) : NULL, test_program(form, common.bytes)};
+    const char *first =
+        weft_format(arena,
+                    "\n%s\n} // namespace\n\n%s\n{\n    Inputs<CACHE_L_CB, CACHE_P_CB> inputs;\n%s    "
+                    "first_pass(inputs, int_res);\n}\n",
+                    reduces ? weft_mdh_reduce : weft_mdh_map, head_of(form, 1), fill_inputs(form, false));
+    const char *second = weft_format(arena,
+                                     "\n%s\n} // namespace\n\n%s\n{\n    Inputs<false, false> inputs{};\n%s    "
+                                     "second_pass(inputs, int_res, out);\n}\n",
+                                     weft_mdh_join, head_of(form, 2), fill_inputs(form, true));
+    form->sources = (weft_mdh_sources){name, weft_format(arena, "%s%s", common.bytes, first),
+                                       reduces ? weft_format(arena, "%s%s", common.bytes, second) : NULL,
+                                       test_program(form, common.bytes)};
     form->both = reduces ? weft_format(arena, "%s\nnamespace {\n%s", form->sources.first, second) : form->sources.first;
 }

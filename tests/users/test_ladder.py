@@ -37,7 +37,9 @@ def test_every_rung_takes_a_ragged_size(tmp_path, target, last):
 @pytest.mark.parametrize("rung", [3, 8])
 def test_the_gpu_rungs_run_on_opencl(rung):
     need("opencl")
-    assert timed(runner("gemm_runner", 1, 33, 70, 19, "--target", "opencl", "--rung", rung).stdout, "33x70x19") == [rung]
+    assert timed(runner("gemm_runner", 1, 33, 70, 19, "--target", "opencl", "--rung", rung).stdout, "33x70x19") == [
+        rung
+    ]
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])

@@ -16,7 +16,7 @@ from conftest import BUILD, ROOT, defines, need, weft
 OWN = """
 const w = [0.25, -1.5, 2.0]
 kernel edges(A: T[H,W] (mirror, wrap), B: T[H,W] (pad(3), clamp)) -> (Y: T[H,W]) {
-  let flipped[y,x] = B[H-y, x+2]
+  let flipped[y in 0..H, x in 0..W] = B[H-y, x+2]
   Y[y,x] = max[q](w[q] * A[y-q, 2*x+q] + flipped[y,x] * q) + x
 }
 """
@@ -38,9 +38,13 @@ def draw_macros(rng, name):
     _, kept, reduced = KERNELS[name]
     axes = [f"L_{k + 1}" for k in range(kept)] + [f"R_{k + 1}" for k in range(reduced)]
     most = {1: 300, 2: 30, 3: 13}.get(len(axes), 3)
-    macros = dict(zip(("TYPE_T", "TYPE_TS"), rng.choice([["float"] * 2, ["double"] * 2, ["float", "double"]]), strict=True))
+    macros = dict(
+        zip(("TYPE_T", "TYPE_TS"), rng.choice([["float"] * 2, ["double"] * 2, ["float", "double"]]), strict=True)
+    )
     macros |= {f"CACHE_{level}_CB": rng.randrange(2) for level in "LP"}
-    macros |= {f"{level}_CB_RES_DEST_LEVEL": n for level, n in zip("PLG", sorted(rng.choices(range(3), k=3)), strict=True)}
+    macros |= {
+        f"{level}_CB_RES_DEST_LEVEL": n for level, n in zip("PLG", sorted(rng.choices(range(3), k=3)), strict=True)
+    }
     for axis, dim in zip(axes, rng.sample(range(len(axes)), len(axes)), strict=True):
         tile, few = rng.randint(1, min(most, 9)), 3 if len(axes) < 4 else 1 + (rng.random() < 0.4)
         values = {"G_CB_SIZE": rng.randint(1, most), "L_CB_SIZE": tile, "P_CB_SIZE": rng.randint(1, min(tile, few))}
@@ -112,7 +116,11 @@ def test_an_impossible_set_says_why(tmp_path, change, cause):
 
 @pytest.mark.parametrize(
     ("file", "name", "cause"),
-    [("learning", "softmax", "several reductions"), ("linalg", "spmv", "check at run time"), ("grids", "cumsum", "0..size")],
+    [
+        ("learning", "softmax", "several reductions"),
+        ("linalg", "spmv", "check at run time"),
+        ("grids", "cumsum", "0..size"),
+    ],
 )
 def test_another_form_is_refused(tmp_path, file, name, cause):
     assert cause in weft("emit", f"kernels/{file}.weft", name, "--to", "mdh", "-o", tmp_path, status=2).stderr

@@ -38,7 +38,14 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
     using ThreadBox = Box<Window, thread_tile>;
     static constexpr int RANK = Window::RANK;
     static constexpr long long SHARED_BYTES = IN_SHARED ? BlockBox::COUNT * sizeof(Type) + 8 : 0;
-    static_assert(!IN_REGISTERS || ThreadBox::COUNT <= 1024, "too much for registers: lower a P_CB_SIZE, or set CACHE_P_CB=0");
+    static_assert(!IN_REGISTERS || ThreadBox::COUNT <= 1024,
+                  "too much for registers: lower a P_CB_SIZE, or set CACHE_P_CB=0");
+
+    static CONSTANT int is_filled(int d)
+    {
+        return Window::side(d).dim > 0;
+    }
+    static_assert(product<is_filled>(0, RANK), "with these G_CB_SIZE values an input has no elements");
 
     struct Shift {
         int along[RANK];
@@ -52,7 +59,7 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
     static INLINE long long reach(int d, const int *point)
     {
         long long sum = 0;
-        EACH(a, 0, AXES)
+        EACH (a, 0, AXES)
             sum += Window::side(d).steps[a] ? (long long)Window::side(d).steps[a] * point[a] : 0;
         return sum;
     }
@@ -62,8 +69,9 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
     {
         long long offset = 0;
         bool inside = true;
-        EACH(d, 0, RANK) {
-            const long long dim = Window::side(d).dim, period = Window::side(d).edge == WRAP || dim < 2 ? dim : 2 * dim - 2;
+        EACH (d, 0, RANK) {
+            const long long dim = Window::side(d).dim,
+                            period = Window::side(d).edge == WRAP || dim < 2 ? dim : 2 * dim - 2;
             long long at = Window::side(d).low + reach(d, point) + shift[d];
             if (Window::side(d).edge == CLAMP)
                 at = at < 0 ? 0 : at < dim ? at : dim - 1;
@@ -89,7 +97,7 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
             for (int k = rank; k < BlockBox::COUNT; k += product<threads>(0, AXES)) {
                 int shift[RANK];
                 to_digits<BlockBox::length>(k, 0, RANK, shift);
-                EACH(d, 0, RANK)
+                EACH (d, 0, RANK)
                     shift[d] -= BlockBox::lead(d);
                 box[k] = fetch(walk.origin, shift);
             }
@@ -99,13 +107,13 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
     __device__ __forceinline__ void stage_thread(const Walk &walk)
     {
         int first[AXES], place[RANK];
-        EACH(a, 0, AXES)
+        EACH (a, 0, AXES)
             first[a] = walk.origin[a] + walk.offset[a];
-        EACH(d, 0, RANK)
+        EACH (d, 0, RANK)
             corner[d] = reach(d, walk.offset) + BlockBox::lead(d) - ThreadBox::lead(d);
-        EACH(k, 0, IN_REGISTERS ? ThreadBox::COUNT : 0) {
+        EACH (k, 0, IN_REGISTERS ? ThreadBox::COUNT : 0) {
             to_digits<ThreadBox::length>(k, 0, RANK, place);
-            EACH(d, 0, RANK)
+            EACH (d, 0, RANK)
                 place[d] += IN_SHARED ? corner[d] : -ThreadBox::lead(d);
             own[k] = IN_SHARED ? shared[from_digits<BlockBox::length>(place, 0, RANK)] : fetch(first, place);
         }
@@ -115,15 +123,17 @@ template <class Window, bool IN_SHARED, bool IN_REGISTERS> struct Input {
     {
         if constexpr (!IN_SHARED && !IN_REGISTERS)
             return fetch(at, shift.along);
-        EACH(d, 0, RANK)
+        EACH (d, 0, RANK)
             shift.along[d] += reach(d, in_tile) + ThreadBox::lead(d) + (IN_REGISTERS ? 0 : corner[d]);
-        return IN_REGISTERS ? own[from_digits<ThreadBox::length>(shift.along, 0, RANK)] : shared[from_digits<BlockBox::length>(shift.along, 0, RANK)];
+        return IN_REGISTERS ? own[from_digits<ThreadBox::length>(shift.along, 0, RANK)]
+                            : shared[from_digits<BlockBox::length>(shift.along, 0, RANK)];
     }
 };
 
 template <class All> __device__ __forceinline__ void stage_block(All &inputs, const Walk &walk)
 {
-    static_assert(All::SHARED_BYTES <= SHARED_LIMIT, "the inputs' tiles pass 48 KiB of shared memory: lower an L_CB_SIZE, or set CACHE_L_CB=0");
+    static_assert(All::SHARED_BYTES <= SHARED_LIMIT,
+                  "the inputs' tiles pass 48 KiB of shared memory: lower an L_CB_SIZE, or set CACHE_L_CB=0");
     if (CACHE_L_CB) {
         __syncthreads();
         inputs.each([&](auto &input) { input.stage_block(walk); });

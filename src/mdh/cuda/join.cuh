@@ -1,6 +1,7 @@
 /* ---- The second pass: joins the blocks' columns of int_res ---- */
 
-template <class All> __device__ __forceinline__ void second_pass(const All &inputs, const TYPE_TS *int_res, TYPE_TS *result)
+template <class All>
+__device__ __forceinline__ void second_pass(const All &inputs, const TYPE_TS *int_res, TYPE_TS *result)
 {
     constexpr int team = product<joining_threads>(KEPT, AXES), parts = product<blocks>(KEPT, AXES);
     constexpr int own_points = product<thread_tile>(0, KEPT);

@@ -13,7 +13,7 @@ template <class All> __device__ __forceinline__ void first_pass(All &inputs, TYP
             if (!walk.to_thread_tile(turn, 0, AXES))
                 continue;
             inputs.each([&](auto &input) { input.stage_thread(walk); });
-            EACH(point, 0, product<thread_tile>(0, AXES)) {
+            EACH (point, 0, product<thread_tile>(0, AXES)) {
                 if (walk.to_point(point, 0, AXES))
                     result[from_digits<size>(walk.at, 0, AXES)] = inputs.template term<Kind>(walk.at, walk.in_tile);
             }

@@ -13,11 +13,14 @@ constexpr int TEAM = product<threads>(KEPT, AXES), PARTS = product<blocks>(KEPT,
 constexpr int OWN_TILES = product<thread_rounds>(0, KEPT), OWN_POINTS = product<thread_tile>(0, KEPT);
 constexpr bool USES_SHARED = P_LEVEL == SHARED || L_LEVEL == SHARED || G_LEVEL == SHARED;
 constexpr long long SHARED_COUNT = USES_SHARED ? TEAM * product<block_tile>(0, KEPT) : 1;
-constexpr long long REGISTER_COUNT = P_LEVEL != REGISTERS ? 1 : L_LEVEL != REGISTERS ? OWN_POINTS : (long long)OWN_TILES * OWN_POINTS;
+constexpr long long REGISTER_COUNT = P_LEVEL != REGISTERS   ? 1
+                                     : L_LEVEL != REGISTERS ? OWN_POINTS
+                                                            : (long long)OWN_TILES * OWN_POINTS;
 
 static_assert(SHARED_COUNT * sizeof(Partial) + Inputs<CACHE_L_CB, false>::SHARED_BYTES <= SHARED_LIMIT,
               "the partial results and inputs pass 48 KiB of shared memory: lower an L_CB_SIZE or a NUM_WI_R");
-static_assert(REGISTER_COUNT <= 1024, "too many partial results for registers: lower an L_CB_SIZE, or raise L_CB_RES_DEST_LEVEL");
+static_assert(REGISTER_COUNT <= 1024,
+              "too many partial results for registers: lower an L_CB_SIZE, or raise L_CB_RES_DEST_LEVEL");
 static_assert(sizeof(TYPE_TS) >= 4, "TYPE_TS is too narrow for partial results");
 
 struct Partials {
@@ -25,9 +28,18 @@ struct Partials {
     TYPE_TS *global;
     int member;
 
-    __device__ __forceinline__ Partial &in_registers(int tile, int point) const { return own[(tile * OWN_POINTS + point) % REGISTER_COUNT]; }
-    __device__ __forceinline__ Partial &in_shared(const Walk &walk, int of) const { return shared[from_digits<block_tile>(walk.local, 0, KEPT) * TEAM + of]; }
-    __device__ __forceinline__ TYPE_TS &in_global(const Walk &walk) const { return global[from_digits<size>(walk.at, 0, KEPT) * PARTS]; }
+    __device__ __forceinline__ Partial &in_registers(int tile, int point) const
+    {
+        return own[(tile * OWN_POINTS + point) % REGISTER_COUNT];
+    }
+    __device__ __forceinline__ Partial &in_shared(const Walk &walk, int of) const
+    {
+        return shared[from_digits<block_tile>(walk.local, 0, KEPT) * TEAM + of];
+    }
+    __device__ __forceinline__ TYPE_TS &in_global(const Walk &walk) const
+    {
+        return global[from_digits<size>(walk.at, 0, KEPT) * PARTS];
+    }
 
     __device__ __forceinline__ void add(int level, const Walk &walk, int tile, int point, Partial value) const
     {
@@ -53,7 +65,7 @@ template <class Visit> __device__ __forceinline__ void for_own_points(Walk &walk
     UNROLL_TILES
     for (int tile = 0; tile < OWN_TILES; tile++) {
         const bool exists = walk.to_thread_tile(tile, 0, KEPT);
-        EACH(point, 0, OWN_POINTS) {
+        EACH (point, 0, OWN_POINTS) {
             if (walk.to_point(point, 0, KEPT) && exists)
                 visit(tile, point);
         }
@@ -86,11 +98,14 @@ template <int FROM, int TO> __device__ __forceinline__ void move_all(Walk &walk,
         });
         __syncthreads();
     } else if constexpr (FROM < TO) {
-        in_turns<TO == GLOBAL>(partials.member, [&] { for_own_points(walk, [&](int tile, int point) { partials.move(FROM, TO, walk, tile, point); }); });
+        in_turns<TO == GLOBAL>(partials.member, [&] {
+            for_own_points(walk, [&](int tile, int point) { partials.move(FROM, TO, walk, tile, point); });
+        });
     }
 }
 
-template <class All> __device__ __forceinline__ void reduce_block_tile(All &inputs, Walk &walk, const Partials &partials)
+template <class All>
+__device__ __forceinline__ void reduce_block_tile(All &inputs, Walk &walk, const Partials &partials)
 {
     UNROLL_TILES
     for (int tile = 0; tile < OWN_TILES; tile++) {
@@ -100,15 +115,15 @@ template <class All> __device__ __forceinline__ void reduce_block_tile(All &inpu
             if (!walk.to_thread_tile(round, KEPT, AXES))
                 continue;
             inputs.each([&](auto &input) { input.stage_thread(walk); });
-            EACH(step, 0, product<thread_tile>(KEPT, AXES)) {
+            EACH (step, 0, product<thread_tile>(KEPT, AXES)) {
                 const bool exists = walk.to_point(step, KEPT, AXES);
-                EACH(point, 0, OWN_POINTS) {
+                EACH (point, 0, OWN_POINTS) {
                     if (walk.to_point(point, 0, KEPT) && exists)
                         partials.add(P_LEVEL, walk, tile, point, inputs.template term<Kind>(walk.at, walk.in_tile));
                 }
             }
         }
-        EACH(point, 0, P_LEVEL < L_LEVEL ? OWN_POINTS : 0) {
+        EACH (point, 0, P_LEVEL < L_LEVEL ? OWN_POINTS : 0) {
             if (walk.to_point(point, 0, KEPT))
                 partials.move(P_LEVEL, L_LEVEL, walk, tile, point);
         }
@@ -122,8 +137,9 @@ template <class All> __device__ __forceinline__ void first_pass(All &inputs, TYP
     Walk walk;
     locate<blocks>(blockIdx, walk.block);
     locate<threads>(threadIdx, walk.thread);
-    const Partials partials = {own, shared, int_res + from_digits<blocks>(walk.block, KEPT, AXES), (int)from_digits<threads>(walk.thread, KEPT, AXES)};
-    EACH(k, 0, REGISTER_COUNT)
+    const Partials partials = {own, shared, int_res + from_digits<blocks>(walk.block, KEPT, AXES),
+                               (int)from_digits<threads>(walk.thread, KEPT, AXES)};
+    EACH (k, 0, REGISTER_COUNT)
         own[k] = identity<Kind>();
     for (long long round = 0; round < product<block_rounds>(0, KEPT); round++) {
         if (!walk.to_block_tile(round, 0, KEPT))
@@ -144,6 +160,8 @@ template <class All> __device__ __forceinline__ void first_pass(All &inputs, TYP
         }
         move_all<G_LEVEL, GLOBAL>(walk, partials);
         if (FINISHES && PARTS == 1 && partials.member == 0)
-            for_own_points(walk, [&](int, int) { partials.in_global(walk) = inputs.template finish<Kind>(partials.in_global(walk), walk.at); });
+            for_own_points(walk, [&](int, int) {
+                partials.in_global(walk) = inputs.template finish<Kind>(partials.in_global(walk), walk.at);
+            });
     }
 }

@@ -38,7 +38,9 @@ template <class T> static T *random_array(long long count, int half_bits)
 {
     T *array = new_array<T>(count);
     for (long long k = 0; k < count; k++)
-        array[k] = half_bits ? T(half_bits + std::rand() % 128) : std::is_integral_v<T> ? T(std::rand() % 9) : T(std::rand() % 2000 * 1e-3 - 0.9995);
+        array[k] = half_bits               ? T(half_bits + std::rand() % 128)
+                   : std::is_integral_v<T> ? T(std::rand() % 9)
+                                           : T(std::rand() % 2000 * 1e-3 - 0.9995);
     return array;
 }
 
@@ -61,7 +63,8 @@ template <class All> static bool is_right(const All &inputs, long long point, TY
         want = (TYPE_TS)inputs.template finish<K>(total, at);
     }
     const double unit = std::numeric_limits<TYPE_TS>::epsilon();
-    if (got == want || (got != got && want != want) || std::fabs(got - want) <= 32 * unit * (magnitude + std::fabs(want)))
+    if (got == want || (got != got && want != want) ||
+        std::fabs(got - want) <= 32 * unit * (magnitude + std::fabs(want)))
         return true;
     std::printf("Matrix Multiplication (MDH) FAILED: element %lld is %.9g, not %.9g\n", point, (double)got, want);
     return false;
@@ -87,8 +90,10 @@ template <class All, class Launch> static int run_test(const All &inputs, Launch
     require(cudaDeviceSynchronize());
     require(cudaEventElapsedTime(&milliseconds, start, end));
     for (long long point = 0; point < points; point++)
-        if ((parts == 1 && !is_right(inputs, point, partials[point])) || (KEPT < AXES && !is_right(inputs, point, result[point])))
+        if ((parts == 1 && !is_right(inputs, point, partials[point])) ||
+            (KEPT < AXES && !is_right(inputs, point, result[point])))
             return 1;
-    std::printf("Matrix Multiplication (MDH) is SUCCESSFUL!\nGPU time measurement (MDH): %g ms\n", milliseconds / repeats);
+    std::printf("Matrix Multiplication (MDH) is SUCCESSFUL!\nGPU time measurement (MDH): %g ms\n",
+                milliseconds / repeats);
     return 0;
 }

@@ -5,10 +5,7 @@
 /* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */
 #pragma GCC diagnostic ignored "-Wpsabi"
 
-static inline __attribute__((always_inline)) long long weft_min_i64(long long a, long long b)
-{
-    return a < b ? a : b;
-}
+static inline __attribute__((always_inline)) long long weft_min_i64(long long a, long long b) { return a < b ? a : b; }
 typedef double weft_f64x4 __attribute__((vector_size(32)));
 typedef double weft_loose_f64x4 __attribute__((vector_size(32), aligned(1), may_alias));
 
@@ -29,45 +26,30 @@ static inline __attribute__((always_inline)) weft_f64x4 weft_fma_f64x4(weft_f64x
 #endif
 }
 
-static inline __attribute__((always_inline)) weft_f64x4 weft_splat_f64x4(double a)
-{
-    return a - (weft_f64x4){0};
-}
+static inline __attribute__((always_inline)) weft_f64x4 weft_splat_f64x4(double a) { return a - (weft_f64x4){0}; }
 
-static __attribute__((noinline)) void weft_work_of_jacobi_launch1(const double h2, const double *restrict F,
-                                                                  const double *restrict U, double *restrict V)
+static __attribute__((noinline)) void
+weft_work_of_jacobi_launch1(const double h2, const double *restrict F, const double *restrict U, double *restrict V)
 {
-#pragma omp for schedule(static) nowait
+    #pragma omp for schedule(static) nowait
     for (long long tile = 0; tile < 63; tile++) {
         const long long tile_i = tile;
         const long long t1 = weft_min_i64(8, tile_i * -8 + 500);
-#pragma GCC unroll 1
+        #pragma GCC unroll 1
         for (long long cell_i = 0; cell_i < t1; cell_i++) {
-#pragma GCC unroll 1
+            #pragma GCC unroll 1
             for (long long cell_j = 0; cell_j < 125; cell_j++) {
                 if (0 < tile_i * 8 + cell_i && tile_i * 8 + cell_i < 499 && 0 < cell_j && cell_j < 124) {
                     {
-                        const weft_f64x4 t2 =
-                            (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500] +
-                            (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500];
-                        const weft_f64x4 t3 =
-                            t2 + (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 1] +
-                            (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 1];
-                        const weft_f64x4 t4 = weft_fma_f64x4(
-                            weft_splat_f64x4(h2),
-                            (weft_f64x4) * (weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4], t3);
+                        const weft_f64x4 t2 = (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500] + (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500];
+                        const weft_f64x4 t3 = t2 + (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 1] + (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 1];
+                        const weft_f64x4 t4 = weft_fma_f64x4(weft_splat_f64x4(h2), (weft_f64x4)*(weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4], t3);
                         *(weft_loose_f64x4 *)&V[tile_i * 4000 + cell_i * 500 + cell_j * 4] = t4 * 0.25;
                     }
                 } else {
                     {
-                        const weft_f64x4 t5 =
-                            0 < tile_i * 8 + cell_i
-                                ? (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500]
-                                : weft_splat_f64x4(0.0);
-                        const weft_f64x4 t6 =
-                            tile_i * 8 + cell_i < 499
-                                ? (weft_f64x4) * (weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500]
-                                : weft_splat_f64x4(0.0);
+                        const weft_f64x4 t5 = 0 < tile_i * 8 + cell_i ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500] : weft_splat_f64x4(0.0);
+                        const weft_f64x4 t6 = tile_i * 8 + cell_i < 499 ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500] : weft_splat_f64x4(0.0);
                         weft_f64x4 t7;
                         for (int lane = 0; lane < 4; lane++) {
                             const long long t8 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
@@ -78,10 +60,7 @@ static __attribute__((noinline)) void weft_work_of_jacobi_launch1(const double h
                             const long long t10 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
                             t9[lane] = lane + cell_j * 4 < 499 ? U[t10 + 1] : 0.0;
                         }
-                        const weft_f64x4 t11 = weft_fma_f64x4(
-                            weft_splat_f64x4(h2),
-                            (weft_f64x4) * (weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4],
-                            t5 + t6 + t7 + t9);
+                        const weft_f64x4 t11 = weft_fma_f64x4(weft_splat_f64x4(h2), (weft_f64x4)*(weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4], t5 + t6 + t7 + t9);
                         *(weft_loose_f64x4 *)&V[tile_i * 4000 + cell_i * 500 + cell_j * 4] = t11 * 0.25;
                     }
                 }
@@ -92,7 +71,7 @@ static __attribute__((noinline)) void weft_work_of_jacobi_launch1(const double h
 
 void jacobi_launch1(void *const *args, int threads)
 {
-#pragma omp parallel num_threads(threads)
+    #pragma omp parallel num_threads(threads)
     weft_work_of_jacobi_launch1(*(const double *)args[0], *(const double **)args[1], *(const double **)args[2],
-                                *(double **)args[3]);
+        *(double **)args[3]);
 }
