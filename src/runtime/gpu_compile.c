@@ -39,6 +39,7 @@ static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list
         snprintf(options->arch, sizeof options->arch, "--gpu-architecture=%s%s",
                  form == WEFT_BINARY_PTX ? "compute" : "sm", arch + strlen("sm"));
         *next++ = "--fmad=false";
+        *next++ = "-default-device"; /* Or generic lambdas, as in the MDH files, count as host code. */
         if (gpu->rtc_version >= NVRTC_WITH_OWN_CACHE)
             *next++ = "--no-cache";
         if (form != WEFT_BINARY_PTX) {

@@ -37,10 +37,13 @@ template <class T> static T *new_array(long long count)
 template <class T> static T *random_array(long long count, int half_bits)
 {
     T *array = new_array<T>(count);
-    for (long long k = 0; k < count; k++)
-        array[k] = half_bits               ? T(half_bits + std::rand() % 128)
-                   : std::is_integral_v<T> ? T(std::rand() % 9)
-                                           : T(std::rand() % 2000 * 1e-3 - 0.9995);
+    static unsigned long long state = 1;
+    for (long long k = 0; k < count; k++) {
+        const int draw = (int)((state = state * 6364136223846793005ull + 1) >> 33);
+        array[k] = half_bits               ? T(half_bits + draw % 128)
+                   : std::is_integral_v<T> ? T(draw % 9)
+                                           : T(draw % 2000 * 1e-3 - 0.9995);
+    }
     return array;
 }
 
