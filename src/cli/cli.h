@@ -13,6 +13,8 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2 };
 /* Each command's bit, for saying which of them take an option. */
 enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
 
+#define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm or triton"
+
 typedef struct assignment { /* NAME=VALUE. The name of an -o without one is NULL. */
     const char *name, *value;
 } assignment;
@@ -26,7 +28,7 @@ typedef struct invocation {
     const char *file, *kernel;
     assignments inputs, outputs;
     weft_options *options; /* With all that the flags say. */
-    const char *target, *arch, *form, *output_path, *ptx_path, *plot_path;
+    const char *target, *arch, *form, *name, *output_path, *ptx_path, *plot_path;
     unsigned math, flags;
     int threads, compilers;
     uint64_t seed;

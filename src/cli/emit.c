@@ -3,13 +3,17 @@
 #include "cli/mdh.h"
 
 #include <string.h>
+#include <weft/emit.h>
 
 static const struct form {
-    const char *name, *extension, *target;
-    const char *arch; /* For when there is no such device, and no --arch. */
+    const char *name;
+    weft_form kind;
+    const char *target, *arch; /* The arch is for when there is no such device, and no --arch. */
 } forms[] = {
-    {"cuda", ".cu", "cuda", "sm_80"},      {"ptx", ".ptx", "cuda", "sm_80"}, {"c", ".c", "cpu", "avx2"},
-    {"opencl", ".cl", "opencl", "opencl"}, {"hip", ".hip", "hip", "gfx90a"},
+    {"cuda", WEFT_FORM_NATIVE, "cuda", "sm_80"}, {"ptx", WEFT_FORM_NATIVE, "cuda", "sm_80"},
+    {"c", WEFT_FORM_NATIVE, "cpu", "avx2"},      {"opencl", WEFT_FORM_NATIVE, "opencl", "opencl"},
+    {"hip", WEFT_FORM_NATIVE, "hip", "gfx90a"},  {"mlir", WEFT_FORM_MLIR, NULL, "avx2"},
+    {"llvm", WEFT_FORM_LLVM, NULL, "avx2"},      {"triton", WEFT_FORM_TRITON, NULL, "avx2"},
 };
 
 static weft_status find_form(const char *name, const struct form **form, weft_diag *diag)
@@ -18,12 +22,14 @@ static weft_status find_form(const char *name, const struct form **form, weft_di
         if (strcmp(name, (*form)->name) == 0)
             return WEFT_OK;
     if (!name)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "emit needs --to cuda, ptx, c, opencl, hip or mdh");
-    return weft_fail(diag, WEFT_ERR_ARGUMENT, "--to takes cuda, ptx, c, opencl, hip or mdh, not '%s'", name);
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "emit needs --to " EMIT_FORMS);
+    return weft_fail(diag, WEFT_ERR_ARGUMENT, "--to takes " EMIT_FORMS ", not '%s'", name);
 }
 
 static weft_status open_context(job *work, const invocation *call, const struct form *form, weft_diag *diag)
 {
+    if (!form->target)
+        return weft_context_open_arch(form->arch, &work->context, diag);
     bool has_target = call->target && strcmp(call->target, "auto") != 0;
     size_t length = strlen(form->target);
     if (has_target && (strncmp(call->target, form->target, length) != 0 || strcspn(call->target, ":") != length))
@@ -41,25 +47,49 @@ static weft_status open_context(job *work, const invocation *call, const struct 
     return status;
 }
 
+/* The source comes first. Printed, it has no launcher, which would need its header. */
+static weft_status list_files(job *work, const invocation *call, const struct form *form, weft_emitted **emitted,
+                              named_text *files, weft_diag *diag)
+{
+    weft_description plan = {.struct_bytes = sizeof plan};
+    bool is_native = form->kind == WEFT_FORM_NATIVE;
+    weft_status status = is_native ? weft_kernel_describe(work->kernel, NULL, &plan, diag) : WEFT_OK;
+    if (status)
+        return status;
+    if (strcmp(form->name, "ptx") == 0) {
+        *files = (named_text){"", ".ptx", NULL};
+        status = weft_kernel_ptx(work->kernel, NULL, &files++->text, diag);
+    } else if (is_native && !call->output_path) {
+        files++->text = plan.source;
+    } else if (!(status = weft_emit(work->kernel, form->kind, call->name, emitted, diag))) {
+        for (int k = 0; (files->text = weft_emitted_file(*emitted, k, &files->suffix)); k++)
+            files++->prefix = "";
+    }
+    files[0] = (named_text){"", ".schedule", plan.schedule};
+    files[1] = (named_text){"", ".txt", plan.explanation};
+    return status;
+}
+
 static weft_status emit_job(job *work, const invocation *call, failure *why)
 {
     weft_diag *diag = &why->diag;
     const struct form *form;
-    weft_description plan = {.struct_bytes = sizeof plan};
+    if (call->name && call->form && (strcmp(call->form, "mdh") == 0 || strcmp(call->form, "ptx") == 0))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "--to %s takes no --name", call->form);
     if (call->form && strcmp(call->form, "mdh") == 0)
         return emit_mdh(work, call, diag);
     weft_status status = find_form(call->form, &form, diag);
     if (status || (status = open_context(work, call, form, diag)) || (status = job_bind(work, call, false, diag)))
         return status;
-    status = weft_kernel_describe(work->kernel, NULL, &plan, diag);
-    if (!status && strcmp(form->name, "ptx") == 0)
-        status = weft_kernel_ptx(work->kernel, NULL, &plan.source, diag);
-    const named_text files[] = {
-        {"", form->extension, plan.source}, {"", ".schedule", plan.schedule}, {"", ".txt", plan.explanation}};
+    named_text files[FOLDER_FILES] = {0};
+    weft_emitted *emitted = NULL;
+    status = list_files(work, call, form, &emitted, files, diag);
     if (!status && call->output_path)
-        return save_in_folder(call->output_path, weft_kernel_name(work->kernel), files, diag);
-    if (!status)
-        fputs(plan.source, stdout);
+        status =
+            save_in_folder(call->output_path, call->name ? call->name : weft_kernel_name(work->kernel), files, diag);
+    else if (!status)
+        fputs(files->text, stdout);
+    weft_emitted_destroy(emitted);
     return status;
 }
 
@@ -69,9 +99,11 @@ const command emit_command = {
     .synopsis = "FILE [KERNEL] --to FORM -o DIR",
     .summary = "write a kernel's source, which needs nothing of Weft",
     .details =
-        "Writes a kernel's source to DIR/KERNEL.cu, .ptx, .c, .cl or .hip, its schedule to KERNEL.schedule, and its\n"
-        "plan to KERNEL.txt. Bind the sizes and types with -D, or with inputs as for run. The device need not be\n"
-        "here. If it is, and --arch is not given, the source is for that device, and has its tuned schedule.\n"
+        "Writes a kernel's source and a launcher to DIR/KERNEL.cu, .hip or .c (and .cl for OpenCL), their header to\n"
+        "KERNEL.h, the schedule to KERNEL.schedule, and the plan to KERNEL.txt. Bind the sizes and types with -D, or\n"
+        "with inputs as for run. The device need not be here. If it is, and --arch is not given, the source is for\n"
+        "that device, and has its tuned schedule. --to ptx writes KERNEL.ptx, without a launcher.\n"
+        "--to mlir, llvm and triton write KERNEL.mlir, .ll and .py, for maps, contractions, stencils and reductions.\n"
         "--to mdh writes KERNEL_1.cu, KERNEL_2.cu and test_KERNEL.cu, which macros configure when they are compiled.",
     .perform = emit_job,
 };

@@ -4,7 +4,7 @@
 
 #include "cli/job.h"
 
-enum { FOLDER_FILES = 3 };
+enum { FOLDER_FILES = 5 };
 
 typedef struct named_text {
     const char *prefix, *suffix; /* Around the kernel's name. */

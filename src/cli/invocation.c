@@ -27,6 +27,7 @@ typedef enum {
     OPTION_WARM,
     OPTION_SEED,
     OPTION_TO,
+    OPTION_NAME,
     OPTION_ARCH,
     OPTION_DEFINE,
     OPTION_TARGET,
@@ -62,7 +63,8 @@ static const struct option {
     [OPTION_PLOT] = {"--plot", "FILE.svg", BENCH, "draw the kernel on the device's roofline"},
     [OPTION_WARM] = {"--warm", NULL, TUNE | BENCH, "do not empty a GPU's L2 cache before each sample"},
     [OPTION_SEED] = {"--seed", "N", RUN | TUNE | BENCH, "the seed of the random values (0)"},
-    [OPTION_TO] = {"--to", "FORM", EMIT, "cuda, ptx, c, opencl, hip or mdh"},
+    [OPTION_TO] = {"--to", "FORM", EMIT, EMIT_FORMS},
+    [OPTION_NAME] = {"--name", "NAME", EMIT, "for the files and the functions, in place of the kernel's"},
     [OPTION_ARCH] = {"--arch", "ARCH", EMIT | EXPLAIN | CHECK,
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
     [OPTION_DEFINE] = {"-D", "NAME=VALUE", SHARED, "bind a size, a type or a constant"},
@@ -191,6 +193,7 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_PTX: call->ptx_path = value; break;
     case OPTION_PLOT: call->plot_path = value; break;
     case OPTION_TO: call->form = value; break;
+    case OPTION_NAME: call->name = value; break;
     case OPTION_ARCH: call->arch = value; break;
     case OPTION_TARGET: call->target = value; break;
     case OPTION_VERIFY_ALL: call->flags |= WEFT_VERIFY_ALL; break;

@@ -12,7 +12,7 @@ weft_status emit_mdh(job *work, const invocation *call, weft_diag *diag)
     if (status || (status = weft_mdh_create(work->program, call->kernel, call->options, &work->mdh, diag)))
         return status;
     const weft_mdh_sources *sources = weft_mdh_describe(work->mdh);
-    const named_text files[] = {
+    const named_text files[FOLDER_FILES] = {
         {"test_", ".cu", sources->test}, {"", "_1.cu", sources->first}, {"", "_2.cu", sources->second}};
     return save_in_folder(call->output_path, sources->name, files, diag);
 }

@@ -94,7 +94,7 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
     weft_arena *arena = form->ir->arena;
     weft_request *request = WEFT_NEW(arena, weft_request);
     request->tree = weft_lang_bind(arena, form->kernel, bindings);
-    weft_pipeline p = {.ir = form->ir, .request = request, .for_mdh = true};
+    weft_pipeline p = {.ir = form->ir, .request = request, .keeps_loops = true};
     weft_translate(&p);
     WEFT_EACH (stage, p.stages)
         (*stage)->is_inline_let = true;

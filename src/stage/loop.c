@@ -42,7 +42,7 @@ static int open_level(weft_translator *t, const weft_tree_loop *loop, int first,
     int count = 1;
     int64_t total = extent->value.i;
     const char *name = indices[0]->name;
-    for (; first + count < loop->index_count && !t->pipeline->for_mdh; count++) {
+    for (; first + count < loop->index_count && !t->pipeline->keeps_loops; count++) {
         int64_t next = fixed_extent(indices[count]);
         if (next <= 0 || next > WEFT_SIZE_LIMIT / total)
             break;
@@ -200,7 +200,7 @@ static void close_level(weft_translator *t, body *b, bool is_fold, level l, bool
                       first,       is_fold ? NULL : b->terms,
                       b->next};
     const weft_expr *whole = weft_loop_expr(ir, &loop);
-    take_results(ir, whole, !t->pipeline->for_mdh && is_stencil(ir, whole), results);
+    take_results(ir, whole, !t->pipeline->keeps_loops && is_stencil(ir, whole), results);
     if (has_fault)
         results[b->width - 1] = weft_max(ir, results[b->width - 1], l.fault);
     if (!is_fold)

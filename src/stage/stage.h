@@ -33,7 +33,7 @@ typedef struct weft_pipeline {
     weft_ir *ir;
     const weft_request *request;
     weft_stages stages;
-    bool for_mdh; /* Each index of a reduction stays a loop of its own, and no array is empty. */
+    bool keeps_loops; /* Each index of a reduction stays a loop of its own, and no array is empty. */
     /* The request's typical sizes, but only once the stages are made: a schedule must fit them at every size. */
     const int64_t *typical_sizes;
     const weft_buffer *fault_flag;

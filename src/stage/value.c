@@ -15,7 +15,7 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
         fault = weft_max(ir, fault, at.fault);
         if (writes || tensor->edges[k] == WEFT_EDGE_NONE)
             fine = weft_and(ir, fine, weft_within(ir, subscripts[k], zero, dim));
-        else if (tensor->edges[k] != WEFT_EDGE_PAD && !t->pipeline->for_mdh)
+        else if (tensor->edges[k] != WEFT_EDGE_PAD && !t->pipeline->keeps_loops)
             fine = weft_and(ir, fine, weft_lt(ir, zero, dim));
     }
     if (weft_is_int(fine, 1))

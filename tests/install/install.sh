@@ -15,23 +15,26 @@ LD_LIBRARY_PATH=$PKG_CONFIG_PATH/..
 export PKG_CONFIG_PATH LD_LIBRARY_PATH
 
 build_with_cmake() {
-    CC=$compiler CFLAGS=$flag FFLAGS=$flag cmake -S "$source/examples/$language" -B cmake -DCMAKE_PREFIX_PATH="$scratch/prefix"
-    cmake --build cmake
+    CC=$compiler CFLAGS=$flag FFLAGS=$flag cmake -S "$source/examples/$1" -B "$1" -DCMAKE_PREFIX_PATH="$scratch/prefix"
+    cmake --build "$1"
 }
 
 if [ "$language" = c ]; then
     prefix/bin/weft check "$(pkg-config --variable=kernelsdir weft)/linalg.weft"
     test -z "$(nm -D --defined-only "$LD_LIBRARY_PATH/libweft.so.1" | grep -v ' weft_')"
 
-    build_with_cmake
-    cmake/residual cpu | grep -F '|b - A x| = 5 on'
+    test -s prefix/share/man/man1/weft.1
+    build_with_cmake c
+    c/residual cpu | grep -F '|b - A x| = 5 on'
+    build_with_cmake ahead
     rm "$LD_LIBRARY_PATH"/libweft.so*
+    ahead/norms | grep -Fx '|(3, 4, 12)| = 13 in f32 and 13 in f64'
     "$compiler" $flag "$source/examples/c/residual.c" $(pkg-config --static --cflags --libs weft) -o static
     ./static cpu | grep -F '|b - A x| = 5 on'
 else
     command -v gfortran || exit 77
-    build_with_cmake
-    cmake/heat
+    build_with_cmake fortran
+    fortran/heat
     gfortran $flag -std=f2018 -Wall -Wextra -Werror "$(pkg-config --variable=fortran_source weft)" \
         "$source/tests/install/module.f90" $(pkg-config --libs weft) -o module
     ./module

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,3 +26,14 @@ def need(target):
     if "none:" in line:
         assert target != "cuda" or not os.environ.get("WEFT_REQUIRE_GPU"), line
         pytest.skip(line)
+
+
+def tool(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or pytest.skip(f"there is no {names[0]}")
+
+
+def run(*words, **options):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+    return done.stdout

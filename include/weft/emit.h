@@ -1,0 +1,33 @@
+/* A kernel as files that need nothing of Weft. The conventions are those of weft.h. */
+#ifndef WEFT_EMIT_H
+#define WEFT_EMIT_H
+
+#include <weft/weft.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum weft_form {
+    WEFT_FORM_NATIVE = 0, /* Source for the kernel's target, with a host launcher and its header. */
+    WEFT_FORM_MLIR = 1,   /* This and the others take no schedule, and only sizes that are bound. */
+    WEFT_FORM_LLVM = 2,
+    WEFT_FORM_TRITON = 3
+} weft_form;
+
+typedef struct weft_emitted weft_emitted;
+
+/* name is a C identifier that starts the names of the functions, or NULL for the kernel's. Fails with
+ * WEFT_ERR_ARGUMENT, and the reason, if the form cannot express the kernel. */
+WEFT_API weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out,
+                               weft_diag *diag);
+WEFT_API void weft_emitted_destroy(weft_emitted *emitted);
+
+/* The text of a file, or NULL past the last. The first has the kernel. To be found by the others, a file must be saved
+ * as the name and its extension, such as ".h". */
+WEFT_API const char *weft_emitted_file(const weft_emitted *emitted, int index, const char **extension);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,85 @@
+#include "api/handles.h"
+#include "api/support.h"
+#include "export/export.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/emit.h>
+
+enum { MAX_NAME_BYTES = 60 };
+
+struct weft_emitted {
+    weft_arena arena;
+    weft_files files;
+};
+
+typedef struct {
+    weft_request request;
+    weft_form form;
+    const char *name, *schedule;
+    weft_files *files;
+} emitting;
+
+static bool is_identifier(const char *name)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    return length && length <= MAX_NAME_BYTES && !name[length] && !isdigit((unsigned char)*name);
+}
+
+static void generate(weft_arena *arena, void *data)
+{
+    emitting *job = data;
+    weft_tree tree = *job->request.tree;
+    tree.name = job->name ? job->name : tree.name;
+    job->request.tree = &tree;
+    if (!is_identifier(tree.name))
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "the name '%.80s' is not a C identifier of at most %d characters",
+                   tree.name, MAX_NAME_BYTES);
+    switch (job->form) {
+    case WEFT_FORM_NATIVE: *job->files = weft_export_native(arena, &job->request, job->schedule); break;
+    case WEFT_FORM_MLIR: WEFT_PUSH(arena, *job->files, (weft_file){".mlir", weft_export_mlir(arena, &tree)}); break;
+    case WEFT_FORM_LLVM: WEFT_PUSH(arena, *job->files, (weft_file){".ll", weft_export_llvm(arena, &tree)}); break;
+    case WEFT_FORM_TRITON: WEFT_PUSH(arena, *job->files, (weft_file){".py", weft_export_triton(arena, &tree)}); break;
+    default: weft_throw(arena, WEFT_ERR_ARGUMENT, "there is no form %d", job->form);
+    }
+}
+
+weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out, weft_diag *diag)
+{
+    *out = NULL;
+    weft_description plan = {.struct_bytes = sizeof plan};
+    if (form == WEFT_FORM_NATIVE && kernel->context->interprets)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the interpreter has no source");
+    weft_status status = form == WEFT_FORM_NATIVE ? weft_kernel_describe(kernel, NULL, &plan, diag) : WEFT_OK;
+    if (status)
+        return status;
+    weft_emitted *emitted = calloc(1, sizeof *emitted);
+    if (!emitted)
+        return weft_out_of_memory(diag);
+    const weft_request request = {.tree = kernel->tree,
+                                  .machine = kernel->context->machine,
+                                  .math = kernel->settings.math,
+                                  .deterministic = kernel->settings.deterministic};
+    emitting job = {request, form, name, plan.schedule, &emitted->files};
+    if ((status = weft_try(&emitted->arena, diag, generate, &job)))
+        weft_emitted_destroy(emitted);
+    else
+        *out = emitted;
+    return status;
+}
+
+void weft_emitted_destroy(weft_emitted *emitted)
+{
+    if (emitted)
+        weft_arena_free(&emitted->arena);
+    free(emitted);
+}
+
+const char *weft_emitted_file(const weft_emitted *emitted, int index, const char **extension)
+{
+    if (index < 0 || index >= emitted->files.count)
+        return NULL;
+    *extension = emitted->files.items[index].extension;
+    return emitted->files.items[index].text;
+}

@@ -1,0 +1,26 @@
+/* The host code that launches a plan without Weft. The fixed parts are the templates of host/. */
+#ifndef WEFT_EXPORT_LAUNCHER_H
+#define WEFT_EXPORT_LAUNCHER_H
+
+#include "export/export.h"
+
+typedef struct weft_launcher {
+    weft_arena *arena;
+    const weft_tree *tree;
+    const weft_plan *plan;
+    weft_dialect_id dialect;
+} weft_launcher;
+
+/* spell.c: C text. Sizes are int64_t expressions of size_M and the like, which saturate. */
+const char *weft_spell_size(const weft_launcher *l, const weft_expr *e);
+const char *weft_spell_dim(const weft_launcher *l, const weft_node *node);
+const char *weft_spell_bytes(const weft_launcher *l, const weft_tensor *tensor);
+const char *weft_spell_string(weft_arena *arena, const char *text);
+const char *weft_spell_host_type(weft_type type); /* "void" for f16 and bf16. */
+
+/* header.c */
+const char *weft_launch_signature(const weft_launcher *l);
+const char *weft_workspace_signature(const weft_launcher *l);
+const char *weft_launcher_header(const weft_launcher *l);
+
+#endif
