@@ -34,7 +34,7 @@ enable_testing()
 
 # Each folder of src/ and of tests/ describes itself.
 file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt)
-list(APPEND parts ${PROJECT_SOURCE_DIR}/bench/ladder/CMakeLists.txt)
+list(APPEND parts ${PROJECT_SOURCE_DIR}/bench/ladder/CMakeLists.txt ${PROJECT_SOURCE_DIR}/bench/latency/CMakeLists.txt)
 if(WEFT_TESTS)
   file(GLOB test_parts CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
   list(APPEND parts ${test_parts})

@@ -2,19 +2,20 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS weft_command matmul gemm_runner vecadd_runner)
+install(FILES docs/weft.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY bench/ladder/rungs DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
 install(TARGETS weft_shared weft_static EXPORT weft)
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(DIRECTORY kernels DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
-install(DIRECTORY docs/ examples TYPE DOC)
+install(DIRECTORY docs/ examples TYPE DOC PATTERN weft.1 EXCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 configure_package_config_file(cmake/weft-config.cmake.in weft-config.cmake INSTALL_DESTINATION ${package_folder}
-                              PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_DATADIR)
+                              PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_DATADIR)
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT weft NAMESPACE weft:: FILE weft-targets.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
-        DESTINATION ${package_folder})
+              cmake/weft-kernels.cmake DESTINATION ${package_folder})
 
 # The file finds the prefix from its own place, since `cmake --install --prefix` may choose it later.
 file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

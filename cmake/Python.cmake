@@ -7,3 +7,9 @@ add_custom_target(
   COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:weft_shared> ${package}/libweft.so
   DEPENDS weft_shared
   VERBATIM)
+
+# A wheel has that package and the command, and needs no jansson where it is installed.
+if(SKBUILD)
+  install(DIRECTORY ${package} DESTINATION . COMPONENT wheel)
+  install(TARGETS weft_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+endif()

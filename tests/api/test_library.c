@@ -138,7 +138,7 @@ static void names_a_missing_device(void **state)
 static void makes_and_destroys_many_kernels(void **state)
 {
     (void)state;
-    enum { ROUNDS = 100 };
+    enum { ROUNDS = 10000 };
     weft_diag diag;
     int64_t count = 0;
     weft_argument argument = weft_argument_array(&count, WEFT_I64, 0, NULL, NULL);

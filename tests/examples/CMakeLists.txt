@@ -19,4 +19,11 @@ weft_example(perceptron ${examples}/perceptron/perceptron.weft)
 weft_example(metropolis ${PROJECT_SOURCE_DIR}/kernels/mcmc.weft)
 target_link_libraries(picture PRIVATE png)
 
+# tests/users/test_mpi.py runs it.
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  add_executable(poisson_mpi ${examples}/mpi/poisson_mpi.c)
+  target_link_libraries(poisson_mpi PRIVATE example_common MPI::MPI_C)
+endif()
+
 weft_test(examples LIBRARIES weft_runtime png DEPENDS picture poisson perceptron metropolis)

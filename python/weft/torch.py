@@ -1,0 +1,155 @@
+"""Kernels as PyTorch operators, for autograd, torch.compile and CUDA graphs."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from ._arrays import DTYPE_NAMES
+from ._binding import Parameter, define_text
+from ._kernel import Kernel
+from ._native import ArgumentError
+
+__all__ = ["register"]
+
+OPERATIONS: dict[Any, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.USub: operator.neg,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
+
+
+def _evaluate(node: ast.expr, sizes: Mapping[str, Any]) -> Any:
+    """A dim's value. It is computed here, and not by libweft, so that torch.compile's sizes stay symbolic."""
+    match node:
+        case ast.Constant(int(value)):
+            return value
+        case ast.Name(name) if name in sizes:
+            return sizes[name]
+        case ast.BinOp(left, op, right) if type(op) in OPERATIONS:
+            return OPERATIONS[type(op)](_evaluate(left, sizes), _evaluate(right, sizes))
+        case ast.UnaryOp(op, operand) if type(op) in OPERATIONS:
+            return OPERATIONS[type(op)](_evaluate(operand, sizes))
+        case ast.Call(ast.Name(name), [left, right]) if name in OPERATIONS:
+            return OPERATIONS[name](_evaluate(left, sizes), _evaluate(right, sizes))
+    raise ArgumentError(f"an operator's output cannot have {ast.unparse(node)} in a dim")
+
+
+def _results(kernel: Kernel) -> list[Parameter]:
+    """An operator may not return its inputs, so those that are updated in place are left out."""
+    return [output for output in kernel.outputs if not output.is_input]
+
+
+def _pack(values: list[Any]) -> Any:
+    return None if not values else values[0] if len(values) == 1 else tuple(values)
+
+
+def _unpack(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _fake_results(kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
+    dtypes = {name: getattr(torch, dtype) for name, dtype in DTYPE_NAMES.items()}
+    sizes: dict[str, Any] = {}
+    tensors = [(p, value) for p, value in zip(kernel.inputs, inputs, strict=True) if isinstance(value, torch.Tensor)]
+    for parameter, tensor in tensors:
+        dtypes.setdefault(parameter.type, tensor.dtype)
+        sizes.update(zip(parameter.dims, tensor.shape, strict=False))
+    for name, value in kernel.options.define.items():
+        spelled = define_text(value)
+        if spelled in DTYPE_NAMES:
+            dtypes[name] = dtypes[spelled]
+        elif spelled.lstrip("-").isdigit():
+            sizes[name] = int(spelled)
+    results = []
+    for result in _results(kernel):
+        shape = [_evaluate(ast.parse(f"({dim})", mode="eval").body, sizes) for dim in result.dims]
+        results.append(tensors[0][1].new_empty(shape, dtype=dtypes[result.type]))
+    return _pack(results)
+
+
+def _is_tensor(parameter: Parameter) -> bool:
+    return bool(parameter.dims) or parameter.is_output
+
+
+def _operator(name: str, kernel: Kernel, in_memory: frozenset[str]) -> Any:
+    arguments = []
+    for place, parameter in enumerate(kernel.inputs):
+        is_tensor = _is_tensor(parameter) or parameter.name in in_memory
+        kind = f"Tensor(a{place}!)" if parameter.is_output else "Tensor" if is_tensor else "Scalar"
+        arguments.append(f"{kind} x{place}")  # A kernel's own names may be keywords of Python or of a schema.
+    results = ", ".join("Tensor" for _ in _results(kernel))
+    schema = f"({', '.join(arguments)}) -> {results if results == 'Tensor' else f'({results})'}"
+
+    def run(*inputs: Any) -> Any:
+        with torch.no_grad():
+            outputs = zip(kernel.outputs, _unpack(kernel(*inputs)), strict=True)
+        return _pack([value for output, value in outputs if not output.is_input])
+
+    updated = [f"x{place}" for place, parameter in enumerate(kernel.inputs) if parameter.is_output]
+    made = torch.library.custom_op(name, run, mutates_args=updated, schema=schema)
+    made.register_fake(lambda *inputs: _fake_results(kernel, inputs))
+    return made
+
+
+def _check_backward(forward: Kernel, backward: Kernel) -> None:
+    if any(parameter.is_output for parameter in (*forward.inputs, *backward.inputs)):
+        raise ArgumentError("PyTorch cannot differentiate an operator that updates an input in place")
+    offered = [*(p.name for p in forward.parameters), *(f"d{p.name}" for p in forward.outputs)]
+    wanted = [f"d{p.name}" for p in forward.inputs if _is_tensor(p)]
+    for parameter in backward.parameters:
+        role, names = ("input", offered) if parameter.is_input else ("output", wanted)
+        if parameter.name not in names:
+            raise ArgumentError(f"the {role} {parameter.name} of {backward.name} must be one of: {', '.join(names)}")
+
+
+def _register_backward(made: Any, name: str, forward: Kernel, backward: Kernel) -> None:
+    scalar_results = frozenset(prefix + output.name for output in forward.outputs for prefix in ("", "d"))
+    gradient_operator = _operator(f"{name}_backward", backward, scalar_results)
+    needed = [parameter.name for parameter in backward.inputs]
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        values = zip(forward.parameters, (*inputs, *_unpack(output)), strict=True)
+        kept = {parameter.name: value for parameter, value in values if parameter.name in needed}
+        ctx.numbers = {name: value for name, value in kept.items() if not isinstance(value, torch.Tensor)}
+        ctx.tensor_names = [name for name in kept if name not in ctx.numbers]
+        ctx.save_for_backward(*(kept[name] for name in ctx.tensor_names))
+
+    def differentiate(ctx: Any, *output_gradients: Any) -> tuple[Any, ...]:
+        values = ctx.numbers | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
+        values |= {f"d{p.name}": gradient for p, gradient in zip(forward.outputs, output_gradients, strict=True)}
+        results = _unpack(gradient_operator(*(values[name] for name in needed)))
+        gradients = {p.name: gradient for p, gradient in zip(backward.outputs, results, strict=True)}
+        for parameter, is_needed in zip(forward.inputs, ctx.needs_input_grad, strict=True):
+            if is_needed and f"d{parameter.name}" not in gradients:
+                raise ArgumentError(f"{parameter.name} needs a gradient, but {backward.name} has no d{parameter.name}")
+        return tuple(gradients.get(f"d{parameter.name}") for parameter in forward.inputs)
+
+    made.register_autograd(differentiate, setup_context=remember)
+
+
+def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Callable[..., Any]:
+    """Makes the operator `name`, such as "mine::linear", which takes the kernel's inputs in order.
+
+    The parameters of `backward` are matched by name. It may read any input X or output Y of the kernel, and dY, the
+    gradient of an output. It gives dX for each input that is to have a gradient.
+    """
+    if not any(map(_is_tensor, kernel.inputs)):
+        raise ArgumentError(f"{kernel.name} needs an array among its inputs, to say which device it runs on")
+    if backward:
+        _check_backward(kernel, backward)
+    made: Callable[..., Any] = _operator(name, kernel, frozenset())
+    if backward:
+        _register_backward(made, name, kernel, backward)
+    return made
