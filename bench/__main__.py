@@ -27,6 +27,7 @@ def main() -> int:
     parser.add_argument("--budget", type=float, default=10, help="seconds of tuning for each row; 0 for none")
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile where a row has another peer")
     parser.add_argument("--schedules", action="store_true", help="print each winner to standard error")
+    parser.add_argument("--tvm", type=int, default=0, metavar="TRIALS", help="time CPU products beside TVM's best")
     options = parser.parse_args()
     sys.path.insert(0, str(options.build / "python"))
     import weft
@@ -41,7 +42,7 @@ def main() -> int:
     else:
         from .cpu import Cpu
 
-        machine, table = Cpu(), rows.CPU
+        machine, table = Cpu(options.tvm), rows.CPU
     copy_rate = machine.copy_gbytes_per_s()
     print(f"{machine.name}. A copy moves {copy_rate:,.0f} GB/s.\n\n{HEAD}", flush=True)
     failures = 0

@@ -1,9 +1,13 @@
-"""The CPU, with NumPy's OpenBLAS as the peer. Both sides take all the cores that the process may use."""
+"""The CPU, with NumPy's OpenBLAS, plain loops or TVM as the peer. Both sides take all the cores that they may use."""
 
 from __future__ import annotations
 
+import ctypes
 import os
+import subprocess
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,8 +22,21 @@ ROUND_SECONDS = 0.1
 PAUSE_SECONDS = 0.15  # Longer than either side's idle threads spin.
 
 
+def plain_loops(row: Row, inputs: list[Any], result: Any) -> Work:
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
+        subprocess.run(
+            ["cc", *flags, Path(__file__).with_name("loops.c"), "-o", f"{folder}/loops.so", "-lm"], check=True
+        )
+        function = getattr(ctypes.CDLL(f"{folder}/loops.so"), row.kernel)
+    sizes = [ctypes.c_long(size) for _, size in sorted(row.defines.items())]
+    values = [value.ctypes if isinstance(value, np.ndarray) else ctypes.c_float(value) for value in (*inputs, result)]
+    return partial(function, *sizes, *values)
+
+
 class Cpu:
-    def __init__(self) -> None:
+    def __init__(self, tvm_trials: int) -> None:
+        self.tvm_trials = tvm_trials
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), "a CPU")
         blas = np.show_config(mode="dicts")["Build Dependencies"]["blas"]
@@ -29,10 +46,20 @@ class Cpu:
     def random(self, shape: tuple[int, ...], type_name: str) -> Any:
         return self.generator.standard_normal(shape).astype({"f32": np.float32, "f64": np.float64}[type_name])
 
-    def peers(self, row: Row, inputs: list[Any]) -> dict[str, Work]:
-        a, b = inputs
-        result = a @ b
-        return {"OpenBLAS": lambda: np.matmul(a, b, out=result)}
+    def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
+        theirs = np.empty_like(result)
+        if row.kernel not in ("gemm", "bmm"):
+            name, work = "loops", plain_loops(row, inputs, theirs)
+        elif self.tvm_trials:
+            from .tvm_peer import tuned_product
+
+            name, work = "TVM", tuned_product(inputs, theirs, self.tvm_trials)
+        else:
+            name, work = "OpenBLAS", partial(np.matmul, *inputs, out=theirs)
+        work()
+        if np.isclose(theirs, result, rtol=1e-3, atol=1e-3).mean() < 0.9999:  # Near ties may go either way.
+            raise RuntimeError(f"{name} and Weft disagree on row {row.name}")
+        return {name: work}
 
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]:
         samples: dict[str, list[float]] = {name: [] for name in works}

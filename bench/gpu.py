@@ -77,7 +77,7 @@ class Gpu:
     def random(self, shape: tuple[int, ...], type_name: str) -> Any:
         return torch.randn(shape, dtype=TYPES[type_name], device="cuda")
 
-    def peers(self, row: Row, inputs: list[Any]) -> dict[str, Work]:
+    def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = row.math == "tf32"
         peer = PEERS[row.kernel]
         found: dict[str, Work] = {} if row.kernel in TOO_LARGE_EAGERLY else {"eager": partial(peer, *inputs)}

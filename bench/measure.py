@@ -18,7 +18,7 @@ class Machine(Protocol):
     name: str
 
     def random(self, shape: tuple[int, ...], type_name: str) -> Any: ...
-    def peers(self, row: Row, inputs: list[Any]) -> dict[str, Work]: ...
+    def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]: ...
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]: ...
     def copy_gbytes_per_s(self) -> float: ...
 
@@ -60,7 +60,7 @@ def measure(machine: Machine, row: Row, budget: float) -> Result:
     works = {"tuned": checked_work(tuned, inputs)}
     if plan.schedule != kernel.explain(*inputs).schedule:
         works["untuned"] = checked_work(kernel, inputs)
-    peers = machine.peers(row, inputs)
+    peers = machine.peers(row, inputs, works["tuned"]())
     times = machine.time_in_turns(works | peers)
     peer = min(peers, key=times.__getitem__)
     untuned_us = times.get("untuned", times["tuned"])

@@ -4,6 +4,7 @@ Usage: train.py [DEVICE]
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -41,17 +42,17 @@ def error_of(x: Any) -> Any:
 compiled = torch.compile(error_of, fullgraph=True)
 
 
-def step() -> float:
+def step(forward: Callable[[Any], Any]) -> float:
     optimiser.zero_grad()
-    error = compiled(points)
+    error = forward(points)
     error.backward()
     optimiser.step()
     return float(error.detach())
 
 
-errors = [step() for _ in range(300)]
+errors = [step(compiled) for _ in range(300)]
 with torch.profiler.profile() as profile:
-    step()
-print(profile.key_averages().table(sort_by="cpu_time_total" if device == "cpu" else "device_time_total", row_limit=25))
+    step(error_of)  # Without torch.compile, each operator has a row of its own.
+print(profile.key_averages().table(sort_by="cpu_time_total" if device == "cpu" else "device_time_total", row_limit=-1))
 print(f"The squared error fell from {errors[0]:.4f} to {errors[-1]:.4f}")
 sys.exit(0 if errors[-1] < errors[0] / 20 else 1)

@@ -31,6 +31,9 @@ static void put_size_checks(weft_text *out, const weft_launcher *l)
 
 static void put_array_checks(weft_text *out, const weft_launcher *l)
 {
+    for (int k = 0; k < l->tree->param_count; k++) /* No launch may need it. */
+        if (!l->tree->tensors[k]->rank && !l->tree->tensors[k]->is_output)
+            weft_append(out, "    (void)in_%s;\n", l->tree->tensors[k]->name);
     weft_append(out, "    const weft_host_array arrays[] = {\n");
     for (int k = 0; k < l->tree->param_count; k++) {
         const weft_tensor *param = l->tree->tensors[k];
@@ -176,10 +179,14 @@ weft_files weft_export_native(weft_arena *arena, const weft_request *request, co
         WEFT_PUSH(arena, files, (weft_file){".cl", source});
         WEFT_PUSH(arena, files, (weft_file){".c", host});
     } else if (l.dialect == WEFT_DIALECT_C) {
-        WEFT_PUSH(arena, files, (weft_file){".c", weft_format(arena, "%s\n%s", source, host)});
+        const char *quiet = "#ifndef __clang__ /* Vectors are filled a lane at a time. */\n"
+                            "#pragma GCC diagnostic ignored \"-Wmaybe-uninitialized\"\n#endif\n";
+        WEFT_PUSH(arena, files, (weft_file){".c", weft_format(arena, "%s%s\n%s", quiet, source, host)});
     } else {
+        const char *quiet = "#pragma nv_diag_suppress 68, 177 /* Masks of -1, and helpers that are not used. */\n";
         const char *both =
-            weft_format(arena, "%s\n#if !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)\n%s#endif\n", source, host);
+            weft_format(arena, "%s%s\n#if !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)\n%s#endif\n",
+                        l.dialect == WEFT_DIALECT_CUDA ? quiet : "", source, host);
         WEFT_PUSH(arena, files, (weft_file){l.dialect == WEFT_DIALECT_HIP ? ".hip" : ".cu", both});
     }
     WEFT_PUSH(arena, files, (weft_file){".h", weft_launcher_header(&l)});

@@ -166,10 +166,8 @@ static weft_value shift(weft_coder *c, const weft_expr *e, weft_value a, weft_va
 
 static weft_value extreme(weft_coder *c, bool is_max, weft_value a, weft_value b)
 {
-    weft_value wins = compare(c, "lt", is_max ? b : a, is_max ? a : b);
-    if (kind_of(a.type) == 'f')
-        wins = binary(c, "bit_or", wins, compare(c, "ne", a, a));
-    return choose(c, wins, a, b);
+    weft_value winner = choose(c, compare(c, "lt", is_max ? b : a, is_max ? a : b), a, b);
+    return kind_of(a.type) == 'f' ? choose(c, compare(c, "ne", a, a), a, winner) : winner;
 }
 
 static weft_value evaluate(weft_coder *c, const weft_expr *e);

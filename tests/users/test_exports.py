@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def test_llvm(tmp_path, name):
     compiler, case = tool("clang-19", "clang-18", "clang-17", "clang-16", "clang-15"), Case(tmp_path, name, CASES[name])
     (source,) = case.emit("llvm", "--name", "renamed")
     params = re.search(r"@renamed_launch\((.*)\)", Path(source).read_text())[1].split(", ")
-    types = [{"ptr": "void *", "i32": "int"}.get(param.split()[0], param.split()[0]) for param in params]
+    types = [{"ptr": "void *", "i32": "int", "i64": "long"}.get(param.split()[0], param.split()[0]) for param in params]
     (tmp_path / "renamed.h").write_text(
         f"long renamed_workspace_bytes(void);\nvoid renamed_launch({', '.join(types)});\n#define LAUNCH renamed_launch\n"
     )
@@ -84,7 +85,8 @@ def test_triton(tmp_path, name, device):
     """Triton chooses between its interpreter and its compiler when it is imported."""
     if device == "cuda":
         need("cuda")
-    if (os.environ.setdefault("TRITON_INTERPRET", str(int(device == "cpu"))) == "1") != (device == "cpu"):
+    mode = os.environ.setdefault("TRITON_INTERPRET", str(int(device == "cpu" and "triton" not in sys.modules)))
+    if (mode == "1") != (device == "cpu"):
         pytest.skip("Triton is in its other mode; choose these tests with -k")
     if device == "cpu" and name == "library":
         pytest.skip("Triton's interpreter has no libdevice")

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 
 import numpy as np
@@ -85,7 +86,7 @@ def test_torch_on_its_own_cuda_stream(torch):
 def test_the_network_trains(torch, device):
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     printed = run(sys.executable, ROOT / "examples" / "python" / "train.py", device, env=environment)
-    assert "example::dense_backward" in printed
+    assert re.search("example(::|_)dense", printed)
     assert ("dense_launch1" in printed) == (device == "cuda")
 
 
