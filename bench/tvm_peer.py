@@ -1,4 +1,4 @@
-"""A product, batched or not, as TVM's MetaSchedule tunes it. Needs apache-tvm, xgboost, cloudpickle and psutil."""
+"""A product, batched or not, as TVM's MetaSchedule tunes it. Needs apache-tvm 0.27, xgboost, cloudpickle and psutil."""
 
 from __future__ import annotations
 

@@ -12,6 +12,10 @@ enum { DEFAULT_SECONDS = 30, MAX_FINALISTS = 4 };
 
 #define PROMISING 1.08
 #define SHARE_FOR_SEARCH 0.95
+/* The most of the budget that one run may take, for the best to be timed again beside its rivals, or the default alone.
+ */
+#define SHARE_FOR_FINAL 0.005
+#define SHARE_FOR_DUEL 0.025
 
 typedef struct {
     weft_trials *trials;
@@ -57,12 +61,15 @@ static weft_candidate *most_promising(const weft_trials *t)
 static void hold_final(weft_trials *t)
 {
     weft_candidates finalists = {0};
+    weft_candidate *first = t->all.items[0]; /* The default. It was timed on a cold device. */
+    double share = 1e-6 * t->best->trial.median_us / t->state.budget_seconds;
     WEFT_PUSH(t->arena, finalists, t->best);
-    for (double floor = 0; finalists.count < MAX_FINALISTS;) {
+    for (double floor = 0; share < SHARE_FOR_FINAL && finalists.count < MAX_FINALISTS;) {
         weft_candidate *next = NULL;
         WEFT_EACH (c, t->all) {
             double us = (*c)->trial.median_us;
-            if (*c != t->best && is_within(t, *c, 1 + t->noise) && us > floor && (!next || us < next->trial.median_us))
+            if (*c != t->best && *c != first && is_within(t, *c, 1 + t->noise) && us > floor &&
+                (!next || us < next->trial.median_us))
                 next = *c;
         }
         if (!next)
@@ -70,10 +77,9 @@ static void hold_final(weft_trials *t)
         floor = next->trial.median_us;
         WEFT_PUSH(t->arena, finalists, next);
     }
-    weft_candidate *first = t->all.items[0]; /* It was timed on a cold device. */
-    if (first != t->best && is_within(t, first, 1 + 5 * t->noise) && !is_within(t, first, 1 + t->noise))
+    if (first != t->best && is_within(t, first, 1 + 5 * t->noise))
         WEFT_PUSH(t->arena, finalists, first);
-    if (finalists.count > 1 && 1e-6 * t->best->trial.median_us < t->state.budget_seconds / 200)
+    if (finalists.count > 1 && share < SHARE_FOR_DUEL)
         weft_retime(t, finalists);
 }
 

@@ -246,7 +246,8 @@ void weft_retime(weft_trials *t, weft_candidates finalists)
         finalists.items[k]->trial.median_us = totals[k] / FINAL_ROUNDS;
     WEFT_EACH (each, finalists) {
         weft_candidate *c = *each;
-        bool leads = c->trial.median_us < t->best->trial.median_us;
+        double margin = t->best == t->all.items[0] ? 1 + t->noise / 5 : 1; /* Chance alone must not beat the default. */
+        bool leads = margin * c->trial.median_us < t->best->trial.median_us;
         c->trial.origin = "finalist";
         if (leads && c->trial.outcome != WEFT_TRIAL_VERIFIED && !verify(t, c))
             continue;
