@@ -57,6 +57,7 @@ package: all
 lint:
 	@$(SETUP) build test lint
 	$(CONFIGURE) -DWEFT_TESTS=ON
+	$(COMPILE) --target norms
 	scripts/lint "$(BUILD)"
 
 format:

@@ -1,7 +1,6 @@
 """A stencil of one's own and an einsum, on NumPy's arrays."""
 
 import numpy as np
-
 import weft
 
 smooth = weft.kernel("""

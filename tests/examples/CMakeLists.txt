@@ -19,6 +19,14 @@ weft_example(perceptron ${examples}/perceptron/perceptron.weft)
 weft_example(metropolis ${PROJECT_SOURCE_DIR}/kernels/mcmc.weft)
 target_link_libraries(picture PRIVATE png)
 
+# The linter needs its headers. tests/install runs it as its own project.
+set(WEFT_COMMAND weft_command)
+include(${PROJECT_SOURCE_DIR}/cmake/weft-kernels.cmake)
+add_executable(norms EXCLUDE_FROM_ALL ${examples}/ahead/norms.c)
+foreach(type f32 f64)
+  weft_add_kernels(norms FILE ${examples}/ahead/norm.weft KERNELS norm SUFFIX _${type} DEFINE T=${type} DYNAMIC N)
+endforeach()
+
 # tests/users/test_mpi.py runs it.
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)

@@ -31,9 +31,8 @@ def test_llvm(tmp_path, name):
     (source,) = case.emit("llvm", "--name", "renamed")
     params = re.search(r"@renamed_launch\((.*)\)", Path(source).read_text())[1].split(", ")
     types = [{"ptr": "void *", "i32": "int", "i64": "long"}.get(param.split()[0], param.split()[0]) for param in params]
-    (tmp_path / "renamed.h").write_text(
-        f"long renamed_workspace_bytes(void);\nvoid renamed_launch({', '.join(types)});\n#define LAUNCH renamed_launch\n"
-    )
+    declarations = f"long renamed_workspace_bytes(void);\nvoid renamed_launch({', '.join(types)});\n"
+    (tmp_path / "renamed.h").write_text(declarations + "#define LAUNCH renamed_launch\n")
     run(compiler, "-O2", "-march=native", "-w", source, *case.write_caller(), "-lm")
     case.assert_caller_is_right()
 
