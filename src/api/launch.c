@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { HOST_WORKSPACE_ALIGN_BYTES = 64, GPU_WORKSPACE_ALIGN_BYTES = 256, POISON_BYTE = 0xFF };
+enum { POISON_BYTE = 0xFF };
 
 /* A call with all that it needs to be enqueued. For the interpreter, exec is NULL. */
 typedef struct ready_call {
@@ -28,7 +28,7 @@ static weft_status check_workspace(const weft_kernel *kernel, const weft_site *s
                          site->call.workspace_bytes, bytes);
     const weft_context *context = kernel->context;
     bool is_cuda_or_hip = context->machine.dialect == WEFT_DIALECT_CUDA || context->machine.dialect == WEFT_DIALECT_HIP;
-    unsigned align_bytes = is_cuda_or_hip ? GPU_WORKSPACE_ALIGN_BYTES : HOST_WORKSPACE_ALIGN_BYTES;
+    unsigned align_bytes = is_cuda_or_hip ? WEFT_GPU_BASE_ALIGN_BYTES : WEFT_HOST_BASE_ALIGN_BYTES;
     if ((uintptr_t)site->call.workspace % align_bytes)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the workspace's address is not a multiple of %u", align_bytes);
     weft_view space = {.data = site->call.workspace, .element_bytes = 1, .rank = 1, .dims = &bytes};

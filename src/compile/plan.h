@@ -10,7 +10,8 @@ typedef struct weft_expr weft_expr;
 /* The value of a plan's expression, given the tree's dynamic sizes (NULL if it has none). Saturates on overflow. */
 int64_t weft_expr_evaluate(const weft_expr *e, const int64_t *sizes);
 
-enum { WEFT_WORKSPACE_ALIGN_BYTES = 1024, WEFT_TENSOR_MAP_RANK = 5 }; /* Offsets are multiples of the first. */
+enum { WEFT_WORKSPACE_ALIGN_BYTES = 1024, WEFT_TENSOR_MAP_RANK = 5 };      /* Offsets are multiples of the first. */
+enum { WEFT_HOST_BASE_ALIGN_BYTES = 64, WEFT_GPU_BASE_ALIGN_BYTES = 256 }; /* Of a caller's workspace. */
 
 /* An address: a parameter's first element, or a place in the workspace. */
 typedef struct weft_place {

@@ -45,7 +45,8 @@ static void put_array_checks(weft_text *out, const weft_launcher *l)
     weft_append(out,
                 "        WEFT_HOST_ARRAY(workspace, %s, %d, 1)};\n"
                 "    const char *error = weft_host_check(arrays, sizeof arrays / sizeof *arrays);\n",
-                weft_spell_size(l, l->plan->workspace_bytes), l->dialect == WEFT_DIALECT_C ? 64 : 256);
+                weft_spell_size(l, l->plan->workspace_bytes),
+                l->dialect == WEFT_DIALECT_C ? WEFT_HOST_BASE_ALIGN_BYTES : WEFT_GPU_BASE_ALIGN_BYTES);
 }
 
 static const char *spell_place(const weft_launcher *l, weft_place place)

@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "export/scalar.h"
 #include "ir/affine.h"
+#include "print/print.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -25,11 +26,9 @@ static const char *literal(weft_arena *arena, weft_type type, weft_number value)
 {
     if (!weft_types[type].is_float)
         return weft_format(arena, "%" PRId64, value.i);
-    if (!isfinite(value.f))
-        return weft_format(arena, "0x%" PRIX64, weft_number_to_bits(type, value));
-    char *text = weft_format(arena, "%.*e", type == WEFT_F64 ? 16 : 8, value.f);
-    text[strspn(text, "-0123456789")] = '.'; /* Whatever the locale. */
-    return text;
+    const char *digits = isfinite(value.f) ? weft_float_digits(arena, WEFT_F64, value.f) : "";
+    /* Without a point, MLIR takes only the bits. */
+    return strchr(digits, '.') ? digits : weft_format(arena, "0x%" PRIX64, weft_number_to_bits(type, value));
 }
 
 static weft_value constant(weft_coder *c, weft_type type, weft_number value)

@@ -29,12 +29,17 @@ int64_t weft_array_count(const weft_buffer *array)
     return array->rank ? array->dims[0]->value.i * array->strides[0]->value.i : 1;
 }
 
-const weft_expr *weft_sweep_offset(weft_ir *ir, const weft_sweep *sweep)
+static const weft_expr *read_own(weft_ir *ir, const weft_sweep *sweep, const weft_buffer *array)
 {
     const weft_expr *at[WEFT_MAX_RANK];
     for (int k = 0; k < sweep->kept; k++)
         at[k] = sweep->axes[k]->expr;
-    return weft_offset(ir, sweep->arrays[0], at);
+    return weft_read(ir, array, at, NULL);
+}
+
+const weft_expr *weft_sweep_offset(weft_ir *ir, const weft_sweep *sweep)
+{
+    return weft_offset(ir, sweep->arrays[0], read_own(ir, sweep, sweep->arrays[0])->args);
 }
 
 static void note_array(weft_sweeps *all, const weft_buffer *array)
@@ -44,16 +49,6 @@ static void note_array(weft_sweeps *all, const weft_buffer *array)
 }
 
 /* ---- Reads ---- */
-
-static const weft_expr *moved_inside(weft_ir *ir, const weft_expr *at, int64_t dim, weft_edge edge)
-{
-    if (edge == WEFT_EDGE_WRAP)
-        return weft_modi(ir, at, dim);
-    if (edge != WEFT_EDGE_MIRROR || dim == 1)
-        return weft_min(ir, weft_max(ir, at, weft_int(ir, 0)), weft_int(ir, dim - 1));
-    const weft_expr *phase = weft_modi(ir, at, 2 * dim - 2);
-    return weft_min(ir, phase, weft_sub(ir, weft_int(ir, 2 * dim - 2), phase));
-}
 
 typedef struct {
     weft_sweeps *all;
@@ -74,7 +69,8 @@ static const weft_expr *edge_rule(void *data, const weft_expr *e)
             continue;
         if (array->edges[k] == WEFT_EDGE_PAD)
             is_inside = weft_and(ir, is_inside, weft_within(ir, at[k], weft_int(ir, 0), array->dims[k]));
-        at[k] = moved_inside(ir, at[k], array->dims[k]->value.i, array->edges[k]);
+        at[k] =
+            weft_bend(ir, array->edges[k] > WEFT_EDGE_PAD ? array->edges[k] : WEFT_EDGE_CLAMP, at[k], array->dims[k]);
     }
     note_array(r->all, array);
     const weft_expr *const choice[] = {is_inside, weft_read(ir, array, at, NULL),
@@ -103,14 +99,6 @@ static void add_axis(const weft_sweeps *all, weft_sweep *sweep, const weft_var *
     if (sweep->axis_count == WEFT_SWEEP_AXES)
         weft_refuse_export(all, "too many reductions inside one another");
     sweep->axes[sweep->axis_count++] = axis;
-}
-
-static const weft_expr *read_own(weft_ir *ir, const weft_sweep *sweep, const weft_buffer *array)
-{
-    const weft_expr *at[WEFT_MAX_RANK];
-    for (int k = 0; k < sweep->kept; k++)
-        at[k] = sweep->axes[k]->expr;
-    return weft_read(ir, array, at, NULL);
 }
 
 static const weft_buffer *new_array(weft_ir *ir, const weft_sweep *sweep, const char *name, weft_type type)
@@ -188,7 +176,6 @@ static void widen_store(rewriting *r, const weft_stage *stage, const weft_store 
 {
     weft_ir *ir = r->all->ir;
     const weft_expr *is_inside = weft_truth(ir, true), *values[WEFT_MAX_AXES] = {0};
-    int found = 0;
     for (int k = 0; k < sweep->kept; k++) {
         int64_t start = weft_constant_term(store->subscripts[k]);
         const weft_expr *rest = weft_addi(ir, store->subscripts[k], -start), *extent = weft_int(ir, 1);
@@ -198,20 +185,16 @@ static void widen_store(rewriting *r, const weft_stage *stage, const weft_store 
         if (axis >= 0 && !values[axis]) {
             values[axis] = at;
             extent = stage->axes[axis]->hi;
-            found++;
         } else if (!weft_is_int(rest, 0)) {
             weft_refuse_export(r->all, "a scatter");
         }
         is_inside = weft_and(ir, is_inside, weft_within(ir, at, weft_int(ir, 0), extent));
     }
     for (int axis = 0; axis < stage->axis_count; axis++) {
-        if (!values[axis] && weft_is_int(stage->axes[axis]->hi, 1)) {
-            values[axis] = weft_int(ir, 0);
-            found++;
-        }
+        if (!values[axis] && weft_extent(stage->axes[axis]) > 1)
+            weft_refuse_export(r->all, "a scatter");
+        values[axis] = values[axis] ? values[axis] : weft_int(ir, 0);
     }
-    if (found < stage->axis_count)
-        weft_refuse_export(r->all, "a scatter");
     const weft_expr *value = weft_rewrite(&r->rewriter, store->value);
     const weft_expr *const choice[] = {is_inside, weft_substitute(ir, value, stage->axis_count, stage->axes, values),
                                        read_own(ir, sweep, store->buffer)};
@@ -246,8 +229,7 @@ static void take_stage(weft_sweeps *all, const weft_stage *stage)
         add_axis(all, &checked, stage->axes[k]);
     WEFT_EACH (store, stage->stores) {
         bool is_read = weft_stage_reads(ir, stage, store->buffer);
-        bool writes_twice = weft_stage_writes(stage, store->buffer) > 1;
-        if (store->adds || (is_read && writes_twice))
+        if (is_read && weft_stage_writes(stage, store->buffer) > 1)
             weft_refuse_export(all, "a scatter");
         weft_sweep sweep = sweep_of_store(&r, stage, store, is_read);
         if (is_read && (stage->stores.count > 1 || weft_has_hazard(ir, stage, store))) {

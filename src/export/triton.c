@@ -2,8 +2,8 @@
  *
  * A program takes a tile with rows and columns. For a product, they are the axes of either factor; for any other sweep,
  * the kept axes and the reduced ones. Lanes past the end repeat the last point, so that no load needs a mask. */
-#include "base/number.h"
 #include "export/scalar.h"
+#include "print/print.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,9 +26,7 @@ static const char *literal(weft_arena *arena, weft_type type, weft_number value)
         return weft_format(arena, weft_types[type].is_signed ? "%" PRId64 : "%" PRIu64, value.i);
     if (!isfinite(value.f))
         return weft_format(arena, "float(\"%s\")", isnan(value.f) ? "nan" : value.f < 0 ? "-inf" : "inf");
-    char *text = weft_format(arena, "%.16e", value.f);
-    text[strspn(text, "-0123456789")] = '.'; /* Whatever the locale. */
-    return text;
+    return weft_float_digits(arena, WEFT_F64, value.f);
 }
 
 static weft_value constant(weft_coder *c, weft_type type, weft_number value)
@@ -153,10 +151,10 @@ static int64_t put_product(weft_coder *c, const weft_sweep *sweep)
     return tiles * batch.points;
 }
 
-static const char *list_of(weft_coder *c, const char *stem, int width, weft_value *values, const weft_sweep *sweep)
+static const char *list_of(weft_coder *c, const char *stem, weft_value *values, const weft_sweep *sweep)
 {
     weft_text list = {.arena = c->out.arena};
-    for (int k = 0; k < width; k++) {
+    for (int k = 0; k < sweep->width; k++) {
         values[k] = (weft_value){weft_format(list.arena, "%s%d", stem, k), sweep->arrays[k]->type};
         weft_append(&list, "%s%s", k ? ", " : "", values[k].text);
     }
@@ -168,7 +166,7 @@ static void put_reduction(weft_coder *c, const weft_sweep *sweep, const group *r
                           const char *name, weft_value *state)
 {
     weft_value terms[WEFT_SWEEP_WIDTH];
-    const char *states = list_of(c, "state", sweep->width, state, sweep);
+    const char *states = list_of(c, "state", state, sweep);
     for (int k = 0; k < sweep->width; k++)
         weft_code_line(c, "state%d = tl.full([%" PRId64 ", %" PRId64 "], %s, tl.%s)", k, rows->tile, depth->tile,
                        literal(c->out.arena, state[k].type, sweep->reducer->first[k]->value),
@@ -217,8 +215,8 @@ static int64_t put_plain(weft_coder *c, const weft_sweep *sweep, const char *nam
 static void put_join(weft_coder *c, const weft_sweep *sweep, const char *name)
 {
     weft_value state[WEFT_SWEEP_WIDTH], other[WEFT_SWEEP_WIDTH];
-    weft_append(&c->out, "\n\n@triton.jit\ndef %s_join(%s, %s):\n", name,
-                list_of(c, "state", sweep->width, state, sweep), list_of(c, "other", sweep->width, other, sweep));
+    weft_append(&c->out, "\n\n@triton.jit\ndef %s_join(%s, %s):\n", name, list_of(c, "state", state, sweep),
+                list_of(c, "other", other, sweep));
     weft_code_combine(c, sweep->reducer, state, other, other);
     for (int k = 0; k < sweep->width; k++)
         weft_append(&c->out, "%s%s", k ? ", " : "    return ", other[k].text);

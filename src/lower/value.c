@@ -16,18 +16,6 @@ void weft_remember(weft_lowering *l, const weft_expr *e, const void *lowered)
     weft_map_put(l->arena, &l->frame->known, e, lowered);
 }
 
-/* Where a subscript leads on an axis that is not empty. */
-static const weft_expr *bend(weft_ir *ir, weft_edge edge, const weft_expr *at, const weft_expr *dim)
-{
-    const weft_expr *last = weft_addi(ir, dim, -1);
-    if (edge == WEFT_EDGE_CLAMP)
-        return weft_max(ir, weft_min(ir, at, last), weft_int(ir, 0));
-    if (edge == WEFT_EDGE_WRAP)
-        return weft_mod(ir, at, dim);
-    const weft_expr *period = weft_max(ir, weft_muli(ir, last, 2), weft_int(ir, 1)), *phase = weft_mod(ir, at, period);
-    return weft_min(ir, phase, weft_sub(ir, period, phase));
-}
-
 const weft_expr *weft_guarded_load(weft_lowering *l, const weft_expr *read, const weft_expr *mask)
 {
     weft_ir *ir = l->ir;
@@ -38,7 +26,7 @@ const weft_expr *weft_guarded_load(weft_lowering *l, const weft_expr *read, cons
         const weft_expr *at = weft_lower(l, read->args[k]), *dim = buffer->dims[k];
         const weft_expr *inside = weft_assume(ir, weft_within(ir, at, zero, dim), l->frame->facts);
         bool bends = buffer->edges[k] > WEFT_EDGE_PAD && !weft_is_int(inside, 1);
-        subscripts[k] = bends ? bend(ir, buffer->edges[k], at, dim) : at;
+        subscripts[k] = bends ? weft_bend(ir, buffer->edges[k], at, dim) : at;
         guard = weft_and(ir, guard, bends ? weft_lt(ir, zero, dim) : inside);
     }
     const weft_expr *outside =

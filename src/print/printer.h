@@ -87,8 +87,6 @@ const char *weft_spell_type(weft_printer *p, weft_type type, int lanes);
 weft_type weft_integer_like(weft_type type, bool is_signed);
 const char *weft_helper_name(weft_printer *p, const char *verb, weft_type type, int lanes);
 const char *weft_math_name(weft_printer *p, const char *name, weft_type type);
-const char *weft_float_digits(weft_arena *arena, weft_type type,
-                              double value); /* Finite; the shortest that is exact. */
 weft_code weft_code_of(weft_binding binds, weft_type type, int lanes, const char *text);
 weft_code weft_code_literal(weft_printer *p, weft_type type, weft_number value);
 const char *weft_bracket(weft_printer *p, weft_code code, weft_binding least);

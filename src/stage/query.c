@@ -263,3 +263,14 @@ const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_
         inside = weft_and(ir, inside, weft_within(ir, subscripts[k], weft_int(ir, 0), buffer->dims[k]));
     return inside;
 }
+
+const weft_expr *weft_bend(weft_ir *ir, weft_edge edge, const weft_expr *at, const weft_expr *dim)
+{
+    const weft_expr *last = weft_addi(ir, dim, -1);
+    if (edge == WEFT_EDGE_CLAMP)
+        return weft_max(ir, weft_min(ir, at, last), weft_int(ir, 0));
+    if (edge == WEFT_EDGE_WRAP)
+        return weft_mod(ir, at, dim);
+    const weft_expr *period = weft_max(ir, weft_muli(ir, last, 2), weft_int(ir, 1)), *phase = weft_mod(ir, at, period);
+    return weft_min(ir, phase, weft_sub(ir, period, phase));
+}

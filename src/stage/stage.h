@@ -66,6 +66,8 @@ bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *b
 int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer); /* The number of such stores. */
 const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
 const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
+/* Where a subscript leads on a CLAMP, WRAP or MIRROR axis that is not empty. */
+const weft_expr *weft_bend(weft_ir *ir, weft_edge edge, const weft_expr *at, const weft_expr *dim);
 
 /* ---- edit.c ---- */
 

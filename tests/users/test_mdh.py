@@ -5,13 +5,12 @@ WEFT_MDH_SETS gives the number of macro sets for each kernel.
 
 import os
 import random
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, defines, need, weft
+from conftest import BUILD, ROOT, defines, need, tool, weft
 
 OWN = """
 const w = [0.25, -1.5, 2.0]
@@ -64,9 +63,7 @@ def emit(folder, name):
 
 def build(paths, flags, program, on_gpu):
     shim = ["-std=c++20", "-w", "-pthread", "-include", Path(__file__).with_name("cuda_on_cpu.h"), "-x", "c++"]
-    compiler = ["nvcc", "-arch=native"] if on_gpu else ["g++", *shim]
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"there is no {compiler[0]}")
+    compiler = [tool("nvcc"), "-arch=native"] if on_gpu else [tool("g++"), *shim]
     return subprocess.run([*compiler, *flags, *paths, "-o", program], capture_output=True, text=True, check=False)
 
 
