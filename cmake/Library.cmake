@@ -1,4 +1,4 @@
-# libweft, shared and static: the objects of weft_api and of all that it links to. Included after every module.
+# libweft, shared and static: the objects of weft_bwc, weft_api and all they link to. Included after every module.
 include(GNUInstallDirs)
 
 # Sorts what TARGET links to, at any depth, into the lists `modules` (ours) and `system_libraries`.
@@ -18,9 +18,11 @@ endmacro()
 
 set(modules)
 set(system_libraries)
-weft_gather(weft_api)
+weft_gather(weft_bwc)
 list(REMOVE_DUPLICATES system_libraries)
 list(TRANSFORM modules REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)
+get_property(kernel_objects GLOBAL PROPERTY weft_bwc_objects)
+list(APPEND objects ${kernel_objects})
 
 add_library(weft_shared SHARED ${objects})
 add_library(weft_static STATIC ${objects})

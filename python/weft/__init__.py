@@ -5,6 +5,7 @@
 array([3., 3.])
 """
 
+from . import bwc
 from ._binding import Parameter
 from ._einsum import einsum
 from ._kernel import Kernel, Plan, Timing, Tuned, Verdict
@@ -43,6 +44,7 @@ __all__ = [
     "Timing",
     "Tuned",
     "Verdict",
+    "bwc",
     "einsum",
     "kernel",
     "library",

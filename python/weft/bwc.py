@@ -1,0 +1,283 @@
+"""The BigWhoop compressor, for arrays of float32 or float64 on the CPU or a GPU.
+
+>>> stream = weft.bwc.compress(field, rate=2)
+>>> back = weft.bwc.decompress(stream)
+
+Whatever is given for each axis is in the array's order, so the last is x.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import threading
+from collections.abc import Sequence
+from ctypes import POINTER, c_double, c_int, c_int64, c_size_t, c_void_p
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arrays import DTYPE_NAMES, Library, View, library_of
+from ._binding import open_context
+from ._native import TYPE_NAMES, ArgumentError, Diag, Handle, Sized, call, fields, lib, sized
+
+AXES = 4
+MAP_NORESERVE = 0x4000  # Of Linux; the mmap module names it only from Python 3.13.
+PerAxis = int | Sequence[int] | None
+
+
+class _Field(Sized):
+    _fields_ = [
+        ("type", c_int),
+        ("size", c_int64 * AXES),
+        *fields(c_int, "parameters rank"),
+        ("values", c_void_p),
+        *fields(c_int, "is_on_device is_big_endian"),
+    ]
+
+
+class _Buffer(ctypes.Structure):
+    _fields_ = [("bytes", c_void_p), ("size_bytes", c_size_t), ("is_on_device", c_int)]
+
+
+class _Settings(Sized):
+    _fields_ = [
+        ("rates", POINTER(c_double)),
+        *fields(c_int, "rate_count has_max_error has_fill"),
+        *fields(c_double, "max_error fill"),
+        *fields(c_int, "is_fast is_resilient"),
+        ("tile", c_int64 * AXES),
+        ("has_levels", c_int),
+        *fields(c_int * AXES, "levels block precinct"),
+        ("q", c_int),
+        *fields(c_void_p, "aux comment"),
+        *fields(c_size_t, "aux_bytes comment_bytes"),
+    ]
+
+
+class _Selection(Sized):
+    _fields_ = [*fields(c_int, "layers reduce"), *fields(c_int64 * AXES, "start count")]
+
+
+class _Info(Sized):
+    _fields_ = [
+        ("field", POINTER(_Field)),
+        ("settings", POINTER(_Settings)),
+        *fields(c_int, "has_checksums has_odd_tiles has_tiles_along_t"),
+    ]
+
+
+_SIGNATURES: dict[str, list[Any]] = {
+    "create": [c_void_p, POINTER(c_void_p)],
+    "bound": [POINTER(_Field), POINTER(_Settings), POINTER(c_size_t)],
+    "compress": [c_void_p, POINTER(_Field), POINTER(_Settings), _Buffer, POINTER(c_size_t)],
+    "inspect": [c_void_p, _Buffer, POINTER(_Selection), POINTER(_Info)],
+    "decompress": [c_void_p, _Buffer, POINTER(_Selection), POINTER(_Field)],
+}
+for _name, _arguments in _SIGNATURES.items():
+    getattr(lib, f"weft_bwc_{_name}").argtypes = [*_arguments, POINTER(Diag)]
+lib.weft_bwc_destroy.argtypes = [c_void_p]
+lib.weft_bwc_set_stream.argtypes = [c_void_p, c_void_p]
+
+_codecs = threading.local()
+
+
+class Header(NamedTuple):
+    """What a stream says of itself. With several parameters, they are the first axis of `shape`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    parameters: int
+    rates: tuple[float, ...]
+    max_error: float | None
+    fill: float | None
+    fast: bool
+    levels: tuple[int, ...]
+    tile: tuple[int, ...]
+    has_checksums: bool
+    aux: bytes
+    comment: bytes
+
+
+def _codec(target: str, threads: int, stream: int = 0) -> Handle:
+    key = f"{target} {threads}"
+    if key not in vars(_codecs):
+        setattr(_codecs, key, Handle(lib.weft_bwc_create, lib.weft_bwc_destroy, open_context(target, threads)))
+    codec: Handle = getattr(_codecs, key)
+    lib.weft_bwc_set_stream(codec, stream)
+    return codec
+
+
+def release() -> None:
+    """Frees the working memory that this thread's calls have kept for the next."""
+    vars(_codecs).clear()
+
+
+def _library(array: Any) -> Library:
+    library = library_of(array.__class__)
+    if library is None:
+        raise ArgumentError(f"a {type(array).__name__} is no array")
+    return library
+
+
+def _place(array: Any, target: str | None, threads: int, is_written: bool) -> tuple[Handle, View, bool]:
+    """The codec for an array, the array's memory, and whether that is a GPU's."""
+    library = _library(array)
+    device = library.device(array)
+    if device != "cpu" and target not in (None, "auto", device, device.partition(":")[0]):
+        raise ArgumentError(f"the array is on {device}, so the target cannot be {target}")
+    stream = library.stream(device)
+    view = library.view(array, device, stream, is_written)
+    dense = 1
+    for length, stride in zip(view.shape[::-1], (view.strides or ())[::-1], strict=False):
+        if length > 1 and stride != dense:
+            raise ArgumentError("the array must be contiguous, with its last axis fastest")
+        dense *= length
+    return _codec((target or device) if device == "cpu" else device, threads, stream), view, device != "cpu"
+
+
+class _Bytes:
+    """The memory of a stream: anything like bytes, or an array of uint8, which may be on a GPU."""
+
+    def __init__(self, data: Any, is_written: bool = False) -> None:
+        self.array = data if library_of(data.__class__) else np.frombuffer(data, np.uint8)
+        self.device = _library(self.array).device(self.array)
+        self.codec, self.view, is_on_device = _place(self.array, None, 0, is_written)
+        if self.view.type != "u8" or len(self.view.shape) != 1:
+            raise ArgumentError("a stream is bytes, or an array of uint8 with one axis")
+        self.buffer = _Buffer(self.view.address, self.view.shape[0], is_on_device)
+
+    def target(self, target: str | None) -> str | None:
+        return target if self.device == "cpu" else self.device
+
+
+def _per_axis(name: str, value: PerAxis, rank: int) -> tuple[int, ...]:
+    values = [value or 0] * rank if value is None or isinstance(value, int | np.integer) else list(value)
+    if len(values) != rank or not all(0 <= each < 2**31 for each in values):
+        raise ArgumentError(f"{name} takes one whole number that is not negative, or {rank}, not {value}")
+    return (*values[::-1], *[0] * (AXES - rank))
+
+
+def compress(
+    array: Any,
+    rate: float | Sequence[float] | None = None,
+    *,
+    max_error: float | None = None,
+    fill: float | None = None,
+    fast: bool = False,
+    parameters: bool = False,
+    tile: PerAxis = None,
+    levels: PerAxis = None,
+    block: PerAxis = None,
+    precinct: PerAxis = None,
+    resilient: bool = False,
+    aux: bytes = b"",
+    comment: bytes = b"",
+    out: Any = None,
+    target: str | None = None,
+    threads: int = 0,
+) -> Any:
+    """Compresses an array of 1 to 4 axes, where it lies or on `target`. Returns bytes, or the used part of `out`.
+
+    `rate` is in bits per value; several make layers. With `parameters`, or with 5 axes, the first axis counts variables
+    that are scaled and transformed apart. `block` and `precinct` are exponents. `out` is an array of uint8.
+    """
+    if isinstance(array, np.ndarray) and _library(array):
+        array = np.require(array, array.dtype.newbyteorder("="), "C")
+    room = None if out is None else _Bytes(out, is_written=True)
+    codec, view, is_on_device = _place(array, room.target(target) if room else target, threads, False)
+    has_parameters = parameters or len(view.shape) == AXES + 1
+    grid = view.shape[has_parameters:]
+    if not 1 <= len(grid) <= AXES or 0 in view.shape:
+        raise ArgumentError(f"a field has 1 to 4 axes besides its parameters, none of them empty, not {view.shape}")
+    field = sized(_Field, type=TYPE_NAMES.index(view.type), size=grid[::-1], values=view.address)
+    field.parameters = min(view.shape[0], 2**31 - 1) if has_parameters else 1
+    field.rank, field.is_on_device = len(view.shape) - (field.parameters > 1), is_on_device
+
+    rates = np.array(() if rate is None else rate, np.float64, ndmin=1)
+    aux_array, comment_array = np.frombuffer(aux, np.uint8), np.frombuffer(comment, np.uint8)
+    per_axis = {"tile": tile, "levels": levels, "block": block, "precinct": precinct}
+    settings = sized(_Settings, **{name: _per_axis(name, value, len(grid)) for name, value in per_axis.items()})
+    settings.rates, settings.rate_count = rates.ctypes.data_as(POINTER(c_double)), rates.size
+    settings.has_max_error, settings.max_error = max_error is not None, max_error or 0
+    settings.has_fill, settings.fill = fill is not None, 0 if fill is None else fill
+    settings.is_fast, settings.is_resilient, settings.has_levels = fast, resilient, levels is not None
+    settings.aux, settings.aux_bytes = aux_array.ctypes.data, aux_array.size
+    settings.comment, settings.comment_bytes = comment_array.ctypes.data, comment_array.size
+
+    size = c_size_t()
+    if room is None:
+        call(lib.weft_bwc_bound, field, settings, size)
+        # Pages that the stream does not reach cost nothing.
+        room = _Bytes(mmap.mmap(-1, size.value + 1, flags=mmap.MAP_PRIVATE | MAP_NORESERVE))
+    call(lib.weft_bwc_compress, codec, field, settings, room.buffer, size)
+    return room.array[: size.value].tobytes() if out is None else out[: size.value]
+
+
+def _inspect(data: _Bytes, selection: _Selection | None) -> tuple[_Info, tuple[int, ...]]:
+    info = sized(_Info)
+    call(lib.weft_bwc_inspect, data.codec, data.buffer, selection, info)
+    field = info.field.contents
+    grid = (*field.size, 1)[: field.rank][::-1]
+    return info, (field.parameters, *grid[-AXES:]) if field.parameters > 1 else grid
+
+
+def header(stream: Any) -> Header:
+    """Reads a stream's main header."""
+    info, shape = _inspect(_Bytes(stream), None)
+    field, settings = info.field.contents, info.settings.contents
+    return Header(
+        shape=shape,
+        dtype=np.dtype(DTYPE_NAMES[TYPE_NAMES[field.type]]),
+        parameters=field.parameters,
+        rates=tuple(settings.rates[: settings.rate_count]),
+        max_error=settings.max_error if settings.has_max_error else None,
+        fill=settings.fill if settings.has_fill else None,
+        fast=bool(settings.is_fast),
+        levels=tuple(settings.levels[: field.rank][::-1]),
+        tile=tuple(settings.tile[: field.rank][::-1]),
+        has_checksums=bool(info.has_checksums),
+        aux=ctypes.string_at(settings.aux, settings.aux_bytes),
+        comment=ctypes.string_at(settings.comment, settings.comment_bytes),
+    )
+
+
+def decompress(
+    stream: Any,
+    *,
+    layers: int = 0,
+    reduce: int = 0,
+    region: slice | Sequence[slice] = (),
+    out: Any = None,
+    target: str | None = None,
+    threads: int = 0,
+) -> Any:
+    """Decodes a stream into `out`, which may be on a GPU, or into a new NumPy array.
+
+    It takes the first `layers`, and halves the resolution `reduce` times. `region` slices the axes of that grid from
+    the first on, as in `numpy.s_[10:20, :, -5:]`; the parameters' axis is not among them.
+    """
+    data = _Bytes(stream)
+    selection = sized(_Selection, layers=layers, reduce=reduce)
+    field = _inspect(data, selection)[0].field.contents
+    slices, rank = [region] if isinstance(region, slice) else list(region), min(field.rank, AXES)
+    if len(slices) > rank or not all(isinstance(part, slice) for part in slices):
+        raise ArgumentError(f"a region has at most {rank} slices, and nothing else")
+    for axis, part in zip(range(rank - 1, -1, -1), slices, strict=False):
+        start, stop, step = part.indices(field.size[axis])
+        if step != 1 or stop <= start:
+            raise ArgumentError(f"{part} is empty, or has a step")
+        selection.start[axis], selection.count[axis] = start, stop - start
+    info, shape = _inspect(data, selection)
+    field = _Field.from_buffer_copy(info.field.contents)
+    type_name = TYPE_NAMES[field.type]
+    if out is None:
+        out = np.empty(shape, DTYPE_NAMES[type_name])
+    if not _library(out).is_mutable:
+        raise ArgumentError(f"{_library(out).name}'s arrays cannot be written")
+    codec, view, field.is_on_device = _place(out, data.target(target), threads, True)
+    if (view.type, tuple(view.shape)) != (type_name, shape):
+        raise ArgumentError(f"out must be {type_name} of shape {shape}, not {view.type} of {tuple(view.shape)}")
+    field.values = view.address
+    call(lib.weft_bwc_decompress, codec, data.buffer, selection, field)
+    return out

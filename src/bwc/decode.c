@@ -1,0 +1,114 @@
+/* Decompression, a tile at a time. */
+#include "bwc/codec.h"
+#include "bwc/patch.h"
+
+static const u8 *fetch(void *engine, const u8 *from, i64 count)
+{
+    return weft_bwc_fetch(engine, from, count);
+}
+
+static bwc_part select_part(weft_arena *arena, const bwc_format *format, const weft_bwc_selection *selection)
+{
+    int depth = weft_bwc_depth(format);
+    if (selection->layers < 0 || selection->layers > format->layers)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "cannot decode %d layers: the stream has %d", selection->layers,
+                   format->layers);
+    if (selection->reduce < 0 || selection->reduce > depth)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "cannot halve the resolution %d times: the stream has %d levels",
+                   selection->reduce, depth);
+    bwc_box grid = {.high = {format->size[0], format->size[1], format->size[2], format->size[3]}};
+    bwc_part part = {selection->layers ? selection->layers : format->layers, depth - selection->reduce,
+                     weft_bwc_reduce(format, &grid, selection->reduce)};
+    for (int axis = 0; axis < BWC_AXES; axis++) {
+        i64 start = selection->start[axis], count = selection->count[axis], size = part.region.high[axis];
+        if (start < 0 || start >= size || count < 0 || count > size - start)
+            weft_throw(arena, WEFT_ERR_ARGUMENT, "the region of %lld points from %lld lies outside the %lld along %c",
+                       count, start, size, "xyzt"[axis]);
+        part.region.low[axis] = start;
+        part.region.high[axis] = count ? start + count : size;
+    }
+    return part;
+}
+
+bwc_opened *weft_bwc_open(bwc_engine *engine, weft_bwc_buffer stream, const weft_bwc_selection *selection)
+{
+    bwc_opened *opened = WEFT_NEW(engine->arena, bwc_opened);
+    opened->reader = (bwc_reader){.arena = engine->arena,
+                                  .bytes = stream.bytes,
+                                  .size = stream.bytes ? (i64)WEFT_MIN(stream.size_bytes, (size_t)INT64_MAX / 2) : 0,
+                                  .fetch = stream.is_on_device && engine->is_remote ? fetch : NULL,
+                                  .fetch_data = engine};
+    weft_bwc_read_header(&opened->reader, &opened->format);
+    opened->part = select_part(engine->arena, &opened->format, selection);
+    return opened;
+}
+
+typedef struct decoder {
+    bwc_opened *stream;
+    const weft_bwc_field *field;
+    i64 index;
+} decoder;
+
+/* Takes the body from the reader. Returns the coefficients, or NULL if none is wanted. */
+static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile *tile, const bwc_tile_header *header,
+                         const bwc_part *part)
+{
+    const bwc_format *format = tile->format;
+    i64 start = reader->at;
+    bwc_span rest = {reader->bytes + start, reader->size - start, reader->fetch || !engine->is_remote};
+    weft_bwc_skip(reader, header->body_bytes);
+    bool is_wanted = weft_bwc_box_points(&part->region) > 0;
+    if (!is_wanted && (format->is_extended || !format->is_resilient)) /* Else only its packets tell its end. */
+        return NULL;
+    if (format->is_extended) {
+        rest.count = (i64)header->body_bytes;
+        if (!rest.is_on_device)
+            rest = (bwc_span){weft_bwc_send(engine, BWC_POOL_BODY, rest.bytes, rest.count), rest.count, true};
+        if (weft_bwc_tile_checksum(engine, rest, header->patches) != header->checksum)
+            weft_bwc_damaged(engine->arena, "tile %lld fails its checksum", header->index);
+    }
+    void *grid = is_wanted ? weft_bwc_reserve_grid(engine, tile) : NULL;
+    if (format->is_fast)
+        weft_bwc_decode_fast(engine, tile, grid, rest, part);
+    else
+        reader->at = start + weft_bwc_decode_standard(engine, tile, grid, rest, (i64)header->body_bytes, part);
+    return grid;
+}
+
+static void decode_tile(bwc_engine *engine, void *data)
+{
+    const decoder *state = data;
+    const bwc_format *format = &state->stream->format;
+    const bwc_box *extent = &state->stream->part.region;
+    bwc_reader reader = state->stream->reader; /* What it fetches is the tile's, and goes with it. */
+    reader.arena = engine->arena;
+    bwc_tile_header header;
+    weft_bwc_read_tile_header(&reader, format, state->index, &header);
+    bwc_tile tile = weft_bwc_tile(format, state->index);
+    bwc_part part = state->stream->part;
+    bwc_box image = weft_bwc_resolution(&tile, part.resolution);
+    part.region = weft_bwc_intersect(&image, extent);
+    void *grid = decode_body(engine, &reader, &tile, &header, &part);
+    state->stream->reader.at = reader.at;
+    if (!grid)
+        return;
+    bwc_view view = weft_bwc_view(engine, state->field, extent, &part.region);
+    for (int parameter = 0; parameter < format->parameters; parameter++) {
+        weft_bwc_synthesise(engine, &tile, grid, parameter, part.resolution);
+        weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
+    }
+    weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
+    weft_bwc_transfer(engine, &view, state->field, extent, false);
+}
+
+void weft_bwc_decode_field(bwc_engine *engine, bwc_opened *stream, const weft_bwc_field *field)
+{
+    engine->is_single = stream->format.is_fast;
+    engine->tile_share = 1 / (double)stream->format.tiles;
+    for (decoder state = {stream, field, 0}; state.index < stream->format.tiles; state.index++) {
+        engine->tile_start = (double)state.index * engine->tile_share;
+        weft_bwc_report(engine, 0);
+        weft_bwc_scoped(engine, decode_tile, &state);
+    }
+    weft_bwc_read_end(&stream->reader);
+}

@@ -1,0 +1,85 @@
+/* Runs the kernels on a device, and keeps its working memory. Whatever fails throws in the engine's arena. */
+#ifndef WEFT_BWC_ENGINE_H
+#define WEFT_BWC_ENGINE_H
+
+#include "base/arena.h"
+#include "bwc/kernels/jobs.h"
+#include "runtime/device.h"
+
+#include <weft/bwc.h>
+
+typedef void bwc_host_kernel(const void *job, const bwc_tables *tables, i64 first, i64 end);
+
+typedef struct bwc_host_kernels {
+    int team;
+    bwc_host_kernel *kernels[BWC_KERNELS];
+} bwc_host_kernels;
+
+/* Device memory, by use. Each only grows, and then forgets its contents. */
+typedef enum {
+    BWC_POOL_TABLES,
+    BWC_POOL_VALUES,
+    BWC_POOL_DECODED,
+    BWC_POOL_GRID,
+    BWC_POOL_PATCH,
+    BWC_POOL_GAPS,
+    BWC_POOL_UNITS,
+    BWC_POOL_ORDER,
+    BWC_POOL_SURVEYS,
+    BWC_POOL_SLOTS,
+    BWC_POOL_CODE,
+    BWC_POOL_CUTS,
+    BWC_POOL_PIECES,
+    BWC_POOL_HEADERS,
+    BWC_POOL_BODY,
+    BWC_POOL_COUNTS,
+    BWC_POOLS
+} bwc_pool;
+
+typedef struct bwc_engine {
+    weft_arena *arena;
+    weft_device *device;
+    void *stream;
+    bool is_remote; /* The host cannot follow its addresses. */
+    bool is_single; /* The bwc_real of the work at hand. */
+    int team;
+    const bwc_host_kernels *host[2]; /* These three by is_single. A GPU has no host kernels. */
+    weft_module *modules[2];
+    weft_entry *entries[2][BWC_KERNELS];
+    const bwc_tables *tables;
+    struct {
+        void *address;
+        i64 bytes;
+    } pools[BWC_POOLS];
+    weft_bwc_progress *progress;
+    void *progress_data;
+    double tile_start, tile_share, reported; /* Fractions of the call. */
+} bwc_engine;
+
+void weft_bwc_start_engine(bwc_engine *engine, weft_device *device);
+void weft_bwc_stop_engine(bwc_engine *engine);
+const char *weft_bwc_gpu_source(weft_arena *arena, bool is_single);
+void weft_bwc_make_tables(bwc_tables *tables);
+
+/* Runs work(engine, data) with an arena of its own, which is freed afterwards. */
+void weft_bwc_scoped(bwc_engine *engine, void (*work)(bwc_engine *, void *), void *data);
+void weft_bwc_report(bwc_engine *engine, double fraction_of_tile);
+
+void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes);
+void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes);
+void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes);
+/* The same bytes for the host to read, until the device next writes there. */
+const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes);
+void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *from, bool from_device, i64 bytes);
+void weft_bwc_clear(bwc_engine *engine, void *to, i64 bytes);
+void weft_bwc_finish(bwc_engine *engine);
+
+void weft_bwc_run(bwc_engine *engine, bwc_kernel kernel, const void *job, i64 items);
+/* For a job that begins with bwc_rows, of which only the size is set. An item has at most `height` rows. */
+void weft_bwc_run_rows(bwc_engine *engine, bwc_kernel kernel, bwc_rows *job, int width, int height);
+void weft_bwc_run_box(bwc_engine *engine, bwc_kernel kernel, bwc_rows *job);
+
+void weft_bwc_copy_pieces(bwc_engine *engine, u8 *to, const u8 *from, const bwc_piece *pieces, int count);
+u64 weft_bwc_device_checksum(bwc_engine *engine, const u8 *bytes, i64 count);
+
+#endif

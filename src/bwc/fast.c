@@ -1,0 +1,199 @@
+/* The body of the fast stream: each parameter's step, the bytes of each bundle and of each strand, and the code. */
+#include "bwc/body.h"
+
+typedef struct strand_plan {
+    bwc_strand_job job;
+    i64 bundles, head_bytes; /* The head is what comes before the strands' lengths. */
+    int wanted_count;        /* The strands up to the resolution that was asked for. */
+} strand_plan;
+
+enum { STRAND_QUADS = 512 }; /* The usual length. Fewer, longer strands cost less, and keep a GPU less busy. */
+
+static i64 nearest_share(i64 count, i64 divisor)
+{
+    return WEFT_MAX(1, (count + divisor / 2) / divisor);
+}
+
+static bwc_strand_band cut_band(const bwc_band *band, i64 origin, float step, bwc_strand_job *job)
+{
+    bwc_strand_band cut = {
+        .origin = band->origin + origin, .first_strand = job->count, .orientation = band->orientation};
+    cut.step = step * (float)(1 / band->gain);
+    weft_bwc_box_size(&band->box, cut.size);
+    i64 rows = (i64)cut.size[1] * cut.size[2] * cut.size[3];
+    cut.rows = (int)bwc_ceil_div(rows, nearest_share(rows, STRAND_QUADS));
+    cut.columns = (int)WEFT_MIN(nearest_share(STRAND_QUADS, cut.rows), bwc_ceil_div(cut.size[0], BWC_QUAD));
+    cut.across = (int)bwc_ceil_div(cut.size[0], BWC_QUAD * cut.columns);
+    job->slot_bytes = WEFT_MAX(job->slot_bytes, (cut.rows * cut.columns * BWC_MOST_QUAD_BYTES / 4 + 3) * 4);
+    job->count += cut.across * (int)bwc_ceil_div(rows, cut.rows);
+    return cut;
+}
+
+static strand_plan plan_strands(bwc_engine *engine, const bwc_tile *tile, void *grid, const float *steps, int finest)
+{
+    strand_plan plan = {.job = {.grid = grid, .steps = {1}}};
+    memcpy(plan.job.strides, tile->strides, sizeof tile->strides);
+    WEFT_LIST(bwc_strand_band) cuts = {0};
+    for (int resolution = 0; resolution <= tile->depth; resolution++) {
+        bwc_band bands[BWC_MAX_BANDS];
+        int count = weft_bwc_bands(tile, resolution, bands);
+        for (int parameter = 0; parameter < tile->format->parameters; parameter++)
+            for (int k = 0; k < count; k++)
+                if (weft_bwc_box_points(&bands[k].box))
+                    WEFT_PUSH(engine->arena, cuts,
+                              cut_band(&bands[k], 2 * parameter * tile->volume, steps[parameter], &plan.job));
+        if (resolution == finest)
+            plan.wanted_count = plan.job.count;
+    }
+    plan.job.bands = weft_bwc_send(engine, BWC_POOL_UNITS, cuts.items, cuts.count * (i64)sizeof *cuts.items);
+    plan.job.band_count = cuts.count;
+    plan.bundles = bwc_ceil_div(plan.job.count, BWC_BUNDLE);
+    plan.head_bytes = 4 * (tile->format->parameters + plan.bundles);
+    return plan;
+}
+
+/* The search is over levels: a step's bits, which are nearly its logarithm. */
+enum { OCTAVE = 1 << 23, FINEST_LEVEL = (127 - 24) * OCTAVE, COARSEST_LEVEL = (127 + 20) * OCTAVE };
+
+typedef struct sample {
+    i64 level;
+    double bytes;
+} sample;
+
+/* Where the bytes would reach the target. They fall linearly with the level at high rates, and exponentially at low
+ * ones; their root is nearly straight over both. */
+static i64 interpolate(sample fine, sample coarse, double target)
+{
+    double fall = sqrt(fine.bytes) - sqrt(coarse.bytes),
+           share = fall > 0 ? (sqrt(fine.bytes) - sqrt(target)) / fall : 0;
+    i64 level = fine.level + (i64)(WEFT_MAX(-1, WEFT_MIN(share, 2)) * (double)(coarse.level - fine.level));
+    return WEFT_MAX(FINEST_LEVEL, WEFT_MIN(level, COARSEST_LEVEL));
+}
+
+/* Counts the bytes of about so many segments at each of several levels. Gives the two that lie around the target. */
+static void try_levels(bwc_engine *engine, bwc_strand_job job, int wanted, i64 first, i64 spacing, double target,
+                       sample *around)
+{
+    i64 segments = (i64)job.count * BWC_SEGMENTS;
+    job.every = (int)(segments / wanted) | 1;
+    for (int k = 0; k < job.trials; k++)
+        job.steps[k] = bwc_bits_float((u32)(first + k * spacing));
+    i64 taken = bwc_ceil_div(segments - job.every / 2, job.every);
+    job.totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, job.trials * (i64)sizeof(u64));
+    weft_bwc_run(engine, BWC_TRY_STRANDS, &job, bwc_ceil_div(taken * job.trials, engine->team));
+    const u64 *totals = weft_bwc_fetch(engine, job.totals, job.trials * (i64)sizeof(u64));
+    double scale = (double)segments / (double)taken / 8;
+    int fine = 0;
+    while (fine + 2 < job.trials && (double)totals[fine + 1] * scale > target)
+        fine++;
+    for (int k = 0; k < 2; k++)
+        around[k] = (sample){first + (fine + k) * spacing, (double)totals[fine + k] * scale};
+}
+
+/* Returns the bytes of each bundle, and sets their sum. */
+static const u64 *encode_at(bwc_engine *engine, strand_plan *plan, float step, i64 *bytes)
+{
+    bwc_strand_job *job = &plan->job;
+    job->steps[0] = step;
+    job->totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, plan->bundles * (i64)sizeof(u64));
+    weft_bwc_run(engine, BWC_ENCODE_STRANDS, job, bwc_ceil_div(job->count, engine->team));
+    const u64 *totals = weft_bwc_fetch(engine, job->totals, plan->bundles * (i64)sizeof(u64));
+    *bytes = 0;
+    for (i64 bundle = 0; bundle < plan->bundles; bundle++)
+        *bytes += (i64)totals[bundle];
+    return totals;
+}
+
+/* Two rounds of trials on samples find a level that nearly always serves. If it does not, whole encodings close in. */
+static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, i64 budget, i64 *bytes)
+{
+    enum { FEW_SEGMENTS = 1024, MANY_SEGMENTS = 32768, WIDE_TRIALS = 16, NARROW_TRIALS = 3, TRIES = 24 };
+    const double least = 0.986, aim = 0.994;
+    double target = aim * (double)WEFT_MAX(budget, 0);
+    sample around[2];
+    plan->job.trials = WIDE_TRIALS;
+    try_levels(engine, plan->job, FEW_SEGMENTS, FINEST_LEVEL, 2 * OCTAVE, target, around);
+    plan->job.trials = NARROW_TRIALS;
+    i64 level = interpolate(around[0], around[1], target);
+    try_levels(engine, plan->job, MANY_SEGMENTS, level - OCTAVE / 2, OCTAVE / 2, target, around);
+    level = interpolate(around[0], around[1], target);
+
+    sample fine = {FINEST_LEVEL - 1, -1}, coarse = {COARSEST_LEVEL, -1}; /* Bytes below 0 are not known. */
+    for (int attempt = 0; attempt < TRIES && fine.level + 1 < coarse.level; attempt++) {
+        if (level <= fine.level || level >= coarse.level || attempt % 4 == 3)
+            level = (fine.level + coarse.level + 1) / 2;
+        const u64 *totals = encode_at(engine, plan, bwc_bits_float((u32)level), bytes);
+        if (*bytes <= budget && ((double)*bytes >= least * (double)budget || level == FINEST_LEVEL))
+            return totals;
+        sample found = {level, (double)*bytes};
+        *(*bytes > budget ? &fine : &coarse) = found;
+        sample beside = {level + OCTAVE / 2, found.bytes * around[1].bytes / WEFT_MAX(around[0].bytes, 1)};
+        level = fine.bytes >= 0 && coarse.bytes >= 0 ? interpolate(fine, coarse, target)
+                                                     : interpolate(found, beside, target);
+    }
+    return encode_at(engine, plan, bwc_bits_float((u32)coarse.level), bytes);
+}
+
+bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal)
+{
+    float steps[WEFT_BWC_MAX_PARAMETERS];
+    for (int parameter = 0; parameter < tile->format->parameters; parameter++)
+        steps[parameter] = goal->budgets ? 1 : (float)goal->steps[parameter];
+    strand_plan plan = plan_strands(engine, tile, grid, steps, tile->depth);
+    bwc_strand_job *job = &plan.job;
+    job->slots = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job->count * job->slot_bytes);
+    job->lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, 2LL * job->count);
+    i64 code_at = plan.head_bytes + 2LL * job->count, code_bytes;
+    const u64 *totals = goal->budgets ? encode_to_budget(engine, &plan, goal->budgets[0] - code_at, &code_bytes)
+                                      : encode_at(engine, &plan, 1, &code_bytes);
+
+    bwc_writer head = {.arena = engine->arena};
+    for (int parameter = 0; parameter < tile->format->parameters; parameter++)
+        weft_bwc_put(&head, bwc_float_bits(steps[parameter] * job->steps[0]), 4);
+    i64 *starts = WEFT_NEW_ARRAY(engine->arena, i64, plan.bundles + 1);
+    for (i64 bundle = 0; bundle < plan.bundles; bundle++) {
+        weft_bwc_put(&head, totals[bundle], 4);
+        starts[bundle + 1] = starts[bundle] + (i64)totals[bundle];
+    }
+    u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, code_at + code_bytes);
+    job->starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (plan.bundles + 1) * (i64)sizeof *starts);
+    job->code = body + code_at;
+    weft_bwc_move(engine, body, true, head.bytes, false, head.count);
+    weft_bwc_move(engine, body + head.count, true, job->lengths, true, 2LL * job->count);
+    weft_bwc_run(engine, BWC_PACK_STRANDS, job, job->count);
+    return (bwc_span){body, code_at + code_bytes, true};
+}
+
+static bwc_reader read_head(bwc_engine *engine, bwc_span body, i64 bytes)
+{
+    bwc_reader head = {.arena = engine->arena, .size = WEFT_MIN(body.count, bytes)};
+    head.bytes = weft_bwc_fetch(engine, body.bytes, head.size);
+    return head;
+}
+
+void weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span body, const bwc_part *part)
+{
+    float steps[WEFT_BWC_MAX_PARAMETERS];
+    int parameters = tile->format->parameters;
+    bwc_reader head = read_head(engine, body, 4 * parameters);
+    for (int parameter = 0; parameter < parameters; parameter++)
+        steps[parameter] = bwc_bits_float((u32)weft_bwc_take(&head, 4));
+    strand_plan plan = plan_strands(engine, tile, grid, steps, part->resolution);
+    bwc_strand_job *job = &plan.job;
+    head = read_head(engine, body, plan.head_bytes);
+    weft_bwc_skip(&head, 4ULL * parameters);
+    i64 *starts = WEFT_NEW_ARRAY(engine->arena, i64, plan.bundles + 1), code_at = plan.head_bytes + 2LL * job->count;
+    for (i64 bundle = 0; bundle < plan.bundles; bundle++)
+        starts[bundle + 1] = starts[bundle] + (i64)weft_bwc_take(&head, 4);
+    if (code_at + starts[plan.bundles] != body.count)
+        weft_bwc_damaged(engine->arena, "a tile's strands do not add up to its body");
+    job->starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (plan.bundles + 1) * (i64)sizeof *starts);
+    job->lengths = (u8 *)body.bytes + plan.head_bytes;
+    job->code = (u8 *)body.bytes + code_at;
+    job->totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64));
+    job->count = plan.wanted_count;
+    weft_bwc_run(engine, BWC_DECODE_STRANDS, job, bwc_ceil_div(job->count, engine->team));
+    u64 damaged = *(const u64 *)weft_bwc_fetch(engine, job->totals, sizeof(u64));
+    if (damaged)
+        weft_bwc_damaged(engine->arena, "%llu strands do not end where they should", damaged);
+}

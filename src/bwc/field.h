@@ -1,0 +1,32 @@
+/* The caller's values, a box at a time, where the device can reach them. */
+#ifndef WEFT_BWC_FIELD_H
+#define WEFT_BWC_FIELD_H
+
+#include "bwc/transform.h"
+
+typedef struct bwc_view {
+    char *values; /* On the device, at the first point of the box. */
+    bwc_box box;
+    i64 strides[BWC_AXES + 1]; /* The last is the parameter's. */
+    bool is_staged;            /* It is a copy, not the field itself. */
+} bwc_view;
+
+/* `extent` is the box that the field holds. */
+bwc_view weft_bwc_view(bwc_engine *engine, const weft_bwc_field *field, const bwc_box *extent, const bwc_box *box);
+/* Between a staged view and its field. */
+void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_field *field, const bwc_box *extent,
+                       bool to_device);
+
+/* A job over one parameter of the view, which still lacks its grid. */
+bwc_value_job weft_bwc_value_job(const bwc_tile *tile, const bwc_view *view, int parameter);
+
+/* Sets the tile's ranges, and the count of special values in each parameter. */
+void weft_bwc_measure(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, i64 *specials);
+double weft_bwc_half_range(const bwc_tile *tile, int parameter);
+
+/* Between the view and the image of a resolution. */
+void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter);
+void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
+                     int resolution);
+
+#endif

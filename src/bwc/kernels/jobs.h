@@ -1,0 +1,289 @@
+/* The list of kernels, and the arguments of each. Axes are always in the order x, y, z, t, and x is dense. Every
+ * pointer is an address in the memory of the device that runs the job. */
+#ifndef WEFT_BWC_KERNELS_JOBS_H
+#define WEFT_BWC_KERNELS_JOBS_H
+
+#include "bwc/kernels/portable.h"
+
+/* X(enumerator, function, its job, the member of bwc_tables that it reads). The first exist for both bwc_reals. */
+#define BWC_REAL_KERNELS(X)                                       \
+    X(BWC_IMPORT_VALUES, import_values, bwc_value_job, none)      \
+    X(BWC_EXPORT_VALUES, export_values, bwc_value_job, none)      \
+    X(BWC_COARSEN_GAPS, coarsen_gaps, bwc_gap_job, none)          \
+    X(BWC_FILL_GAPS, fill_gaps, bwc_gap_job, none)                \
+    X(BWC_SMOOTH_GAPS, smooth_gaps, bwc_gap_job, none)            \
+    X(BWC_ANALYSE_ROWS, analyse_rows, bwc_filter_job, none)       \
+    X(BWC_ANALYSE_LINES, analyse_lines, bwc_filter_job, none)     \
+    X(BWC_SYNTHESISE_ROWS, synthesise_rows, bwc_filter_job, none) \
+    X(BWC_SYNTHESISE_LINES, synthesise_lines, bwc_filter_job, none)
+#define BWC_DOUBLE_KERNELS(X)                                    \
+    X(BWC_MEASURE_VALUES, measure_values, bwc_value_job, none)   \
+    X(BWC_FIND_PATCH, find_patch, bwc_value_job, none)           \
+    X(BWC_APPLY_PATCH, apply_patch, bwc_value_job, none)         \
+    X(BWC_SURVEY_BLOCKS, survey_blocks, bwc_block_job, none)     \
+    X(BWC_ESTIMATE_BLOCKS, estimate_blocks, bwc_block_job, none) \
+    X(BWC_SPLIT_BLOCKS, split_blocks, bwc_block_job, none)       \
+    X(BWC_ENCODE_BLOCKS, encode_blocks, bwc_block_job, coder)    \
+    X(BWC_DECODE_BLOCKS, decode_blocks, bwc_block_job, coder)    \
+    X(BWC_JOIN_BLOCKS, join_blocks, bwc_block_job, none)         \
+    X(BWC_COPY_PIECES, copy_pieces, bwc_copy_job, none)          \
+    X(BWC_SUM_BYTES, sum_bytes, bwc_sum_job, none)
+#define BWC_SINGLE_KERNELS(X)                                      \
+    X(BWC_TRY_STRANDS, try_strands, bwc_strand_job, pushing)       \
+    X(BWC_ENCODE_STRANDS, encode_strands, bwc_strand_job, pushing) \
+    X(BWC_PACK_STRANDS, pack_strands, bwc_strand_job, none)        \
+    X(BWC_DECODE_STRANDS, decode_strands, bwc_strand_job, popping)
+
+#define BWC_ENUMERATOR(enumerator, function, job, tables) enumerator,
+typedef enum {
+    BWC_REAL_KERNELS(BWC_ENUMERATOR) BWC_DOUBLE_KERNELS(BWC_ENUMERATOR) BWC_SINGLE_KERNELS(BWC_ENUMERATOR) BWC_KERNELS
+} bwc_kernel;
+
+enum { BWC_AXES = 4 };
+
+/* ---- Tables ---- */
+
+enum { BWC_MQ_STATES = 47, BWC_CONTEXTS = 19 };
+enum { BWC_SIZE_CLASSES = 12, BWC_CLASSES = 18 }; /* The later ones are for signs. */
+enum { BWC_TOKENS = 16, BWC_STATE_BITS = 9, BWC_STATES = 1 << BWC_STATE_BITS };
+
+typedef struct bwc_coder_tables {
+    u32 states[2 * BWC_MQ_STATES];      /* See mq.h. */
+    u8 significance[3][512], sign[256]; /* See block_coder.h. */
+} bwc_coder_tables;
+
+typedef struct bwc_pushing_tables { /* See strands.h, for the next too. */
+    u32 tokens[BWC_CLASSES][BWC_TOKENS];
+    u16 states[BWC_CLASSES][BWC_STATES];
+} bwc_pushing_tables;
+
+typedef struct bwc_popping_tables {
+    u16 states[BWC_CLASSES][BWC_STATES];
+} bwc_popping_tables;
+
+typedef struct bwc_tables {
+    u32 none;
+    bwc_coder_tables coder;
+    bwc_pushing_tables pushing;
+    bwc_popping_tables popping;
+} bwc_tables;
+
+/* The last token of a class of sizes, which is its escape. */
+BWC_INLINE u32 bwc_escape_token(u32 class_index)
+{
+    return BWC_MIN(3 + 2 * class_index, (u32)BWC_TOKENS - 1);
+}
+
+/* ---- Boxes, cut into items of several rows or of a piece of one ---- */
+
+typedef struct bwc_rows {
+    int size[BWC_AXES];
+    int width, height; /* Of an item, in x and y. */
+    u32 across, down;  /* The items along x and y. */
+} bwc_rows;
+
+typedef struct bwc_strip {
+    int x, x_end, y, y_end, z, t;
+} bwc_strip;
+
+BWC_INLINE bwc_strip bwc_strip_of(const bwc_rows *rows, i64 item)
+{
+    u32 band = (u32)item / rows->across, slice = band / rows->down;
+    bwc_strip strip;
+    strip.x = (int)((u32)item - band * rows->across) * rows->width;
+    strip.y = (int)(band - slice * rows->down) * rows->height;
+    strip.x_end = strip.x + BWC_MIN(rows->width, rows->size[0] - strip.x);
+    strip.y_end = strip.y + BWC_MIN(rows->height, rows->size[1] - strip.y);
+    strip.t = (int)(slice / (u32)rows->size[2]);
+    strip.z = (int)slice - strip.t * rows->size[2];
+    return strip;
+}
+
+BWC_INLINE i64 bwc_row_offset(const i64 *strides, int y, int z, int t)
+{
+    return y * strides[1] + z * strides[2] + t * strides[3];
+}
+
+/* ---- Values ---- */
+
+/* A patch is a grid of integers, mostly 0, that amends decoded values. */
+typedef enum { BWC_STEPS, BWC_FLIPS, BWC_SPECIALS, BWC_PATCH_KINDS } bwc_patch_kind;
+
+typedef struct bwc_extremes { /* Starts as zeros. */
+    u64 inverted_low, high;   /* Of the ordinary values, as bwc_ordered makes them. */
+    u64 count;                /* Of special values, or of a patch's entries that are not 0. */
+} bwc_extremes;
+
+typedef struct bwc_value_job {
+    bwc_rows rows;
+    void *values; /* At the first point of the box. */
+    i64 value_strides[BWC_AXES];
+    bool is_wide; /* The values are doubles. */
+    u64 fill_bits;
+    void *grid; /* Of bwc_real, or a patch of u64. */
+    i64 strides[BWC_AXES];
+    double middle, scale, rescale; /* grid = (value - middle) * scale * rescale, and value = grid * scale * ... + ... */
+    bwc_patch_kind kind;
+    const void *decoded; /* Values with the grid's strides. */
+    double max_error;
+    bwc_extremes *extremes;
+} bwc_value_job;
+
+/* A grid with NaN in its gaps, and one of half its size. */
+typedef struct bwc_gap_job {
+    bwc_rows rows;
+    int fine_size[BWC_AXES];
+    i64 fine_strides[BWC_AXES], coarse_strides[BWC_AXES];
+    void *fine, *coarse;
+    u8 *is_gap; /* For each point of the fine grid. */
+    int colour; /* Smoothing moves only the points whose coordinates have a sum of this parity. */
+} bwc_gap_job;
+
+/* ---- The wavelet transform ---- */
+
+enum { BWC_LINE_PAIRS = 8 }; /* The outputs of one window across rows, in pairs. Along a row it is one pair. */
+
+/* One axis of one resolution. The rows count windows on the filtered axis, which stands in the place of x for the
+ * *_ROWS kernels and in that of y for the *_LINES kernels. */
+typedef struct bwc_filter_job {
+    bwc_rows rows;
+    const void *from;
+    void *to;
+    i64 strides[BWC_AXES];
+    int length, parity; /* Of a line, and of its first coordinate. */
+    bool is_five_three;
+} bwc_filter_job;
+
+/* ---- Code-blocks ---- */
+
+enum { BWC_MAX_PLANES = 64, BWC_STRIPE_ROWS = 4, BWC_LEVELS = 2048, BWC_LEVEL_SHIFT = 49, BWC_SLOPES = 1 << 16 };
+
+typedef struct bwc_block {
+    i64 origin;    /* Of its first coefficient, in items. */
+    i64 slot_at;   /* Of its working memory, in bytes. */
+    i64 code_at;   /* Of its codeword, in bytes. */
+    double step;   /* A magnitude's unit. */
+    double weight; /* The error in the field, as a root of summed squares, that one unit causes. */
+    u32 cut_at;    /* Of its first bwc_cut. */
+    u32 bytes;     /* The codeword's length; for the encoder, its room. */
+    u16 size[BWC_AXES];
+    u8 orientation, planes, passes;
+} bwc_block;
+
+/* A place where a codeword may end: one for each pass. */
+typedef struct bwc_cut {
+    u32 bytes; /* The shortest prefix that decodes the pass; more than the room if it did not fit. */
+    u32 slope; /* As bwc_slope_rank gives it, on the convex hull of length and error; 0 off the hull. */
+} bwc_cut;
+
+/* What the encoder notes at the end of a pass. */
+typedef struct bwc_mark {
+    u64 low;
+    double gain;
+    u32 at, found; /* The pending byte's place plus 1, and the samples that became significant. */
+    u32 width, free_bits;
+} bwc_mark;
+
+typedef struct bwc_block_job {
+    const bwc_block *blocks;
+    const u32 *order; /* The blocks to code. An item of the coders is `group` of them, one to a lane. */
+    i64 count;
+    int group;
+    void *grid; /* Doubles, or a patch. */
+    i64 strides[BWC_AXES];
+    bool is_patch, is_resilient;
+    u8 *slots, *code;
+    u64 *surveys; /* BWC_MAX_PLANES for each block; see blocks.h. */
+    u8 *planes;   /* For each block. */
+    u64 *costs;   /* For each of BWC_LEVELS, the estimated bits of the planes whose weight lies there. */
+    bwc_cut *cuts;
+    u64 *damaged; /* Counts the blocks with a wrong segmentation symbol. */
+} bwc_block_job;
+
+BWC_INLINE int bwc_block_columns(const bwc_block *block)
+{
+    return block->size[0] * ((block->size[1] + BWC_STRIPE_ROWS - 1) / BWC_STRIPE_ROWS) * block->size[2] *
+           block->size[3];
+}
+
+BWC_INLINE int bwc_coded_planes(const bwc_block *block)
+{
+    return block->passes ? (block->passes + 4) / 3 : 0;
+}
+
+/* A slot has a word of flags for each column, then a byte for each coded plane and column, then the encoder's marks.
+ * The scan reads one item past each of the first two. */
+BWC_INLINE i64 bwc_slot_bits_at(const bwc_block *block)
+{
+    return 4 * ((i64)bwc_block_columns(block) + 1);
+}
+
+BWC_INLINE i64 bwc_slot_marks_at(const bwc_block *block)
+{
+    return (bwc_slot_bits_at(block) + (i64)bwc_block_columns(block) * bwc_coded_planes(block) + 8) / 8 * 8;
+}
+
+/* Two logarithms, from a double's own bits: 8 levels to an octave of weight, and 256 ranks to one of slope. */
+#define BWC_LEVEL_BASE ((i64)(1023 - 128) << 3)
+BWC_INLINE int bwc_level_of(double weight)
+{
+    i64 level = (i64)(bwc_double_bits(weight) >> BWC_LEVEL_SHIFT) - BWC_LEVEL_BASE;
+    return (int)BWC_MAX(0, BWC_MIN(level, BWC_LEVELS - 1));
+}
+
+BWC_INLINE u32 bwc_slope_rank(double slope)
+{
+    i64 rank = (i64)(bwc_double_bits(slope) >> 44) - ((1023 - 160) << 8);
+    return (u32)BWC_MAX(1, BWC_MIN(rank, BWC_SLOPES - 1));
+}
+
+/* ---- Strands of the fast stream ---- */
+
+enum { BWC_QUAD = 4, BWC_MOST_QUAD_BYTES = 31, BWC_BUNDLE = 32, BWC_SEGMENTS = 8, BWC_MAX_TRIALS = 16 };
+
+typedef struct bwc_strand_band {
+    i64 origin;
+    int size[BWC_AXES];
+    int first_strand;
+    int rows, columns; /* Of one strand; a column is a quad wide. */
+    int across;        /* The strands along x. */
+    int orientation;
+    float step; /* As a multiple of the job's. */
+} bwc_strand_band;
+
+typedef struct bwc_strand_job {
+    const bwc_strand_band *bands;
+    int band_count, count;
+    float *grid;
+    i64 strides[BWC_AXES];
+    float steps[BWC_MAX_TRIALS]; /* Only a trial has more than one. */
+    int every, trials;           /* A trial takes one segment of a strand in so many, with each of the steps. */
+    u8 *slots;
+    i64 slot_bytes;
+    u8 *lengths;       /* Two bytes for each strand, as in the stream. */
+    u64 *totals;       /* The bits of each trial, or the bytes of each bundle. The decoder counts damage here. */
+    const i64 *starts; /* Of each bundle's code, and the end of the last. */
+    u8 *code;
+} bwc_strand_job;
+
+/* ---- Bytes ---- */
+
+typedef struct bwc_piece {
+    i64 from, to, bytes;
+} bwc_piece;
+
+typedef struct bwc_copy_job {
+    const bwc_piece *pieces;
+    const u8 *from;
+    u8 *to;
+} bwc_copy_job;
+
+enum { BWC_SUM_ITEM_BYTES = 4096 };
+
+typedef struct bwc_sum_job {
+    const u8 *bytes;
+    i64 count;
+    u64 *sum;
+} bwc_sum_job;
+
+#endif

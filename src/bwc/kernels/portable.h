@@ -1,0 +1,139 @@
+/* What lets the kernels in this folder be C for the CPU and C++ for CUDA and HIP.
+ *
+ * A kernel is a function that each lane of a team calls for one item of a job. On a GPU a team is 32 threads of a warp.
+ * On the CPU it is one thread, and its loops are left to the vectoriser. Lanes meet only in the two bwc_team_ folds, so
+ * a test can run the 32 lanes of a GPU one after another. For a GPU the host joins the files into one text, in which
+ * BWC_ON_GPU is defined and nothing is included. */
+#ifndef WEFT_BWC_KERNELS_PORTABLE_H
+#define WEFT_BWC_KERNELS_PORTABLE_H
+
+enum { BWC_WARP = 32, BWC_GROUP_THREADS = 128 };
+
+/* A run-time compiler has no <stdint.h>. */
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+/* Kernels that touch coefficients are compiled twice: the standard stream needs doubles, the fast one has floats. */
+#ifdef BWC_SINGLE
+typedef float bwc_real;
+#else
+typedef double bwc_real;
+#endif
+
+#ifdef BWC_ON_GPU
+#define BWC_INLINE static __device__ inline __attribute__((always_inline))
+#define BWC_UNROLL _Pragma("unroll")
+#define BWC_INDEPENDENT _Pragma("unroll 4") /* Keeps several loads in flight. */
+#define BWC_TEAM BWC_WARP
+/* An array of each lane's own that a variable may index. Its items lie BWC_LANE_STRIDE apart. */
+#define BWC_LANE_ARRAY(name, count)                          \
+    __shared__ u32 name##_of_all[(count)*BWC_GROUP_THREADS]; \
+    u32 *name = name##_of_all + threadIdx.x
+#define BWC_LANE_STRIDE BWC_GROUP_THREADS
+#define BWC_LEADING_ZEROS(value) __clz((int)(value)) /* The three counts need a value that is not 0. */
+#define BWC_LEADING_ZEROS_64(value) __clzll((i64)(value))
+#define BWC_TRAILING_ZEROS(value) (__ffs((int)(value)) - 1)
+#define BWC_ONES(value) (int)__popc(value)
+#define BWC_ATOMIC_ADD(place, value) atomicAdd(place, value)
+#ifdef __HIP__
+#define BWC_EXCHANGE(value, distance) __shfl_xor(value, distance, BWC_WARP)
+#define BWC_ANY(condition) __any(condition)
+#define memcpy __builtin_memcpy
+#else
+#define BWC_EXCHANGE(value, distance) __shfl_xor_sync(~0U, value, distance)
+#define BWC_ANY(condition) __any_sync(~0U, condition)
+#endif
+#else
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+#define BWC_INLINE static inline __attribute__((always_inline))
+#define BWC_UNROLL _Pragma("GCC unroll 32")
+#ifdef __clang__
+#define BWC_INDEPENDENT
+#else
+#define BWC_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#ifndef BWC_TEAM
+#define BWC_TEAM 1
+#endif
+#define BWC_LANE_ARRAY(name, count) u32 name[count]
+#define BWC_LANE_STRIDE 1
+#define BWC_LEADING_ZEROS(value) __builtin_clz(value)
+#define BWC_LEADING_ZEROS_64(value) __builtin_clzll(value)
+#define BWC_TRAILING_ZEROS(value) __builtin_ctz(value)
+#define BWC_ONES(value) __builtin_popcount(value)
+#define BWC_ATOMIC_ADD(place, value) __atomic_fetch_add(place, value, __ATOMIC_RELAXED)
+#endif
+
+#define BWC_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define BWC_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef struct bwc_team {
+    int lane;
+    const void *tables; /* Of the type that the list of kernels names. */
+} bwc_team;
+
+BWC_INLINE i64 bwc_ceil_div(i64 count, i64 divisor)
+{
+    return (count + divisor - 1) / divisor;
+}
+
+BWC_INLINE int bwc_bit_length(u64 value)
+{
+    return 64 - BWC_LEADING_ZEROS_64(value | 1) - (value == 0);
+}
+
+#define BWC_BIT_CAST(name, from, to)           \
+    BWC_INLINE to name(from value)             \
+    {                                          \
+        to result;                             \
+        memcpy(&result, &value, sizeof value); \
+        return result;                         \
+    }
+BWC_BIT_CAST(bwc_double_bits, double, u64)
+BWC_BIT_CAST(bwc_bits_double, u64, double)
+BWC_BIT_CAST(bwc_float_bits, float, u32)
+BWC_BIT_CAST(bwc_bits_float, u32, float)
+
+BWC_INLINE double bwc_power_of_two(int exponent)
+{
+    return bwc_bits_double((u64)(1023 + exponent) << 52);
+}
+
+/* The whole team calls these two, to fold each lane's value into a total that all teams share. */
+BWC_INLINE void bwc_team_raise(u64 *place, u64 value, int lane)
+{
+#ifdef BWC_ON_GPU
+    for (int distance = BWC_WARP / 2; distance; distance /= 2) {
+        u64 other = BWC_EXCHANGE(value, distance);
+        value = BWC_MAX(value, other);
+    }
+    if (lane == 0)
+        atomicMax(place, value);
+#else
+    (void)lane;
+    u64 seen = __atomic_load_n(place, __ATOMIC_RELAXED);
+    while (value > seen && !__atomic_compare_exchange_n(place, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+#endif
+}
+
+BWC_INLINE void bwc_team_add(u64 *place, u64 value, int lane)
+{
+#ifdef BWC_ON_GPU
+    if (!BWC_ANY(value != 0))
+        return;
+    for (int distance = BWC_WARP / 2; distance; distance /= 2)
+        value += BWC_EXCHANGE(value, distance);
+    value = lane ? 0 : value;
+#endif
+    (void)lane;
+    if (value)
+        BWC_ATOMIC_ADD(place, value);
+}
+
+#endif

@@ -1,0 +1,237 @@
+/* The kernels of the fast stream. A strand is some hundred quads of a subband, which one lane codes. A quad is
+ * four neighbours in x, and a strand runs down the rows: so neighbouring lanes touch neighbouring memory. */
+#ifndef WEFT_BWC_KERNELS_STRANDS_H
+#define WEFT_BWC_KERNELS_STRANDS_H
+
+#include "bwc/kernels/bytes.h"
+#include "bwc/kernels/strand_coder.h"
+
+#define STRAND_ROUNDING 0.375F
+#define STRAND_OFFSET 0.09375F
+enum { SEED_BITS = 5 };
+
+typedef struct __attribute__((aligned(16))) real_quad {
+    float values[BWC_QUAD];
+} real_quad;
+
+typedef struct strand_walk {
+    const bwc_strand_band *band;
+    int orientation, first_x, first_row, rows, quads;
+    int run, width; /* The quads that a plain step still reaches, and the samples in each of them. */
+    u32 flips;      /* Of the signs: along a high-pass axis, neighbours tend to differ. */
+    float *place;
+} strand_walk;
+
+BWC_INLINE strand_walk find_strand(const bwc_strand_job *job, int strand)
+{
+    int low = 0, high = job->band_count - 1;
+    while (low < high) {
+        int middle = (low + high + 1) / 2;
+        if (job->bands[middle].first_strand <= strand)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    const bwc_strand_band *band = &job->bands[low];
+    int within = strand - band->first_strand, first_x = within % band->across * band->columns * BWC_QUAD;
+    int first_row = within / band->across * band->rows;
+    int rows = BWC_MIN(band->rows, band->size[1] * band->size[2] * band->size[3] - first_row);
+    int columns = BWC_MIN(band->columns, (band->size[0] - first_x - 1) / BWC_QUAD + 1);
+    strand_walk walk = {band, band->orientation, first_x, first_row, rows, rows * columns, 0, 0, 0, job->grid};
+    return walk;
+}
+
+/* Goes to a quad, which is the one after the last in the direction of the walk, or the first. */
+BWC_INLINE void walk_to(strand_walk *walk, const bwc_strand_job *job, u32 quad, bool is_forward)
+{
+    walk->flips = (walk->orientation & 1 ? 0xA : 0) ^ (walk->orientation >> 1 & quad & 1 ? 0xF : 0);
+    if (walk->run > 0) {
+        walk->run--;
+        walk->place += is_forward ? job->strides[1] : -job->strides[1];
+        return;
+    }
+    const int *size = walk->band->size;
+    u32 column = quad / (u32)walk->rows, down = quad - column * walk->rows, row = walk->first_row + down;
+    u32 slice = row / (u32)size[1], y = row - slice * size[1], t = slice / (u32)size[2];
+    int x = walk->first_x + (int)column * BWC_QUAD;
+    walk->run = (int)(is_forward ? BWC_MIN(size[1] - 1 - y, walk->rows - 1 - down) : BWC_MIN(y, down));
+    walk->width = BWC_MIN(size[0] - x, (int)BWC_QUAD);
+    walk->place = job->grid + walk->band->origin + x + bwc_row_offset(job->strides, y, slice - t * size[2], t);
+}
+
+BWC_INLINE bool is_whole_quad(const strand_walk *walk)
+{
+    return walk->width == BWC_QUAD && (u64)walk->place % sizeof(real_quad) == 0;
+}
+
+/* No coefficient reaches 8, so with this floor no magnitude overflows. */
+BWC_INLINE float band_step(const strand_walk *walk, float step)
+{
+    return BWC_MAX(step * walk->band->step, 0x1p-21F);
+}
+
+BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale)
+{
+    real_quad real;
+    if (is_whole_quad(walk)) {
+        real = *(const real_quad *)walk->place;
+    } else {
+        BWC_UNROLL
+        for (int k = 0; k < BWC_QUAD; k++)
+            real.values[k] = k < walk->width ? walk->place[k] : 0;
+    }
+    strand_quad quad = {{0, 0, 0, 0}, 0, walk->flips};
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++) {
+        float magnitude = fabsf(real.values[k]) * scale + STRAND_ROUNDING;
+        quad.magnitudes[k] = (u32)(int)BWC_MIN(magnitude, (float)MAX_MAGNITUDE);
+        quad.present |= (u32)(quad.magnitudes[k] != 0) << k;
+        quad.signs ^= bwc_float_bits(real.values[k]) >> 31 << k;
+    }
+    return quad;
+}
+
+/* What stands in for the two quads before a strand. */
+BWC_INLINE strand_quad seed_quad(u32 seed)
+{
+    u32 magnitude = (1U << BWC_MIN(seed, (u32)MAGNITUDE_BITS)) >> 1;
+    strand_quad quad = {{magnitude, magnitude, magnitude, magnitude}, 0, 0};
+    return quad;
+}
+
+/* Codes one of so many segments of a strand. Returns its bits, or 0 if every magnitude is 0. */
+BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables *tables, int strand, float step,
+                             int segment, int segments, u32 *slot)
+{
+    strand_walk walk = find_strand(job, strand);
+    float scale = 1 / band_step(&walk, step);
+    walk_to(&walk, job, 0, false);
+    strand_quad own = quantise_quad(&walk, scale);
+    u32 seed = bwc_bit_length((own.magnitudes[0] + own.magnitudes[1] + own.magnitudes[2] + own.magnitudes[3] + 1) / 4);
+    strand_quad last = seed_quad(seed), earlier = last;
+    strand_writer writer = {0, 0, 0, BWC_STATES, slot};
+    u32 any = 0, widths = 0; /* Of the three quads, four bits each. */
+    int first = walk.quads * segment / segments, end = walk.quads * (segment + 1) / segments;
+    for (int quad = end + 1; quad >= first; quad--) {
+        own = last;
+        last = earlier;
+        earlier = seed_quad(seed);
+        widths >>= 4;
+        if (quad >= 2) {
+            walk_to(&walk, job, quad - 2, false);
+            earlier = quantise_quad(&walk, scale);
+            widths |= (u32)walk.width << 8;
+        }
+        if (quad < end)
+            push_quad(&writer, tables, &own, &last, &earlier, (int)(widths & 0xF));
+        any |= own.present;
+    }
+    push_bits(&writer, writer.state - BWC_STATES, BWC_STATE_BITS);
+    push_bits(&writer, 1U << SEED_BITS | seed, SEED_BITS + 1);
+    if (slot)
+        slot[writer.words] = (u32)writer.bits;
+    return any ? 32 * writer.words + writer.count : 0;
+}
+
+/* A segment is done sooner than a strand. Neighbouring lanes try it with different steps, and so share its loads. */
+BWC_INLINE void try_strands(const bwc_strand_job *job, i64 item, bwc_team team)
+{
+    enum { SURPLUS_BITS = 13 }; /* Each segment counts a strand's seed and state, and has only a share in them. */
+    i64 index = item * BWC_TEAM + team.lane, segment = index / job->trials * job->every + job->every / 2;
+    int trial = (int)(index % job->trials);
+    float step = 0;
+    BWC_UNROLL
+    for (int k = 0; k < BWC_MAX_TRIALS; k++) /* A variable index would move the whole job out of constant memory. */
+        step = k == trial ? job->steps[k] : step;
+    if (segment / BWC_SEGMENTS >= job->count)
+        return;
+    u32 bits = encode_strand(job, (const bwc_pushing_tables *)team.tables, (int)(segment / BWC_SEGMENTS), step,
+                             (int)(segment % BWC_SEGMENTS), BWC_SEGMENTS, (u32 *)0);
+    if (bits)
+        BWC_ATOMIC_ADD(&job->totals[trial], (u64)(bits - SURPLUS_BITS));
+}
+
+BWC_INLINE void encode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
+{
+    i64 strand = item * BWC_TEAM + team.lane;
+    u32 bytes = 0;
+    if (strand < job->count) {
+        u32 *slot = (u32 *)(job->slots + strand * job->slot_bytes);
+        bytes =
+            (encode_strand(job, (const bwc_pushing_tables *)team.tables, (int)strand, job->steps[0], 0, 1, slot) + 7) /
+            8;
+        job->lengths[2 * strand] = (u8)(bytes >> 8);
+        job->lengths[2 * strand + 1] = (u8)bytes;
+    }
+    bwc_team_add(&job->totals[item * BWC_TEAM / BWC_BUNDLE], bytes, team.lane);
+}
+
+BWC_INLINE int strand_bytes(const bwc_strand_job *job, i64 strand)
+{
+    return job->lengths[2 * strand] << 8 | job->lengths[2 * strand + 1];
+}
+
+BWC_INLINE i64 strand_start(const bwc_strand_job *job, i64 strand)
+{
+    i64 start = job->starts[strand / BWC_BUNDLE];
+    for (i64 before = strand - strand % BWC_BUNDLE; before < strand; before++)
+        start += strand_bytes(job, before);
+    return start;
+}
+
+/* An item is a strand. */
+BWC_INLINE void pack_strands(const bwc_strand_job *job, i64 item, bwc_team team)
+{
+    copy_bytes(job->code + strand_start(job, item), job->slots + item * job->slot_bytes, strand_bytes(job, item),
+               team.lane);
+}
+
+BWC_INLINE void store_quad(const strand_walk *walk, const strand_quad *quad, float step)
+{
+    real_quad real;
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++) {
+        float size = ((float)(int)quad->magnitudes[k] + (quad->magnitudes[k] ? STRAND_OFFSET : 0)) * step;
+        real.values[k] =
+            bwc_bits_float(bwc_float_bits(size) | ((quad->signs ^ walk->flips) & quad->present) >> k << 31);
+    }
+    if (is_whole_quad(walk)) {
+        *(real_quad *)walk->place = real;
+        return;
+    }
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++)
+        if (k < walk->width)
+            walk->place[k] = real.values[k];
+}
+
+BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
+{
+    i64 strand = item * BWC_TEAM + team.lane;
+    if (strand >= job->count)
+        return;
+    i64 start = strand_start(job, strand);
+    int bytes = strand_bytes(job, strand);
+    bool fits = start + bytes <= job->starts[strand / BWC_BUNDLE + 1], is_coded = fits && bytes;
+    strand_reader reader = {0, 0, is_coded ? bytes : 0, 0, job->code + (fits ? start : 0)};
+    refill(&reader, 32);
+    pop_bits(&reader, BWC_LEADING_ZEROS((u32)(reader.bits >> 32) | 1U << 24) + 1);
+    strand_quad last = seed_quad(pop_bits(&reader, SEED_BITS)), earlier = last;
+    reader.state = BWC_STATES + pop_bits(&reader, BWC_STATE_BITS);
+
+    strand_walk walk = find_strand(job, (int)strand);
+    float step = band_step(&walk, job->steps[0]);
+    for (int quad = 0; quad < walk.quads; quad++) {
+        walk_to(&walk, job, quad, true);
+        strand_quad own = seed_quad(0);
+        if (is_coded)
+            own = pop_quad(&reader, (const bwc_popping_tables *)team.tables, &last, &earlier, walk.width);
+        store_quad(&walk, &own, step);
+        earlier = last;
+        last = own;
+    }
+    if (!fits || (is_coded && (reader.state != BWC_STATES || 8 * reader.left + reader.count != 0)))
+        BWC_ATOMIC_ADD(job->totals, 1ULL);
+}
+
+#endif

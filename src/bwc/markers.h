@@ -1,0 +1,42 @@
+/* The numbers that the container's reader and writer share. */
+#ifndef WEFT_BWC_MARKERS_H
+#define WEFT_BWC_MARKERS_H
+
+enum {
+    MARKER_LEAST = 0xFF00,
+    MARKER_START = 0xFF50,
+    MARKER_GRID = 0xFF51,
+    MARKER_CODING = 0xFF52,
+    MARKER_AUX = 0xFF53,
+    MARKER_COMMENT = 0xFF57,
+    MARKER_RANGES = 0xFF58,
+    MARKER_WEFT = 0xFF77,
+    MARKER_TILE = 0xFF90,
+    MARKER_PACKET = 0xFF91,
+    MARKER_PACKET_BODY = 0xFF92,
+    MARKER_BODY = 0xFF93,
+    MARKER_END = 0xFFFF
+};
+
+enum {
+    OVERRIDES_RESILIENCE = 1 << 0,
+    OVERRIDES_STYLE = 1 << 1,
+    OVERRIDES_STEP = 1 << 2,
+    OVERRIDES_PROGRESSION = 1 << 3,
+    OVERRIDES_WAVELETS = 1 << 4,
+    OVERRIDES_LEVELS = 1 << 5,
+    OVERRIDES_PRECINCT = 1 << 6,
+    OVERRIDES_BLOCK = 1 << 7,
+    OVERRIDES_Q = 1 << 8,
+    OVERRIDES_TILE = 1 << 9
+};
+
+/* A segment of ours has its marker, its length, the tag "Wf", and its kind. */
+enum { WEFT_TAG = 0x5766, SEGMENT_HEAD_BYTES = 7, SEGMENT_PAYLOAD_BYTES = 0xFFFF - 5 };
+enum { SEGMENT_EXTENSION = 1, SEGMENT_PATCHES = 2, SEGMENT_CHECKSUM = 3 };
+enum { EXTENSION_VERSION = 1, EXTENSION_HAS_FILL = 1, EXTENSION_HAS_MAX_ERROR = 2 };
+
+enum { TILE_SEGMENT_LENGTH = 14, FAST_MAGIC_BYTES = 7, FAST_VERSION = 1 };
+#define FAST_MAGIC 0x895742460D0A1AULL /* \x89WBF\r\n\x1A */
+
+#endif

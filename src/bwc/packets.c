@@ -1,0 +1,295 @@
+/* One text codes a packet's header in both directions: each code_ function takes what the writer would write, and
+ * returns what the stream says. */
+#include "bwc/packets.h"
+
+#include "bwc/markers.h"
+
+enum { INCLUSION, MISSING_PLANES, TREES, FIRST_WIDTH = 3, MAX_WIDTH = 40, UNKNOWN = 0x7FFF };
+enum { PACKET_LENGTH = 4, FRAME_BYTES = 10 };
+
+typedef struct tag {
+    short value, bound;
+    bool is_known;
+} tag;
+
+typedef struct contribution {
+    int block, passes;
+    u64 bytes;
+} contribution;
+
+typedef struct bit_port {
+    u32 byte;
+    int left; /* The bits of `byte` that are still to be read, or to be written. */
+} bit_port;
+
+struct bwc_packer {
+    weft_arena *arena;
+    const bwc_layout *layout;
+    tag (*tags)[TREES];
+    u8 *widths, *sent;                     /* For each block: the bits of its lengths, and its passes so far. */
+    WEFT_LIST(contribution) contributions; /* To the packet at hand. */
+    bit_port port;
+    bwc_reader *reader; /* NULL when writing. */
+    const bwc_cut *cuts;
+    bwc_body_plan plan;
+};
+
+static u64 code_bits(bwc_packer *packer, u64 value, int count)
+{
+    bit_port *port = &packer->port;
+    u64 result = 0;
+    while (count) {
+        if (!port->left) {
+            port->left = port->byte == 0xFF ? 7 : 8;
+            port->byte = packer->reader ? (u32)weft_bwc_take(packer->reader, 1) : 0;
+        }
+        int taken = WEFT_MIN(count, port->left);
+        u32 mask = (1U << taken) - 1;
+        count -= taken;
+        port->left -= taken;
+        if (!packer->reader)
+            port->byte |= (u32)(value >> count & mask) << port->left;
+        if (!packer->reader && !port->left)
+            *weft_bwc_extend(&packer->plan.headers, 1) = (u8)port->byte;
+        result = result << taken | (port->byte >> port->left & mask);
+    }
+    return result;
+}
+
+static bool ends_in_ff(const bit_port *port)
+{
+    return !port->left && port->byte == 0xFF;
+}
+
+/* Returns the node's value if that is below the threshold, else a bound that is not. */
+static int code_tag(bwc_packer *packer, int tree, int node, int threshold)
+{
+    tag *own = &packer->tags[node][tree];
+    if (own->is_known || own->bound >= threshold)
+        return own->bound;
+    int parent = packer->layout->parents[node], inherited = parent < 0 ? 0 : code_tag(packer, tree, parent, threshold);
+    own->bound = (short)WEFT_MAX(own->bound, inherited);
+    while (own->bound < threshold && !(own->is_known = code_bits(packer, own->bound == own->value, 1)))
+        own->bound++;
+    return own->bound;
+}
+
+/* Each field that is all ones leads on to the next. */
+static int code_pass_count(bwc_packer *packer, int count)
+{
+    static const int widths[] = {1, 1, 2, 5, 8};
+    int least = 1;
+    for (int k = 0; k < WEFT_COUNT(widths); k++) {
+        int full = (1 << widths[k]) - 1, field = (int)code_bits(packer, (u64)WEFT_MIN(count - least, full), widths[k]);
+        least += field;
+        if (field < full)
+            break;
+    }
+    return least;
+}
+
+static u64 code_length(bwc_packer *packer, const contribution *share, int least_raise)
+{
+    u8 *width = &packer->widths[share->block];
+    int extra = bwc_bit_length((u64)share->passes) - 1;
+    int wanted = WEFT_MAX(*width + least_raise, bwc_bit_length(share->bytes) - extra);
+    while (code_bits(packer, *width < wanted, 1))
+        if (++*width > MAX_WIDTH)
+            weft_bwc_damaged(packer->arena, "a packet states an impossible length");
+    return code_bits(packer, share->bytes, *width + extra);
+}
+
+/* Upstream misreads a header that ends in FF. Only a length can end so, and a wider one does not. */
+static u64 code_length_safely(bwc_packer *packer, const contribution *share, bool may_be_last)
+{
+    bit_port port = packer->port;
+    i64 written = packer->plan.headers.count;
+    u8 width = packer->widths[share->block];
+    u64 bytes = code_length(packer, share, 0);
+    for (int raise = 1; may_be_last && ends_in_ff(&packer->port); raise++) {
+        packer->port = port;
+        packer->plan.headers.count = written;
+        packer->widths[share->block] = width;
+        code_length(packer, share, raise);
+    }
+    return bytes;
+}
+
+static u32 cut_bytes(const bwc_packer *packer, int block, int passes)
+{
+    return passes ? packer->cuts[packer->layout->blocks[block].cut_at + passes - 1].bytes : 0;
+}
+
+/* `passes` is NULL when reading. */
+static void code_header(bwc_packer *packer, const bwc_precinct *precinct, int layer, const u8 *passes)
+{
+    int last = passes ? precinct->end_block - 1 : -1;
+    while (last >= precinct->first_block && passes[last] == packer->sent[last])
+        last--;
+    packer->port = (bit_port){0};
+    packer->contributions.count = 0;
+    int end = code_bits(packer, last >= precinct->first_block, 1) ? precinct->end_block : 0;
+    for (int index = precinct->first_block; index < end; index++) {
+        bwc_block *block = &packer->layout->blocks[index];
+        int sent = packer->sent[index], limit = packer->layout->leaves[index].plane_limit;
+        contribution share = {index, passes ? passes[index] - sent : 0, 0};
+        if (sent ? !code_bits(packer, share.passes > 0, 1) : code_tag(packer, INCLUSION, index, layer + 1) > layer)
+            continue;
+        int planes = sent ? block->planes : limit - code_tag(packer, MISSING_PLANES, index, limit);
+        share.passes = code_pass_count(packer, share.passes);
+        if (planes > BWC_MAX_PLANES || sent + share.passes > 3 * planes - 2)
+            weft_bwc_damaged(packer->arena, "a code-block has impossible planes or passes");
+        if (passes)
+            share.bytes = cut_bytes(packer, index, passes[index]) - cut_bytes(packer, index, sent);
+        share.bytes = code_length_safely(packer, &share, index == last);
+        block->planes = (u8)planes;
+        packer->sent[index] = (u8)(sent + share.passes);
+        WEFT_PUSH(packer->arena, packer->contributions, share);
+    }
+    code_bits(packer, 0, packer->port.left);
+    if (ends_in_ff(&packer->port))
+        code_bits(packer, 0, 7);
+}
+
+static void restart(bwc_packer *packer)
+{
+    memset(packer->tags, 0, (size_t)packer->layout->node_count * sizeof *packer->tags);
+    memset(packer->widths, FIRST_WIDTH, (size_t)packer->layout->block_count);
+    memset(packer->sent, 0, (size_t)packer->layout->block_count);
+}
+
+bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
+{
+    bwc_packer *packer = WEFT_NEW(arena, bwc_packer);
+    *packer = (bwc_packer){.arena = arena,
+                           .layout = layout,
+                           .tags = weft_alloc(arena, (size_t)layout->node_count, sizeof *packer->tags),
+                           .widths = WEFT_NEW_ARRAY(arena, u8, layout->block_count),
+                           .sent = WEFT_NEW_ARRAY(arena, u8, layout->block_count),
+                           .plan.headers.arena = arena};
+    return packer;
+}
+
+static void plant_trees(bwc_packer *packer, const u8 *passes, int layers)
+{
+    const bwc_layout *layout = packer->layout;
+    for (int node = 0; node < layout->node_count; node++)
+        packer->tags[node][INCLUSION].value = packer->tags[node][MISSING_PLANES].value = UNKNOWN;
+    for (int index = 0; index < layout->block_count; index++) {
+        for (int layer = layers - 1; layer >= 0 && passes[(i64)layer * layout->block_count + index]; layer--)
+            packer->tags[index][INCLUSION].value = (short)layer;
+        packer->tags[index][MISSING_PLANES].value =
+            (short)(layout->leaves[index].plane_limit - layout->blocks[index].planes);
+    }
+    for (int node = 0; node < layout->node_count; node++) {
+        for (int tree = 0; tree < TREES && layout->parents[node] >= 0; tree++) {
+            tag *parent = &packer->tags[layout->parents[node]][tree];
+            parent->value = WEFT_MIN(parent->value, packer->tags[node][tree].value);
+        }
+    }
+}
+
+static void write_packet(bwc_packer *packer, i64 number, const u8 *passes)
+{
+    const bwc_layout *layout = packer->layout;
+    bwc_body_plan *plan = &packer->plan;
+    i64 start = plan->headers.count;
+    if (layout->format->is_resilient)
+        weft_bwc_put(&plan->headers, (u64)MARKER_PACKET << 48 | (u64)PACKET_LENGTH << 32 | (u32)number, 8);
+    code_header(packer, &layout->precincts[number % layout->precinct_count], (int)(number / layout->precinct_count),
+                passes);
+    if (layout->format->is_resilient)
+        weft_bwc_put(&plan->headers, MARKER_PACKET_BODY, 2);
+    WEFT_PUSH(packer->arena, plan->header_pieces, (bwc_piece){start, plan->bytes, plan->headers.count - start});
+    plan->bytes += plan->headers.count - start;
+    WEFT_EACH (share, packer->contributions) {
+        i64 end = layout->blocks[share->block].code_at + cut_bytes(packer, share->block, passes[share->block]);
+        WEFT_PUSH(packer->arena, plan->code_pieces,
+                  (bwc_piece){end - (i64)share->bytes, plan->bytes, (i64)share->bytes});
+        plan->bytes += (i64)share->bytes;
+    }
+}
+
+const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *cuts, const u8 *passes, int layers)
+{
+    const bwc_layout *layout = packer->layout;
+    bwc_body_plan *plan = &packer->plan;
+    plan->bytes = plan->headers.count = plan->header_pieces.count = plan->code_pieces.count = 0;
+    packer->cuts = cuts;
+    restart(packer);
+    plant_trees(packer, passes, layers);
+    for (i64 number = 0; number < (i64)layout->format->layers * layout->precinct_count; number++)
+        write_packet(packer, number,
+                     passes + WEFT_MIN(number / layout->precinct_count, layers - 1) * layout->block_count);
+    return plan;
+}
+
+i64 weft_bwc_empty_layer_bytes(const bwc_layout *layout)
+{
+    return (i64)layout->precinct_count * (layout->format->is_resilient ? FRAME_BYTES + 1 : 1);
+}
+
+u64 weft_bwc_body_limit(const bwc_layout *layout, u64 stated_bytes)
+{
+    const bwc_format *format = layout->format;
+    bool may_be_short = format->is_resilient && !format->is_extended;
+    return stated_bytes + (may_be_short ? 4ULL * format->layers * layout->precinct_count : 0);
+}
+
+/* Returns false at the end of the body. For now a piece goes `to` its block's index. */
+static bool read_packet(bwc_packer *packer, const bwc_precinct *precinct, int layer, bwc_pieces *kept)
+{
+    bwc_reader *body = packer->reader;
+    bool is_resilient = packer->layout->format->is_resilient;
+    if (body->at == body->size)
+        return false;
+    if (is_resilient && weft_bwc_take(body, 2) != MARKER_PACKET) {
+        body->at -= 2;
+        return false;
+    }
+    bool is_framed = !is_resilient || weft_bwc_take(body, 6) >> 32 == PACKET_LENGTH;
+    code_header(packer, precinct, layer, NULL);
+    if (!is_framed || (is_resilient && weft_bwc_take(body, 2) != MARKER_PACKET_BODY))
+        weft_bwc_damaged(packer->arena, "a packet's markers are wrong");
+    WEFT_EACH (share, packer->contributions) {
+        bwc_block *block = &packer->layout->blocks[share->block];
+        weft_bwc_skip(body, share->bytes);
+        if (block->bytes + share->bytes > INT32_MAX / 2)
+            weft_bwc_damaged(packer->arena, "a codeword is impossibly long");
+        if (!kept || !packer->layout->leaves[share->block].is_needed)
+            continue;
+        block->passes = packer->sent[share->block];
+        block->bytes += (u32)share->bytes;
+        WEFT_PUSH(packer->arena, *kept, (bwc_piece){body->at - (i64)share->bytes, share->block, (i64)share->bytes});
+    }
+    return true;
+}
+
+static void place_pieces(const bwc_layout *layout, const bwc_pieces *pieces)
+{
+    i64 end = 0;
+    for (int index = 0; index < layout->block_count; index++)
+        layout->blocks[index].code_at = end += layout->blocks[index].bytes;
+    for (int k = pieces->count - 1; k >= 0; k--)
+        pieces->items[k].to = layout->blocks[pieces->items[k].to].code_at -= pieces->items[k].bytes;
+}
+
+bwc_pieces weft_bwc_read_packets(bwc_reader *body, const bwc_layout *layout, int layers)
+{
+    bwc_packer *packer = weft_bwc_packer(body->arena, layout);
+    packer->reader = body;
+    restart(packer);
+    bwc_pieces pieces = {0};
+    bool has_more = true;
+    for (int first = 0, end = 0; first < layout->precinct_count; first = end) {
+        while (end < layout->precinct_count &&
+               (!layout->format->is_by_resolution ||
+                layout->precincts[end].resolution == layout->precincts[first].resolution))
+            end++;
+        for (int layer = 0; layer < layout->format->layers; layer++)
+            for (int k = first; k < end && has_more; k++)
+                has_more = read_packet(packer, &layout->precincts[k], layer, layer < layers ? &pieces : NULL);
+    }
+    place_pieces(layout, &pieces);
+    return pieces;
+}

@@ -1,0 +1,139 @@
+#include "bwc/patch.h"
+
+#include "bwc/block_set.h"
+#include "bwc/layout.h"
+
+enum { PATCH_BLOCK_EXPONENTS = 14, LENGTH_BYTES = 3 };
+
+static bwc_block_set patch_blocks(bwc_engine *engine, const bwc_tile *tile)
+{
+    bwc_box box = {0};
+    int exponents[BWC_AXES], counts[BWC_AXES];
+    for (int axis = 0; axis < BWC_AXES; axis++)
+        box.high[axis] = tile->box.high[axis] - tile->box.low[axis];
+    weft_bwc_shape_block(box.high, PATCH_BLOCK_EXPONENTS, exponents);
+    int count = (int)weft_bwc_count_cells(&box, exponents, counts);
+    bwc_block *blocks = WEFT_NEW_ARRAY(engine->arena, bwc_block, count);
+    for (int k = 0; k < count; k++) {
+        bwc_box cell = weft_bwc_cell(&box, exponents, counts, k);
+        blocks[k] = weft_bwc_block(tile, &box, 0, &cell);
+    }
+    void *grid = weft_bwc_reserve(engine, BWC_POOL_PATCH, tile->volume * (i64)sizeof(u64));
+    bwc_block_set set = weft_bwc_block_set(blocks, count, grid, tile->strides);
+    set.job.is_patch = true;
+    return set;
+}
+
+static u8 all_passes(int planes)
+{
+    return (u8)(planes ? 3 * planes - 2 : 0);
+}
+
+/* Finds the patch of the job's kind, and leaves it in the job's grid. Returns false, and writes nothing, if it is 0. */
+static bool write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *job, int parameter, bwc_writer *out)
+{
+    bwc_block_set set = patch_blocks(engine, tile);
+    job->grid = set.job.grid;
+    job->extremes = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof *job->extremes);
+    weft_bwc_run_box(engine, BWC_FIND_PATCH, &job->rows);
+    if (!((const bwc_extremes *)weft_bwc_fetch(engine, job->extremes, sizeof *job->extremes))->count)
+        return false;
+    weft_bwc_survey(engine, &set);
+    for (int k = 0; k < set.count; k++)
+        set.blocks[k].passes = all_passes(set.blocks[k].planes);
+    const bwc_cut *cuts = weft_bwc_encode_blocks(engine, &set);
+
+    weft_bwc_put(out, (u64)parameter << 8 | job->kind, 2);
+    bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, set.count);
+    i64 total = 0;
+    for (int k = 0; k < set.count; k++) {
+        const bwc_block *block = &set.blocks[k];
+        u32 bytes = block->passes ? cuts[block->cut_at + block->passes - 1].bytes : 0;
+        if (bytes > block->bytes)
+            weft_throw(engine->arena, WEFT_ERR_MEMORY, "a block of exact values has outgrown its room");
+        weft_bwc_put(out, block->planes, 1);
+        weft_bwc_put(out, bytes, block->planes ? LENGTH_BYTES : 0);
+        pieces[k] = (bwc_piece){block->code_at, total, bytes};
+        total += bytes;
+    }
+    u8 *packed = weft_bwc_reserve(engine, BWC_POOL_HEADERS, total);
+    weft_bwc_copy_pieces(engine, packed, set.job.code, pieces, set.count);
+    weft_bwc_move(engine, weft_bwc_extend(out, total), false, packed, true, total);
+    return true;
+}
+
+void weft_bwc_write_specials(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
+                             bwc_writer *patches)
+{
+    bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+    job.kind = BWC_SPECIALS;
+    write_patch(engine, tile, &job, parameter, patches);
+}
+
+void weft_bwc_write_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid,
+                                int parameter, bwc_writer *patches)
+{
+    bwc_view decoded = {.box = tile->box}; /* Every parameter has the same place in it. */
+    decoded.values = weft_bwc_reserve(engine, BWC_POOL_DECODED, tile->volume * tile->format->value_bytes);
+    memcpy(decoded.strides, tile->strides, sizeof tile->strides);
+    weft_bwc_export(engine, tile, &decoded, grid, parameter, tile->depth);
+
+    bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+    job.decoded = decoded.values;
+    job.kind = BWC_STEPS;
+    if (job.max_error > 0 && write_patch(engine, tile, &job, parameter, patches)) {
+        bwc_value_job stepping = weft_bwc_value_job(tile, &decoded, parameter);
+        stepping.kind = BWC_STEPS;
+        stepping.grid = job.grid;
+        weft_bwc_run_box(engine, BWC_APPLY_PATCH, &stepping.rows);
+    }
+    job.kind = BWC_FLIPS;
+    write_patch(engine, tile, &job, parameter, patches);
+}
+
+/* Returns the bytes of the codewords, which follow. */
+static i64 read_blocks(bwc_reader *reader, const bwc_block_set *set)
+{
+    i64 total = 0;
+    for (bwc_block *block = set->blocks; block < set->blocks + set->count; block++) {
+        block->planes = (u8)weft_bwc_take(reader, 1);
+        if (block->planes > BWC_MAX_PLANES)
+            weft_bwc_damaged(reader->arena, "a patch has impossible planes");
+        block->passes = all_passes(block->planes);
+        block->bytes = (u32)weft_bwc_take(reader, block->planes ? LENGTH_BYTES : 0);
+        block->code_at = total;
+        total += block->bytes;
+    }
+    return total;
+}
+
+void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int resolution,
+                            weft_bytes patches)
+{
+    if (!patches.count)
+        return;
+    bwc_reader reader = {.arena = engine->arena, .bytes = patches.data, .size = (i64)patches.count};
+    bwc_block_set set = patch_blocks(engine, tile);
+    bool seen[WEFT_BWC_MAX_PARAMETERS][BWC_PATCH_KINDS] = {0};
+    while (reader.at < reader.size) {
+        int parameter = (int)weft_bwc_take(&reader, 1), kind = (int)weft_bwc_take(&reader, 1);
+        if (parameter >= tile->format->parameters || kind >= BWC_PATCH_KINDS || seen[parameter][kind])
+            weft_bwc_damaged(engine->arena, "a patch is of an unknown kind or parameter, or is repeated");
+        seen[parameter][kind] = true;
+        i64 total = read_blocks(&reader, &set);
+        const u8 *code = weft_bwc_take_bytes(&reader, (u64)total);
+        if (kind != BWC_SPECIALS && resolution < tile->depth)
+            continue;
+        weft_bwc_decode_blocks(engine, &set, weft_bwc_send(engine, BWC_POOL_CODE, code, total));
+        bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+        i64 origin = 0;
+        for (int axis = 0; axis < BWC_AXES; axis++) {
+            int halvings = WEFT_MIN(tile->depth - resolution, tile->format->levels[axis]);
+            origin += ((view->box.low[axis] << halvings) - tile->box.low[axis]) * tile->strides[axis];
+            job.strides[axis] = job.rows.size[axis] > 1 ? tile->strides[axis] << halvings : 0;
+        }
+        job.kind = (bwc_patch_kind)kind;
+        job.grid = (u64 *)set.job.grid + origin;
+        weft_bwc_run_box(engine, BWC_APPLY_PATCH, &job.rows);
+    }
+}

@@ -1,0 +1,81 @@
+#include "bwc/block_set.h"
+#include "bwc/body.h"
+
+static bwc_block_set block_set_of(const bwc_tile *tile, const bwc_layout *layout, void *grid)
+{
+    bwc_block_set set = weft_bwc_block_set(layout->blocks, layout->block_count, grid, tile->strides);
+    set.job.is_resilient = tile->format->is_resilient;
+    return set;
+}
+
+/* Planes somewhat lighter than the last that pays on average still pay in some blocks. */
+static const double depth_margin = 0.8;
+
+/* Codes only as deep as the survey says that the budget reaches, and deeper if that proves too little. */
+static const bwc_cut *code_to_budget(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set,
+                                     bwc_packer *packer, const bwc_goal *goal, u8 *passes)
+{
+    const u64 *costs = weft_bwc_survey(engine, set);
+    i64 budget = goal->budgets[layout->format->layers - 1];
+    double step = depth_margin * weft_bwc_estimate_step(costs, budget + budget / 16);
+    for (int attempt = 1;; attempt++) {
+        weft_bwc_plan_passes(layout, WEFT_MAX(step, goal->least_step));
+        const bwc_cut *cuts = weft_bwc_encode_blocks(engine, set);
+        u32 slope = weft_bwc_allot(engine->arena, layout, packer, cuts, goal->budgets, passes);
+        if (step <= goal->least_step || slope >= weft_bwc_slope_at(step * depth_margin))
+            return cuts;
+        step = ldexp(step, -attempt);
+    }
+}
+
+static const bwc_cut *code_to_steps(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set,
+                                    const bwc_goal *goal, u8 *passes)
+{
+    const double common_step = 0x1p-32; /* Slopes near its square have ranks. */
+    for (int index = 0; index < layout->block_count; index++)
+        layout->blocks[index].weight *= common_step / goal->steps[layout->leaves[index].parameter];
+    weft_bwc_survey(engine, set);
+    weft_bwc_plan_passes(layout, common_step * depth_margin);
+    const bwc_cut *cuts = weft_bwc_encode_blocks(engine, set);
+    weft_bwc_keep_slopes(layout, cuts, weft_bwc_slope_at(common_step), passes);
+    return cuts;
+}
+
+bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal)
+{
+    int layers = tile->format->layers;
+    bwc_layout layout = weft_bwc_layout(engine->arena, tile, tile->depth, &tile->box, WEFT_ERR_ARGUMENT);
+    bwc_block_set set = block_set_of(tile, &layout, grid);
+    bwc_packer *packer = weft_bwc_packer(engine->arena, &layout);
+    u8 *passes = WEFT_NEW_ARRAY(engine->arena, u8, (i64)layers * layout.block_count);
+    const bwc_cut *cuts = goal->budgets ? code_to_budget(engine, &layout, &set, packer, goal, passes)
+                                        : code_to_steps(engine, &layout, &set, goal, passes);
+    const bwc_body_plan *plan = weft_bwc_write_packets(packer, cuts, passes, layers);
+    u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, plan->bytes);
+    const u8 *headers = weft_bwc_send(engine, BWC_POOL_HEADERS, plan->headers.bytes, plan->headers.count);
+    weft_bwc_copy_pieces(engine, body, headers, plan->header_pieces.items, plan->header_pieces.count);
+    weft_bwc_copy_pieces(engine, body, set.job.code, plan->code_pieces.items, plan->code_pieces.count);
+    return (bwc_span){body, plan->bytes, true};
+}
+
+i64 weft_bwc_decode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span rest, i64 stated_bytes,
+                             const bwc_part *part)
+{
+    bwc_layout layout = weft_bwc_layout(engine->arena, tile, part->resolution, &part->region, WEFT_ERR_FORMAT);
+    bwc_reader body = {.arena = engine->arena};
+    body.size = WEFT_MIN(rest.count, (i64)weft_bwc_body_limit(&layout, (u64)stated_bytes));
+    body.bytes = rest.is_on_device ? weft_bwc_fetch(engine, rest.bytes, body.size) : rest.bytes;
+    bwc_pieces pieces = weft_bwc_read_packets(&body, &layout, part->layers);
+    if (body.at < stated_bytes)
+        weft_bwc_damaged(engine->arena, "a tile's packets end before its body does");
+    if (!weft_bwc_box_points(&part->region))
+        return body.at;
+    const u8 *source = rest.is_on_device ? rest.bytes : weft_bwc_send(engine, BWC_POOL_BODY, rest.bytes, body.at);
+    u8 *code = weft_bwc_reserve(engine, BWC_POOL_CODE, body.at);
+    weft_bwc_copy_pieces(engine, code, source, pieces.items, pieces.count);
+    bwc_block_set set = block_set_of(tile, &layout, grid);
+    for (int k = layout.precinct_count - 1; k >= 0 && layout.precincts[k].resolution > part->resolution; k--)
+        set.count = layout.precincts[k].first_block;
+    weft_bwc_decode_blocks(engine, &set, code);
+    return body.at;
+}

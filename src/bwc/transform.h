@@ -1,0 +1,17 @@
+/* The wavelet transform of one parameter of a tile, in the buffers that geometry.h describes. */
+#ifndef WEFT_BWC_TRANSFORM_H
+#define WEFT_BWC_TRANSFORM_H
+
+#include "bwc/engine.h"
+#include "bwc/geometry.h"
+
+void *weft_bwc_reserve_grid(bwc_engine *engine, const bwc_tile *tile); /* For all its parameters. */
+void *weft_bwc_grid_item(const bwc_engine *engine, void *grid, i64 index);
+
+void weft_bwc_analyse(bwc_engine *engine, const bwc_tile *tile, void *grid, int parameter);
+void weft_bwc_synthesise(bwc_engine *engine, const bwc_tile *tile, void *grid, int parameter, int resolution);
+
+/* Replaces the NaNs of an image that has other values too, before its analysis. */
+void weft_bwc_fill_gaps(bwc_engine *engine, const bwc_tile *tile, void *image);
+
+#endif

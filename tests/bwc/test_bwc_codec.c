@@ -1,0 +1,265 @@
+/* Round trips through the public API. Whatever the target, it must give the bytes and the values of one CPU thread. */
+#include "fixture.h"
+
+#include <float.h>
+
+/* Returns what the stream decodes to. */
+static weft_bwc_field round_trip(const weft_bwc_field *field, weft_bwc_settings settings, weft_bwc_buffer *stream)
+{
+    weft_bwc_buffer ours = compressed(tested_codec(), field, settings);
+    weft_bwc_buffer expected = compressed(reference_codec(), field, settings);
+    assert_int_equal(ours.size_bytes, expected.size_bytes);
+    assert_int_equal(memcmp(ours.bytes, expected.bytes, ours.size_bytes), 0);
+    weft_bwc_field back = decompressed(tested_codec(), ours, EVERYTHING);
+    weft_bwc_field expected_back = decompressed(reference_codec(), ours, EVERYTHING);
+    assert_same_values(&back, &expected_back);
+    if (stream)
+        *stream = ours;
+    return back;
+}
+
+static void meets_the_rate(void **state)
+{
+    (void)state;
+    const struct {
+        int64_t size[BWC_AXES];
+        int parameters;
+        weft_bwc_settings settings;
+    } cases[] = {
+        {{5000}, 1, {RATES(6)}},
+        {{130, 75}, 1, {RATES(4)}},
+        {{1, 90, 1, 70}, 1, {RATES(4)}},
+        {{33, 35, 17}, 1, {RATES(3), .is_resilient = 1}},
+        {{520, 3, 9}, 2, {RATES(5), .has_levels = 1, .levels = {6, 0, 2}}},
+        {{13, 10, 9, 21}, 1, {RATES(5), .block = {2, 3, 2, 1}, .q = 24}},
+        {{70, 50, 6}, 1, {RATES(7), .tile = {25, 20}, .precinct = {4, 3}}},
+        {{20, 18, 5, 9}, 3, {RATES(7), .tile = {0, 0, 0, 4}}},
+    };
+    for (int k = 0; k < 2 * WEFT_COUNT(cases); k++) {
+        weft_bwc_field field = wavy_field(k / 2 % 2 ? WEFT_F64 : WEFT_F32, cases[k / 2].size, cases[k / 2].parameters);
+        weft_bwc_settings settings = cases[k / 2].settings;
+        settings.is_fast = k % 2;
+        weft_bwc_buffer stream;
+        weft_bwc_field back = round_trip(&field, settings, &stream);
+        double share = 8 * (double)stream.size_bytes / (double)field_count(&field) / settings.rates[0];
+        if (share > 1 || share < 0.98 || largest_error(&field, &back) > 0.02 * field.parameters)
+            fail_msg("case %d has %g of its size, and an error of %g", k, share, largest_error(&field, &back));
+    }
+}
+
+static void keeps_all_without_a_rate(void **state)
+{
+    (void)state;
+    static const int64_t sizes[][BWC_AXES] = {{1},          {2},         {3, 1, 2},     {4, 4, 4},
+                                              {2, 2, 2, 2}, {19, 17, 5}, {1, 1, 1, 150}};
+    for (int k = 0; k < WEFT_COUNT(sizes); k++) {
+        weft_bwc_field field = wavy_field(WEFT_F64, sizes[k], 1);
+        weft_bwc_field back = round_trip(&field, (weft_bwc_settings){0}, NULL);
+        assert_true(largest_error(&field, &back) < 2e-14);
+        back = round_trip(&field, (weft_bwc_settings){.is_fast = 1}, NULL);
+        assert_true(largest_error(&field, &back) < 3e-5);
+    }
+}
+
+static void survives_extreme_ranges(void **state)
+{
+    (void)state;
+    const double scales[] = {DBL_MAX / 2, 1e-310, 0};
+    for (int k = 0; k < WEFT_COUNT(scales); k++) {
+        weft_bwc_field field = wavy_field(WEFT_F64, (int64_t[BWC_AXES]){40, 30}, 1);
+        for (i64 index = 0; index < field_count(&field); index++)
+            set_value(&field, index, scales[k] ? value_at(&field, index) * scales[k] : 273.15);
+        weft_bwc_field back = round_trip(&field, (weft_bwc_settings){RATES(12)}, NULL);
+        assert_true(largest_error(&field, &back) <= scales[k] * 1e-3);
+    }
+}
+
+static void bounds_the_error(void **state)
+{
+    (void)state;
+    const double bounds[] = {100, 0.05, 1e-4, 1e-7, 1e-300, 0};
+    for (int k = 0; k < 4 * WEFT_COUNT(bounds); k++) {
+        weft_bwc_field field = wavy_field(k & 1 ? WEFT_F64 : WEFT_F32, (int64_t[BWC_AXES]){37, 20, 4}, 2);
+        set_value(&field, 99, 7);
+        set_value(&field, 100, -0.0);
+        weft_bwc_settings settings = {.has_max_error = 1, .max_error = bounds[k / 4], .is_fast = k & 2, .tile = {32}};
+        weft_bwc_buffer stream;
+        weft_bwc_field back = round_trip(&field, settings, &stream);
+        assert_true(largest_error(&field, &back) <= settings.max_error);
+        assert_true(settings.max_error < 1e-4 || stream.size_bytes < (size_t)field_count(&field) * 3 / 2);
+        if (settings.max_error == 0)
+            assert_same_values(&field, &back);
+    }
+}
+
+static void restores_special_values(void **state)
+{
+    (void)state;
+    for (int k = 0; k < 8; k++) {
+        weft_bwc_field field = wavy_field(k & 1 ? WEFT_F64 : WEFT_F32, (int64_t[BWC_AXES]){50, 40, 3}, 2);
+        const double specials[] = {NAN, -NAN, INFINITY, -INFINITY, nan("0x7654321000000"), -1e10};
+        for (i64 index = 0; index < field_count(&field); index++)
+            if (index >= 6000 || (index % 50 > 30 && index / 50 % 40 < 25) || index % 701 == 0)
+                set_value(&field, index, index % 701 ? -1e10 : specials[index / 701 % WEFT_COUNT(specials)]);
+        weft_bwc_settings settings = {RATES(4), .has_fill = 1, .fill = -1e10, .is_fast = k & 2};
+        if (k & 4)
+            settings = (weft_bwc_settings){
+                .has_max_error = 1, .max_error = 0.01, .has_fill = 1, .fill = -1e10, .is_fast = k & 2};
+        weft_bwc_buffer stream;
+        weft_bwc_field back = round_trip(&field, settings, &stream);
+        assert_true(largest_error(&field, &back) <= 0.01);
+        int width = weft_type_bytes(field.type);
+        for (i64 index = 0; index < field_count(&field); index++)
+            if (!(fabs(value_at(&field, index)) < 10))
+                assert_memory_equal((char *)field.values + index * width, (char *)back.values + index * width, width);
+        weft_bwc_field half = decompressed(tested_codec(), stream,
+                                           (weft_bwc_selection){.reduce = 1, .start = {3, 2}, .count = {0, 1, 1}});
+        for (int x = 0; x < half.size[0]; x++)
+            assert_int_equal(value_at(&half, x) == -1e10, 2 * (x + 3) > 30);
+    }
+}
+
+static void decodes_by_layer(void **state)
+{
+    (void)state;
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){64, 48, 8}, 1);
+    weft_bwc_buffer stream;
+    weft_bwc_field whole =
+        round_trip(&field, (weft_bwc_settings){RATES(6, 0.001, 0.5, 2, 2.001), .tile = {32}}, &stream);
+    assert_in_range(stream.size_bytes, field_count(&field) * 6 / 8 * 98 / 100, field_count(&field) * 6 / 8);
+    const double least[] = {1, 0.005, 0.001, 0.001, 0}, most[] = {3, 0.2, 0.02, 0.02, 0.001};
+    for (int layers = 1; layers <= 5; layers++) {
+        weft_bwc_field part = decompressed(tested_codec(), stream, (weft_bwc_selection){.layers = layers});
+        double error = largest_error(&field, &part);
+        if (error < least[layers - 1] || error > most[layers - 1])
+            fail_msg("%d layers have an error of %g", layers, error);
+        assert_int_equal(largest_error(&whole, &part) == 0, layers == 5);
+    }
+}
+
+static void assert_is_region(const weft_bwc_field *whole, const weft_bwc_field *part, const int64_t *start)
+{
+    for (i64 index = 0; index < field_count(part); index++) {
+        i64 rest = index, at = 0, stride = 1;
+        for (int axis = 0; axis < BWC_AXES; stride *= whole->size[axis], rest /= part->size[axis++])
+            at += (rest % part->size[axis] + start[axis]) * stride;
+        assert_true(value_at(part, index) == value_at(whole, at + rest * stride));
+    }
+}
+
+static void decodes_regions_and_resolutions(void **state)
+{
+    (void)state;
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){150, 61, 2}, 2);
+    const weft_bwc_settings variants[] = {{RATES(4), .block = {2, 2, 1}},
+                                          {RATES(4), .is_fast = 1, .tile = {64, 25}},
+                                          {.has_max_error = 1, .max_error = 0.01, .tile = {99}}};
+    u32 seed = 7;
+    for (int k = 0; k < WEFT_COUNT(variants); k++) {
+        weft_bwc_buffer stream = compressed(reference_codec(), &field, variants[k]);
+        for (int reduce = 0; reduce <= 4; reduce++) {
+            weft_bwc_selection selection = {.reduce = reduce};
+            weft_bwc_field whole = decompressed(tested_codec(), stream, selection);
+            assert_int_equal(whole.size[0], bwc_ceil_div(150, 1 << reduce));
+            if (reduce == 1)
+                assert_true(fabs(value_at(&whole, 5 * 75 + 20) - value_at(&field, 10 * 150 + 40)) < 0.15);
+            for (int trial = 0; trial < 3; trial++) {
+                for (int axis = 0; axis < BWC_AXES; axis++) {
+                    selection.start[axis] = next_random(&seed) % whole.size[axis];
+                    selection.count[axis] = next_random(&seed) % (whole.size[axis] - selection.start[axis]);
+                }
+                weft_bwc_field part = decompressed(tested_codec(), stream, selection);
+                assert_is_region(&whole, &part, selection.start);
+            }
+        }
+    }
+}
+
+static void note_progress(void *data, double fraction)
+{
+    assert_true(fraction > *(double *)data && fraction <= 1);
+    *(double *)data = fraction;
+}
+
+static void works_in_device_memory(void **state)
+{
+    (void)state;
+    weft_diag diag;
+    weft_bwc *codec = tested_codec();
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){96, 70, 9}, 1), resident = field;
+    size_t bytes = field_bytes(&field);
+    assert_ok(weft_memory_allocate(codec->context, 2 * bytes, &resident.values, &diag));
+    resident.is_on_device = 1;
+    for (int is_fast = 0; is_fast < 2; is_fast++) {
+        weft_bwc_settings settings = {sizeof settings, RATES(2), .is_fast = is_fast, .tile = {64, 48}};
+        weft_bwc_buffer expected, stream = {(char *)resident.values + bytes + 1, bytes - 1, 1};
+        weft_bwc_field expected_back = round_trip(&field, settings, &expected),
+                       back = wavy_field(WEFT_F32, field.size, 1);
+        assert_ok(weft_memory_upload(codec->context, resident.values, field.values, bytes, NULL, &diag));
+        double progress = 0;
+        weft_bwc_set_progress(codec, note_progress, &progress);
+        assert_ok(weft_bwc_compress(codec, &resident, &settings, stream, &stream.size_bytes, &diag));
+        weft_bwc_set_progress(codec, NULL, NULL);
+        assert_true(progress == 1);
+        assert_int_equal(stream.size_bytes, expected.size_bytes);
+        assert_ok(weft_bwc_decompress(codec, stream, NULL, &resident, &diag));
+        assert_ok(weft_memory_download(codec->context, back.values, resident.values, bytes, NULL, &diag));
+        assert_same_values(&back, &expected_back);
+    }
+    weft_memory_free(codec->context, resident.values);
+}
+
+static void refuses_what_it_cannot_do(void **state)
+{
+    (void)state;
+    const struct {
+        weft_bwc_settings settings;
+        const char *message;
+    } cases[] = {
+        {{RATES(0.1)}, "need at least"},
+        {{RATES(65)}, "at most 64"},
+        {{RATES(NAN)}, "above 0"},
+        {{RATES(1, 2), .is_fast = 1}, "number of rates"},
+        {{RATES(1), .has_max_error = 1}, "not both"},
+        {{.has_max_error = 1, .max_error = -1}, "not negative"},
+        {{.q = 63}, "q must be"},
+        {{.tile = {-1}}, "tile's size"},
+        {{.aux_bytes = 1}, "auxiliary"},
+        {{RATES(8)}, "room for only 600"},
+    };
+    weft_diag diag;
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){40, 30}, 1), back;
+    weft_bwc_buffer room = {weft_alloc(&test_arena, 601, 1), 600, 0};
+    for (int k = 0; k < WEFT_COUNT(cases); k++) {
+        weft_bwc_settings settings = cases[k].settings;
+        settings.struct_bytes = sizeof settings;
+        size_t written = 1;
+        assert_int_not_equal(weft_bwc_compress(tested_codec(), &field, &settings, room, &written, &diag), WEFT_OK);
+        assert_contains(diag.message, cases[k].message);
+        assert_true(written == 0 && ((char *)room.bytes)[600] == 0);
+    }
+    weft_bwc_buffer stream = compressed(tested_codec(), &field, (weft_bwc_settings){RATES(8)});
+    const weft_bwc_selection selections[] = {
+        {.layers = 2}, {.reduce = 5}, {.start = {40}}, {.start = {1}, .count = {40}}};
+    for (int k = 0; k < WEFT_COUNT(selections); k++)
+        assert_int_equal(try_decompress(tested_codec(), stream, selections[k], &back, &diag), WEFT_ERR_ARGUMENT);
+    field.size[0]--;
+    assert_int_equal(weft_bwc_decompress(tested_codec(), stream, NULL, &field, &diag), WEFT_ERR_ARGUMENT);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(meets_the_rate),
+        cmocka_unit_test(keeps_all_without_a_rate),
+        cmocka_unit_test(survives_extreme_ranges),
+        cmocka_unit_test(bounds_the_error),
+        cmocka_unit_test(restores_special_values),
+        cmocka_unit_test(decodes_by_layer),
+        cmocka_unit_test(decodes_regions_and_resolutions),
+        cmocka_unit_test(works_in_device_memory),
+        cmocka_unit_test(refuses_what_it_cannot_do),
+    };
+    start_fixture(argc, argv);
+    return end_fixture(cmocka_run_group_tests(tests, NULL, NULL));
+}
