@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import geometric_mean
+from typing import TYPE_CHECKING
 
 from . import rows
+
+if TYPE_CHECKING:
+    from .measure import Machine, Result
 
 HEAD = """\
 | # | kernel | peer | peer µs | Weft µs | ratio | untuned | target | TFLOP/s | of copy | tuning s |
@@ -16,7 +23,49 @@ HEAD = """\
 
 def chosen(table: list[rows.Row], text: str) -> list[rows.Row]:
     spans = [[int(end) for end in part.split("-")] for part in text.split(",") if part]
-    return [row for row in table if not spans or any(span[0] <= int(row.name) <= span[-1] for span in spans)]
+    return [row for row in table if not spans or any(span[0] <= row.number <= span[-1] for span in spans)]
+
+
+def line_of(r: Result, copy_rate: float) -> str:
+    return (
+        f"| {r.row.name} | {r.row.title} | {r.peer} | {r.peer_us:,.1f} | {r.tuned_us:,.1f} | **{r.ratio:.2f}** "
+        f"| {r.peer_us / r.untuned_us:.2f} | {r.row.must or ''} | {r.flops / r.tuned_us / 1e6:.3g} "
+        f"| {r.traffic_bytes / r.tuned_us / 1e3 / copy_rate:.2f} | {r.tuning_seconds:.0f} |"
+    )
+
+
+def run(machine: Machine, table: list[rows.Row], options: argparse.Namespace) -> bool:
+    import weft
+
+    from .chart import draw
+    from .measure import Trial
+
+    trials = [Trial(machine, row) for row in table]
+    with ThreadPoolExecutor() as pool:
+        checks = [pool.submit(trial.check) for trial in trials]
+    copy_rate = machine.copy_gbytes_per_s()
+    lines, results = [f"{machine.name}. A copy moves {copy_rate:,.0f} GB/s.\n\n{HEAD}"], []
+    print(lines[0], flush=True)
+    for trial, check in zip(trials, checks, strict=True):
+        try:
+            check.result()
+            results.append(trial.measure(options.budget))
+            lines.append(line_of(results[-1], copy_rate))
+            if options.schedules:
+                print(results[-1].schedule.partition("\n")[2], end="", file=sys.stderr, flush=True)
+        except (weft.Error, RuntimeError) as error:
+            lines.append(f"| {trial.row.name} | {trial.row.title} | failed: {str(error).splitlines()[0]} |")
+        print(lines[-1], flush=True)
+    if results:
+        share = geometric_mean(r.tuned_us / r.untuned_us for r in results)
+        lines.append(f"\nThe default schedules reach {share:.2f} of the tuned speed, as a geometric mean.")
+        print(lines[-1])
+    if options.write:
+        page, mark = options.write / "performance.md", f"<!-- {options.target} -->\n"
+        text = mark + "\n".join(lines) + "\n" + mark
+        page.write_text(re.sub(f"{mark}.*{mark}", lambda _: text, page.read_text("utf-8"), flags=re.S), "utf-8")
+        (options.write / f"performance-{options.target}.svg").write_text(draw(machine.name, results), "utf-8")
+    return len(results) == len(table)
 
 
 def main() -> int:
@@ -28,12 +77,9 @@ def main() -> int:
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile where a row has another peer")
     parser.add_argument("--schedules", action="store_true", help="print each winner to standard error")
     parser.add_argument("--tvm", type=int, default=0, metavar="TRIALS", help="time CPU products beside TVM's best")
+    parser.add_argument("--write", type=Path, metavar="DOCS", help="put the table and its chart in this folder's page")
     options = parser.parse_args()
     sys.path.insert(0, str(options.build / "python"))
-    import weft
-
-    from .measure import Machine, measure
-
     machine: Machine
     if options.target == "cuda":
         from .gpu import Gpu
@@ -43,26 +89,7 @@ def main() -> int:
         from .cpu import Cpu
 
         machine, table = Cpu(options.tvm), rows.CPU
-    copy_rate = machine.copy_gbytes_per_s()
-    print(f"{machine.name}. A copy moves {copy_rate:,.0f} GB/s.\n\n{HEAD}", flush=True)
-    failures = 0
-    for row in chosen(table, options.rows):
-        title = f"| {row.name} | {row.kernel} {row.type} {row.sizes}{row.math and ' ' + row.math}"
-        try:
-            r = measure(machine, row, options.budget)
-        except weft.Error as error:
-            print(f"{title} | failed: {str(error).splitlines()[0]} |", flush=True)
-            failures += 1
-            continue
-        print(
-            f"{title} | {r.peer} | {r.peer_us:,.1f} | {r.tuned_us:,.1f} | **{r.peer_us / r.tuned_us:.2f}** "
-            f"| {r.peer_us / r.untuned_us:.2f} | {row.must:g} | {r.flops / r.tuned_us / 1e6:.3g} "
-            f"| {r.traffic_bytes / r.tuned_us / 1e3 / copy_rate:.2f} | {r.tuning_seconds:.0f} |",
-            flush=True,
-        )
-        if options.schedules:
-            print(r.schedule.partition("\n")[2], end="", file=sys.stderr, flush=True)
-    return 1 if failures else 0
+    return 0 if run(machine, chosen(table, options.rows), options) else 1
 
 
 if __name__ == "__main__":

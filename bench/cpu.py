@@ -58,7 +58,7 @@ class Cpu:
             name, work = "OpenBLAS", partial(np.matmul, *inputs, out=theirs)
         work()
         if np.isclose(theirs, result, rtol=1e-3, atol=1e-3).mean() < 0.9999:  # Near ties may go either way.
-            raise RuntimeError(f"{name} and Weft disagree on row {row.name}")
+            raise RuntimeError(f"{name} and Weft disagree")
         return {name: work}
 
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]:
@@ -72,6 +72,8 @@ class Cpu:
                     work()
                     samples[name].append(time.perf_counter() - start)
         return {name: 1e6 * median(times) for name, times in samples.items()}
+
+    time_replays = time_in_turns
 
     def copy_gbytes_per_s(self) -> float:
         source = np.ones(1 << 25)

@@ -2,68 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
 from functools import partial
 from statistics import median
 from typing import Any
 
 import torch
-from torch.nn import functional
 
 from .measure import Work
 from .rows import Row
+from .torch_peers import LIBRARY_CALLS, PEERS, TOO_LARGE_EAGERLY, packed_gemv_int4
 
 TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+INTEGERS = {"i8": (torch.int8, -128, 128), "u8": (torch.uint8, 0, 256), "i32": (torch.int32, 0, 1024)}
 SAMPLES = 25
+REPLAYED_CALLS = 100
 FLUSH_BYTES = 256 << 20
 HEAD_START_CYCLES = 1_500_000  # The GPU spins while Python enqueues, so that only its own time is measured.
 
 
-def neighbours(grid: Any) -> tuple[Any, Any, Any, Any]:
-    padded = functional.pad(grid, (1, 1, 1, 1))
-    return padded[:-2, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:], padded[2:, 1:-1]
+def with_cublas_lt(work: Work) -> object:
+    torch.backends.cuda.preferred_blas_library("cublaslt")
+    try:
+        return work()
+    finally:
+        torch.backends.cuda.preferred_blas_library("cublas")
 
 
-def reservoir(v: Any, up: Any, left: Any, centre: Any, right: Any, down: Any) -> Any:
-    north, west, east, south = neighbours(v)
-    return up * north + left * west + centre * v + right * east + down * south
-
-
-def heat3d(u: Any) -> Any:
-    m = slice(1, -1)
-    return 0.4 * u[m, m, m] + 0.1 * (
-        u[:-2, m, m] + u[2:, m, m] + u[m, :-2, m] + u[m, 2:, m] + u[m, m, :-2] + u[m, m, 2:]
-    )
-
-
-def convolve(x: Any, f: Any, **options: Any) -> Any:
-    return functional.conv2d(x.permute(0, 3, 1, 2), f.permute(0, 3, 1, 2), **options)
-
-
-PEERS: dict[str, Callable[..., Any]] = {
-    "gemm": torch.mm,
-    "bmm": torch.bmm,
-    "gemv": torch.mv,
-    "dot": torch.dot,
-    "vecadd": torch.add,
-    "conv_same": lambda x, f: convolve(x, f, padding="same"),
-    "conv_stride2": lambda x, f: convolve(x, f, stride=2),
-    "attention": lambda q, k, v: functional.scaled_dot_product_attention(q[None], k[None], v[None]),
-    "matmul": lambda z, w: torch.einsum("ik,ijk->ij", z, w),
-    "linear_gelu": lambda x, w, bias: functional.gelu(functional.linear(x, w, bias)),
-    "ccsdt": lambda x, y: torch.einsum("gdab,efgc->abcdef", x, y).contiguous(),
-    "minplus": lambda a, b: (a[:, :, None] + b[None]).amin(1),
-    "nearest": lambda x, c: ((x[:, None] - c[None]) ** 2).sum(2).argmin(1),
-    "transpose": lambda a: a.t().contiguous(),
-    "softmax": lambda x: torch.softmax(x, 1),
-    "layernorm": lambda x, gain, bias: functional.layer_norm(x, x.shape[1:], gain, bias),
-    "jacobi": lambda u, f, h2: 0.25 * (sum(neighbours(u)) + h2 * f),
-    "reservoir": reservoir,
-    "heat3d": heat3d,
-    "cumsum": lambda x: torch.cumsum(x, 0),
-}
-LIBRARY_CALLS = {"gemm", "bmm", "conv_same", "conv_stride2", "attention"}  # Compiling them calls the same library.
-TOO_LARGE_EAGERLY = {"minplus", "nearest"}
+def agree(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, tuple):
+        return all(map(agree, ours, theirs))
+    return bool((ours.float() - theirs.float()).norm() <= 0.02 * theirs.float().norm())
 
 
 class Gpu:
@@ -73,8 +42,11 @@ class Gpu:
         self.flush = torch.zeros(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
         torch.backends.cudnn.benchmark = True
         torch.manual_seed(1)
+        torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
 
     def random(self, shape: tuple[int, ...], type_name: str) -> Any:
+        if type_name in INTEGERS:
+            return torch.randint(*INTEGERS[type_name][1:], shape, dtype=INTEGERS[type_name][0], device="cuda")
         return torch.randn(shape, dtype=TYPES[type_name], device="cuda")
 
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
@@ -83,8 +55,20 @@ class Gpu:
         found: dict[str, Work] = {} if row.kernel in TOO_LARGE_EAGERLY else {"eager": partial(peer, *inputs)}
         if not found or (self.compiles and row.kernel not in LIBRARY_CALLS):
             found["compiled"] = partial(torch.compile(lambda *given: peer(*given), dynamic=False), *inputs)
-            found["compiled"]()
-            torch.compiler.reset()
+        if row.kernel in ("gemm", "bmm"):
+            found["cuBLASLt"] = partial(with_cublas_lt, found["eager"])
+        if row.kernel == "gemv_int4":
+            found["int4pack"] = packed_gemv_int4(*inputs)
+        torch.compiler.reset()
+        for name, work in found.items():
+            if not agree(result, work()):
+                raise RuntimeError(f"{name} and Weft disagree")
+        if row.math == "split":
+            exact = peer(*(factor.double() for factor in inputs))
+            ours, theirs = (float((product - exact).norm() / exact.norm()) for product in (result, found["eager"]()))
+            print(f"The relative error is {ours:.2g}, and the peer's {theirs:.2g}.", file=sys.stderr)
+            if ours > theirs:
+                raise RuntimeError("Weft's error is larger than the peer's")
         return found
 
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]:
@@ -100,6 +84,17 @@ class Gpu:
                 events[name].append((start, end))
         torch.cuda.synchronize()
         return {name: 1e3 * median(a.elapsed_time(b) for a, b in pairs[2:]) for name, pairs in events.items()}
+
+    def time_replays(self, works: dict[str, Work]) -> dict[str, float]:
+        replays: dict[str, Work] = {}
+        for name, work in works.items():
+            graph = torch.cuda.CUDAGraph()
+            work()
+            with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+                for _ in range(REPLAYED_CALLS):
+                    work()
+            replays[name] = graph.replay
+        return {name: time / REPLAYED_CALLS for name, time in self.time_in_turns(replays).items()}
 
     def copy_gbytes_per_s(self) -> float:
         source = torch.ones(1 << 28, device="cuda")

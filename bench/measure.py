@@ -1,4 +1,4 @@
-"""One row: tuned, checked, and timed in turns with its peers."""
+"""One row: checked, tuned, and timed in turns with its peers."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ class Machine(Protocol):
     def random(self, shape: tuple[int, ...], type_name: str) -> Any: ...
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]: ...
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]: ...
+    def time_replays(self, works: dict[str, Work]) -> dict[str, float]: ...
     def copy_gbytes_per_s(self) -> float: ...
 
 
@@ -35,43 +36,41 @@ class Result:
     traffic_bytes: int
     schedule: str
 
-
-def make_inputs(machine: Machine, kernel: weft.Kernel, row: Row) -> list[Any]:
-    shapes = [tuple(row.defines[dim] for dim in parameter.dims) for parameter in kernel.inputs]
-    return [machine.random(shape, row.type) if shape else 0.5 for shape in shapes]
-
-
-def checked_work(kernel: weft.Kernel, inputs: list[Any]) -> Work:
-    outputs = {kernel.outputs[0].name: kernel(*inputs)}
-    kernel.check(*inputs, **outputs)
-    return lambda: kernel(*inputs, **outputs)
+    @property
+    def ratio(self) -> float:
+        return self.peer_us / self.tuned_us
 
 
-def measure(machine: Machine, row: Row, budget: float) -> Result:
-    program = weft.load(row.path)
-    kernel = program.kernel(row.kernel, math=row.math, untuned=True)
-    inputs = make_inputs(machine, kernel, row)
-    started = perf_counter()
-    tuned = program.kernel(row.kernel, math=row.math) if budget else kernel
-    if budget:
-        tuned.tune(*inputs, budget=budget)
-    tuning_seconds = perf_counter() - started
-    plan = tuned.explain(*inputs)
-    works = {"tuned": checked_work(tuned, inputs)}
-    if plan.schedule != kernel.explain(*inputs).schedule:
-        works["untuned"] = checked_work(kernel, inputs)
-    peers = machine.peers(row, inputs, works["tuned"]())
-    times = machine.time_in_turns(works | peers)
-    peer = min(peers, key=times.__getitem__)
-    untuned_us = times.get("untuned", times["tuned"])
-    return Result(
-        row,
-        peer,
-        times[peer],
-        untuned_us,
-        times["tuned"],
-        tuning_seconds,
-        plan.flops,
-        plan.traffic_bytes,
-        plan.schedule,
-    )
+class Trial:
+    """A row's inputs and its untuned kernel. Rows may be checked side by side, but are measured one at a time."""
+
+    def __init__(self, machine: Machine, row: Row) -> None:
+        self.machine, self.row, self.program = machine, row, weft.load(row.path)
+        self.kernel = self.program.kernel(row.kernel, math=row.math, untuned=True)
+        self.inputs = [
+            machine.random(tuple(map(row.size_of, p.dims)), row.type if p.type == "T" else p.type) if p.dims else 0.5
+            for p in self.kernel.inputs
+        ]
+
+    def check(self) -> None:
+        self.kernel.check(*self.inputs)
+
+    def measure(self, budget: float) -> Result:
+        row, inputs, started = self.row, self.inputs, perf_counter()
+        tuned = self.program.kernel(row.kernel, math=row.math) if budget else self.kernel
+        if budget:
+            tuned.tune(*inputs, budget=budget)  # It checks its winner.
+        tuning_seconds = perf_counter() - started
+        plan, result = tuned.explain(*inputs), tuned(*inputs)
+        results = result if isinstance(result, tuple) else (result,)
+        outputs = {output.name: array for output, array in zip(tuned.outputs, results, strict=True)}
+        peers = self.machine.peers(row, inputs, result)
+        kernels = {"tuned": tuned}
+        if plan.schedule != self.kernel.explain(*inputs).schedule:
+            kernels["untuned"] = self.kernel
+        works: dict[str, Work] = {name: kernel.bind(*inputs, **outputs) for name, kernel in kernels.items()}
+        times = (self.machine.time_replays if row.is_replayed else self.machine.time_in_turns)(works | peers)
+        peer = min(peers, key=times.__getitem__)
+        untuned_us = times.get("untuned", times["tuned"])
+        costs = plan.flops, plan.traffic_bytes
+        return Result(row, peer, times[peer], untuned_us, times["tuned"], tuning_seconds, *costs, plan.schedule)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-KERNELS = Path(__file__).parent.parent / "kernels"
+FILES = [*sorted((Path(__file__).parent.parent / "kernels").glob("*.weft")), Path(__file__).with_name("others.weft")]
 
 
 @dataclass(frozen=True)
@@ -12,8 +12,25 @@ class Row:
     kernel: str
     type: str
     sizes: str  # Such as "M=16 N=4096"; "M=N=K=64" gives one value to several.
-    must: float
+    must: float = 0
     math: str = ""
+
+    @property
+    def number(self) -> int:
+        return int(self.name.removesuffix("g"))
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.name.endswith("g")
+
+    @property
+    def title(self) -> str:
+        return " ".join(filter(None, (self.kernel, self.type, self.sizes, self.math, "in a graph" * self.is_replayed)))
+
+    def size_of(self, dim: str) -> int:
+        """Of a number, a size, or a size over a number."""
+        size, _, divisor = dim.partition("/")
+        return int(self.defines.get(size, size)) // int(divisor or 1)
 
     @property
     def defines(self) -> dict[str, int]:
@@ -21,7 +38,7 @@ class Row:
 
     @property
     def path(self) -> Path:
-        return next(path for path in sorted(KERNELS.glob("*.weft")) if f"kernel {self.kernel}(" in path.read_text())
+        return next(path for path in FILES if f"kernel {self.kernel}(" in path.read_text())
 
 
 GPU = [
@@ -39,7 +56,9 @@ GPU = [
     Row("12", "gemm", "bf16", "M=16 N=4096 K=14336", 1.05),
     Row("13", "gemm", "f32", "M=N=64 K=262144", 1.2),
     Row("14", "gemm", "f32", "M=10 N=500 K=64", 1.2),
+    Row("14g", "gemm", "f32", "M=10 N=500 K=64", 1.2),
     Row("15", "matmul", "f32", "L1=10 L2=500 R1=64", 1.0),
+    Row("15g", "matmul", "f32", "L1=10 L2=500 R1=64", 1.0),
     Row("16", "bmm", "f32", "P=65536 M=N=K=12", 3),
     Row("17", "linear_gelu", "bf16", "M=8192 N=4096 K=1024", 1.1),
     Row("18", "ccsdt", "f32", "A=E=G=24 B=C=D=F=16", 2.5),
@@ -56,6 +75,22 @@ GPU = [
     Row("29", "reservoir", "f32", "H=W=3998", 0.97),
     Row("30", "heat3d", "f64", "D=H=W=512", 1.0),
     Row("31", "cumsum", "f32", f"N={2**26}", 1.2),
+    Row("32", "causal_attention", "bf16", "B=64 S=4096 D=128"),
+    Row("33", "gemv_int4", "bf16", "M=14336 K=4096", 1.0),
+    Row("34", "histogram", "", f"N={2**26}", 1.0),
+    Row("35", "cg_step", "f64", "H=W=4096", 1.0),
+    Row("36", "residual_product", "f16", "M=3072 N=5120 K=1536"),
+    Row("37", "swiglu", "bf16", "M=4096 N=5632 K=2048"),
+    Row("38", "gemm_int8", "", "M=4096 N=6144 K=3072"),
+    Row("39", "attention_by_heads", "f16", "B=8 S=1500 H=20 D=64"),
+    Row("40", "manhattan", "f32", "M=3000 N=5000 D=96"),
+    Row("41", "depthwise", "f16", "B=64 H=W=56 C=192"),
+    Row("42", "box_blur", "f32", "H=6000 W=8000"),
+    Row("43", "channels_last", "f16", "B=128 C=96 H=W=56"),
+    Row("44", "column_moments", "f32", "M=100000 N=768"),
+    Row("45", "log_sum_exp", "bf16", "M=4096 N=50257"),
+    Row("46", "rms_norm", "bf16", "M=20000 N=2560"),
+    Row("47", "row_scans", "f32", "M=3000 N=20000"),
 ]
 
 CPU = [

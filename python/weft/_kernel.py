@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
 from . import _native
 from ._binding import Bindings, Options, Parameter
-from ._native import ArgumentError, Handle, call, lib, sized
+from ._native import ArgumentError, Handle, call, lib, prepared, sized
 from ._site import Form, Site
 
 
@@ -89,14 +90,25 @@ class Kernel:
 
     def __call__(self, /, *ordered: Any, **named: Any) -> Any:
         """Runs the kernel, and returns its output or a tuple of them. With PyTorch or CuPy on a GPU, only enqueues."""
+        return self.bind(*ordered, **named)()
+
+    def bind(self, /, *ordered: Any, **named: Any) -> Callable[[], Any]:
+        """A call that is checked once and then costs little: it keeps its arrays, its outputs and its stream."""
         site = self._site(ordered, named)
-        call(lib.weft_kernel_launch, site.kernel, site.call)
-        if site.is_asynchronous:
-            self._in_flight.add((site.kernel, site.stream))
-        else:
-            call(lib.weft_kernel_synchronize, site.kernel, site.stream)
         results = [site.values[self._places[output.name]] for output in self.outputs]
-        return results[0] if len(results) == 1 else tuple(results)
+        result = results[0] if len(results) == 1 else tuple(results)
+        launch = prepared(lib.weft_kernel_launch, site.kernel._as_parameter_, byref(site.call))
+        wait = prepared(lib.weft_kernel_synchronize, site.kernel._as_parameter_, c_void_p(site.stream))
+
+        def run() -> Any:
+            launch()
+            if site.is_asynchronous:
+                self._in_flight.add((site.kernel, site.stream))
+            else:
+                wait()
+            return result
+
+        return run
 
     def synchronize(self) -> None:
         """Waits for the calls that were only enqueued, and raises BoundsError if a subscript of one was outside."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -209,13 +209,22 @@ def load_library() -> ctypes.CDLL:
 lib = load_library()
 
 
-def call(function: Any, *arguments: Any) -> None:
-    """Calls a fallible function, without the interpreter's lock, and raises what it reports."""
+def prepared(function: Any, *arguments: Any) -> Callable[[], None]:
+    """A call of a fallible function, which runs without the interpreter's lock and raises what it reports."""
     diag = Diag()
-    if status := function(*arguments, diag):
-        error = ERRORS.get(status, Error)(diag.message.decode(errors="replace"))
-        error.line, error.column = diag.line, diag.column
-        raise error
+    arguments = (*arguments, ctypes.byref(diag))
+
+    def run() -> None:
+        if status := function(*arguments):
+            error = ERRORS.get(status, Error)(diag.message.decode(errors="replace"))
+            error.line, error.column = diag.line, diag.column
+            raise error
+
+    return run
+
+
+def call(function: Any, *arguments: Any) -> None:
+    prepared(function, *arguments)()
 
 
 def text(value: str | os.PathLike[str]) -> bytes:

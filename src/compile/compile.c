@@ -47,8 +47,9 @@ static weft_plan_launch plan_launch(workspace *w, const weft_built_launch *built
         if (f->args.items[k].buffer && args[k].place.param == WEFT_IN_WORKSPACE)
             args[k].place.offset_bytes = offset_of(w, f->args.items[k].buffer);
     }
-    return (weft_plan_launch){
-        f->name, built->stage_number, built->lowered.blocks, f->threads, f->shared_bytes, f->args.count, args};
+    return (weft_plan_launch){f->name,    built->stage_number, built->lowered.blocks,
+                              f->threads, f->shared_bytes,     f->args.count,
+                              args,       f->follows};
 }
 
 const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, const char *schedule)
@@ -57,8 +58,14 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
     weft_build build = {.pipeline = p};
     weft_choice *choices =
         schedule ? weft_parse_schedule(p, schedule).items : WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
+    for (int k = 0; k < p->stages.count && !schedule; k++) {
+        const weft_stage *stage = p->stages.items[k];
+        choices[k] = stage->chain ? weft_build_default(&(weft_build){.pipeline = p}, k, stage) : weft_plain_choice();
+    }
     for (int k = 0; k < p->stages.count; k++) {
-        if (schedule)
+        if (weft_is_absorbed(p, choices, k))
+            continue;
+        if (schedule || choices[k].chain)
             weft_build_stage(&build, k, p->stages.items[k], &choices[k]);
         else
             choices[k] = weft_build_default(&build, k, p->stages.items[k]);
@@ -70,6 +77,8 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
     for (int k = 0; k < build.launches.count; k++) {
         const weft_built_launch *built = &build.launches.items[k];
         built->lowered.function->name = entry_name(arena, request->tree->name, k + 1);
+        if (k && request->machine.sm >= 90 && built->stage_number == built[-1].stage_number)
+            built->lowered.function->follows = built[-1].lowered.function->leads = true;
         WEFT_PUSH(arena, build.unit.functions, built->lowered.function);
         launches[k] = plan_launch(&w, built);
         if (request->machine.dialect != WEFT_DIALECT_CUDA && request->machine.dialect != WEFT_DIALECT_HIP)

@@ -58,7 +58,9 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
     if (c->cluster > 1)
         weft_append(text, "  clusters of %d blocks share what they fetch\n", c->cluster);
-    if (c->bulk_store)
+    if (c->bulk_store == WEFT_STORE_BY_ROWS)
+        weft_append(text, "  the result leaves through shared memory, along its rows\n");
+    if (c->bulk_store == WEFT_STORE_BY_TMA)
         weft_append(text, "  TMA stores the result while the next tile starts\n");
     if (c->private_sums)
         weft_append(text, "  each block adds up its own part first\n");

@@ -2,6 +2,8 @@
  * default choice, so that a schedule has one line for each stage of the program whatever it says. */
 #include "compile/launches.h"
 
+#include "stage/chain.h"
+
 static void lower(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
 {
     weft_built_launch launch = {number, stage, *choice, weft_lower_stage(build->pipeline, stage, choice, &build->unit)};
@@ -12,16 +14,23 @@ static const weft_stage *repack(weft_build *build, int number, const weft_stage 
 {
     const weft_pipeline *p = build->pipeline;
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
+    weft_product product = weft_product_of(p, changed);
+    if (weft_takes_halves(p->request, product.type)) {
+        weft_stage *packings[2];
+        weft_halve_factors(p->ir, changed, &product, packings);
+        for (int side = 0; side < 2; side++)
+            weft_build_default(build, number, packings[side]);
+        return changed;
+    }
     for (int side = 0; side < 2; side++) {
-        weft_product product = weft_product_of(p, changed);
+        product = weft_product_of(p, changed);
         if (weft_can_fetch(p->ir, changed, &product, choice, side))
             continue;
         /* A copy that turns nothing is faster, if wgmma can take its rows. */
         weft_stage *trial = weft_copy_stage(p->ir->arena, changed);
-        const weft_expr *factor = product.factors[side];
         weft_stage *packing = weft_repack_factor(p->ir, trial, &product, side, false);
         weft_product after = weft_product_of(p, trial);
-        if (weft_stride_along(p, factor, packing->axes[packing->axis_count - 1]) == 1 &&
+        if (weft_stride_along(p, packing->stores.items->value, packing->axes[packing->axis_count - 1]) == 1 &&
             weft_can_fetch(p->ir, trial, &after, choice, side))
             changed = trial;
         else
@@ -53,14 +62,21 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
     const weft_pipeline *p = build->pipeline;
     weft_settle_choice(p, stage, choice);
     if (choice->unit == WEFT_UNIT_WGMMA)
-        stage = repack(build, number, stage, choice);
+        stage = choice->chain ? stage->chain->stage : repack(build, number, stage, choice);
+    weft_stage *pair[2];
+    int64_t granule = choice->depth ? choice->depth : (int64_t)choice->team * choice->run * choice->unroll;
+    if (choice->one_pass) {
+        weft_choice of_parts = with_parts(stage, choice, false);
+        weft_relay_stage(p, stage, granule, pair);
+        weft_build_default(build, number, pair[0]);
+        lower(build, number, pair[1], &of_parts);
+        return;
+    }
     if (choice->split == 1) {
         lower(build, number, stage, choice);
         return;
     }
-    weft_stage *pair[2];
-    weft_split_stage(p, stage, choice->split,
-                     choice->depth ? choice->depth : (int64_t)choice->team * choice->run * choice->unroll, pair);
+    weft_split_stage(p, stage, choice->split, granule, pair);
     for (int k = 0; k < (stage->swept ? 2 : 1); k++) {
         weft_choice of_parts = with_parts(stage, choice, k == 0);
         weft_settle_choice(p, pair[k], &of_parts);
@@ -108,4 +124,10 @@ weft_choice weft_build_default(weft_build *build, int number, const weft_stage *
     }
     weft_build_stage(build, number, stage, last);
     return *last;
+}
+
+bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
+{
+    int absorber = p->stages.items[number]->absorber;
+    return absorber && choices[absorber].chain && choices[absorber].unit == WEFT_UNIT_WGMMA;
 }

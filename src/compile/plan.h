@@ -54,6 +54,7 @@ typedef struct weft_plan_launch {
     int64_t shared_bytes; /* Dynamic shared memory (CUDA and HIP). Clusters are declared in the source. */
     int arg_count;
     const weft_plan_arg *args;
+    bool follows; /* It waits for the launch before it by itself, so it may start early. */
 } weft_plan_launch;
 
 /* A run-time check. When the k-th fails, the kernel stores k + 1 in the fault flag and goes on without the access. */

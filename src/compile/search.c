@@ -14,8 +14,10 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
 {
     weft_strings found = {0};
     const char *base = weft_format_schedule(p, choices);
-    for (int k = 0; k < candidates.count && found.count < most; k++) {
+    for (int k = 0; k < candidates.count && found.count < most && !weft_is_absorbed(p, choices, stage); k++) {
         weft_choice before = choices[stage];
+        if (before.chain && !candidates.items[k].chain) /* The stages that it absorbs have no good choices. */
+            continue;
         bool is_new =
             memcmp(&before, &candidates.items[k], sizeof before) != 0 && is_legal(p, stage, &candidates.items[k]);
         choices[stage] = candidates.items[k];
@@ -33,7 +35,16 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
 weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, const char *base, int stage)
 {
     const weft_pipeline *p = weft_build_pipeline(arena, request);
-    return vary(p, weft_parse_schedule(p, base).items, stage, weft_propose(p, p->stages.items[stage]), MAX_SEEDS);
+    weft_choices proposals = weft_propose(p, p->stages.items[stage]), seeds = {0};
+    WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
+        bool is_new = seeds.count <= MAX_SEEDS;
+        WEFT_EACH (seed, seeds)
+            is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
+                      memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
+        if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
+            WEFT_PUSH(arena, seeds, *each);
+    }
+    return vary(p, weft_parse_schedule(p, base).items, stage, seeds, MAX_SEEDS);
 }
 
 weft_strings weft_search_neighbours(weft_arena *arena, const weft_request *request, const char *base, int stage)

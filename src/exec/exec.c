@@ -55,8 +55,10 @@ weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const wef
     exec->tree = tree;
     exec->plan = plan;
     weft_status status = ptx ? load_ptx(exec, ptx, diag) : plan->launch_count ? load_module(exec, diag) : WEFT_OK;
-    for (int k = 0; status == WEFT_OK && k < plan->launch_count; k++)
+    for (int k = 0; status == WEFT_OK && k < plan->launch_count; k++) {
+        exec->launches[k].loaded.is_edited = ptx != NULL;
         status = prepare_launch(exec, k, diag);
+    }
     if (status == WEFT_ERR_DEVICE && ptx)
         status = weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: %s", ptx->name, diag ? diag->message : "");
     if (status == WEFT_OK)

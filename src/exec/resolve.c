@@ -33,6 +33,7 @@ weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *lau
     out->threads = launch->threads;
     out->arg_count = launch->arg_count;
     out->blocks = weft_expr_evaluate(launch->blocks, sizes);
+    out->follows = launch->follows && weft_expr_evaluate(launch[-1].blocks, sizes) > 0;
     out->shared_bytes = launch->shared_bytes;
     for (int k = 0, map_count = 0; k < launch->arg_count; k++) {
         const weft_plan_arg *arg = &launch->args[k];

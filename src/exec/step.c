@@ -94,6 +94,12 @@ weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, co
         }
         }
     }
-    const weft_launch launch = {step->blocks, step->threads, step->shared_bytes, step->arg_count, pointers, bytes};
+    const weft_launch launch = {step->blocks,
+                                step->threads,
+                                step->shared_bytes,
+                                step->arg_count,
+                                pointers,
+                                bytes,
+                                step->follows && !loaded->is_edited};
     return weft_entry_launch(loaded->entry, &launch, call->stream, diag);
 }

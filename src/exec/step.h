@@ -20,6 +20,7 @@ typedef struct weft_step {
     int64_t blocks, shared_bytes;
     weft_step_arg args[WEFT_MAX_STEP_ARGS];
     weft_tile_view views[WEFT_MAX_STEP_MAPS]; /* One for each TENSOR_MAP, in order, without its address. */
+    bool follows;
 } weft_step;
 
 /* Fails only if the launch has too many arguments, whatever the sizes. */
@@ -37,6 +38,7 @@ typedef struct weft_loaded_step {
     weft_device *device;
     weft_entry *entry;
     weft_map_memo memo;
+    bool is_edited; /* Then it may not wait for the launch before it. */
 } weft_loaded_step;
 
 /* Does not read call->sizes, which the step already holds. */

@@ -42,6 +42,7 @@ typedef struct weft_var {
     const weft_expr *lo, *hi; /* If set, an i64 is in [lo, hi). */
     int position;             /* SIZE: among the dynamic sizes. SCALAR: among the parameters. */
     const weft_expr *expr;    /* Itself. */
+    bool breaks_ties;         /* STATE: a search's place. A later step's is never less, unless none has been taken. */
 } weft_var;
 
 typedef enum {

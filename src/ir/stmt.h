@@ -54,6 +54,10 @@ typedef struct weft_function {
     int threads;
     int resident; /* If above 0, the blocks that must fit on one multiprocessor: it caps the registers. */
     int cluster;  /* Blocks in a cluster, if above 1. */
+    /* Hopper: one that follows may be set up while the one that leads still runs, and then waits for it. Only the
+     * workspace may pass between them. */
+    bool leads, follows;
+    bool streams; /* CPU: its aligned vectors go to memory past the caches. */
     WEFT_LIST(weft_function_arg) args;
     WEFT_LIST(const weft_buffer *) shared; /* They do not overlap, and lie within shared_bytes. */
     int64_t shared_bytes;

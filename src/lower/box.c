@@ -49,14 +49,13 @@ bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *
     return weft_known_divisor(start) * weft_types[buffer->type].bytes >= WEFT_VECTOR_BYTES;
 }
 
-/* Whether a chunk that passes this end of the loop passes the array's end too, where TMA fills in zeros. */
-static bool ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth)
+bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth)
 {
     if (weft_known_divisor(end) >= depth)
         return true;
     if (weft_is_op(end, WEFT_OP_MIN))
-        return ends_in_zeros(ir, read, index, end->args[0], depth) &&
-               ends_in_zeros(ir, read, index, end->args[1], depth);
+        return weft_ends_in_zeros(ir, read, index, end->args[0], depth) &&
+               weft_ends_in_zeros(ir, read, index, end->args[1], depth);
     for (int k = 0; k < read->buffer->rank; k++) {
         int64_t step;
         const weft_expr *at = weft_substitute1(ir, read->args[k], index, end), *dim = read->buffer->dims[k];
@@ -67,15 +66,14 @@ static bool ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *in
     return false;
 }
 
-static bool is_fetchable(weft_ir *ir, const weft_product *product, weft_side side, int depth)
+bool weft_is_plain_read(weft_ir *ir, const weft_expr *read)
 {
-    const weft_expr *read = product->factors[side];
     if (read->kind != WEFT_EXPR_READ || read->args[read->count - 1] != weft_zero(ir, read->type))
         return false;
     for (int k = 0; k < read->buffer->rank; k++)
         if (read->buffer->edges[k] > WEFT_EDGE_PAD)
             return false;
-    return ends_in_zeros(ir, read, product->loop->loop->index, product->loop->loop->hi, depth);
+    return true;
 }
 
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
@@ -84,7 +82,10 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
 {
     const weft_var *vars[WEFT_MAX_AXES + 1] = {index};
     int extents[WEFT_MAX_AXES + 1] = {choice->depth}, count = 1, sharers = side == WEFT_SIDE_N ? choice->cluster : 1;
-    if (!is_fetchable(ir, product, side, choice->depth) || factor->kind != WEFT_EXPR_READ)
+    const weft_loop *loop = product->loop->loop;
+    if (!weft_is_plain_read(ir, product->factors[side]) ||
+        !weft_ends_in_zeros(ir, product->factors[side], loop->index, loop->hi, choice->depth) ||
+        factor->kind != WEFT_EXPR_READ)
         return false;
     for (int k = stage->axis_count - 1; k >= 0; k--) {
         if (product->sides[k] == side && locals[k]) {
@@ -95,19 +96,23 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
     int points = extents[count - 1], rows = weft_side_tile(stage, product, choice, side);
     *box = (weft_box){
         .index_is_fastest = true, .cut = vars[count - 1], .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
-    extents[count - 1] /= box->pieces;
+    box->piece_points = extents[count - 1] /= box->pieces;
+    box->piece_rows = rows / box->pieces;
     if (points % box->pieces == 0 && rows % (8 * box->pieces) == 0 &&
         weft_describe_box(ir, factor->buffer, factor->args, count, vars, extents, box))
         return true;
     /* wgmma can also transpose 16-bit rows of 64 points. */
-    *box = (weft_box){.cut = vars[1], .pieces = points / choice->depth};
-    return weft_types[factor->type].bytes == 2 && count == 2 && points % (choice->depth * sharers) == 0 &&
+    *box = (weft_box){.cut = vars[1],
+                      .pieces = (points + choice->depth - 1) / choice->depth,
+                      .piece_rows = choice->depth,
+                      .piece_points = choice->depth};
+    return weft_types[factor->type].bytes == 2 && count == 2 && points >= choice->depth && box->pieces % sharers == 0 &&
            weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
                              (int[]){choice->depth, choice->depth}, box);
 }
 
-bool weft_can_fetch(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
-                    weft_side side)
+weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                           weft_side side)
 {
     const weft_var *locals[WEFT_MAX_AXES + 1] = {0}, *vars[WEFT_MAX_AXES + 1];
     const weft_expr *values[WEFT_MAX_AXES + 1], *zero = weft_int(ir, 0);
@@ -121,7 +126,15 @@ bool weft_can_fetch(weft_ir *ir, const weft_stage *stage, const weft_product *pr
                              locals[k] ? locals[k]->expr : zero);
     }
     const weft_expr *factor = weft_substitute(ir, product->factors[side], count + 1, vars, values);
-    return weft_describe_factor(ir, stage, product, choice, side, factor, locals, locals[count], &(weft_box){0});
+    weft_box box;
+    return weft_describe_factor(ir, stage, product, choice, side, factor, locals, locals[count], &box) ? box
+                                                                                                       : (weft_box){0};
+}
+
+bool weft_can_fetch(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                    weft_side side)
+{
+    return weft_fetching_box(ir, stage, product, choice, side).pieces > 0;
 }
 
 void weft_pass_box(weft_lowering *l, weft_box *box)

@@ -13,10 +13,14 @@ typedef struct weft_box {
     const weft_expr *argument;
     /* Of a factor: */
     bool index_is_fastest;
-    const weft_var *cut; /* The local along which the tile is fetched in pieces. */
-    int pieces;
+    const weft_var *cut;    /* The local along which the tile is fetched in pieces. */
+    int pieces, piece_rows; /* A row has 128 bytes. A turned factor's last piece may pass the tile's end. */
+    int piece_points;       /* Along the cut. */
 } weft_box;
 
+bool weft_is_plain_read(weft_ir *ir, const weft_expr *e); /* A READ that gives zeros outside its array. */
+/* Whether a chunk that passes this end of a loop passes the array's end too, where TMA fills in zeros. */
+bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth);
 /* vars run over the box, the fastest in shared memory first. Returns false if TMA cannot do it. */
 bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, int count,
                        const weft_var *const *vars, const int *extents, weft_box *box);
@@ -24,6 +28,9 @@ bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
                           weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
                           weft_box *box);
+/* The same for any tile; without pieces if TMA cannot fetch it. */
+weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
+                           weft_side side);
 void weft_pass_box(weft_lowering *l, weft_box *box); /* Makes its map an argument of the function. */
 /* Starts a load that signals the barrier, in `blocks` blocks of the cluster; or with no barrier, a store. */
 void weft_move_box(weft_lowering *l, const weft_box *box, const weft_expr *shared, const weft_expr *barrier, int blocks,

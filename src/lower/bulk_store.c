@@ -1,8 +1,8 @@
-/* A product's results leave through shared memory and TMA, so that the warps can go on to their next tile. Each warp
- * has two buffers of its own, and waits for no other warp. */
-#include "lower/wgmma.h"
+/* A product's results leave through shared memory, where each warp has buffers of its own and waits for no other. With
+ * TMA the warps can go on to their next tile at once. */
+#include "lower/warpgroup.h"
 
-enum { WARP_ROWS = 16, SWIZZLE_ALIGN_BYTES = 1024 };
+enum { WARP_ROWS = 16 };
 
 /* The copy engine stops at the array's ends, so those must be the ends of the axes. */
 static bool covers_exactly(const weft_lowering *l, const weft_store *store)
@@ -54,7 +54,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     int buffers = strips % 2 ? 1 : 2;
     const weft_buffer *shared =
         weft_new_shared(l, "leaving", value->type, (int64_t)4 * l->choice->warps_m * buffers * WARP_ROWS * columns,
-                        SWIZZLE_ALIGN_BYTES);
+                        WEFT_SWIZZLE_ALIGN_BYTES);
     const weft_expr *first = weft_muli(
         ir, weft_add(ir, weft_muli(ir, mine->warp, buffers), weft_modi(ir, number, buffers)), WARP_ROWS * columns);
     const weft_expr *row = mine->within[0], *column = mine->within[1];
@@ -85,5 +85,44 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     weft_open_if(l, weft_eqi(ir, mine->lane, 0));
     weft_move_box(l, &box, weft_address(ir, shared, first), NULL, 1, &to_corner);
     weft_put_call(l, "weft_commit_stores", 0, NULL);
+    weft_close(l, outside);
+}
+
+/* For a result that TMA cannot store. A warp turns 8 rows at a time in shared memory, and stores along them. */
+void weft_put_row_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
+{
+    enum { ROWS = WARP_ROWS / 2, LANES = 32 };
+    weft_ir *ir = l->ir;
+    const weft_store *store = weft_placed_stage(l, true)->stores.items;
+    if (l->stage->stores.count > 1 || store->adds || !covers_exactly(l, l->stage->stores.items))
+        WEFT_ILLEGAL(l, "only a whole array can be stored by rows");
+    int columns = 8 * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
+    const weft_buffer *shared = weft_new_shared(l, "leaving", store->value->type,
+                                                (int64_t)4 * l->choice->warps_m * ROWS * pitch, WEFT_VECTOR_BYTES);
+    const weft_expr *first = weft_muli(ir, mine->warp, ROWS * pitch), *row;
+    weft_frame *outside = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip, mine->half)), false);
+    const weft_expr *place = weft_add(ir, weft_muli(ir, weft_divi(ir, mine->lane, 4), pitch), mine->within[1]);
+    weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, place)), weft_lower(l, store->value));
+    weft_put_call(l, "__syncwarp", 0, NULL);
+
+    weft_frame *outer = weft_open_for(l, "row", weft_int(ir, ROWS), ROWS, &row);
+    const weft_expr *turn = weft_new_digit(l, "turn", (columns + LANES - 1) / LANES);
+    const weft_expr *column = weft_add(ir, weft_muli(ir, turn, LANES), mine->lane);
+    const weft_expr *is_mine = weft_lti(ir, column, columns);
+    const weft_expr *value =
+        weft_keep(l, "result",
+                  weft_load_if(ir, shared, weft_add(ir, first, weft_add(ir, weft_muli(ir, row, pitch), column)),
+                               is_mine, weft_zero(ir, shared->type)));
+    weft_lowering along = *l;
+    weft_place_side(&along, product, 0,
+                    weft_add(ir, mine->corner[0], weft_add(ir, weft_muli(ir, mine->half, ROWS), row)));
+    weft_place_side(&along, product, 1, weft_add(ir, mine->corner[1], column));
+    store = weft_placed_stage(&along, true)->stores.items;
+    const weft_expr *guard = weft_and(ir, is_mine, weft_inside(ir, store->buffer, store->subscripts));
+    const weft_expr *offset = weft_lower(l, weft_offset(ir, store->buffer, store->subscripts));
+    weft_put_store(l, weft_load_if(ir, store->buffer, offset, weft_lower(l, guard), weft_zero(ir, shared->type)),
+                   value);
+    weft_close(l, outer);
+    weft_put_call(l, "__syncwarp", 0, NULL);
     weft_close(l, outside);
 }

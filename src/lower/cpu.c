@@ -10,7 +10,7 @@ typedef struct {
     const weft_buffer **parked; /* The states of the whole tile, between chunks; NULL if there is one chunk. */
     const weft_expr *cells[WEFT_MAX_AXES]; /* Along each axis, the number of the register tile. */
     const weft_expr *chunk, *chunks, *base, *steps;
-    const weft_operand *operand; /* The one being packed. */
+    const weft_expr *has_no_nan; /* Whether the chunk's terms are known to be numbers. */
 } packing;
 
 static int cell_points(const weft_lowering *l, int axis)
@@ -86,6 +86,62 @@ static void pack(weft_lowering *l, packing *p, const weft_operand *operand)
     weft_close(l, outer);
 }
 
+/* A least or greatest sum of two operands meets no NaN, unless one has a NaN or the infinity that would win. */
+static const weft_expr *rule_out_nan(weft_lowering *l, const packing *p)
+{
+    weft_ir *ir = l->ir;
+    const weft_loop *loop = p->loop->loop;
+    weft_op op = loop->next[0]->op;
+    if ((op != WEFT_OP_MIN && op != WEFT_OP_MAX) || !weft_is_plain_reduction(ir, loop, op) || !l->vectors.count ||
+        p->operands.count != 2 ||
+        loop->terms[0] != weft_add(ir, p->operands.items[0].value, p->operands.items[1].value))
+        return weft_truth(ir, false);
+    const weft_expr *lane = l->vectors.items[0], *step;
+    weft_state extreme = weft_new_state(l, loop, (weft_exprs){&lane, 1, 1}, loop->first);
+    int64_t lanes = weft_digit_count(lane);
+    WEFT_EACH (operand, p->operands) {
+        weft_frame *outer = weft_open_for(l, "step", weft_int(ir, operand->buffer->count / lanes), 0, &step);
+        const weft_expr *value = weft_load(ir, operand->buffer, weft_add(ir, weft_muli(ir, step, lanes), lane));
+        weft_assign_all(l, extreme[0], weft_operate2(ir, op, extreme[0], value));
+        weft_close(l, outer);
+    }
+    const weft_expr *is_clear = weft_keep(l, "is_clear", weft_truth(ir, true));
+    const weft_expr *worst = weft_operate(ir, WEFT_OP_NEG, extreme[0]->type, loop->first);
+    weft_frame *outer = weft_open_digits(l, (weft_exprs){&lane, 1, 1}, false);
+    weft_assign(
+        l, is_clear,
+        weft_and(ir, is_clear, op == WEFT_OP_MIN ? weft_lt(ir, worst, extreme[0]) : weft_lt(ir, extreme[0], worst)));
+    weft_close(l, outer);
+    return is_clear;
+}
+
+/* Without NaN among the terms, a minimum or a maximum is a comparison: one instruction, not two. */
+static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loop *chunk, weft_state state)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *zero = weft_int(ir, 0);
+    weft_pace pace = {zero, zero, zero, l->choice->unroll};
+    weft_frame *outer = l->frame;
+    if (!weft_is_const(p->has_no_nan)) {
+        const weft_expr *ours = chunk->state[0]->expr, *theirs = chunk->other[0]->expr;
+        const weft_expr *wins =
+            chunk->next[0]->op == WEFT_OP_MIN ? weft_lt(ir, theirs, ours) : weft_lt(ir, ours, theirs);
+        const weft_expr *next = weft_select(ir, wins, theirs, ours);
+        weft_loop compared = *chunk;
+        compared.next = &next;
+        const weft_expr *sum = chunk->terms[0], *one = weft_convert(ir, sum->type, weft_int(ir, 1));
+        if (l->machine->simd_bytes >=
+            32) /* On AMD's cores comparisons keep the adders busy, but not the multipliers. */
+            sum = weft_operate(ir, WEFT_OP_FMA, sum->type, (const weft_expr *[]){sum->args[0], one, sum->args[1]});
+        compared.terms = &sum;
+        weft_open_if(l, p->has_no_nan);
+        weft_take_steps(l, &compared, state, zero, p->steps, pace);
+        weft_open_else(l);
+    }
+    weft_take_steps(l, chunk, state, zero, p->steps, pace);
+    weft_close(l, outer);
+}
+
 static void finish_cell(weft_lowering *l, void *data)
 {
     (void)data;
@@ -120,8 +176,7 @@ static void run_cell(weft_lowering *l, const packing *p)
     const weft_expr **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, p->operands.count);
     for (int k = 0; k < p->operands.count; k++)
         loads[k] = packed_load(l, p, &p->operands.items[k], index->expr);
-    weft_take_steps(l, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state, zero, p->steps,
-                    (weft_pace){zero, zero, zero, l->choice->unroll});
+    take_packed_steps(l, p, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state);
 
     if (p->parked) {
         weft_open_if(l, weft_lt(ir, weft_addi(ir, p->chunk, 1), p->chunks));
@@ -160,10 +215,12 @@ static void put_packed_tile(weft_lowering *l, packing *p)
                 pair[1] = first;
             }
         }
-        operand->buffer =
-            weft_new_shared(l, "packed", operand->value->type, (int64_t)operand->points * depth, CACHE_LINE_BYTES);
+        int64_t lanes = l->vectors.count ? weft_digit_count(l->vectors.items[0]) : 1;
+        int64_t count = ((int64_t)operand->points * depth + lanes - 1) / lanes * lanes;
+        operand->buffer = weft_new_shared(l, "packed", operand->value->type, count, CACHE_LINE_BYTES);
         pack(l, p, operand);
     }
+    p->has_no_nan = rule_out_nan(l, p);
     for (int k = 0; k < l->stage->axis_count; k++)
         open_cells(l, p, k);
     run_cell(l, p);

@@ -43,7 +43,7 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
             continue;
         for (int k = 0; k < store->buffer->rank; k++)
             subscripts[k] = read_early(l, store->subscripts[k], early);
-        const weft_expr *guard = weft_and(ir, weft_inside(ir, store->buffer, subscripts), mask);
+        const weft_expr *guard = store->pads ? mask : weft_and(ir, weft_inside(ir, store->buffer, subscripts), mask);
         guard = weft_assume(ir, weft_and(ir, guard, read_early(l, store->guard, early)), l->frame->facts);
         const weft_buffer *own = weft_map_get(&l->private_sums, private_key(l, store->buffer));
         const weft_buffer *buffer = own ? own : store->buffer;
@@ -78,8 +78,10 @@ static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, con
     weft_stage *here = weft_copy_stage(l->arena, s->placed);
     if (s->scan) {
         const weft_expr *end = weft_substitute1(l->ir, s->scan->loop->hi, here->swept, index);
-        weft_replace_results(l->ir, here, 1, &s->scan,
-                             weft_scan_step(l, s->scan->loop, s->carry, weft_addi(l->ir, end, -1)));
+        weft_state results = weft_scan_step(l, s->scan->loop, s->carry, weft_addi(l->ir, end, -1));
+        if (here->relay)
+            weft_relay_scan(l, s->scan->loop, weft_addi(l->ir, end, -1), s->carry, results);
+        weft_replace_results(l->ir, here, 1, &s->scan, results);
     }
     weft_substitute_stage(l->ir, here, 1, &s->placed->swept, &index);
     put_stores(l, here, true, mask);

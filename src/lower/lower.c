@@ -45,7 +45,7 @@ static void need_value(weft_lowering *l, const weft_expr *e, weft_expr_map *seen
     for (int k = 0; k < e->count; k++)
         need_value(l, e->args[k], seen);
     if (e->buffer)
-        need_buffer(l, e->buffer, false);
+        need_buffer(l, e->buffer, e->buffer == l->stage->relay);
     if (e->var && (e->var->role == WEFT_VAR_SIZE || e->var->role == WEFT_VAR_SCALAR)) {
         bool is_size = e->var->role == WEFT_VAR_SIZE;
         weft_plan_arg plan = {
@@ -74,7 +74,8 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
     static void (*const drivers[])(weft_lowering *) = {weft_lower_simt, weft_lower_mma, weft_lower_wgmma};
     weft_arena *arena = p->ir->arena;
     weft_function *function = WEFT_NEW(arena, weft_function);
-    *function = (weft_function){.threads = 1, .resident = choice->resident, .cluster = choice->cluster};
+    *function = (weft_function){
+        .threads = 1, .resident = choice->resident, .cluster = choice->cluster, .streams = choice->stream};
     const weft_expr *zero = weft_int(p->ir, 0);
     weft_lowering l = {.pipeline = p,
                        .ir = p->ir,
@@ -94,7 +95,7 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
                          weft_new_digit(&l, "run", choice->run), 0};
     if (l.pace.run->var)
         WEFT_PUSH(arena, l.vectors, l.pace.run);
-    (l.is_cpu ? weft_lower_cpu : drivers[choice->unit])(&l);
+    (l.is_cpu ? weft_lower_cpu : choice->chain ? weft_lower_chain : drivers[choice->unit])(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
     return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks)};
 }

@@ -137,6 +137,12 @@ void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state);
 /* The scan's results for one step of the sweep, with `carry` moved past it. */
 weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state carry, const weft_expr *index);
 
+/* ---- relay.c ---- */
+
+/* Puts the parts before the block's own, whose total it has, in front of its results. */
+void weft_relay_scan(weft_lowering *l, const weft_loop *loop, const weft_expr *index, weft_state total,
+                     weft_state results);
+
 /* ---- grid.c ---- */
 
 void weft_plan_grid(weft_lowering *l, int cluster_axis);
@@ -199,6 +205,7 @@ void weft_lower_simt(weft_lowering *l);
 void weft_lower_cpu(weft_lowering *l);
 void weft_lower_mma(weft_lowering *l);
 void weft_lower_wgmma(weft_lowering *l);
+void weft_lower_chain(weft_lowering *l);
 
 /* mma.c: sets the places of one side's axes from a place in the side's flattened tile. */
 void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat);

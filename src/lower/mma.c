@@ -13,9 +13,11 @@ typedef struct {
 
 void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat)
 {
+    int left = weft_side_tile(l->stage, product, l->choice, side);
     for (int k = l->stage->axis_count - 1; k >= 0; k--) {
         if (product->sides[k] == side) {
-            l->places[k] = weft_modi(l->ir, flat, l->choice->tile[k]);
+            left /= l->choice->tile[k];
+            l->places[k] = left > 1 || !l->locals[k] ? weft_modi(l->ir, flat, l->choice->tile[k]) : flat;
             flat = weft_divi(l->ir, flat, l->choice->tile[k]);
         }
     }

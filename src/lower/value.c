@@ -55,13 +55,39 @@ static const weft_expr *lower_shifted(weft_lowering *l, const weft_expr *read, c
     return load;
 }
 
+/* A read that stays the same for a few neighbours, as of packed values or of a group's scale, is made once for them. */
+static const weft_expr *lower_coarse(weft_lowering *l, const weft_expr *load)
+{
+    weft_ir *ir = l->ir;
+    WEFT_EACH (each, l->vectors) {
+        const weft_expr *digit = *each;
+        for (int64_t by = 2;
+             2 * by <= weft_digit_count(digit) && weft_uses(load, digit->var) && !weft_is_open(l, digit); by *= 2) {
+            const weft_expr *coarse = weft_new_digit(l, "coarse", weft_digit_count(digit) / by),
+                            *fine = weft_new_digit(l, "fine", by);
+            const weft_expr *shared = weft_at(ir, load, digit, weft_add(ir, weft_muli(ir, coarse, by), fine));
+            if (weft_uses(shared, fine->var))
+                break;
+            weft_lowering coarser = *l;
+            coarser.vectors = (weft_exprs){&coarse, 1, 1};
+            const weft_expr *fetched = weft_fetch(&coarser, shared);
+            if (fetched != shared)
+                return weft_at(ir, fetched, coarse, weft_divi(ir, digit, by));
+        }
+    }
+    return load;
+}
+
 static const weft_expr *lower_read(weft_lowering *l, const weft_expr *read)
 {
     const weft_expr *load = weft_guarded_load(l, read, weft_truth(l->ir, true));
     if (l->is_cpu || load->kind != WEFT_EXPR_LOAD || load->buffer != read->buffer)
         return load;
     const weft_expr *fetched = weft_fetch(l, load);
-    return fetched != load || load->args[0]->has_memory ? fetched : lower_shifted(l, read, load);
+    if (fetched != load || load->args[0]->has_memory)
+        return fetched;
+    fetched = lower_coarse(l, load);
+    return fetched != load ? fetched : lower_shifted(l, read, load);
 }
 
 const weft_expr *weft_lower(weft_lowering *l, const weft_expr *e)

@@ -18,7 +18,8 @@ static const char *const opencl_preludes[] = {weft_prelude_opencl, weft_prelude_
 
 const weft_dialect weft_dialects[] = {
     [WEFT_DIALECT_C] = {.opening = "/* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */\n"
-                                   "#pragma GCC diagnostic ignored \"-Wpsabi\"\n",
+                                   "#pragma GCC diagnostic ignored \"-Wpsabi\"\n"
+                                   "#pragma GCC diagnostic ignored \"-Wunused-variable\"\n",
                         .preludes = cpu_preludes,
                         .helper = "static inline __attribute__((always_inline))",
                         .global = "",

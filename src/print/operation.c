@@ -132,6 +132,13 @@ static weft_code combine_masks(weft_printer *p, const weft_expr *e, int lanes)
 static weft_code choose(weft_printer *p, const weft_expr *e, weft_type type, int lanes)
 {
     weft_code args[MAX_OPERANDS];
+    for (int k = 1; k <= 2 && lanes > 1 && weft_is_op(e->args[0], WEFT_OP_LT); k++) {
+        const char *name = weft_helper_name(p, k == 1 ? "lesser" : "greater", type, lanes);
+        if (e->args[0]->args[0] == e->args[k] && e->args[0]->args[1] == e->args[3 - k] && weft_has_helper(p, name))
+            return weft_code_call(
+                p, type, name, 2,
+                (weft_code[]){operand(p, e->args[1], type, lanes), operand(p, e->args[2], type, lanes)});
+    }
     args[0] = weft_value(p, e->args[0]);
     args[1] = operand(p, e->args[1], type, lanes);
     args[2] = operand(p, e->args[2], type, lanes);

@@ -61,6 +61,7 @@ typedef struct weft_printer {
     int statement, temporaries;
     int nesting;      /* Of the expression being printed. */
     bool is_parallel; /* On the CPU: other threads run this function too. */
+    bool streams;     /* As the function does. */
 
     /* In a vector loop. */
     const weft_var *lane;

@@ -8,7 +8,7 @@ enum { LINE_COLUMNS = 116, SHARED_ALIGN_BYTES = 1024, LOCAL_ALIGN_BYTES = 16, SC
 
 typedef struct parameter {
     const char *type, *name; /* The type ends in a space or a star. */
-    bool is_pointer;
+    bool is_restricted;
 } parameter;
 
 typedef WEFT_LIST(parameter) parameters;
@@ -85,8 +85,9 @@ static void put_head(weft_printer *p, const char *opening, parameters list)
 {
     weft_strings items = {0};
     WEFT_EACH (each, list) {
-        const char *item = weft_format(p->arena, "%s%s%s%s", each->type, each->is_pointer ? p->dialect->no_alias : "",
-                                       each->is_pointer ? " " : "", each->name);
+        const char *item =
+            weft_format(p->arena, "%s%s%s%s", each->type, each->is_restricted ? p->dialect->no_alias : "",
+                        each->is_restricted ? " " : "", each->name);
         WEFT_PUSH(p->arena, items, item);
     }
     put_list(p, opening, items, items.count ? ")" : "void)");
@@ -165,16 +166,25 @@ static void put_function(weft_printer *p, const weft_function *f)
     for (int k = 0; k < f->args.count + (is_cpu ? f->shared.count : 0); k++) {
         parameter next = k < f->args.count ? bind_argument(p, &f->args.items[k])
                                            : bind_pointer(p, f->shared.items[k - f->args.count], true);
+        if (f->follows && f->args.items[k].plan.place.param < 0) /* Or its loads could move ahead of the wait. */
+            next.is_restricted = false;
         WEFT_PUSH(p->arena, list, next);
     }
     p->temporaries = 0;
+    p->streams = f->streams;
     p->is_parallel = is_cpu && has_parallel_loop(f->body);
     weft_append(&p->out, "\n%s\n", is_cpu ? "static __attribute__((noinline)) void" : kernel_attributes(p, f));
     put_head(p, weft_format(p->arena, "%s%s(", is_cpu ? "weft_work_of_" : "", f->name), list);
     weft_open_scope(p);
     if (!is_cpu)
         put_shared_buffers(p, f);
+    if (f->follows)
+        weft_put_line(p, "weft_await_leader();");
+    if (f->leads)
+        weft_put_line(p, "weft_admit_follower();");
     weft_put_block(p, f->body);
+    if (f->streams)
+        weft_put_line(p, "weft_end_streams();");
     weft_close_scope(p, mark, "}");
     if (is_cpu)
         put_cpu_entry(p, f, list);

@@ -1,6 +1,8 @@
 /* The CPU's vector loops, in the vector extensions of GCC and clang. What has no vector form goes lane by lane. */
 #include "print/printer.h"
 
+enum { STREAM_ALIGN_BYTES = 16 };
+
 int weft_buffer_lanes(const weft_printer *p, const weft_buffer *buffer)
 {
     return weft_prints(p, WEFT_DIALECT_C) && buffer->space == WEFT_SPACE_REGISTER ? WEFT_MAX(buffer->lanes, 1) : 1;
@@ -81,7 +83,13 @@ bool weft_put_vector_statement(weft_printer *p, const weft_stmt *s)
     const weft_expr *first = s->kind == WEFT_STMT_STORE ? first_of_run(p, s->buffer, s->offset) : NULL;
     if (first) {
         const char *value = weft_code_as(p, weft_value(p, s->value), s->buffer->type, p->lanes).text;
-        weft_put_line(p, "%s = %s;", vector_at(p, s->buffer, first), value);
+        const char *stream = weft_helper_name(p, "stream", s->buffer->type, p->lanes);
+        int bytes = weft_types[s->buffer->type].bytes;
+        if (p->streams && s->buffer->space == WEFT_SPACE_GLOBAL && s->buffer->align_bytes >= STREAM_ALIGN_BYTES &&
+            WEFT_MIN(weft_known_divisor(first), p->lanes) * bytes >= STREAM_ALIGN_BYTES)
+            weft_put_line(p, "%s(&%s, %s);", stream, weft_element(p, s->buffer, first), value);
+        else
+            weft_put_line(p, "%s = %s;", vector_at(p, s->buffer, first), value);
         return true;
     }
     if (s->kind != WEFT_STMT_IF && s->value->kind == WEFT_EXPR_OP)

@@ -117,6 +117,7 @@ typedef struct weft_launch {
     int arg_count;
     void *const *args;    /* args[k] points at the k-th argument's value. */
     const int *arg_bytes; /* The size of each, or WEFT_ADDRESS_ARG. Only OpenCL reads it. */
+    bool follows;         /* CUDA on sm_90 and later: the kernel waits for the one before it with griddepcontrol. */
 } weft_launch;
 
 /* Enqueues. On CUDA and HIP it neither allocates nor synchronises, so a graph may capture it. */

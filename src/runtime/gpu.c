@@ -160,6 +160,27 @@ static weft_status find(weft_device *device, void *module, const char *name, int
     return weft_gpu_leave(gpu, &scope, result, "give it its shared memory", diag);
 }
 
+static int launch_early(const weft_gpu *gpu, void *function, const weft_launch *call, void *stream)
+{
+    enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
+    const struct { /* CUlaunchAttribute */
+        int id;
+        _Alignas(8) int value[16];
+    } attribute = {PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+    const struct { /* CUlaunchConfig */
+        unsigned grid[3], block[3], shared_bytes;
+        void *stream;
+        const void *attributes;
+        unsigned attribute_count;
+    } config = {{(unsigned)call->blocks, 1, 1},
+                {(unsigned)call->threads, 1, 1},
+                (unsigned)call->shared_bytes,
+                stream,
+                &attribute,
+                1};
+    return gpu->driver.launch_with(&config, function, call->args, NULL);
+}
+
 static weft_status launch(weft_device *device, void *function, const weft_launch *call, void *stream, weft_diag *diag)
 {
     const weft_gpu *gpu = (weft_gpu *)device;
@@ -169,8 +190,9 @@ static weft_status launch(weft_device *device, void *function, const weft_launch
     weft_gpu_scope scope;
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
         return WEFT_ERR_DEVICE;
-    int result = gpu->driver.launch(function, (unsigned)call->blocks, 1, 1, (unsigned)call->threads, 1, 1,
-                                    (unsigned)call->shared_bytes, stream, call->args, NULL);
+    int result = call->follows ? launch_early(gpu, function, call, stream)
+                               : gpu->driver.launch(function, (unsigned)call->blocks, 1, 1, (unsigned)call->threads, 1,
+                                                    1, (unsigned)call->shared_bytes, stream, call->args, NULL);
     return weft_gpu_leave(gpu, &scope, result, "launch the kernel", diag);
 }
 

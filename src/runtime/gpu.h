@@ -41,6 +41,7 @@
     X(launch, "cuLaunchKernel", "hipModuleLaunchKernel",                                                               \
       (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,          \
        unsigned block_z, unsigned shared_bytes, void *stream, void *const *args, void **extra))                        \
+    X(launch_with, "cuLaunchKernelEx", NULL, (const void *config, void *function, void *const *args, void **extra))    \
     X(encode_map, "cuTensorMapEncodeTiled", NULL,                                                                      \
       (void *map, int type, uint32_t rank, void *address, const int64_t *dims, const int64_t *strides, const int *box, \
        const int *steps, int interleave, int swizzle, int promotion, int fill))                                        \

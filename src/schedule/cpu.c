@@ -8,7 +8,9 @@ enum {
     TILE_STEPS = 1 << 16,
     LONGEST_PACKED_SIDE = 512,
     LEAST_PACKED_SIDE = 32,
-    PACKED_DEPTH = 256
+    PACKED_DEPTH = 256,
+    STREAMED_BYTES = 64 << 20,
+    STREAMED_ROW_BYTES = 8192
 };
 
 static double work_of(const weft_profile *s)
@@ -57,9 +59,22 @@ static void grow_tile(const weft_profile *s, weft_choice *c)
     c->split = s->can_split && 2 * tiles <= cores && !(s->scan && cores < 4) ? (int)(cores / tiles) : 1;
 }
 
+/* Whole rows of a result that no cache could keep need not be read before they are written. */
+static bool should_stream(const weft_profile *s)
+{
+    const weft_store *store = s->stage->stores.items;
+    const weft_var *last = s->stage->axis_count ? s->stage->axes[s->stage->axis_count - 1] : NULL;
+    double points = s->points * (double)(s->stage->swept ? weft_typical(s->pipeline, s->stage->swept->hi) : 1);
+    int bytes = weft_types[store->buffer->type].bytes;
+    return last && s->stage->stores.count == 1 && !s->has_reuse && s->other_axis < 0 &&
+           points * bytes >= STREAMED_BYTES && weft_typical(s->pipeline, last->hi) * bytes >= STREAMED_ROW_BYTES &&
+           !weft_stage_reads(s->pipeline->ir, s->stage, store->buffer);
+}
+
 static void offer_grown(weft_profile *s, weft_choice c)
 {
     c.peel = 1;
+    c.stream = should_stream(s);
     grow_tile(s, &c);
     if (s->adds) {
         weft_choice own = c;

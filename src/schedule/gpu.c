@@ -3,7 +3,16 @@
 
 #include <math.h>
 
-enum { RUN_BYTES = 16, WARP_THREADS = 32, THREADS_TO_FILL_A_UNIT = 1024, MOST_PARTS = 1024, LEAST_PART_STEPS = 2 };
+enum {
+    RUN_BYTES = 16,
+    WARP_THREADS = 32,
+    THREADS_TO_FILL_A_UNIT = 1024,
+    MOST_PARTS = 1024,
+    LEAST_PART_STEPS = 2,
+    MOST_LOOP_POINTS = 16,
+    WIDE_STENCIL_READS = 16,
+    LONG_ROW_BYTES = 48 << 10
+};
 
 #define AFTER_PRODUCTS 1e30
 
@@ -74,6 +83,8 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
         second = s->sides[k] != WEFT_SIDE_BATCH && s->sides[k] != s->sides[axis] ? k : second;
     if (!s->loop && vector * s->least_bytes < RUN_BYTES / 2) /* Narrow loads need more of them in flight. */
         repeats = WEFT_MAX(repeats, WEFT_MIN(RUN_BYTES / (vector * s->least_bytes), 8));
+    if (s->loop && !s->has_reuse)
+        repeats = WEFT_MIN(repeats, WEFT_MAX(MOST_LOOP_POINTS / vector, 1));
     repeats = plenty < 8 * vector || s->is_heavy ? 1 : (int)WEFT_MIN(repeats, s->extents[second]);
     if (s->loop && s->can_share && s->trips >= 64 && plenty < vector)
         c.team = threads / WARP_THREADS;
@@ -83,8 +94,11 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
         set_axis(&c, second, 1, 1, repeats);
     c.fast = count - axis;
     c.run = s->has_reuse && s->can_share && c.team == 1 ? WEFT_MIN(run_along(s, s->trips, false), 4) : 1;
-    c.unroll = s->is_heavy ? 1 : s->trips <= 4LL * c.run ? (int)s->trips / c.run : 4 / c.run;
-    c.peel = s->extents[axis] % vector != 0 || !weft_is_const(s->stage->axes[axis]->hi);
+    c.unroll = s->is_heavy                                       ? 1
+               : s->trips <= (is_scarce ? 8LL : 4LL) * c.run     ? (int)s->trips / c.run
+               : c.run == 1 && s->trips % 4 && s->trips % 3 == 0 ? 3
+                                                                 : 4 / c.run;
+    c.peel = s->bends || s->extents[axis] % vector != 0 || !weft_is_const(s->stage->axes[axis]->hi);
     fill_block(s, &c, threads);
     split_to_fill(s, &c, 1);
     if (s->adds && plenty > 64) {
@@ -137,6 +151,15 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
         set_axis(&c, s->reused_axis, 1, 1, rows);
     fill_block(s, &c, WEFT_MAX(threads / 2, c.team));
     split_to_fill(s, &c, 2);
+    if (s->scan && c.split > 1 && s->machine->dialect == WEFT_DIALECT_CUDA) {
+        weft_choice relayed = c;
+        relayed.one_pass = 1;
+        relayed.unroll = WEFT_MIN(2 * c.unroll, 8);
+        relayed.prefetch = 2;
+        relayed.resident =
+            s->scan->loop->width * s->most_bytes * c.run <= RUN_BYTES ? THREADS_TO_FILL_A_UNIT / c.team : 0;
+        offer(s, &relayed);
+    }
     offer(s, &c);
 }
 
@@ -145,11 +168,17 @@ void weft_propose_for_gpu(weft_profile *s)
     int threads = WEFT_MIN(256, s->machine->max_threads);
     if (s->has_reuse)
         weft_propose_products(s);
+    if (s->stage->chain)
+        weft_propose_chains(s);
     bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
                      weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
     bool is_plenty = s->points >= s->machine->units * THREADS_TO_FILL_A_UNIT / 2.0;
     bool wants_team = s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) &&
                       !((is_nested || s->has_reuse) && is_plenty);
+    /* Fewer rows at a time stay in the cache until their second pass. */
+    if (wants_team && !s->stage->swept && weft_outer_loops(s->pipeline->ir, s->stage).count > 1 &&
+        s->trips * s->least_bytes > LONG_ROW_BYTES)
+        propose_team(s, s->machine->max_threads, 4, 1);
     if (wants_team) {
         propose_team(s, threads, 4, 1);
         propose_team(s, threads, 2, 2);
@@ -160,6 +189,8 @@ void weft_propose_for_gpu(weft_profile *s)
         propose_turn(s, threads, 8);
         propose_turn(s, threads, 4);
     }
+    if (!s->loop && s->most_reads >= WIDE_STENCIL_READS) /* A thread's rows share what they read. */
+        propose_map(s, threads, 4, false);
     propose_map(s, threads, s->reused_axis >= 0 && !is_nested ? 4 : 1, true);
     propose_map(s, threads / 2, 2, true);
     propose_map(s, threads, 4, true);

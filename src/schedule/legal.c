@@ -1,6 +1,8 @@
 /* Which choices make sense for a stage on a machine. The lowering adds the limits that only it can see. */
 #include "schedule/schedule.h"
 
+#include "stage/chain.h"
+
 #include <string.h>
 
 enum { MAX_THREAD_POINTS = 512, WARP_THREADS = 32, WARPGROUP_THREADS = 128, SWIZZLE_BYTES = 128, MAX_WGMMA_SUMS = 208 };
@@ -16,10 +18,16 @@ static const weft_instruction instructions[] = {
     {WEFT_UNIT_WGMMA, WEFT_F32, 90, 8, "f32.tf32.tf32"},   {WEFT_UNIT_WGMMA, WEFT_I8, 90, 32, "s32.s8.s8"},
     {WEFT_UNIT_WGMMA, WEFT_U8, 90, 32, "s32.u8.u8"}};
 
+bool weft_takes_halves(const weft_request *request, weft_type type)
+{
+    return type == WEFT_F32 && (request->math & (WEFT_MATH_TF32 | WEFT_MATH_SPLIT)) == WEFT_MATH_SPLIT;
+}
+
 const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type)
 {
     int sm = request->machine.sm;
-    if (type == WEFT_F32 && !(request->math & WEFT_MATH_TF32))
+    if (type == WEFT_F32 && !(request->math & WEFT_MATH_TF32) &&
+        !(unit == WEFT_UNIT_WGMMA && weft_takes_halves(request, type)))
         return NULL;
     for (const weft_instruction *row = instructions; row < instructions + WEFT_COUNT(instructions); row++)
         if (row->unit == unit && row->type == type &&
@@ -56,7 +64,7 @@ static bool is_power_of_two(int n)
 
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
-    weft_product product = weft_product_of(p, stage);
+    weft_product product = c->chain ? stage->chain->outer : weft_product_of(p, stage);
     const weft_instruction *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
             product.type == WEFT_F32 ? " without --math tf32" : "");
@@ -74,16 +82,26 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                 instruction->depth);
         return;
     }
-    c->depth = SWIZZLE_BYTES / weft_types[product.type].bytes;
+    c->depth = c->chain ? c->depth : SWIZZLE_BYTES / weft_types[product.type].bytes;
     c->warps_n = 1;
-    c->async = c->peel = 0;
+    c->peel = 0;
+    c->async &= c->chain;
     c->resident = WEFT_MAX(c->resident, 1);
     REQUIRE(c->warps_m <= 3 && m % (64 * c->warps_m) == 0, "each of up to 3 warpgroups takes a multiple of 64 rows");
     REQUIRE(n % 16 == 0 && n <= 256, "wgmma takes a multiple of 16 columns, up to 256");
-    REQUIRE((int64_t)m * n <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
+    int held = c->chain ? n + 3 * c->depth / 2 : weft_takes_halves(p->request, product.type) ? 2 * n : n;
+    REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
             MAX_WGMMA_SUMS);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
     REQUIRE(c->cluster == 1 || c->producer, "a cluster needs producer=1");
+}
+
+static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    c->tile[stage->chain->axes[WEFT_SIDE_M]] = 64 * c->warps_m;
+    c->producer = c->cluster = c->split = 1;
+    REQUIRE(c->tile[stage->chain->axes[WEFT_SIDE_N]] % 64 == 0 && c->depth % 64 == 0 && c->depth && c->depth <= 256,
+            "a chain's columns and its depth are each 64, 128, 192 or 256");
 }
 
 static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
@@ -163,12 +181,25 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->persist = c->private_sums ? WEFT_MAX(c->persist, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persist;
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
     c->group = stage->axis_count < 2 ? 1 : c->group;
+    c->stream &= machine->dialect == WEFT_DIALECT_C;
+    c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
+    if (c->chain)
+        settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
-    settle_staging(p, stage, c);
+    if (!c->chain)
+        settle_staging(p, stage, c);
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->depth || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     c->split = weft_can_split(p, stage) ? c->split : 1;
     int threads = weft_block_threads(stage, c);
+    c->one_pass &= machine->dialect == WEFT_DIALECT_CUDA && stage->swept && weft_can_split(p, stage);
+    c->prefetch *= c->one_pass;
+    if (c->one_pass) {
+        c->split = c->group = 1;
+        c->persist = c->private_sums = 0; /* A block may only wait for those that have started. */
+        for (int k = 0; k < stage->axis_count; k++)
+            REQUIRE(c->tile[k] == 1 && c->team > 1, "a scan in one pass needs a block that is one team");
+    }
     REQUIRE(machine->dialect == WEFT_DIALECT_C || threads <= machine->max_threads,
             "a block of %d threads passes the device's %d", threads, machine->max_threads);
     REQUIRE(c->resident <= 1 || threads * c->resident <= 2 * machine->max_threads, "so many blocks cannot be resident");

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { HEAVY_OPERATIONS = 150, LINE_BYTES = 128, MAX_COMPARED_READS = 16 };
+enum { HEAVY_OPERATIONS = 150, LINE_BYTES = 128, MAX_COMPARED_READS = 16, MAX_COUNTED_READS = 64 };
 
 int weft_power_above(double n, int most)
 {
@@ -22,17 +22,18 @@ double weft_count_tiles(const weft_profile *s, const weft_choice *choice)
 
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile)
 {
-    for (; points > 1; points /= 2) {
+    for (int by; points > 1; points /= by) {
+        by = points % 2 ? points : 2;
         int best = -1;
         double least = INFINITY;
         for (int k = s->stage->axis_count - 1; k >= 0; k--) {
-            double extent = (double)s->extents[k], waste = 2 * ceil(extent / (2 * tile[k])) / ceil(extent / tile[k]);
+            double extent = (double)s->extents[k], waste = by * ceil(extent / (by * tile[k])) / ceil(extent / tile[k]);
             if (s->sides[k] == side && waste < 0.95 * least) {
                 least = waste;
                 best = k;
             }
         }
-        tile[best] *= 2;
+        tile[best] *= by;
     }
 }
 
@@ -79,8 +80,14 @@ static void study_memory(weft_profile *s)
     WEFT_EACH (read, reads) {
         largest = !largest || reach(s, *read) > reach(s, largest) ? *read : largest;
         s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[(*read)->type].bytes);
-        for (int k = 0; k < (*read)->buffer->rank; k++)
+        for (int k = 0; k < (*read)->buffer->rank; k++) {
             s->gathers |= (*read)->args[k]->has_memory;
+            s->bends |= (*read)->buffer->edges[k] > WEFT_EDGE_PAD;
+        }
+        int alike = 0;
+        for (int k = 0; k < WEFT_MIN(reads.count, MAX_COUNTED_READS); k++)
+            alike += reads.items[k]->buffer == (*read)->buffer;
+        s->most_reads = WEFT_MAX(s->most_reads, alike);
     }
     WEFT_EACH (store, s->stage->stores) {
         s->adds |= store->adds;

@@ -20,10 +20,11 @@ typedef struct weft_profile {
     bool can_share, can_split;    /* Among a team; among blocks. */
     bool dense_in_loop;           /* Neighbouring steps read neighbouring elements of what is largest. */
     bool is_heavy;                /* A point takes so many operations that memory is no limit. */
-    bool adds, gathers;
-    int dense_axis, other_axis;  /* Along which the stores are contiguous; and the reads, if that differs. Or -1. */
-    int reused_axis;             /* Along which the main loop's points share the most, or -1. */
-    int least_bytes, most_bytes; /* Of an element in memory; of a value in arithmetic. */
+    bool adds, gathers, bends;    /* The last: a read is clamped, wrapped or mirrored. */
+    int most_reads;               /* Of one array. */
+    int dense_axis, other_axis;   /* Along which the stores are contiguous; and the reads, if that differs. Or -1. */
+    int reused_axis;              /* Along which the main loop's points share the most, or -1. */
+    int least_bytes, most_bytes;  /* Of an element in memory; of a value in arithmetic. */
     bool has_reuse;
     weft_side sides[WEFT_MAX_AXES]; /* If it has reuse. */
     WEFT_LIST(weft_proposal) proposals;
@@ -33,11 +34,12 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
 void weft_offer(weft_profile *s, const weft_choice *choice, double cost);
 int weft_power_above(double n, int most); /* The least power of two from n on, but not past most. */
 double weft_count_tiles(const weft_profile *s, const weft_choice *choice);
-/* Spreads a power of two over one side's axes, so that the least is wasted at their ends. */
+/* Spreads points over one side's axes, so that the least is wasted at their ends. */
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile);
 
 void weft_propose_products(weft_profile *s); /* gpu_product.c */
-void weft_propose_for_gpu(weft_profile *s);  /* gpu.c */
-void weft_propose_for_cpu(weft_profile *s);  /* cpu.c */
+void weft_propose_chains(weft_profile *s);
+void weft_propose_for_gpu(weft_profile *s); /* gpu.c */
+void weft_propose_for_cpu(weft_profile *s); /* cpu.c */
 
 #endif

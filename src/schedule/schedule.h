@@ -11,6 +11,8 @@
 
 typedef enum { WEFT_UNIT_SCALAR, WEFT_UNIT_MMA, WEFT_UNIT_WGMMA } weft_unit_kind;
 
+enum { WEFT_STORE_DIRECTLY, WEFT_STORE_BY_TMA, WEFT_STORE_BY_ROWS };
+
 typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int unit;
     int tile[WEFT_MAX_AXES], threads[WEFT_MAX_AXES], lanes[WEFT_MAX_AXES], vector[WEFT_MAX_AXES];
@@ -21,11 +23,15 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int stages, async;     /* Staged chunks in flight, and whether cp.async fetches them. */
     int warps_m, warps_n;  /* Matrix units: warps (warpgroups for wgmma) along each side. */
     int producer, cluster; /* wgmma: a warpgroup that only fetches; blocks that share the N side's tiles. */
-    int bulk_store;        /* wgmma: the result leaves by TMA. */
+    int bulk_store;        /* wgmma: how the result leaves. */
     int persist, resident; /* Blocks for each multiprocessor: to launch (0: one for each tile); to fit at once. */
     int group;             /* Rows of tiles that are walked together, for the cache. */
     int peel;              /* Inner tiles get code without guards. */
     int private_sums;      /* A block adds up a scatter by itself first. */
+    int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
+    int one_pass;          /* A scan's blocks each take one step of the team, and pass their totals on. */
+    int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
+    int stream;   /* CPU: stores go past the caches. */
 } weft_choice;
 
 typedef WEFT_LIST(weft_choice) weft_choices;
@@ -47,6 +53,7 @@ typedef struct weft_instruction {
 } weft_instruction;
 
 const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type);
+bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */

@@ -19,14 +19,15 @@ static const struct field {
     size_t offset;
     bool by_axis;
     int plain, least, most;
-} fields[] = {{SINGLE(unit, 0, 0, 2)},        {BY_AXIS(tile, 1, 1 << 20)},    {BY_AXIS(threads, 1, 1 << 16)},
-              {BY_AXIS(lanes, 0, 1024)},      {BY_AXIS(vector, 1, 64)},       {SINGLE(fast, 1, 0, WEFT_MAX_AXES)},
-              {SINGLE(team, 1, 1, 1024)},     {SINGLE(run, 1, 1, 64)},        {SINGLE(unroll, 1, 1, 64)},
-              {SINGLE(split, 1, 1, 1 << 16)}, {SINGLE(depth, 0, 0, 4096)},    {SINGLE(stages, 1, 1, 16)},
-              {SINGLE(async, 0, 0, 1)},       {SINGLE(warps_m, 1, 1, 16)},    {SINGLE(warps_n, 1, 1, 16)},
-              {SINGLE(producer, 0, 0, 1)},    {SINGLE(cluster, 1, 1, 2)},     {SINGLE(bulk_store, 0, 0, 1)},
-              {SINGLE(persist, 0, 0, 64)},    {SINGLE(resident, 0, 0, 32)},   {SINGLE(group, 1, 1, 1024)},
-              {SINGLE(peel, 0, 0, 1)},        {SINGLE(private_sums, 0, 0, 1)}};
+} fields[] = {{SINGLE(unit, 0, 0, 2)},        {BY_AXIS(tile, 1, 1 << 20)},     {BY_AXIS(threads, 1, 1 << 16)},
+              {BY_AXIS(lanes, 0, 1024)},      {BY_AXIS(vector, 1, 64)},        {SINGLE(fast, 1, 0, WEFT_MAX_AXES)},
+              {SINGLE(team, 1, 1, 1024)},     {SINGLE(run, 1, 1, 64)},         {SINGLE(unroll, 1, 1, 64)},
+              {SINGLE(split, 1, 1, 1 << 16)}, {SINGLE(depth, 0, 0, 4096)},     {SINGLE(stages, 1, 1, 16)},
+              {SINGLE(async, 0, 0, 1)},       {SINGLE(warps_m, 1, 1, 16)},     {SINGLE(warps_n, 1, 1, 16)},
+              {SINGLE(producer, 0, 0, 1)},    {SINGLE(cluster, 1, 1, 2)},      {SINGLE(bulk_store, 0, 0, 2)},
+              {SINGLE(persist, 0, 0, 64)},    {SINGLE(resident, 0, 0, 32)},    {SINGLE(group, 1, 1, 1024)},
+              {SINGLE(peel, 0, 0, 1)},        {SINGLE(private_sums, 0, 0, 1)}, {SINGLE(chain, 0, 0, 1)},
+              {SINGLE(one_pass, 0, 0, 1)},    {SINGLE(prefetch, 0, 0, 64)},    {SINGLE(stream, 0, 0, 1)}};
 
 static int *values_of(const weft_choice *choice, const struct field *field)
 {

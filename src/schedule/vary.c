@@ -1,5 +1,6 @@
 /* Choices one step away from another, for the tuner, and choices at random, for tests. */
 #include "schedule/profile.h"
+#include "stage/chain.h"
 
 enum { MOST_RANDOM_POINTS = 48 }; /* More only make the backends slow. */
 
@@ -64,6 +65,10 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
         step(w)->run = scaled(b->run, up);
     if (!up || b->split > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
         step(w)->split = scaled(b->split, up);
+    if (b->one_pass) {
+        step(w)->prefetch = WEFT_MIN(WEFT_MAX(b->prefetch + (up ? 1 : -1), 0), 64);
+        step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
+    }
     if (!b->depth)
         return;
     step(w)->depth = WEFT_MIN(scaled(b->depth, up), 4096);
@@ -86,13 +91,17 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         c->resident = c->persist = 3 - base->resident;
         c->stages = c->resident == 2 ? WEFT_MAX((base->stages - 1) / 2, 2) : 2 * base->stages;
     }
+    if (base->chain)
+        step(&w)->async = !base->async;
     step(&w)->cluster = 3 - base->cluster;
-    step(&w)->bulk_store = !base->bulk_store;
+    for (int k = 1; k < 3; k++)
+        step(&w)->bulk_store = (base->bulk_store + k) % 3;
     for (int up = 1; up >= 0; up--) {
         vary_pace(&w, &s, up);
         for (int k = stage->axis_count - 1; k >= 0; k--)
             vary_axis(&w, &s, k, up);
     }
+    step(&w)->stream = !base->stream;
     step(&w)->peel = !base->peel;
     step(&w)->private_sums = !base->private_sums;
     step(&w)->persist = base->persist ? 0
@@ -125,11 +134,22 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         c->tile[k] = 1;
     }
     weft_spread(&s, WEFT_SIDE_M, (c->unit == WEFT_UNIT_MMA ? 16 : 64) * c->warps_m << below(state, 2), c->tile);
-    weft_spread(&s, WEFT_SIDE_N, 32 << below(state, 3), c->tile);
+    weft_spread(&s, WEFT_SIDE_N, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
     c->depth = (32 << below(state, 3)) / weft_types[product->type].bytes;
     c->producer = below(state, 3) > 0;
     c->cluster = 1 + below(state, 2);
-    c->bulk_store = below(state, 2);
+    c->bulk_store = below(state, 3);
+}
+
+static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *c)
+{
+    c->unit = WEFT_UNIT_WGMMA;
+    c->chain = 1;
+    c->warps_m = 1 + below(state, 3);
+    for (int k = 0; k < stage->axis_count; k++)
+        c->tile[k] = k == stage->chain->axes[WEFT_SIDE_N] ? 64 << below(state, 2) : 1;
+    c->depth = 64 << below(state, 2);
+    c->bulk_store = below(state, 3);
 }
 
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state)
@@ -163,5 +183,12 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     }
     if (p->request->machine.sm >= 80 && weft_match_product(p, stage, &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
+    c.stream = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
+    c.one_pass = stage->swept && p->request->machine.sm && below(state, 2);
+    c.prefetch = c.one_pass && below(state, 2);
+    for (int k = 0; k < stage->axis_count && c.one_pass; k++)
+        c.tile[k] = c.threads[k] = c.vector[k] = 1;
+    if (stage->chain && p->request->machine.sm && below(state, 4))
+        choose_chain(stage, state, &c);
     return c;
 }

@@ -137,7 +137,9 @@ const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft
     const weft_expr **exprs = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 3 * width);
     for (int k = 0; k < 2 * width; k++) {
         const weft_var *old = like->state[k % width];
-        vars[k] = weft_new_var(ir, old->name, old->type, WEFT_VAR_STATE);
+        weft_var *var = weft_new_var(ir, old->name, old->type, WEFT_VAR_STATE);
+        var->breaks_ties = old->breaks_ties;
+        vars[k] = var;
         exprs[k] = vars[k]->expr;
     }
     weft_combine(ir, like, exprs, exprs + width, exprs + 2 * width);
@@ -170,7 +172,14 @@ void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const 
                      const weft_expr **next)
 {
     terms = weft_copy(ir->arena, terms, (size_t)loop->width, sizeof(weft_expr *));
-    weft_combine(ir, loop, state, terms, next);
+    weft_loop in_order = *loop;
+    const weft_expr **simpler = weft_copy(ir->arena, loop->next, (size_t)loop->width, sizeof(weft_expr *));
+    for (int k = 1; k < loop->width; k++)
+        for (int each = k - 1; each <= k && loop->state[k]->breaks_ties; each++)
+            simpler[each] = weft_replace(ir, simpler[each], weft_lt(ir, loop->other[k]->expr, loop->state[k]->expr),
+                                         weft_truth(ir, false));
+    in_order.next = simpler;
+    weft_combine(ir, &in_order, state, terms, next);
     for (int k = 0; k < loop->width; k++) {
         const weft_expr *term = terms[k];
         if (is_own_sum(loop, k) && weft_types[term->type].is_float && weft_is_op(term, WEFT_OP_MUL))

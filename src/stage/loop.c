@@ -81,6 +81,12 @@ static void add_plain(weft_ir *ir, body *b, const char *name, weft_op op, const 
     b->next[k] = weft_operate2(ir, op, b->state[k]->expr, b->other[k]->expr);
 }
 
+/* A NaN leads every number. */
+static const weft_expr *leads(weft_ir *ir, bool for_max, const weft_expr *a, const weft_expr *b)
+{
+    return weft_and(ir, weft_eq(ir, b, b), weft_not(ir, for_max ? weft_le(ir, a, b) : weft_le(ir, b, a)));
+}
+
 /* The state is a value and its place, which starts past every real one. A NaN beats all, and the first of equals wins.
  */
 static void add_search(weft_ir *ir, body *b, bool for_max, const weft_expr *term, const weft_expr *place)
@@ -89,11 +95,8 @@ static void add_search(weft_ir *ir, body *b, bool for_max, const weft_expr *term
     add_state(ir, b, "best", term->type);
     add_state(ir, b, "place", place_type);
     const weft_expr *ours = b->state[0]->expr, *theirs = b->other[0]->expr;
-    const weft_expr *we_are_number = weft_eq(ir, ours, ours), *they_are_number = weft_eq(ir, theirs, theirs);
-    const weft_expr *we_lead = for_max ? weft_lt(ir, theirs, ours) : weft_lt(ir, ours, theirs);
-    const weft_expr *they_lead = for_max ? weft_lt(ir, ours, theirs) : weft_lt(ir, theirs, ours);
-    we_lead = weft_operate2(ir, WEFT_OP_OR, we_lead, weft_and(ir, weft_not(ir, we_are_number), they_are_number));
-    they_lead = weft_operate2(ir, WEFT_OP_OR, they_lead, weft_and(ir, weft_not(ir, they_are_number), we_are_number));
+    const weft_expr *we_lead = leads(ir, for_max, ours, theirs), *they_lead = leads(ir, for_max, theirs, ours);
+    ((weft_var *)b->state[1])->breaks_ties = true;
     const weft_expr *earlier = weft_lt(ir, b->other[1]->expr, b->state[1]->expr);
     const weft_expr *take = weft_operate2(ir, WEFT_OP_OR, they_lead, weft_and(ir, earlier, weft_not(ir, we_lead)));
     for (int k = 0; k < 2; k++) {
@@ -238,8 +241,13 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     weft_checked *checked = WEFT_NEW_ARRAY(ir->arena, weft_checked, loop->width);
     for (int k = 0; k < loop->width; k++)
         checked[k] = (weft_checked){results[k], fault};
-    if (loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN)
-        checked->value = weft_select(ir, weft_eq(ir, results[1], b->first[1]), weft_int(ir, -1),
+    if (loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN) {
+        /* If no term beat the identity, all are equal to it, and none need have been taken. */
+        const weft_expr *lo = weft_translate_node(t, loop->indices[0]->lo).value,
+                        *hi = weft_translate_node(t, loop->indices[0]->hi).value;
+        checked->value = weft_select(ir, weft_eq(ir, results[0], b->first[0]),
+                                     weft_select(ir, weft_lt(ir, lo, hi), lo, weft_int(ir, -1)),
                                      weft_convert(ir, WEFT_I64, results[1]));
+    }
     return checked;
 }

@@ -36,6 +36,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
     weft_settle_updates(p);
     weft_extract_loops(p);
     weft_fuse_stages(p);
+    weft_find_chains(p);
     weft_tidy_stages(p);
     p->typical_sizes = request->typical_sizes;
     p->flops = weft_int(p->ir, 0);

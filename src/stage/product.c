@@ -1,5 +1,7 @@
 #include "stage/product.h"
 
+#include <math.h>
+
 const weft_expr *weft_main_loop(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
@@ -18,15 +20,45 @@ static const weft_expr *unwidened(const weft_expr *e)
     return weft_is_op(e, WEFT_OP_CAST) && weft_types[e->args[0]->type].wide == e->type ? e->args[0] : e;
 }
 
+bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op op)
+{
+    const weft_expr *first = loop->first[0];
+    if (!loop->terms || loop->width != 1 ||
+        loop->next[0] != weft_operate2(ir, op, loop->state[0]->expr, loop->other[0]->expr))
+        return false;
+    if (op == WEFT_OP_ADD)
+        return first == weft_zero(ir, first->type);
+    return weft_is_const(first) && weft_types[first->type].is_float &&
+           first->value.f == (op == WEFT_OP_MAX ? -INFINITY : INFINITY);
+}
+
+bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
+{
+    if (!weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) || !weft_is_op(loop->terms[0], WEFT_OP_MUL))
+        return false;
+    for (int k = 0; k < 2; k++)
+        factors[k] = unwidened(loop->terms[0]->args[k]);
+    return factors[0]->type == factors[1]->type;
+}
+
+const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors)
+{
+    weft_loop loop = *like;
+    weft_type wide = like->terms[0]->type;
+    const weft_expr *term = weft_mul(ir, weft_convert(ir, wide, factors[0]), weft_convert(ir, wide, factors[1]));
+    loop.terms = &term;
+    return weft_loop_expr(ir, &loop);
+}
+
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
 {
     const weft_expr *e = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage);
     const weft_loop *loop = e ? e->loop : NULL;
-    if (!loop || !loop->terms || loop->width != 1 || !weft_is_op(loop->terms[0], WEFT_OP_MUL) ||
-        loop->next[0] != weft_add(p->ir, loop->state[0]->expr, loop->other[0]->expr) || !weft_is_int(loop->lo, 0) ||
-        loop->first[0] != weft_zero(p->ir, loop->first[0]->type) || loop->terms[0]->has_loop || loop->hi->has_memory)
+    const weft_expr *pair[2];
+    if (!loop || !weft_find_factors(p->ir, loop, pair) || !weft_is_int(loop->lo, 0) || loop->terms[0]->has_loop ||
+        loop->hi->has_memory)
         return false;
-    const weft_expr *a = unwidened(loop->terms[0]->args[0]), *b = unwidened(loop->terms[0]->args[1]);
+    const weft_expr *a = pair[0], *b = pair[1];
     bool a_is_n = false, has_side[3] = {0};
     for (int k = 0; k < stage->axis_count; k++)
         if (weft_uses(a, stage->axes[k]) != weft_uses(b, stage->axes[k]))
@@ -39,7 +71,7 @@ bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_pr
         if (!weft_host_knows(stage->axes[k]->hi))
             return false;
     }
-    return a->type == b->type && has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
+    return has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
 }
 
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
@@ -49,41 +81,6 @@ weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
         weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
                    "the schedule is illegal: the matrix units need a sum of products of two arrays");
     return product;
-}
-
-weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
-                               bool along_reduction)
-{
-    const weft_expr *factor = product->factors[side];
-    weft_loop loop = *product->loop->loop;
-    weft_stage *packing = WEFT_NEW(ir->arena, weft_stage);
-    for (int k = 0; k < stage->axis_count; k++)
-        if (weft_uses(factor, stage->axes[k]))
-            packing->axes[packing->axis_count++] = stage->axes[k];
-    if (!weft_host_knows(loop.hi) || packing->axis_count >= WEFT_TENSOR_MAP_RANK)
-        weft_throw(ir->arena, WEFT_ERR_SCHEDULE, "a factor of the product cannot be packed for TMA");
-    const weft_var *index = weft_add_axis(ir, packing, loop.index->name, weft_max(ir, loop.hi, weft_int(ir, 0)));
-    int last = packing->axis_count - 1, unit = WEFT_FULL_ALIGN_BYTES / weft_types[factor->type].bytes;
-    if (!along_reduction) {
-        packing->axes[last] = packing->axes[last - 1];
-        packing->axes[last - 1] = index;
-    }
-    const weft_expr *dims[WEFT_MAX_RANK];
-    for (int k = 0; k <= last; k++)
-        dims[k] = k < last ? packing->axes[k]->hi : weft_muli(ir, weft_ceil_div(ir, packing->axes[k]->hi, unit), unit);
-    weft_buffer *packed = weft_new_temporary(ir, "packed", factor->type, packing->axis_count, dims);
-    packed->dims[last] = packing->axes[last]->hi;
-    weft_add_store(ir, packing, packed, weft_substitute1(ir, factor, loop.index, index->expr));
-    packing->why = "packs a factor, since TMA cannot fetch its tiles as it lies";
-
-    const weft_expr *factors[2] = {product->factors[0], product->factors[1]};
-    factors[side] = weft_substitute1(ir, weft_read_at_axes(ir, packing, packed), index, loop.index->expr);
-    weft_type wide = loop.terms[0]->type;
-    const weft_expr *term = weft_mul(ir, weft_convert(ir, wide, factors[0]), weft_convert(ir, wide, factors[1]));
-    loop.terms = &term;
-    const weft_expr *result = weft_result(ir, weft_loop_expr(ir, &loop), 0);
-    weft_replace_results(ir, stage, 1, &product->loop, &result);
-    return packing;
 }
 
 /* By the first step, which sees through the digits of a flattened index and through a clamp or a wrap. */

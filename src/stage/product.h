@@ -15,15 +15,24 @@ typedef struct weft_product {
 
 const weft_expr *weft_main_loop(const weft_pipeline *p,
                                 const weft_stage *stage); /* The costliest outer one, or NULL. */
+bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op add_min_or_max);
+/* Whether the loop sums products of two values of one type, which it gives as they are before they are widened. */
+bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
+const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors);
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */
 
-/* Returns a stage that stores one factor in rows of whole 16-byte units, and makes `stage` read it from there. The rows
+/* The elements between the reads of neighbouring points, at the least among the reads in e; 0 if none uses var. */
+int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft_var *var);
+
+/* ---- repack.c ---- */
+
+/* Returns a stage that stores one factor in rows of whole cache lines, and makes `stage` read it from there. The rows
  * run along the reduction, or along the factor's last axis. */
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction);
-
-/* The elements between the reads of neighbouring points, at the least among the reads in e; 0 if none uses var. */
-int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft_var *var);
+/* Likewise for both factors of an f32 product, as sums of two TF32 values: along the reduction, 16 high parts and then
+ * their 16 low parts. The stage's loop runs over both kinds, and only a lowering that pairs them up can take it. */
+void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *packings[2]);
 
 #endif

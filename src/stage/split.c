@@ -91,24 +91,27 @@ static void split_reductions(weft_ir *ir, weft_stage *first, weft_stage *second,
     weft_replace_results(ir, second, loops.count, loops.items, values.items);
 }
 
-/* The first stage reduces each part. The second scans each, on top of the parts before it. */
-static void split_scan(weft_ir *ir, weft_stage *first, weft_stage *second, int parts, int64_t granule)
+/* Makes `second` scan one part. With a first stage, that reduces each part, and the scan starts from those before. */
+static void split_scan(weft_ir *ir, weft_stage *first, weft_stage *second, const weft_var *part,
+                       const weft_expr *length)
 {
-    const weft_var *old = second->swept, *part = first->axes[0];
-    const weft_expr *scan = weft_stage_scan(ir, second), *length = part_length(ir, old->hi, parts, granule);
+    const weft_var *old = second->swept;
+    const weft_expr *scan = weft_stage_scan(ir, second);
     const weft_loop *loop = scan->loop;
     const weft_expr *skipped = weft_mul(ir, part->expr, length);
     const weft_expr *lo = weft_max(ir, loop->lo, weft_substitute1(ir, loop->hi, old, weft_addi(ir, skipped, -1)));
     if (weft_substitute1(ir, lo, part, weft_int(ir, 0)) != loop->lo)
         lo = weft_select(ir, weft_eqi(ir, part->expr, 0), loop->lo, lo);
-    const weft_expr *hi = weft_substitute1(ir, loop->hi, old, weft_addi(ir, weft_add(ir, skipped, length), -1));
-    const weft_expr *before = store_parts(ir, first, reduce_between(ir, loop, lo, weft_sub(ir, hi, lo)), part->expr);
-
     const weft_var *step = weft_new_index(ir, old->name, WEFT_VAR_INDEX, old->lo, length);
     const weft_expr *at = weft_add(ir, skipped, step->expr);
     const weft_expr *within = reduce_between(ir, loop, lo, weft_sub(ir, weft_substitute1(ir, loop->hi, old, at), lo));
     const weft_expr **values = results_of(ir, within);
-    weft_combine(ir, loop, results_of(ir, before), values, values);
+    if (first) {
+        const weft_expr *hi = weft_substitute1(ir, loop->hi, old, weft_addi(ir, weft_add(ir, skipped, length), -1));
+        const weft_expr *before =
+            store_parts(ir, first, reduce_between(ir, loop, lo, weft_sub(ir, hi, lo)), part->expr);
+        weft_combine(ir, loop, results_of(ir, before), values, values);
+    }
     weft_replace_results(ir, second, 1, &scan, values);
     second->axes[weft_axis_of(second, old->expr)] = second->swept = step;
     weft_substitute_stage(ir, second, 1, &old, &at);
@@ -127,7 +130,34 @@ void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts
     for (int k = 0; k < stage->axis_count; k++)
         if (stage->axes[k] != stage->swept)
             first->axes[first->axis_count++] = stage->axes[k];
+    first->in_halves = stage->in_halves;
     first->why = weft_format(ir->arena, "the reduction in %d parts, to give more blocks work", parts);
+    second->in_halves = false;
+    second->chain = NULL;
     second->why = "joins the parts in a fixed order";
-    (stage->swept ? split_scan : split_reductions)(ir, first, second, parts, granule);
+    if (stage->swept)
+        split_scan(ir, first, second, first->axes[0], part_length(ir, stage->swept->hi, parts, granule));
+    else
+        split_reductions(ir, first, second, parts, granule);
+}
+
+void weft_relay_stage(const weft_pipeline *p, const weft_stage *stage, int64_t length, weft_stage *pair[2])
+{
+    weft_ir *ir = p->ir;
+    weft_stage *clearing = pair[0] = WEFT_NEW(ir->arena, weft_stage),
+               *scanning = pair[1] = weft_copy_stage(ir->arena, stage);
+    const weft_loop *loop = weft_stage_scan(ir, stage)->loop;
+    const weft_expr *zero = weft_int(ir, 0), *parts = weft_ceil_div(ir, stage->swept->hi, length);
+    const weft_expr *dims[] = {weft_int(ir, 1), weft_add(ir, parts, weft_divi(ir, parts, WEFT_RELAY_GROUP)), zero};
+    for (int k = 0; k < stage->axis_count; k++)
+        dims[0] = stage->axes[k] == stage->swept ? dims[0] : weft_mul(ir, dims[0], stage->axes[k]->hi);
+    for (int k = 0; k < loop->width; k++)
+        dims[2] = weft_addi(ir, dims[2], weft_types[loop->state[k]->type].bytes / 4);
+    for (int k = 0; k < WEFT_COUNT(dims); k++)
+        weft_add_axis(ir, clearing, (const char *[]){"row", "entry", "word"}[k], dims[k]);
+    scanning->relay = weft_temporary_for(ir, clearing, "relay", WEFT_U64);
+    weft_add_store(ir, clearing, scanning->relay, weft_zero(ir, WEFT_U64));
+    clearing->why = "clears the places where the blocks of a scan post their totals";
+    scanning->why = "one pass: each block scans a part, and waits for the totals of those before it";
+    split_scan(ir, NULL, scanning, weft_new_index(ir, "part", WEFT_VAR_INDEX, zero, parts), weft_int(ir, length));
 }

@@ -14,6 +14,7 @@ typedef struct weft_store {
     const weft_expr *guard; /* Nothing is stored where it is 0, or where a subscript is outside the buffer. */
     bool adds;              /* Atomically. */
     bool in_sweep;          /* Made at each point of the swept axis, not once for all of them. */
+    bool pads;              /* Its buffer's rows have room past their end for the rest of the last axis. */
 } weft_store;
 
 typedef struct weft_stage {
@@ -22,9 +23,13 @@ typedef struct weft_stage {
     /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
     const weft_var *swept;
     WEFT_LIST(weft_store) stores;
-    bool is_serial;     /* Its points run in order, on one thread. */
-    bool is_inline_let; /* The program forbids storing it. */
-    const char *why;    /* If the program did not ask for the stage, what did. */
+    bool is_serial;                 /* Its points run in order, on one thread. */
+    bool is_inline_let;             /* The program forbids storing it. */
+    const char *why;                /* If the program did not ask for the stage, what did. */
+    const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
+    int absorber;                   /* If above 0, the stage whose chain includes this one. */
+    bool in_halves;                 /* Its product's factors are as weft_halve_factors leaves them. */
+    const weft_buffer *relay;       /* Where the parts of its scan post their totals: by row, entry and word. */
 } weft_stage;
 
 typedef WEFT_LIST(weft_stage *) weft_stages;
@@ -88,7 +93,7 @@ void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
 /* A reducer's next state, for a state and another. */
 void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
                   const weft_expr **next);
-/* The same for terms, whose products it fuses with a sum. next may be the array of terms. */
+/* The same for the next step's terms, whose products it fuses with a sum. next may be the array of terms. */
 void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *terms,
                      const weft_expr **next);
 /* The same reducer with other bounds and terms; `index` holds the bounds. */
@@ -105,6 +110,7 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
+void weft_find_chains(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
 
 /* ---- split.c ---- */
@@ -113,5 +119,11 @@ bool weft_can_split(const weft_pipeline *p, const weft_stage *stage);
 /* Two stages that do the work of one, with its reductions or its scan cut in parts of whole granules. One that works on
  * parts has them as its first axis: the first for reductions, both for a scan. */
 void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts, int64_t granule, weft_stage *pair[2]);
+
+enum { WEFT_RELAY_GROUP = 128 };
+
+/* The second stage scans parts of this length, and has them as its first axis. The first clears its relay, which has an
+ * entry for each part and then one for each group of parts. */
+void weft_relay_stage(const weft_pipeline *p, const weft_stage *stage, int64_t length, weft_stage *pair[2]);
 
 #endif

@@ -102,9 +102,13 @@ static void draw_bindings(trial *t)
             }
         }
     }
-    if (t->large || one_in(t, 8)) {
-        weft_options_set(t->options, t->large ? WEFT_OPTION_MATH : WEFT_OPTION_DETERMINISTIC, 1, NULL);
-        weft_append(&t->story, "%s", t->large ? " --math tf32" : " --deterministic");
+    if (t->large) {
+        bool splits = one_in(t, 2);
+        weft_options_set(t->options, WEFT_OPTION_MATH, splits ? WEFT_MATH_SPLIT : WEFT_MATH_TF32, NULL);
+        weft_append(&t->story, " --math %s", splits ? "split" : "tf32");
+    } else if (one_in(t, 8)) {
+        weft_options_set(t->options, WEFT_OPTION_DETERMINISTIC, 1, NULL);
+        weft_append(&t->story, " --deterministic");
     }
 }
 

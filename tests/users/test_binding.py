@@ -23,6 +23,19 @@ def test_views_and_einsum():
     np.testing.assert_allclose(weft.einsum("ij,kj->ki", a, a[:7]), a[:7] @ a.T, atol=1e-12)
 
 
+def test_a_bound_call_sees_its_arrays_change():
+    table, at = np.float32([1, 2, 3]), np.int32([2, 0])
+    gather = weft.kernel("kernel k(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }").bind(table, at)
+    first = gather()
+    assert first.tolist() == [3, 1]
+    table *= 2
+    assert gather() is first
+    assert first.tolist() == [6, 2]
+    at[0] = 3
+    with pytest.raises(weft.BoundsError):
+        gather()
+
+
 def test_errors_are_exceptions():
     gather = weft.kernel("kernel k(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }")
     with pytest.raises(weft.BoundsError, match="table"):

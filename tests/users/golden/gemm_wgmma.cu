@@ -8,10 +8,14 @@ struct alignas(64) weft_tensor_map {
     unsigned char bytes[128];
 };
 
+static __device__ __forceinline__ void weft_admit_follower() { asm volatile("griddepcontrol.launch_dependents;"); }
+
 static __device__ __forceinline__ int weft_block_index() { return blockIdx.x; }
 
 static __device__ __forceinline__ int weft_thread_index() { return threadIdx.x; }
 typedef uint4 weft_bytes16;
+
+static __device__ __forceinline__ void weft_await_leader() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 static __device__ __forceinline__ unsigned short weft_bf16_of_f32(float a)
 {
@@ -147,16 +151,17 @@ WEFT_DEVICE void weft_share_box_2d(void *tile, const weft_tensor_map *map, void 
                  :: "r"(weft_shared_place(tile)), "l"(map), "r"(weft_shared_place(barrier)), "r"(x0), "r"(x1) : "memory");
 }
 
-WEFT_DEVICE void weft_wgmma_bf16_n64_nn(float *d, unsigned long long a, unsigned long long b)
+WEFT_DEVICE void weft_wgmma_bf16_n64_nn(float *d, unsigned long long a, unsigned long long b, int adds)
 {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
+    asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %32, 0; "
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, 0, 0;"
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %34, %33, adds, 1, 1, 0, 0; }"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
           "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
           "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
           "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
-        : "l"(a), "l"(b));
+        : "r"(adds), "l"(b), "l"(a));
 }
 
 WEFT_DEVICE void weft_store_box_2d(void *tile, const weft_tensor_map *map, int x0, int x1)
@@ -168,6 +173,7 @@ WEFT_DEVICE void weft_store_box_2d(void *tile, const weft_tensor_map *map, int x
 extern "C" __global__ void __launch_bounds__(256)
 gemm_launch1(const unsigned short *__restrict__ B, unsigned short *__restrict__ packed)
 {
+    weft_admit_follower();
     const int block = weft_block_index();
     const int thread = weft_thread_index();
     const int lane_k = thread & 7;
@@ -206,6 +212,7 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
     unsigned long long *const full = (unsigned long long *)(weft_shared + 196608);
     unsigned long long *const empty = (unsigned long long *)(weft_shared + 196672);
     unsigned short *const leaving = (unsigned short *)(weft_shared + 197632);
+    weft_await_leader();
     const int block = weft_block_index();
     const int thread = weft_thread_index();
     if (thread == 0) {
@@ -281,7 +288,7 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
             #pragma unroll
             for (int step = 0; step < 4; step++) {
                 const unsigned long long t1 = (unsigned long long)(step * 2);
-                weft_wgmma_bf16_n64_nn(&sum[0], a + t1, b + t1);
+                weft_wgmma_bf16_n64_nn(&sum[0], a + t1, b + t1, 1);
             }
             weft_commit_products();
             weft_wait_products<1>();

@@ -4,6 +4,7 @@
  * stage unit=scalar tile=8,500 threads=8,125 vector=1,4 peel=1 */
 /* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */
 #pragma GCC diagnostic ignored "-Wpsabi"
+#pragma GCC diagnostic ignored "-Wunused-variable"
 
 static inline __attribute__((always_inline)) long long weft_min_i64(long long a, long long b) { return a < b ? a : b; }
 typedef double weft_f64x4 __attribute__((vector_size(32)));

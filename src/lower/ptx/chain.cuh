@@ -1,0 +1,36 @@
+/* Within 2 units of the last place, as expf is. */
+WEFT_DEVICE float weft_power_of_two(float a)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return a;
+}
+
+WEFT_DEVICE unsigned weft_two_f16s(float low, float high)
+{
+    unsigned both;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+}
+
+WEFT_DEVICE unsigned weft_two_bf16s(float low, float high)
+{
+    unsigned both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+}
+
+WEFT_DEVICE void weft_pin(unsigned *weights)
+{
+    asm volatile("" : "+r"(*weights)::"memory");
+}
+
+/* The warpgroups take turns at the matrix units. */
+WEFT_DEVICE void weft_await_turn(int group)
+{
+    asm volatile("bar.sync %0, 256;" ::"r"(group + 1) : "memory");
+}
+
+WEFT_DEVICE void weft_give_turn(int group)
+{
+    asm volatile("bar.arrive %0, 256;" ::"r"(group + 1) : "memory");
+}

@@ -1,0 +1,196 @@
+#include "lower/warpgroup.h"
+
+extern const char weft_support_hopper[];
+
+enum { REGISTERS = 65536, PRODUCER_REGISTERS = 24, MOST_REGISTERS = 240, MAX_STRIP_BYTES = 512 };
+
+void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
+{
+    weft_ir *ir = l->ir;
+    const weft_choice *c = l->choice;
+    weft_support(l, weft_support_hopper);
+    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, 0));
+    for (int k = 0; k < count; k++) {
+        weft_ring *ring = rings[k];
+        const weft_expr *slot;
+        ring->full = weft_new_shared(l, "full", WEFT_U64, ring->slots, sizeof(uint64_t));
+        ring->empty = weft_new_shared(l, "empty", WEFT_U64, ring->slots, sizeof(uint64_t));
+        weft_frame *first = weft_open_for(l, "slot", weft_int(ir, ring->slots), 0, &slot);
+        weft_put_call(l, "weft_barrier_init", WEFT_ARGS(weft_address(ir, ring->full, slot), weft_int(ir, 1)));
+        weft_put_call(l, "weft_barrier_init",
+                      WEFT_ARGS(weft_address(ir, ring->empty, slot), weft_int(ir, c->warps_m * c->cluster)));
+        weft_close(l, first);
+    }
+    weft_put_call(l, "weft_fence_async", 0, NULL);
+    weft_close(l, outer);
+    if (c->cluster > 1)
+        weft_put_call(l, "weft_cluster_sync", 0, NULL);
+    else
+        weft_put_barrier(l);
+}
+
+weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills)
+{
+    const weft_expr *slot = ring->slots > 1 ? weft_keep(l, "slot", weft_truth(l->ir, false)) : weft_int(l->ir, 0);
+    return (weft_cursor){ring, slot, weft_keep(l, "parity", weft_truth(l->ir, fills))};
+}
+
+const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c)
+{
+    return weft_let_index(l, "at", WEFT_VAR_LOCAL, weft_convert(l->ir, WEFT_I64, c.slot),
+                          weft_int(l->ir, c.ring->slots));
+}
+
+void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *laps = weft_eqi(ir, slot, c.ring->slots - 1);
+    const weft_expr *next = weft_select(ir, laps, weft_int(ir, 0), weft_addi(ir, slot, 1));
+    if (c.ring->slots > 1)
+        weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, next));
+    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, laps));
+}
+
+const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes)
+{
+    const weft_expr *slot = weft_slot_of(l, c);
+    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
+    weft_put_call(l, "weft_barrier_expect", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
+    return slot;
+}
+
+const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
+{
+    const weft_expr *slot = weft_slot_of(l, c);
+    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
+    return slot;
+}
+
+void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *member = weft_modi(ir, l->thread, WEFT_GROUP_THREADS);
+    weft_frame *outer = weft_open_if(l, weft_and(ir, condition, weft_lti(ir, member, l->choice->cluster)));
+    if (l->choice->cluster > 1)
+        weft_put_call(l, "weft_barrier_arrive_in", WEFT_ARGS(weft_address(ir, ring->empty, slot), member));
+    else
+        weft_put_call(l, "weft_barrier_arrive", WEFT_ARGS(weft_address(ir, ring->empty, slot)));
+    weft_close(l, outer);
+}
+
+const char *weft_define_wgmma(weft_lowering *l, weft_type type, int columns, weft_factor_form a, weft_factor_form b)
+{
+    weft_arena *arena = l->arena;
+    const weft_instruction *instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, type);
+    bool is_float = weft_types[type].is_float, is_held = a == WEFT_FACTOR_IN_REGISTERS;
+    const char *name = weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_types[type].name, columns, "ntr"[a], "nt"[b]);
+    const char *options = !is_float          ? ""
+                          : type == WEFT_F32 ? ", 1, 1"
+                          : is_held          ? weft_format(arena, ", 1, 1, %d", b)
+                                             : weft_format(arena, ", 1, 1, %d, %d", a, b);
+    weft_text numbers = {.arena = arena}, sums = numbers;
+    int n = columns / 2;
+    for (int k = 0; k < n; k++) {
+        weft_append(&numbers, "%s%s%%%d", k ? ", " : "", k % 16 ? "" : "\"\n        \"", k);
+        weft_append(&sums, "%s%s\"+%c\"(d[%d])", k ? "," : "", k % 8 || !k ? " " : "\n          ", is_float ? 'f' : 'r',
+                    k);
+    }
+    const char *of_a = is_held ? weft_format(arena, "{%%%d, %%%d, %%%d, %%%d}", n + 2, n + 3, n + 4, n + 5)
+                               : weft_format(arena, "%%%d", n + 2);
+    weft_support(l,
+                 weft_format(arena,
+                             "WEFT_DEVICE void %s(%s *d, %sa, unsigned long long b, int adds)\n{\n"
+                             "    asm volatile(\"{ .reg .pred adds; setp.ne.b32 adds, %%%d, 0; \"\n"
+                             "        \"wgmma.mma_async.sync.aligned.m64n%dk%d.%s {%s}, %s, %%%d, adds%s; }\"\n"
+                             "        :%s\n        : \"r\"(adds), \"l\"(b), %s);\n}\n",
+                             name, is_float ? "float" : "int", is_held ? "const unsigned *" : "unsigned long long ", n,
+                             columns, instruction->depth, instruction->types, numbers.bytes, of_a, n + 1, options,
+                             sums.bytes, is_held ? "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])" : "\"l\"(a)"));
+    return name;
+}
+
+void weft_pin(weft_lowering *l, const weft_expr *fragment)
+{
+    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &fragment), false);
+    weft_put_call(l, "weft_pin", WEFT_ARGS(weft_address(l->ir, fragment->buffer, fragment->args[0])));
+    weft_close(l, outer);
+}
+
+weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
+{
+    weft_ir *ir = l->ir;
+    const weft_choice *c = l->choice;
+    int rows = weft_side_tile(l->stage, product, c, WEFT_SIDE_M) / c->warps_m;
+    int columns = weft_side_tile(l->stage, product, c, WEFT_SIDE_N);
+    int bytes = weft_types[l->stage->stores.items->buffer->type].bytes;
+    int strip = c->bulk_store == WEFT_STORE_BY_TMA ? WEFT_ROW_BYTES / bytes : columns;
+    while (c->bulk_store == WEFT_STORE_BY_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
+        strip /= 2;
+    if (columns % strip)
+        WEFT_ILLEGAL(l, "a bulk store takes %d columns at a time", strip);
+    weft_group_tile mine = {.band = weft_new_digit(l, "band", rows / WEFT_GROUP_ROWS)};
+    mine.strip = weft_new_digit(l, "strip", columns / strip);
+    mine.eighth = weft_new_digit(l, "eighth", strip / 8);
+    mine.half = weft_new_digit(l, "half", 2);
+    mine.pair = weft_new_digit(l, "pair", 2);
+    WEFT_PUSH(l->arena, l->vectors, mine.pair);
+    /* Through a shuffle the compiler knows that a warp's lanes agree on it, and keeps what follows in uniform
+     * registers. */
+    const weft_expr *number = weft_invoke(ir, WEFT_I32, "__shfl_sync",
+                                          WEFT_ARGS(weft_int(ir, -1), weft_divi(ir, l->thread, 32), weft_int(ir, 0)));
+    mine.warp =
+        weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number), weft_int(ir, 4 * c->warps_m));
+    mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
+    mine.first_row = weft_muli(ir, weft_divi(ir, mine.warp, 4), rows);
+    mine.corner[0] = weft_add(ir, weft_add(ir, mine.first_row, weft_muli(ir, mine.band, WEFT_GROUP_ROWS)),
+                              weft_muli(ir, weft_modi(ir, mine.warp, 4), 16));
+    mine.corner[1] = weft_muli(ir, mine.strip, strip);
+    mine.within[0] = weft_add(ir, weft_muli(ir, mine.half, 8), weft_divi(ir, mine.lane, 4));
+    mine.within[1] = weft_add(ir, weft_muli(ir, mine.eighth, 8),
+                              weft_add(ir, weft_muli(ir, weft_modi(ir, mine.lane, 4), 2), mine.pair));
+    for (int side = 0; side < 2; side++)
+        weft_place_side(l, product, side, weft_add(ir, mine.corner[side], mine.within[side]));
+    return mine;
+}
+
+weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine)
+{
+    return weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip, mine->eighth, mine->half, mine->pair));
+}
+
+void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
+{
+    if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
+        weft_put_bulk_store(l, product, mine);
+    else if (l->choice->bulk_store == WEFT_STORE_BY_ROWS)
+        weft_put_row_store(l, product, mine);
+    else
+        weft_finish_points(l);
+}
+
+void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data)
+{
+    weft_ir *ir = l->ir;
+    int groups = l->choice->warps_m, at_entry = REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
+    int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
+    int given = at_entry * (groups + 1) - taken * groups;
+    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, groups * WEFT_GROUP_THREADS), l->thread));
+    weft_put_comment(l, "The producer: one thread keeps the ring full.");
+    if (at_entry < taken)
+        weft_put_call(l, weft_format(l->arena, "weft_give_registers<%d>", given), 0, NULL);
+    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_GROUP_THREADS));
+    produce(l, data);
+    weft_close(l, outer);
+    if (l->choice->cluster > 1) { /* No block may end while another can still signal it. */
+        weft_put_call(l, "__syncwarp", 0, NULL);
+        weft_put_call(l, "weft_cluster_sync", 0, NULL);
+    }
+    weft_open_else(l);
+    weft_put_comment(l, "The consumers: each warpgroup multiplies its own rows.");
+    if (at_entry < taken)
+        weft_put_call(l, weft_format(l->arena, "weft_take_registers<%d>", taken), 0, NULL);
+    consume(l, data);
+    if (l->choice->cluster > 1)
+        weft_put_call(l, "weft_cluster_sync", 0, NULL);
+    weft_close(l, outside);
+}

@@ -1,0 +1,56 @@
+/* What the lowerings for Hopper's warpgroup instruction share. */
+#ifndef WEFT_LOWER_WARPGROUP_H
+#define WEFT_LOWER_WARPGROUP_H
+
+#include "lower/box.h"
+
+enum { WEFT_GROUP_THREADS = 128, WEFT_GROUP_ROWS = 64, WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
+
+/* A warp holds 16 rows of each band of 64, cut into strips of columns. */
+typedef struct weft_group_tile {
+    const weft_expr *band, *strip, *eighth, *half, *pair; /* Register digits, in the order of the instruction's. */
+    const weft_expr *warp, *lane, *first_row;
+    const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */
+    const weft_expr *sums;
+} weft_group_tile;
+
+/* Slots in shared memory that TMA fills in turn. A slot has two barriers: `full` counts the bytes that arrive, and
+ * `empty` the warpgroups that have finished with it, in every block of the cluster. */
+typedef struct weft_ring {
+    int slots;
+    const weft_buffer *full, *empty;
+} weft_ring;
+
+typedef struct weft_cursor { /* A place in a ring: LOADs of a slot's number, and of the parity of the laps. */
+    const weft_ring *ring;
+    const weft_expr *slot, *parity;
+} weft_cursor;
+
+void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count); /* Their slots are set. */
+weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills);
+const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c);
+void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot);
+const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes); /* Both return the slot. */
+const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c);
+void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
+
+/* Returns the name of a function (sums, a, b, adds). With `adds` 0 it ignores what the sums held. A factor is turned if
+ * its points, not its steps, are neighbours in shared memory. */
+typedef enum { WEFT_FACTOR_PLAIN, WEFT_FACTOR_TURNED, WEFT_FACTOR_IN_REGISTERS } weft_factor_form;
+const char *weft_define_wgmma(weft_lowering *l, weft_type type, int columns, weft_factor_form a, weft_factor_form b);
+void weft_pin(weft_lowering *l, const weft_expr *fragment);
+
+weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product);
+weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine);
+void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
+
+/* One thread of an extra warpgroup runs `produce`, and the other warpgroups `consume`. */
+typedef void weft_role(weft_lowering *l, void *data);
+void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data);
+
+/* ---- bulk_store.c ---- */
+
+void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
+void weft_put_row_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
+
+#endif

@@ -1,0 +1,106 @@
+"""Mechanisms for speed that could change a result: when they are chosen, and what they give for odd values."""
+
+import numpy as np
+import pytest
+from conftest import defines, need, weft
+
+KINDS = "tests/property/kinds.weft"
+LEARNING = "kernels/learning.weft"
+ATTENTION = defines(T="bf16", B=8, S=1000, D=80)
+
+
+def run_on(target, tmp_path, file, kernel, output, *options, **inputs):
+    need(target)
+    for name, value in inputs.items():
+        np.save(tmp_path / f"{name}.npy", value)
+    given = [f"{name}={tmp_path / name}.npy" for name in inputs]
+    weft("run", file, kernel, "--target", target, *options, *given, "-o", f"{output}={tmp_path / 'out.npy'}")
+    return np.load(tmp_path / "out.npy")
+
+
+def normal(*shape, dtype=np.float16):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("file", "kernel", "sizes"),
+    [
+        (LEARNING, "attention", ATTENTION),
+        (LEARNING, "attention", [*ATTENTION, "--dynamic", "S"]),
+        (LEARNING, "causal_attention", ATTENTION),
+        (KINDS, "window_attention", defines(T="f16", H=4, S=1000, D=64, E=200)),
+        (KINDS, "two_layers", defines(T="f16", M=8192, K=96, J=520, N=72)),
+    ],
+)
+def test_a_chain_stores_no_weights(file, kernel, sizes):
+    plan = weft("explain", file, kernel, "--arch", "sm_90a", *sizes).stdout
+    assert "launch 1 of 1," in plan
+    assert "workspace  0 bytes" in plan
+
+
+def test_weights_that_are_wanted_elsewhere_are_stored(tmp_path):
+    (tmp_path / "k.weft").write_text("""kernel k(X: f16[M,K], U: f16[J,K], V: f16[J,N]) -> (Y: f16[M,N], s: f32[J]) {
+      let hidden[i,j] = sum[k](X[i,k] * U[j,k])
+      Y[i,n] = sum[j](f16(hidden[i,j]) * V[j,n])
+      s[j] = max[i](hidden[i,j])
+    }""")
+    plan = weft("explain", tmp_path / "k.weft", "--arch", "sm_90a", *defines(M=8192, K=64, J=512, N=64)).stdout
+    assert "wgmma" in plan
+    assert "chain" not in plan
+
+
+def test_a_value_outside_the_range_spoils_no_row_on_cuda(tmp_path):
+    q, k, v = normal(3, 2, 300, 64)
+    clean = run_on("cuda", tmp_path, LEARNING, "causal_attention", "O", "--check", Q=q, K=k, V=v)
+    v[0, 200], k[1, 170] = np.nan, np.nan
+    spoilt = run_on("cuda", tmp_path, LEARNING, "causal_attention", "O", Q=q, K=k, V=v)
+    for batch, first in enumerate((200, 170)):
+        np.testing.assert_allclose(spoilt[batch, :first], clean[batch, :first], atol=3e-3)
+        assert np.isnan(spoilt[batch, first:]).all()
+
+
+def test_empty_void_and_huge_rows_on_cuda(tmp_path):
+    bias = np.zeros(400, np.float32)
+    bias[50:200], bias[250:] = -np.inf, -1e30
+    given = {"Q": normal(400, 2, 64), "K": normal(2, 64, 400), "V": normal(2, 64, 400), "bias": bias}
+    out = run_on("cuda", tmp_path, KINDS, "window_attention", "O", "--check", **given)
+    assert (out[:, 0] == 0).all()
+    assert np.isnan(out[:, 120:201]).all()
+    assert np.isfinite(out[:, :120]).all()
+    np.testing.assert_allclose(out[:, 399], given["V"][:, :, 329:399].astype(float).mean(2), atol=1e-3)
+
+
+def test_halves_keep_the_accuracy_and_the_range_of_f32_on_cuda(tmp_path):
+    a, b = normal(300, 1001, dtype=np.float32), normal(1001, 260, dtype=np.float32)
+    sizes = defines(T="f32", M=300, K=1001, N=260)
+    assert "halves" in weft("explain", "kernels/linalg.weft", "gemm", "--arch=sm_90a", "--math=split", *sizes).stdout
+    b[5], b[7] = np.sign(b[5]), b[7] / 8
+    a[0, 5], a[1, 6], a[2, 7], b[5, 9] = np.inf, np.nan, np.finfo(np.float32).max, -np.inf
+    out = run_on("cuda", tmp_path, "kernels/linalg.weft", "gemm", "C", "--math", "split", A=a, B=b)
+    with np.errstate(invalid="ignore"):
+        exact = a.astype(float) @ b.astype(float)
+    np.testing.assert_allclose(out, exact, rtol=1e-6, atol=1e-4)
+    assert np.linalg.norm(out[3:, 10:] - exact[3:, 10:]) < 4e-7 * np.linalg.norm(exact[3:, 10:])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
+def test_a_scan_in_one_pass_on_cuda(tmp_path, dtype):
+    (tmp_path / "small.schedule").write_text("weft-schedule 1\nstage fast=0 team=64 run=2 one_pass=1\n")
+    x = (normal(1_500_001, dtype=float) * (2**40 if dtype == np.int64 else 99)).astype(dtype)
+    options = ["kernels/grids.weft", "cumsum", "Y", "--schedule", tmp_path / "small.schedule"]
+    out = run_on("cuda", tmp_path, *options, X=x)
+    assert np.array_equal(out, run_on("cuda", tmp_path, *options, X=x))
+    np.testing.assert_allclose(out, x.cumsum(dtype=np.longdouble), rtol=0, atol=0.5)
+
+
+@pytest.mark.parametrize("odd", [[], [np.inf], [np.nan], [np.inf, -np.inf]], ids=str)
+@pytest.mark.parametrize(("reducer", "sign"), [("min", 1), ("max", -1)])
+def test_a_tropical_product_keeps_nan_on_the_cpu(tmp_path, reducer, sign, odd):
+    kernel = f"kernel k(A: f32[M,K], B: f32[K,N]) -> (C: f32[M,N]) {{ C[i,j] = {reducer}[k](A[i,k] + B[k,j]) }}"
+    (tmp_path / "k.weft").write_text(kernel)
+    a, b = normal(50, 600, dtype=np.float32), normal(600, 70, dtype=np.float32)
+    for factor, value in zip((a.T, b), odd, strict=False):
+        factor[9, 3] = sign * value
+    with np.errstate(invalid="ignore"):
+        exact = getattr(a[:, :, None] + b, reducer)(1)
+    np.testing.assert_array_equal(run_on("cpu", tmp_path, tmp_path / "k.weft", "k", "C", A=a, B=b), exact)
