@@ -19,13 +19,13 @@ typedef struct weft_place {
     const weft_expr *offset_bytes; /* In the workspace. */
 } weft_place;
 
-/* The operands of cuTensorMapEncodeTiled, fastest axis first: no interleave, element strides of 1, zero fill.
+/* The operands of cuTensorMapEncodeTiled, fastest axis first: no interleave, zero fill.
  * If a dim is 0 the kernel does not use the map, and any bytes will do. */
 typedef struct weft_tensor_map {
     weft_type type;
     int rank;
     const weft_expr *dims[WEFT_TENSOR_MAP_RANK], *stride_bytes[WEFT_TENSOR_MAP_RANK]; /* stride_bytes[0] is unused. */
-    int box[WEFT_TENSOR_MAP_RANK];
+    int box[WEFT_TENSOR_MAP_RANK], steps[WEFT_TENSOR_MAP_RANK];
     int swizzle_bytes; /* 0, 32, 64 or 128. */
 } weft_tensor_map;
 

@@ -10,6 +10,7 @@ static weft_tile_view resolve_view(const weft_tensor_map *map, const int64_t *si
         view.dims[axis] = weft_expr_evaluate(map->dims[axis], sizes);
         view.stride_bytes[axis] = axis ? weft_expr_evaluate(map->stride_bytes[axis], sizes) : 0;
         view.box[axis] = map->box[axis];
+        view.gaps[axis] = map->steps[axis] - 1;
     }
     return view;
 }

@@ -68,8 +68,8 @@ static void put_tensor_map(weft_text *out, const weft_launcher *l, const weft_pl
                                                              : "UINT";
     weft_append(out, "        CUtensorMap value%d;\n        const weft_host_axis axes%d[] = {\n", k, k);
     for (int axis = 0; axis < map->rank; axis++)
-        weft_append(out, "            {%s, %s, %d},\n", weft_spell_size(l, map->dims[axis]),
-                    axis ? weft_spell_size(l, map->stride_bytes[axis]) : "0", map->box[axis]);
+        weft_append(out, "            {%s, %s, %d, %d},\n", weft_spell_size(l, map->dims[axis]),
+                    axis ? weft_spell_size(l, map->stride_bytes[axis]) : "0", map->box[axis], map->steps[axis]);
     weft_append(out,
                 "        };\n        if ((error = weft_host_encode(&value%d, %s, CU_TENSOR_MAP_DATA_TYPE_%s%d,\n"
                 "                                      axes%d, %d, CU_TENSOR_MAP_SWIZZLE_%s)))\n"

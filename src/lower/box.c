@@ -2,7 +2,9 @@
 
 #include "ir/affine.h"
 
-static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent)
+enum { MAX_STEP = 8 };
+
+static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent, int step)
 {
     const weft_buffer *buffer = box->buffer;
     int at = box->map.rank++, bytes = weft_types[buffer->type].bytes;
@@ -11,9 +13,10 @@ static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subsc
         stride = weft_int(ir, WEFT_VECTOR_BYTES);
     box->map.dims[at] = dim;
     box->map.stride_bytes[at] = stride;
-    box->map.box[at] = extent;
+    box->map.box[at] = extent * step;
+    box->map.steps[at] = step;
     box->subscripts[at] = subscript;
-    if (extent > WEFT_MAX_BOX_SIDE || dim->least > INT32_MAX || subscript->has_memory || subscript->has_loop ||
+    if (extent * step > WEFT_MAX_BOX_SIDE || dim->least > INT32_MAX || subscript->has_memory || subscript->has_loop ||
         (!subscript->free.count && !weft_fits_i32(subscript)) || (weft_is_const(dim) && !weft_fits_i32(subscript)))
         return false;
     if (at == 0)
@@ -37,13 +40,13 @@ bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *
             users += weft_uses(subscripts[d], vars[k]);
             axis = weft_uses(subscripts[d], vars[k]) ? d : axis;
         }
-        if (users != 1 || taken[axis] || !weft_coefficient(subscripts[axis], vars[k], &step) || step != 1 ||
-            !add_dim(ir, box, axis, subscripts[axis], extents[k]))
+        if (users != 1 || taken[axis] || !weft_coefficient(subscripts[axis], vars[k], &step) || step < 1 ||
+            step > (k ? MAX_STEP : 1) || !add_dim(ir, box, axis, subscripts[axis], extents[k], (int)step))
             return false;
         taken[axis] = true;
     }
     for (int d = 0; d < buffer->rank; d++)
-        if (!taken[d] && !add_dim(ir, box, d, subscripts[d], 1))
+        if (!taken[d] && !add_dim(ir, box, d, subscripts[d], 1, 1))
             return false;
     const weft_expr *start = weft_substitute1(ir, box->subscripts[0], vars[0], weft_int(ir, 0));
     return weft_known_divisor(start) * weft_types[buffer->type].bytes >= WEFT_VECTOR_BYTES;
@@ -94,21 +97,25 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
         }
     }
     int points = extents[count - 1], rows = weft_side_tile(stage, product, choice, side);
-    *box = (weft_box){
-        .index_is_fastest = true, .cut = vars[count - 1], .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
+    *box = (weft_box){.index_is_fastest = true,
+                      .layers = 1,
+                      .cut = vars[count - 1],
+                      .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
     box->piece_points = extents[count - 1] /= box->pieces;
     box->piece_rows = rows / box->pieces;
     if (points % box->pieces == 0 && rows % (8 * box->pieces) == 0 &&
         weft_describe_box(ir, factor->buffer, factor->args, count, vars, extents, box))
         return true;
-    /* wgmma can also transpose 16-bit rows of 64 points. */
+    /* wgmma can also transpose 16-bit rows of 64 points. A cluster shares an odd number of such blocks by steps. */
+    int blocks = (points + choice->depth - 1) / choice->depth, layers = blocks % sharers ? sharers : 1;
     *box = (weft_box){.cut = vars[1],
-                      .pieces = (points + choice->depth - 1) / choice->depth,
-                      .piece_rows = choice->depth,
-                      .piece_points = choice->depth};
-    return weft_types[factor->type].bytes == 2 && count == 2 && points >= choice->depth && box->pieces % sharers == 0 &&
+                      .pieces = blocks * layers,
+                      .piece_rows = choice->depth / layers,
+                      .piece_points = choice->depth,
+                      .layers = layers};
+    return weft_types[factor->type].bytes == 2 && count == 2 &&
            weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
-                             (int[]){choice->depth, choice->depth}, box);
+                             (int[]){choice->depth, box->piece_rows}, box);
 }
 
 weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,

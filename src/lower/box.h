@@ -16,6 +16,7 @@ typedef struct weft_box {
     const weft_var *cut;    /* The local along which the tile is fetched in pieces. */
     int pieces, piece_rows; /* A row has 128 bytes. A turned factor's last piece may pass the tile's end. */
     int piece_points;       /* Along the cut. */
+    int layers;             /* Pieces that have the same points, and share out the steps. */
 } weft_box;
 
 bool weft_is_plain_read(weft_ir *ir, const weft_expr *e); /* A READ that gives zeros outside its array. */

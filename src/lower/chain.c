@@ -29,12 +29,9 @@ static const weft_expr *real(weft_lowering *l, double value)
     return weft_const(l->ir, WEFT_F32, (weft_number){.f = (float)value});
 }
 
-/* A bound of the outer loop, for the tile's first or last row. */
-static const weft_expr *bound_at(weft_lowering *l, const chaining *c, const weft_expr *bound, bool at_last)
+static const weft_expr *bound_at(weft_lowering *l, const weft_expr *bound, bool is_last)
 {
-    int axis = c->chain->axes[WEFT_SIDE_M];
-    const weft_expr *row = weft_int(l->ir, at_last ? l->choice->tile[axis] - 1 : 0);
-    return weft_lower(l, weft_substitute1(l->ir, weft_in_tile(l, bound), l->locals[axis], row));
+    return weft_lower(l, weft_at_corner(l, weft_in_tile(l, bound), is_last));
 }
 
 static const weft_expr *name_chunk(weft_lowering *l, const char *name, const weft_expr *chunk)
@@ -49,9 +46,8 @@ static weft_frame *open_tiles(weft_lowering *l, chaining *c, bool fills)
     for (weft_panel *panel = c->panels; panel < c->panels + PANELS; panel++)
         panel->cursor = weft_new_cursor(l, &panel->ring, fills);
     weft_frame *outside = weft_open_tiles(l, -1);
-    const weft_expr *end = weft_max(ir, bound_at(l, c, loop->hi, true), weft_int(ir, 0));
-    c->first =
-        name_chunk(l, "first", weft_divi(ir, weft_min(ir, bound_at(l, c, loop->lo, false), end), l->choice->depth));
+    const weft_expr *end = weft_max(ir, bound_at(l, loop->hi, true), weft_int(ir, 0));
+    c->first = name_chunk(l, "first", weft_divi(ir, weft_min(ir, bound_at(l, loop->lo, false), end), l->choice->depth));
     c->chunks = name_chunk(
         l, "chunks", weft_max(ir, weft_sub(ir, weft_ceil_div(ir, end, l->choice->depth), c->first), weft_int(ir, 1)));
     return outside;
@@ -143,8 +139,8 @@ static void put_scores(weft_lowering *l, const chaining *c, const weft_expr *bas
         weft_close(l, outer);
     }
     const weft_expr *is_inner =
-        weft_and(ir, weft_le(ir, bound_at(l, c, loop->lo, true), base),
-                 weft_le(ir, weft_addi(ir, base, l->choice->depth), bound_at(l, c, loop->hi, false)));
+        weft_and(ir, weft_le(ir, bound_at(l, loop->lo, true), base),
+                 weft_le(ir, weft_addi(ir, base, l->choice->depth), bound_at(l, loop->hi, false)));
     weft_frame *outer = weft_open_if(l, weft_not(ir, is_inner));
     const weft_expr *counts = weft_lower(l, placed(l, weft_within(ir, index, loop->lo, loop->hi)));
     weft_assign_all(l, c->scores, weft_select(ir, counts, c->scores, real(l, c->chain->top ? -INFINITY : 0)));

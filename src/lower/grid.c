@@ -1,13 +1,19 @@
 /* Tiles: how blocks find theirs, and a stage restated for one tile or one thread. */
 #include "ir/affine.h"
 #include "lower/lowering.h"
+#include "stage/chain.h"
 
 enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 24 };
+
+static bool is_folded(const weft_lowering *l, int axis)
+{
+    return l->choice->fold && axis == l->stage->chain->axes[WEFT_SIDE_M];
+}
 
 static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis)
 {
     const weft_var *var = l->stage->axes[axis];
-    int tile = l->choice->tile[axis] * (axis == cluster_axis ? l->choice->cluster : 1);
+    int tile = l->choice->tile[axis] * (axis == cluster_axis ? l->choice->cluster : is_folded(l, axis) ? 2 : 1);
     if (var == l->stage->swept)
         return weft_int(l->ir, 1);
     const weft_expr *extent = weft_lower(l, var->hi);
@@ -70,6 +76,16 @@ static const weft_expr *open_tile_loop(weft_lowering *l)
     return tile;
 }
 
+/* Opens a loop over the number-th tile from the axis's end and from its start, unless they are the same. */
+static const weft_expr *open_both_ends(weft_lowering *l, int axis, const weft_expr *number)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *count = weft_ceil_div(ir, l->stage->axes[axis]->hi, l->choice->tile[axis]), *end;
+    const weft_expr *mirrored = weft_sub(ir, weft_addi(ir, count, -1), number);
+    weft_open_for(l, "end", weft_select(ir, weft_lt(ir, number, mirrored), weft_int(ir, 2), weft_int(ir, 1)), 1, &end);
+    return weft_let_index(l, "folded", WEFT_VAR_LOCAL, weft_select(ir, weft_eqi(ir, end, 0), mirrored, number), count);
+}
+
 weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis)
 {
     weft_ir *ir = l->ir;
@@ -95,6 +111,8 @@ weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis)
         if (k == cluster_axis)
             number =
                 weft_add(ir, weft_muli(ir, number, l->choice->cluster), weft_modi(ir, l->block, l->choice->cluster));
+        if (is_folded(l, k))
+            number = open_both_ends(l, k, number);
         l->origins[k] = weft_muli(ir, number, l->choice->tile[k]);
     }
     return outer;
@@ -126,6 +144,15 @@ const weft_expr *weft_in_thread(weft_lowering *l, const weft_expr *in_tile)
 {
     weft_rewriter rewriter = placing(l, true);
     return weft_rewrite(&rewriter, in_tile);
+}
+
+const weft_expr *weft_at_corner(weft_lowering *l, const weft_expr *in_tile, bool is_last)
+{
+    for (int k = 0; k < l->stage->axis_count; k++)
+        if (l->locals[k])
+            in_tile =
+                weft_substitute1(l->ir, in_tile, l->locals[k], weft_int(l->ir, is_last ? l->choice->tile[k] - 1 : 0));
+    return in_tile;
 }
 
 weft_stage *weft_placed_stage(weft_lowering *l, bool in_thread)

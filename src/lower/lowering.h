@@ -149,6 +149,7 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis);
 weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis); /* Sets the origins. */
 const weft_expr *weft_in_tile(weft_lowering *l, const weft_expr *e);
 const weft_expr *weft_in_thread(weft_lowering *l, const weft_expr *in_tile);
+const weft_expr *weft_at_corner(weft_lowering *l, const weft_expr *in_tile, bool is_last); /* Or the first point. */
 weft_stage *weft_placed_stage(weft_lowering *l, bool in_thread); /* Its guards keep it within the axes. */
 /* Emits the body twice if that pays: for where no access of the stage needs a guard, and for elsewhere. */
 void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lowering *, void *), void *data);

@@ -46,6 +46,21 @@ typedef struct {
     weft_state state;
 } accumulation;
 
+/* The same steps, but each point skips those outside its own bounds. */
+static const weft_loop *within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
+                                      const weft_expr *base)
+{
+    if (weft_at_corner(l, whole->lo, false) == whole->lo && weft_at_corner(l, whole->hi, false) == whole->hi)
+        return chunk;
+    weft_loop *masked = weft_copy(l->arena, chunk, 1, sizeof *chunk);
+    const weft_expr **terms = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
+    const weft_expr *counts = weft_within(l->ir, weft_add(l->ir, base, chunk->index->expr), whole->lo, whole->hi);
+    for (int k = 0; k < chunk->width; k++)
+        terms[k] = weft_in_thread(l, weft_select(l->ir, counts, chunk->terms[k], chunk->first[k]));
+    masked->terms = terms;
+    return masked;
+}
+
 static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *slot, const weft_expr *base)
 {
     weft_ir *ir = l->ir;
@@ -68,8 +83,13 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
                       l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run};
     if (pace.run->var)
         WEFT_PUSH(l->arena, l->vectors, pace.run);
+    const weft_loop *whole = a->loop->loop;
     const weft_expr *left = weft_sub(ir, weft_lower(l, staging->loop->hi), base),
-                    *is_whole = weft_le(ir, index->hi, left);
+                    *latest = weft_at_corner(l, whole->lo, true);
+    const weft_expr *is_whole =
+        weft_le(ir, index->hi, weft_sub(ir, weft_lower(l, weft_at_corner(l, whole->hi, false)), base));
+    if (latest != whole->lo)
+        is_whole = weft_and(ir, is_whole, weft_le(ir, weft_lower(l, latest), base));
     weft_frame *outer = weft_open_if(l, is_whole);
     weft_take_steps(l, chunk, a->state, zero, index->hi, pace);
     if (!weft_is_const(is_whole))
@@ -77,7 +97,8 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
     else
         weft_close(l, outer);
     if (!weft_is_int(is_whole, 1))
-        weft_take_steps(l, chunk, a->state, zero, weft_min(ir, left, index->hi), (weft_pace){zero, zero, zero, 1});
+        weft_take_steps(l, within_bounds(l, chunk, whole, base), a->state, zero, weft_min(ir, left, index->hi),
+                        (weft_pace){zero, zero, zero, 1});
     weft_close(l, outer);
 }
 
@@ -86,7 +107,10 @@ static void put_staged_loop(weft_lowering *l)
     const weft_expr *loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage)), *mine = weft_in_thread(l, loop);
     weft_hoist(l, mine);
     accumulation a = {loop, weft_new_state(l, mine->loop, weft_digits_of(l, 1, &mine), mine->loop->first)};
-    weft_staging staging = {loop->loop, weft_find_operands(l, loop, l->choice->async), false, consume, &a};
+    weft_loop widest = *loop->loop;
+    widest.lo = weft_at_corner(l, widest.lo, false);
+    widest.hi = weft_at_corner(l, widest.hi, true);
+    weft_staging staging = {&widest, weft_find_operands(l, loop, l->choice->async), false, consume, &a};
     WEFT_EACH (operand, staging.operands) {
         bool lies_along_index = operand->dense_axis < 0;
         int padding = lies_along_index ? WEFT_VECTOR_BYTES / weft_types[operand->value->type].bytes : 0;

@@ -111,9 +111,8 @@ const char *weft_define_wgmma(weft_lowering *l, weft_type type, int columns, wef
 
 void weft_pin(weft_lowering *l, const weft_expr *fragment)
 {
-    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &fragment), false);
-    weft_put_call(l, "weft_pin", WEFT_ARGS(weft_address(l->ir, fragment->buffer, fragment->args[0])));
-    weft_close(l, outer);
+    weft_put_call(l, weft_format(l->arena, "weft_pin<%d>", (int)fragment->buffer->count),
+                  WEFT_ARGS(weft_address(l->ir, fragment->buffer, weft_int(l->ir, 0))));
 }
 
 weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)

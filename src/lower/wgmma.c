@@ -45,16 +45,18 @@ static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
     const weft_expr *slot = weft_await_empty(l, m->filling, (m->rows[0] + m->rows[1]) * WEFT_ROW_BYTES);
     for (int side = 0; side < 2; side++) {
         const weft_var *vars[WEFT_MAX_AXES + 1] = {new_depth_index(l)};
-        const weft_expr *values[WEFT_MAX_AXES + 1] = {weft_int(ir, 0)};
+        const weft_expr *values[WEFT_MAX_AXES + 1];
         weft_box box = box_of(l, m, side, chunk, vars[0]);
         int sharers = side ? l->choice->cluster : 1, count = 1, slot_count = m->rows[side] * l->choice->depth;
         const weft_expr *turn = weft_new_digit(l, "piece", box.pieces / sharers);
         const weft_expr *piece = weft_add(ir, weft_muli(ir, turn, sharers), weft_modi(ir, l->block, sharers));
         for (int k = 0; k < l->stage->axis_count; k++) {
             vars[count] = l->locals[k];
-            values[count] = l->locals[k] == box.cut ? weft_muli(ir, piece, box.piece_points) : values[0];
+            values[count] = l->locals[k] == box.cut ? weft_muli(ir, weft_divi(ir, piece, box.layers), box.piece_points)
+                                                    : weft_int(ir, 0);
             count += l->locals[k] != NULL;
         }
+        values[0] = weft_muli(ir, weft_modi(ir, piece, box.layers), box.piece_rows);
         weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
         const weft_expr *offset =
             weft_add(ir, weft_muli(ir, slot, slot_count), weft_muli(ir, piece, slot_count / box.pieces));

@@ -131,7 +131,7 @@ typedef struct weft_tile_view {
     weft_type type;
     int rank, swizzle_bytes;
     int64_t dims[WEFT_TILE_MAP_RANK], stride_bytes[WEFT_TILE_MAP_RANK]; /* stride_bytes[0] is unused. */
-    int box[WEFT_TILE_MAP_RANK];
+    int box[WEFT_TILE_MAP_RANK], gaps[WEFT_TILE_MAP_RANK]; /* A gap is elements that are skipped after each. */
 } weft_tile_view;
 
 typedef struct weft_tile_map { /* A CUtensorMap. */

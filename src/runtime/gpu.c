@@ -202,7 +202,9 @@ static weft_status encode_map(weft_device *device, const weft_tile_view *view, w
     static const int types[WEFT_TYPE_COUNT] = {
         [WEFT_I16] = 1, [WEFT_U16] = 1, [WEFT_U32] = 2, [WEFT_I32] = 3, [WEFT_U64] = 4,
         [WEFT_I64] = 5, [WEFT_F16] = 6, [WEFT_F32] = 7, [WEFT_F64] = 8, [WEFT_BF16] = 9};
-    static const int steps[WEFT_TILE_MAP_RANK] = {1, 1, 1, 1, 1};
+    int steps[WEFT_TILE_MAP_RANK];
+    for (int axis = 0; axis < view->rank; axis++)
+        steps[axis] = 1 + view->gaps[axis];
     const weft_gpu *gpu = (weft_gpu *)device;
     if (gpu->is_hip)
         return weft_fail(diag, WEFT_ERR_DEVICE, "HIP has no tensor maps");

@@ -23,8 +23,8 @@ typedef struct {
     double efficiency;
 } shape;
 
-/* rate: the multiply-adds of one multiprocessor in a cycle. */
-static void offer_with_splits(weft_profile *s, weft_choice c, shape tile, double rate, int bytes)
+/* rate: the multiply-adds of one multiprocessor in a cycle. before: the cycles of the launches that come first. */
+static void offer_with_splits(weft_profile *s, weft_choice c, shape tile, double rate, int bytes, double before)
 {
     double units = s->machine->units, tiles = weft_count_tiles(s, &c), least = INFINITY;
     double step = WEFT_MAX(tile.m * tile.n / (rate * tile.efficiency),
@@ -37,7 +37,7 @@ static void offer_with_splits(weft_profile *s, weft_choice c, shape tile, double
         double cost =
             ceil(tiles * parts / units) * (steps * step + TILE_CYCLES * tile.m * tile.n / 16384.0) + TILE_CYCLES;
         if (c.unit != WEFT_UNIT_WGMMA) /* Few warps hide no latency. */
-            cost *= 1 + 128 / (ceil(tiles * parts / units) * weft_block_threads(s->stage, &c));
+            cost *= 1 + 128 / WEFT_MIN(ceil(tiles * parts / units) * weft_block_threads(s->stage, &c), 512);
         if (parts > 1)
             cost += LAUNCH_CYCLES + s->points * parts * 2 * s->most_bytes / (units * MEMORY_BYTES_PER_CYCLE);
         best = cost < least ? parts : best;
@@ -45,7 +45,7 @@ static void offer_with_splits(weft_profile *s, weft_choice c, shape tile, double
     }
     c.split = best;
     c.group = tiles > 2 * units ? 8 : 1;
-    weft_offer(s, &c, least);
+    weft_offer(s, &c, before + least);
 }
 
 static weft_choice tiled(const weft_profile *s, shape tile)
@@ -54,6 +54,19 @@ static weft_choice tiled(const weft_profile *s, shape tile)
     weft_spread(s, WEFT_SIDE_M, tile.m, c.tile);
     weft_spread(s, WEFT_SIDE_N, tile.n, c.tile);
     return c;
+}
+
+static double packing_cycles(const weft_profile *s, const weft_choice *c, int moved_bytes)
+{
+    double cycles = 0;
+    for (int side = 0; side < 2; side++) {
+        double elements = (double)s->trips;
+        for (int k = 0; k < s->stage->axis_count; k++)
+            elements *= s->sides[k] == (weft_side)!side ? 1 : (double)s->extents[k];
+        if (s->must_repack(s->pipeline, s->stage, c, side))
+            cycles += LAUNCH_CYCLES / 2.0 + elements * moved_bytes / (s->machine->units * MEMORY_BYTES_PER_CYCLE);
+    }
+    return cycles;
 }
 
 static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
@@ -84,6 +97,7 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
             columns += s->sides[k] == WEFT_SIDE_N;
         bool pairs_up = (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
                         weft_count_tiles(s, &c) > s->machine->units / 2.0;
+        double packing = packing_cycles(s, &c, in_halves ? 3 * bytes : 2 * bytes);
         bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
         for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || !(tile->n & (tile->n - 1))); k++) {
             c.bulk_store = variants[k].store;
@@ -99,7 +113,7 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
                 rated.efficiency *= c.bulk_store ? 0.9 : 1;
             }
             if (c.cluster == 1 || pairs_up)
-                offer_with_splits(s, c, rated, 4096.0 / bytes, bytes);
+                offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, packing);
         }
     }
 }
@@ -119,7 +133,7 @@ static void propose_mma(weft_profile *s, int bytes)
         c.stages = bytes == 8 ? 3 : 4;
         c.resident = bytes == 8 ? 2 : 0; /* One block multiplies while the other waits at its barrier. */
         c.async = c.peel = 1;
-        offer_with_splits(s, c, *tile, bytes == 8 ? 128 : 2048.0 / bytes, bytes);
+        offer_with_splits(s, c, *tile, bytes == 8 ? 128 : 2048.0 / bytes, bytes, 0);
     }
 }
 
@@ -209,7 +223,7 @@ static void propose_registers(weft_profile *s)
             c.stages = 1;
             rated.efficiency *= weft_block_threads(s->stage, &c) > 128 ? 0.8 : tile->m > tile->n ? 0.95 : 1;
         }
-        offer_with_splits(s, c, rated, 512.0 / s->most_bytes, s->least_bytes);
+        offer_with_splits(s, c, rated, 512.0 / s->most_bytes, s->least_bytes, 0);
     }
 }
 
@@ -251,6 +265,7 @@ void weft_propose_chains(weft_profile *s)
         c.tile[rows] = 64 * c.warps_m;
         c.tile[columns] = (int)WEFT_MIN((s->extents[columns] + 63) / 64 * 64, 256);
         double tiles = weft_count_tiles(s, &c);
+        c.fold = tiles > s->machine->units && weft_uses(chain->outer.loop->loop->hi, s->stage->axes[rows]);
         bool pays =
             s->extents[columns] <= 2LL * c.tile[columns] && (8 * tiles >= s->machine->units || s->trips <= 1024);
         bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || s->extents[rows] <= 64);

@@ -155,6 +155,7 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
             "there is no loop to stage");
     for (int k = 0; k < stage->axis_count; k++)
         REQUIRE(c->tile[k] == 1 ||
+                    (machine->dialect != WEFT_DIALECT_C && weft_slides_along(loop->loop, stage->axes[k])) ||
                     !(weft_uses(loop->loop->lo, stage->axes[k]) || weft_uses(loop->loop->hi, stage->axes[k])),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
     REQUIRE(!c->async || machine->sm >= 80, "async copies need CUDA on sm_80 or later");
@@ -183,6 +184,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->group = stage->axis_count < 2 ? 1 : c->group;
     c->stream &= machine->dialect == WEFT_DIALECT_C;
     c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
+    c->fold &= c->chain;
     if (c->chain)
         settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);

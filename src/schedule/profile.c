@@ -103,7 +103,9 @@ static void study_memory(weft_profile *s)
                                   : largest;
     if (along && moving) {
         int64_t step = weft_stride_along(s->pipeline, moving, along);
-        s->dense_in_loop = densest_axis(s, moving, &stride) < 0 || (step && step <= stride) || s->gathers;
+        bool has_axis = densest_axis(s, moving, &stride) >= 0;
+        bool is_window = step == stride && !s->stage->swept && s->points > (double)s->trips;
+        s->dense_in_loop = !has_axis || (step && step <= stride && !is_window) || s->gathers;
     }
     if (s->dense_axis < 0 || (along && !s->dense_in_loop && !s->has_reuse && s->other_axis >= 0))
         s->dense_axis = s->other_axis;
@@ -129,7 +131,8 @@ static void study_reuse(weft_profile *s)
         for (int k = 0; k < stage->axis_count; k++) {
             bool in_a = weft_uses(a, stage->axes[k]), in_b = weft_uses(b, stage->axes[k]);
             bool bounds = weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]);
-            sides[k] = in_a == in_b || bounds ? WEFT_SIDE_BATCH : in_b;
+            bool slides = s->machine->dialect != WEFT_DIALECT_C && weft_slides_along(s->loop->loop, stage->axes[k]);
+            sides[k] = in_a == in_b || (bounds && !slides) ? WEFT_SIDE_BATCH : in_b;
             points[sides[k]] *= (double)s->extents[k];
             last = sides[k] != WEFT_SIDE_BATCH ? k : last;
             if (!in_a && !bounds && s->extents[k] > 1 &&
@@ -144,6 +147,9 @@ static void study_reuse(weft_profile *s)
         }
     }
     s->has_reuse = best > 0 && !stage->swept && weft_has_reuse(s->pipeline, stage, s->loop);
+    for (int k = 0; k < stage->axis_count && s->has_reuse; k++) /* Parts would start at different steps in each row. */
+        s->can_split &= s->sides[k] == WEFT_SIDE_BATCH ||
+                        !(weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]));
 }
 
 weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
@@ -184,9 +190,10 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
     return s;
 }
 
-weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage)
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_repack_test *must_repack)
 {
     weft_profile s = weft_profile_stage(p, stage);
+    s.must_repack = must_repack;
     weft_choices choices = {0};
     (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
     WEFT_EACH (proposal, s.proposals)

@@ -29,6 +29,7 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int peel;              /* Inner tiles get code without guards. */
     int private_sums;      /* A block adds up a scatter by itself first. */
     int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
+    int fold;              /* A chain's block takes a tile of rows from each end, which evens out a triangle's work. */
     int one_pass;          /* A scan's blocks each take one step of the team, and pass their totals on. */
     int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
     int stream;   /* CPU: stores go past the caches. */
@@ -59,8 +60,12 @@ int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
 
-/* Choices that may still prove illegal. */
-weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage); /* The most promising first. */
+/* Whether a factor must be copied before wgmma can take it with this choice, which only the lowering knows. */
+typedef bool weft_repack_test(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice,
+                              weft_side side);
+
+/* Choices that may still prove illegal. The most promising proposal comes first. */
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_repack_test *must_repack);
 weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, const weft_choice *base);
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state);
 

@@ -93,6 +93,7 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
     }
     if (base->chain)
         step(&w)->async = !base->async;
+    step(&w)->fold = !base->fold;
     step(&w)->cluster = 3 - base->cluster;
     for (int k = 1; k < 3; k++)
         step(&w)->bulk_store = (base->bulk_store + k) % 3;
@@ -145,6 +146,7 @@ static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *
 {
     c->unit = WEFT_UNIT_WGMMA;
     c->chain = 1;
+    c->fold = below(state, 2);
     c->warps_m = 1 + below(state, 3);
     for (int k = 0; k < stage->axis_count; k++)
         c->tile[k] = k == stage->chain->axes[WEFT_SIDE_N] ? 64 << below(state, 2) : 1;

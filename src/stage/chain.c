@@ -69,17 +69,6 @@ static bool stands_alone(const absorbing *a, const weft_stage *whole)
     return true;
 }
 
-static bool never_falls(const weft_expr *e, const weft_var *var)
-{
-    int64_t step;
-    if (weft_coefficient(e, var, &step))
-        return step >= 0;
-    if (weft_is_op(e, WEFT_OP_MIN) || weft_is_op(e, WEFT_OP_MAX) || (weft_is_op(e, WEFT_OP_ADD) && e->exact))
-        return never_falls(e->args[0], var) && never_falls(e->args[1], var);
-    return (weft_is_op(e, WEFT_OP_DIV) || (weft_is_op(e, WEFT_OP_MUL) && e->exact)) && weft_is_const(e->args[1]) &&
-           e->args[1]->value.i > 0 && never_falls(e->args[0], var);
-}
-
 /* Whether e is the result of a plain reduction of this term, over the same range as `like`. */
 static bool reduces(weft_ir *ir, const weft_expr *e, weft_op op, const weft_expr *term, const weft_loop *like)
 {
@@ -155,8 +144,8 @@ static bool match_axes(const weft_stage *whole, weft_chain *c)
         if (in_n && !weft_uses(c->outer.factors[WEFT_SIDE_M], axis) && !weft_uses(loop->lo, axis) &&
             !weft_uses(loop->hi, axis))
             c->axes[WEFT_SIDE_N] = k;
-        if (!in_n && weft_uses(c->factors[0], axis) && !weft_uses(c->factors[1], axis) && never_falls(loop->lo, axis) &&
-            never_falls(loop->hi, axis) && (*row < 0 || axis->hi->most >= whole->axes[*row]->hi->most))
+        if (!in_n && weft_uses(c->factors[0], axis) && !weft_uses(c->factors[1], axis) &&
+            weft_slides_along(loop, axis) && (*row < 0 || axis->hi->most >= whole->axes[*row]->hi->most))
             *row = k;
     }
     for (int side = 0; side < 2; side++) {

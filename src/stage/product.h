@@ -31,8 +31,12 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
  * run along the reduction, or along the factor's last axis. */
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction);
-/* Likewise for both factors of an f32 product, as sums of two TF32 values: along the reduction, 16 high parts and then
- * their 16 low parts. The stage's loop runs over both kinds, and only a lowering that pairs them up can take it. */
+/* For a reduction over several indices: lets the last run on to a multiple of `granule`, past the end of both factors,
+ * where they are zero. Returns false if they are not such arrays. */
+bool weft_pad_last_index(weft_ir *ir, weft_stage *stage, const weft_product *product, int granule);
+/* Gives stages that store both factors of an f32 product, as sums of two TF32 values: along the reduction, 16 high
+ * parts and then their 16 low parts. The stage's loop runs over both kinds, and only a lowering that pairs them up can
+ * take it. */
 void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *packings[2]);
 
 #endif

@@ -150,6 +150,22 @@ double weft_volume(const weft_pipeline *p, weft_exprs indices)
     return volume;
 }
 
+static bool never_falls(const weft_expr *e, const weft_var *var)
+{
+    int64_t step;
+    if (weft_coefficient(e, var, &step))
+        return step >= 0;
+    if (weft_is_op(e, WEFT_OP_MIN) || weft_is_op(e, WEFT_OP_MAX) || (weft_is_op(e, WEFT_OP_ADD) && e->exact))
+        return never_falls(e->args[0], var) && never_falls(e->args[1], var);
+    return (weft_is_op(e, WEFT_OP_DIV) || (weft_is_op(e, WEFT_OP_MUL) && e->exact)) && weft_is_const(e->args[1]) &&
+           e->args[1]->value.i > 0 && never_falls(e->args[0], var);
+}
+
+bool weft_slides_along(const weft_loop *loop, const weft_var *axis)
+{
+    return loop->terms && never_falls(loop->lo, axis) && never_falls(loop->hi, axis);
+}
+
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis)
 {
     int64_t step;

@@ -62,6 +62,7 @@ weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those insi
 /* The indices whose values multiply to the number of times that e is evaluated. loops are all of the stage's. */
 weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e);
 double weft_volume(const weft_pipeline *p, weft_exprs indices);
+bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
 const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The scan along the swept axis, or NULL. */
 bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop); /* As a matrix product. */

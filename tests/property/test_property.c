@@ -59,11 +59,12 @@ static void products_agree_on_the_matrix_units(void **state)
     (void)state;
     if (strcmp(weft_context_describe(context)->target, "cuda") != 0)
         skip();
-    assert_int_equal(try_file(WEFT_SOURCE_DIR "/kernels/linalg.weft", "gemm_update bmm ccsdt") +
-                         try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", "linear_gelu conv_same causal_attention") +
-                         try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
-                                  "gated turned_product bytes_product prologue window_attention two_layers"),
-                     0);
+    assert_int_equal(
+        try_file(WEFT_SOURCE_DIR "/kernels/linalg.weft", "gemm_update bmm ccsdt") +
+            try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", "linear_gelu conv_same conv_stride2 causal_attention") +
+            try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
+                     "gated turned_product bytes_product prologue window_attention two_layers"),
+        0);
 }
 
 static void random_programs_agree(void **state)

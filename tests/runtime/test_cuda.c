@@ -133,7 +133,7 @@ static void launch_reversal(reversal *r, void *stream)
 {
     weft_diag diag;
     void *const args[] = {&r->address, &r->count};
-    const weft_launch launch = {1, 256, r->count * (int64_t)sizeof(int), WEFT_COUNT(args), args, NULL};
+    const weft_launch launch = {1, 256, r->count * (int64_t)sizeof(int), WEFT_COUNT(args), args, NULL, false};
     assert_ok(weft_entry_launch(r->entry, &launch, stream, &diag));
 }
 
@@ -220,7 +220,7 @@ static void a_cluster_shares_tiles_that_a_tensor_map_fetched(void **state)
     assert_ok(weft_module_build(device, hopper_source, &module, &diag));
     assert_ok(weft_module_entry(module, "swap_tiles", SHARED_BYTES, &entry, &diag));
     assert_ok(weft_device_encode_map(device, &view, &map, &diag));
-    assert_ok(weft_entry_launch(entry, &(weft_launch){2, 128, SHARED_BYTES, 2, args, NULL}, NULL, &diag));
+    assert_ok(weft_entry_launch(entry, &(weft_launch){2, 128, SHARED_BYTES, 2, args, NULL, false}, NULL, &diag));
     assert_ok(weft_device_download(device, tiles, out, sizeof tiles, NULL, &diag));
     for (int row = 0; row < ROWS; row++) {
         for (int column = 0; column < 2 * COLUMNS; column++) {

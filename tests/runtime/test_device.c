@@ -56,7 +56,8 @@ static weft_status launch_axpy(void *data, void *stream, weft_diag *diag)
     axpy *kernel = data;
     void *const args[] = {&kernel->y, &kernel->x, &kernel->a, &kernel->count};
     const int bytes[] = {WEFT_ADDRESS_ARG, WEFT_ADDRESS_ARG, sizeof(float), sizeof(int64_t)};
-    const weft_launch launch = {(kernel->count + THREADS - 1) / THREADS, THREADS, 0, WEFT_COUNT(args), args, bytes};
+    const weft_launch launch = {
+        (kernel->count + THREADS - 1) / THREADS, THREADS, 0, WEFT_COUNT(args), args, bytes, false};
     kernel->launches++;
     return weft_entry_launch(kernel->entry, &launch, stream, diag);
 }

@@ -104,3 +104,21 @@ def test_a_tropical_product_keeps_nan_on_the_cpu(tmp_path, reducer, sign, odd):
     with np.errstate(invalid="ignore"):
         exact = getattr(a[:, :, None] + b, reducer)(1)
     np.testing.assert_array_equal(run_on("cpu", tmp_path, tmp_path / "k.weft", "k", "C", A=a, B=b), exact)
+
+
+CONVOLUTIONS = [("conv_same", 96), ("conv_same", 24), ("conv_stride2", 64), ("conv_stride2", 40)]
+
+
+@pytest.mark.parametrize(("kernel", "channels"), CONVOLUTIONS)
+def test_tma_fetches_a_convolution_where_it_lies(kernel, channels):
+    sizes = defines(T="f16", B=16, H=57, W=45, C=channels, K=72, R=3, S=3)
+    plan = weft("explain", LEARNING, kernel, "--arch", "sm_90a", *sizes).stdout
+    assert "wgmma" in plan
+    assert "packs" not in plan
+
+
+@pytest.mark.parametrize(("kernel", "channels"), CONVOLUTIONS)
+def test_such_a_convolution_is_right_on_cuda(kernel, channels):
+    need("cuda")
+    sizes = defines(T="f16", B=16, H=57, W=45, C=channels, K=72, R=3, S=3)
+    assert "passed" in weft("run", LEARNING, kernel, "--target", "cuda", "--random", "--check", *sizes).stdout

@@ -19,9 +19,11 @@ WEFT_DEVICE unsigned weft_two_bf16s(float low, float high)
     return both;
 }
 
-WEFT_DEVICE void weft_pin(unsigned *weights)
+template <int count> WEFT_DEVICE void weft_pin(unsigned *weights)
 {
-    asm volatile("" : "+r"(*weights)::"memory");
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+r"(weights[k])::"memory");
 }
 
 /* The warpgroups take turns at the matrix units. */

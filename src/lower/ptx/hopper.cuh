@@ -95,12 +95,16 @@ template <int pending> WEFT_DEVICE void weft_wait_products()
 }
 
 /* The compiler does not know that a wait changes the sums; this keeps their uses on their own side of it. */
-WEFT_DEVICE void weft_pin(float *sum)
+template <int count> WEFT_DEVICE void weft_pin(float *sums)
 {
-    asm volatile("" : "+f"(*sum)::"memory");
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+f"(sums[k])::"memory");
 }
 
-WEFT_DEVICE void weft_pin(int *sum)
+template <int count> WEFT_DEVICE void weft_pin(int *sums)
 {
-    asm volatile("" : "+r"(*sum)::"memory");
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+r"(sums[k])::"memory");
 }
