@@ -9,6 +9,7 @@ enum {
     THREADS_TO_FILL_A_UNIT = 1024,
     MOST_PARTS = 1024,
     LEAST_PART_STEPS = 2,
+    MOST_UNROLLED_STEPS = 32,
     MOST_LOOP_POINTS = 16,
     WIDE_STENCIL_READS = 16,
     LONG_ROW_BYTES = 48 << 10
@@ -110,6 +111,23 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
     offer(s, &c);
 }
 
+/* A filter's steps are unrolled by whole rows, so that a thread's points share what they read. */
+static void propose_window(weft_profile *s, int threads)
+{
+    weft_choice c = weft_plain_choice();
+    int axis = s->dense_axis, rows = axis > 0 ? weft_power_above((double)s->extents[axis - 1], 8) : 1;
+    set_axis(&c, axis, threads_across((double)s->extents[axis], threads), 1, rows > 1 ? 1 : 4);
+    if (rows > 1)
+        set_axis(&c, axis - 1, 1, 1, rows);
+    c.fast = s->stage->axis_count - axis;
+    c.unroll = 8;
+    for (int steps = 5; steps <= MOST_UNROLLED_STEPS; steps++)
+        c.unroll = s->trips % steps ? c.unroll : steps;
+    c.peel = 1;
+    fill_block(s, &c, threads);
+    offer(s, &c);
+}
+
 /* The reads run along one axis and the stores along another, so a thread turns a small square in its registers. */
 static void propose_turn(weft_profile *s, int threads, int lanes)
 {
@@ -189,6 +207,8 @@ void weft_propose_for_gpu(weft_profile *s)
         propose_turn(s, threads, 8);
         propose_turn(s, threads, 4);
     }
+    if (s->is_window && s->dense_axis >= 0 && is_plenty && !is_nested && !s->is_heavy && !s->adds && s->trips > 8)
+        propose_window(s, threads / 2);
     if (!s->loop && s->most_reads >= WIDE_STENCIL_READS) /* A thread's rows share what they read. */
         propose_map(s, threads, 4, false);
     propose_map(s, threads, s->reused_axis >= 0 && !is_nested ? 4 : 1, true);

@@ -104,8 +104,8 @@ static void study_memory(weft_profile *s)
     if (along && moving) {
         int64_t step = weft_stride_along(s->pipeline, moving, along);
         bool has_axis = densest_axis(s, moving, &stride) >= 0;
-        bool is_window = step == stride && !s->stage->swept && s->points > (double)s->trips;
-        s->dense_in_loop = !has_axis || (step && step <= stride && !is_window) || s->gathers;
+        s->is_window = has_axis && step == stride && !s->stage->swept && s->points > (double)s->trips;
+        s->dense_in_loop = !has_axis || (step && step <= stride && !s->is_window) || s->gathers;
     }
     if (s->dense_axis < 0 || (along && !s->dense_in_loop && !s->has_reuse && s->other_axis >= 0))
         s->dense_axis = s->other_axis;

@@ -19,6 +19,7 @@ typedef struct weft_profile {
     int64_t trips;                /* Of the main loop or the sweep, whichever is longer. */
     bool can_share, can_split;    /* Among a team; among blocks. */
     bool dense_in_loop;           /* Neighbouring steps read neighbouring elements of what is largest. */
+    bool is_window;               /* So do neighbouring points: a filter slides over it. */
     bool is_heavy;                /* A point takes so many operations that memory is no limit. */
     bool adds, gathers, bends;    /* The last: a read is clamped, wrapped or mirrored. */
     int most_reads;               /* Of one array. */

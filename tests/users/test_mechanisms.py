@@ -122,3 +122,27 @@ def test_such_a_convolution_is_right_on_cuda(kernel, channels):
     need("cuda")
     sizes = defines(T="f16", B=16, H=57, W=45, C=channels, K=72, R=3, S=3)
     assert "passed" in weft("run", LEARNING, kernel, "--target", "cuda", "--random", "--check", *sizes).stdout
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "depth=64 stages=2",
+        "depth=128 stages=2 warps_m=2 async=1 bulk_store=1 persist=1 fold=1",
+        "depth=64 stages=3 warps_m=3 async=1 bulk_store=2 fold=1",
+    ],
+)
+@pytest.mark.parametrize(
+    ("file", "kernel", "sizes"),
+    [
+        (LEARNING, "causal_attention", [*defines(T="bf16", B=70, S=610, D=80), "--dynamic", "S"]),
+        (KINDS, "window_attention", defines(T="f16", H=40, S=840, D=40, E=72)),
+        (KINDS, "two_layers", defines(T="f16", M=20008, K=136, J=200, N=72)),
+    ],
+)
+def test_every_form_of_a_chain_is_right_on_cuda(tmp_path, file, kernel, sizes, fields):
+    need("cuda")
+    lines = weft("explain", file, kernel, "--arch", "sm_90a", *sizes).stdout.partition("Schedule:\n")[2].splitlines()
+    (tmp_path / "s").write_text("\n".join([*lines[:-1], f"stage unit=wgmma chain=1 tile=64 {fields}"]))
+    done = weft("run", file, kernel, "--target", "cuda", "--random", "--check", "--schedule", tmp_path / "s", *sizes)
+    assert "passed" in done.stdout

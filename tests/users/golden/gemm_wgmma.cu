@@ -8,14 +8,9 @@ struct alignas(64) weft_tensor_map {
     unsigned char bytes[128];
 };
 
-static __device__ __forceinline__ void weft_admit_follower() { asm volatile("griddepcontrol.launch_dependents;"); }
-
 static __device__ __forceinline__ int weft_block_index() { return blockIdx.x; }
 
 static __device__ __forceinline__ int weft_thread_index() { return threadIdx.x; }
-typedef uint4 weft_bytes16;
-
-static __device__ __forceinline__ void weft_await_leader() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 static __device__ __forceinline__ unsigned short weft_bf16_of_f32(float a)
 {
@@ -127,14 +122,18 @@ template <int pending> WEFT_DEVICE void weft_wait_products()
 }
 
 /* The compiler does not know that a wait changes the sums; this keeps their uses on their own side of it. */
-WEFT_DEVICE void weft_pin(float *sum)
+template <int count> WEFT_DEVICE void weft_pin(float *sums)
 {
-    asm volatile("" : "+f"(*sum)::"memory");
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+f"(sums[k])::"memory");
 }
 
-WEFT_DEVICE void weft_pin(int *sum)
+template <int count> WEFT_DEVICE void weft_pin(int *sums)
 {
-    asm volatile("" : "+r"(*sum)::"memory");
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+r"(sums[k])::"memory");
 }
 
 WEFT_DEVICE void weft_load_box_2d(void *tile, const weft_tensor_map *map, void *barrier, int x0, int x1)
@@ -151,12 +150,12 @@ WEFT_DEVICE void weft_share_box_2d(void *tile, const weft_tensor_map *map, void 
                  :: "r"(weft_shared_place(tile)), "l"(map), "r"(weft_shared_place(barrier)), "r"(x0), "r"(x1) : "memory");
 }
 
-WEFT_DEVICE void weft_wgmma_bf16_n64_nn(float *d, unsigned long long a, unsigned long long b, int adds)
+WEFT_DEVICE void weft_wgmma_bf16_n64_nt(float *d, unsigned long long a, unsigned long long b, int adds)
 {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %32, 0; "
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %34, %33, adds, 1, 1, 0, 0; }"
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %34, %33, adds, 1, 1, 0, 1; }"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
           "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
           "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
@@ -170,41 +169,9 @@ WEFT_DEVICE void weft_store_box_2d(void *tile, const weft_tensor_map *map, int x
                  :: "r"(weft_shared_place(tile)), "l"(map), "r"(x0), "r"(x1) : "memory");
 }
 
-extern "C" __global__ void __launch_bounds__(256)
-gemm_launch1(const unsigned short *__restrict__ B, unsigned short *__restrict__ packed)
-{
-    weft_admit_follower();
-    const int block = weft_block_index();
-    const int thread = weft_thread_index();
-    const int lane_k = thread & 7;
-    const int lane_j = (thread >> 3) & 3;
-    const int warp_k = (thread >> 5) & 1;
-    const int warp_j = thread >> 6;
-    const int tile_j = block >> 3;
-    const int tile_k = block & 7;
-    unsigned short from_B[64] __attribute__((aligned(16)));
-    #pragma unroll
-    for (int next_k = 0; next_k < 8; next_k++) {
-        *(weft_bytes16 *)&from_B[next_k * 8] = *(const weft_bytes16 *)&B[lane_k * 8192 + lane_j * 8 + warp_k * 65536 + warp_j * 32 + next_k * 1024 + tile_j * 128 + tile_k * 131072];
-    }
-    unsigned short to_packed[64] __attribute__((aligned(16)));
-    #pragma unroll
-    for (int next_j = 0; next_j < 8; next_j++) {
-        #pragma unroll
-        for (int next_k = 0; next_k < 8; next_k++) {
-            to_packed[next_j * 8 + next_k] = from_B[next_j + next_k * 8];
-        }
-    }
-    #pragma unroll
-    for (int next_j = 0; next_j < 8; next_j++) {
-        const int t1 = lane_k * 8 + lane_j * 8192 + warp_k * 64 + warp_j * 32768 + next_j * 1024 + tile_j * 131072;
-        *(weft_bytes16 *)&packed[t1 + tile_k * 128] = *(const weft_bytes16 *)&to_packed[next_j * 8];
-    }
-}
-
 extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2, 1, 1)
-gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
-    const __grid_constant__ weft_tensor_map map_of_packed, const __grid_constant__ weft_tensor_map map_of_C)
+gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_constant__ weft_tensor_map map_of_B,
+    const __grid_constant__ weft_tensor_map map_of_C)
 {
     extern __shared__ __attribute__((aligned(1024))) unsigned char weft_shared[];
     unsigned short *const ring_a = (unsigned short *)(weft_shared + 0);
@@ -212,7 +179,6 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
     unsigned long long *const full = (unsigned long long *)(weft_shared + 196608);
     unsigned long long *const empty = (unsigned long long *)(weft_shared + 196672);
     unsigned short *const leaving = (unsigned short *)(weft_shared + 197632);
-    weft_await_leader();
     const int block = weft_block_index();
     const int thread = weft_thread_index();
     if (thread == 0) {
@@ -241,7 +207,7 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
                 weft_barrier_wait(&empty[at], parity[0]);
                 weft_barrier_expect(&full[at], 24576);
                 weft_load_box_2d(&ring_a[at * 8192], &map_of_A, &full[at], chunk * 64, tile_i * 256 + (block & 1) * 128);
-                weft_share_box_2d(&ring_b[(block & 1) * 2048 + at * 4096], &map_of_packed, &full[at], chunk * 64, (block & 1) * 32 + tile_j * 64);
+                weft_share_box_2d(&ring_b[(block & 1) * 2048 + at * 4096], &map_of_B, &full[at], tile_j * 64, (block & 1) * 32 + chunk * 64);
                 slot[0] = at == 7 ? 0 : at + 1;
                 parity[0] = parity[0] ^ (at == 7);
             }
@@ -268,27 +234,17 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
                 }
             }
         }
-        #pragma unroll
-        for (int eighth = 0; eighth < 8; eighth++) {
-            #pragma unroll
-            for (int half_ = 0; half_ < 2; half_++) {
-                #pragma unroll
-                for (int pair = 0; pair < 2; pair++) {
-                    weft_pin(&sum[eighth * 4 + half_ * 2 + pair]);
-                }
-            }
-        }
+        weft_pin<32>(&sum[0]);
         #pragma unroll 1
         for (int chunk = 0; chunk < 16; chunk++) {
             const int at = slot[0];
             weft_barrier_wait(&full[at], parity[0]);
             const unsigned long long a = weft_describe_tile(&ring_a[(warp >> 2) * 4096 + at * 8192], 16);
-            const unsigned long long b = weft_describe_tile(&ring_b[at * 4096], 16);
+            const unsigned long long b = weft_describe_tile(&ring_b[at * 4096], 8192);
             weft_begin_products();
             #pragma unroll
             for (int step = 0; step < 4; step++) {
-                const unsigned long long t1 = (unsigned long long)(step * 2);
-                weft_wgmma_bf16_n64_nn(&sum[0], a + t1, b + t1, 1);
+                weft_wgmma_bf16_n64_nt(&sum[0], a + (unsigned long long)(step * 2), b + (unsigned long long)(step * 128), 1);
             }
             weft_commit_products();
             weft_wait_products<1>();
@@ -299,16 +255,7 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
             parity[0] = parity[0] ^ (at == 7);
         }
         weft_wait_products<0>();
-        #pragma unroll
-        for (int eighth = 0; eighth < 8; eighth++) {
-            #pragma unroll
-            for (int half_ = 0; half_ < 2; half_++) {
-                #pragma unroll
-                for (int pair = 0; pair < 2; pair++) {
-                    weft_pin(&sum[eighth * 4 + half_ * 2 + pair]);
-                }
-            }
-        }
+        weft_pin<32>(&sum[0]);
         const int at = slot[0];
         if ((thread & 127) < 2) {
             weft_barrier_arrive_in(&empty[at == 0 ? 7 : at - 1], thread & 127);
@@ -320,8 +267,8 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
             for (int half_ = 0; half_ < 2; half_++) {
                 #pragma unroll
                 for (int pair = 0; pair < 2; pair++) {
-                    const int t2 = eighth * 4 + half_ * 2 + pair;
-                    result[t2] = weft_bf16_of_f32(sum[t2]);
+                    const int t1 = eighth * 4 + half_ * 2 + pair;
+                    result[t1] = weft_bf16_of_f32(sum[t1]);
                 }
             }
         }
@@ -334,8 +281,8 @@ gemm_launch2(const __grid_constant__ weft_tensor_map map_of_A,
             for (int half_ = 0; half_ < 2; half_++) {
                 #pragma unroll
                 for (int pair = 0; pair < 2; pair++) {
-                    const int t3 = eighth * 4 + half_ * 2 + pair;
-                    to_leaving[t3] = result[t3];
+                    const int t2 = eighth * 4 + half_ * 2 + pair;
+                    to_leaving[t2] = result[t2];
                 }
             }
         }
