@@ -4,10 +4,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define SOURCE_FILES(X)                                                                                                \
-    X(portable)                                                                                                        \
-    X(jobs)                                                                                                            \
-    X(bytes) X(values) X(patches) X(gaps) X(wavelet) X(mq) X(block_coder) X(hull) X(blocks) X(strand_coder) X(strands) \
+#define SOURCE_FILES(X)                                                                                       \
+    X(portable)                                                                                               \
+    X(jobs)                                                                                                   \
+    X(bytes)                                                                                                  \
+    X(values) X(patches) X(gaps) X(wavelet) X(mq) X(block_coder) X(hull) X(blocks) X(strand_coder) X(strands) \
         X(entries)
 #define DECLARE_TEXT(name) extern const char weft_bwc_##name##_text[];
 #define LIST_TEXT(name) weft_bwc_##name##_text,
