@@ -1,13 +1,14 @@
 # What is installed, and the Debian package of it.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS weft_command matmul gemm_runner vecadd_runner)
-install(FILES docs/weft.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(TARGETS weft_command bwc_command matmul gemm_runner vecadd_runner)
+install(FILES docs/weft.1 docs/bwc.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY bench/ladder/rungs DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
-install(TARGETS weft_shared weft_static EXPORT weft)
-install(DIRECTORY include/weft TYPE INCLUDE)
+install(TARGETS weft_shared weft_static bwc_compatible EXPORT weft)
+install(TARGETS h5z_bwc DESTINATION ${CMAKE_INSTALL_LIBDIR}/weft/hdf5)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY kernels DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
-install(DIRECTORY docs/ examples TYPE DOC PATTERN weft.1 EXCLUDE)
+install(DIRECTORY docs/ examples TYPE DOC PATTERN *.1 EXCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 configure_package_config_file(cmake/weft-config.cmake.in weft-config.cmake INSTALL_DESTINATION ${package_folder}

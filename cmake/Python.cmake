@@ -8,8 +8,8 @@ add_custom_target(
   DEPENDS weft_shared
   VERBATIM)
 
-# A wheel has that package and the command, and needs no jansson where it is installed.
+# A wheel has that package and the commands, and needs no jansson where it is installed.
 if(SKBUILD)
   install(DIRECTORY ${package} DESTINATION . COMPONENT wheel)
-  install(TARGETS weft_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(TARGETS weft_command bwc_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()

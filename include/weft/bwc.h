@@ -78,6 +78,9 @@ typedef struct weft_bwc_selection {
     int layers; /* The first so many. */
     int reduce; /* Halves each axis so often, rounding up, or as often as it has levels. */
     int64_t start[WEFT_BWC_AXES], count[WEFT_BWC_AXES]; /* On the reduced grid. A count of 0 reaches its end. */
+    /* Puts each coefficient in the middle of its interval, which upstream does not. It has no effect on a fast stream,
+     * nor on one with an error bound. */
+    int is_centred;
 } weft_bwc_selection;
 
 /* Its pointers last until the codec next inspects a stream. */

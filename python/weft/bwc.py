@@ -56,7 +56,7 @@ class _Settings(Sized):
 
 
 class _Selection(Sized):
-    _fields_ = [*fields(c_int, "layers reduce"), *fields(c_int64 * AXES, "start count")]
+    _fields_ = [*fields(c_int, "layers reduce"), *fields(c_int64 * AXES, "start count"), ("is_centred", c_int)]
 
 
 class _Info(Sized):
@@ -248,6 +248,7 @@ def decompress(
     layers: int = 0,
     reduce: int = 0,
     region: slice | Sequence[slice] = (),
+    centred: bool = False,
     out: Any = None,
     target: str | None = None,
     threads: int = 0,
@@ -255,10 +256,11 @@ def decompress(
     """Decodes a stream into `out`, which may be on a GPU, or into a new NumPy array.
 
     It takes the first `layers`, and halves the resolution `reduce` times. `region` slices the axes of that grid from
-    the first on, as in `numpy.s_[10:20, :, -5:]`; the parameters' axis is not among them.
+    the first on, as in `numpy.s_[10:20, :, -5:]`; the parameters' axis is not among them. `centred` comes a
+    little closer to the field than upstream's rule does.
     """
     data = _Bytes(stream)
-    selection = sized(_Selection, layers=layers, reduce=reduce)
+    selection = sized(_Selection, layers=layers, reduce=reduce, is_centred=centred)
     field = _inspect(data, selection)[0].field.contents
     slices, rank = [region] if isinstance(region, slice) else list(region), min(field.rank, AXES)
     if len(slices) > rank or not all(isinstance(part, slice) for part in slices):

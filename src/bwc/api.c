@@ -1,6 +1,7 @@
 /* The functions of weft/bwc.h. */
 #include "api/handles.h"
 #include "api/support.h"
+#include "bwc/budget.h"
 #include "bwc/codec.h"
 #include "bwc/kernels/values.h"
 

@@ -16,11 +16,12 @@ typedef struct bwc_span {
 typedef struct bwc_part {
     int layers, resolution;
     bwc_box region; /* Of that resolution. It may be empty. */
+    bool is_centred;
 } bwc_part;
 
 /* The body goes over its last budget only if even an empty one would. */
-bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal);
-bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal);
+bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal);
+bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal);
 
 /* The body is the start of `rest`. Returns its true length. */
 i64 weft_bwc_decode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span rest, i64 stated_bytes,

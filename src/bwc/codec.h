@@ -13,7 +13,6 @@ struct weft_bwc {
 /* Checks the settings, and chooses what they leave open. The format has no ranges yet. */
 void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, const weft_bwc_settings *settings,
                             bwc_format *format);
-i64 weft_bwc_size_limit(const bwc_format *format, int layer, bool has_rates); /* Of the stream up to that layer. */
 
 /* Returns the stream's bytes. */
 i64 weft_bwc_encode_field(bwc_engine *engine, const weft_bwc_field *field, const weft_bwc_settings *settings,

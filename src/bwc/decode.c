@@ -18,7 +18,8 @@ static bwc_part select_part(weft_arena *arena, const bwc_format *format, const w
                    selection->reduce, depth);
     bwc_box grid = {.high = {format->size[0], format->size[1], format->size[2], format->size[3]}};
     bwc_part part = {selection->layers ? selection->layers : format->layers, depth - selection->reduce,
-                     weft_bwc_reduce(format, &grid, selection->reduce)};
+                     weft_bwc_reduce(format, &grid, selection->reduce),
+                     selection->is_centred && !format->has_max_error};
     for (int axis = 0; axis < BWC_AXES; axis++) {
         i64 start = selection->start[axis], count = selection->count[axis], size = part.region.high[axis];
         if (start < 0 || start >= size || count < 0 || count > size - start)

@@ -1,16 +1,14 @@
 /* Compression, a tile at a time. */
+#include "bwc/budget.h"
 #include "bwc/codec.h"
 #include "bwc/patch.h"
 
 typedef struct encoder {
     const weft_bwc_field *field;
     bwc_format format;
-    bool has_rates;
     weft_bwc_buffer room;
-    i64 index, at;                  /* The tile at hand, and the bytes so far. */
-    i64 fixed_bytes;                /* Of the main header, the end, and the tiles' headers without their patches. */
-    i64 points, done_points;        /* Of the grid, and of the tiles up to this one. */
-    i64 spent[WEFT_BWC_MAX_LAYERS]; /* The earlier tiles' bodies and patches, up to each layer. */
+    bwc_budget budget;
+    i64 index, at; /* The tile at hand, and the bytes so far. */
 } encoder;
 
 static void emit(bwc_engine *engine, encoder *state, bwc_span span)
@@ -19,23 +17,6 @@ static void emit(bwc_engine *engine, encoder *state, bwc_span span)
         weft_bwc_move(engine, (u8 *)state->room.bytes + state->at, state->room.is_on_device, span.bytes,
                       span.is_on_device, span.count);
     state->at += span.count;
-}
-
-static i64 patch_cost(const bwc_writer *patches)
-{
-    return weft_bwc_tile_header_bytes(patches->count) - weft_bwc_tile_header_bytes(0);
-}
-
-/* A tile may take its share by points, and what the earlier ones have left over. */
-static const i64 *share_budgets(weft_arena *arena, const encoder *state, const bwc_writer *patches)
-{
-    i64 *budgets = WEFT_NEW_ARRAY(arena, i64, state->format.layers);
-    double share = (double)state->done_points / (double)state->points;
-    for (int layer = 0; layer < state->format.layers; layer++) {
-        i64 all = weft_bwc_size_limit(&state->format, layer, state->has_rates) - state->fixed_bytes;
-        budgets[layer] = (i64)(share * (double)all) - state->spent[layer] - patch_cost(patches);
-    }
-    return budgets;
 }
 
 /* With steps of this many error bounds, the body and its corrections together came out least on real fields. */
@@ -75,7 +56,7 @@ static void transform_tile(bwc_engine *engine, const bwc_tile *tile, const bwc_v
 static void correct_tile(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, bwc_span body,
                          bwc_writer *patches)
 {
-    bwc_part all = {1, tile->depth, tile->box};
+    bwc_part all = {1, tile->depth, tile->box, false};
     if (tile->format->is_fast)
         weft_bwc_decode_fast(engine, tile, grid, body, &all);
     else
@@ -98,24 +79,23 @@ static void encode_tile(bwc_engine *engine, void *data)
     const bwc_format *format = &state->format;
     bwc_tile tile = weft_bwc_tile(format, state->index);
     bwc_box extent = {.high = {format->size[0], format->size[1], format->size[2], format->size[3]}};
-    state->done_points += weft_bwc_box_points(&tile.box);
     bwc_view view = weft_bwc_view(engine, state->field, &extent, &tile.box);
     weft_bwc_transfer(engine, &view, state->field, &extent, true);
     void *grid = weft_bwc_reserve_grid(engine, &tile);
     bwc_writer patches = {.arena = engine->arena}, head = {.arena = engine->arena};
     transform_tile(engine, &tile, &view, grid, &patches);
 
+    i64 patch_bytes = weft_bwc_tile_header_bytes(patches.count) - weft_bwc_tile_header_bytes(0);
     bwc_goal goal = {.least_step = format->value_bytes == sizeof(float) ? 0x1p-40 : 0x1p-56};
     if (format->has_max_error)
         goal.steps = steps_for_bound(engine->arena, &tile);
     else
-        goal.budgets = share_budgets(engine->arena, state, &patches);
+        goal.budgets = weft_bwc_grant(&state->budget, state->index, patch_bytes);
     bwc_span body = (format->is_fast ? weft_bwc_encode_fast : weft_bwc_encode_standard)(engine, &tile, grid, &goal);
     if (format->has_max_error)
         correct_tile(engine, &tile, &view, grid, body, &patches);
-    for (int layer = 0; goal.budgets && layer < format->layers; layer++)
-        state->spent[layer] += patch_cost(&patches) +
-                               (layer + 1 < format->layers ? WEFT_MIN(body.count, goal.budgets[layer]) : body.count);
+    else
+        weft_bwc_spend(&state->budget, state->index, patch_bytes, body.count, goal.empty_bytes);
 
     bwc_tile_header header = {state->index, (u64)body.count, 0, {patches.bytes, (size_t)patches.count}};
     header.checksum = weft_bwc_tile_checksum(engine, body, header.patches);
@@ -124,14 +104,15 @@ static void encode_tile(bwc_engine *engine, void *data)
     emit(engine, state, body);
 }
 
-static void check_size(weft_arena *arena, const encoder *state, i64 least_bytes)
+static void encode_tiles(bwc_engine *engine, encoder *state, i64 header_bytes)
 {
-    i64 limit = weft_bwc_size_limit(&state->format, state->format.layers - 1, state->has_rates);
-    if (least_bytes > limit)
-        weft_throw(arena, WEFT_ERR_ARGUMENT,
-                   "the stream may have %lld bytes, but its headers and exact values need at least %lld, which is %.3g "
-                   "bits per value",
-                   limit, least_bytes, 8.0 * (double)least_bytes / (double)state->points / state->format.parameters);
+    state->at = header_bytes;
+    engine->tile_share = 1 / (double)state->format.tiles;
+    for (state->index = 0; state->index < state->format.tiles; state->index++) {
+        engine->tile_start = (double)state->index * engine->tile_share;
+        weft_bwc_report(engine, 0);
+        weft_bwc_scoped(engine, encode_tile, state);
+    }
 }
 
 i64 weft_bwc_encode_field(bwc_engine *engine, const weft_bwc_field *field, const weft_bwc_settings *settings,
@@ -139,26 +120,19 @@ i64 weft_bwc_encode_field(bwc_engine *engine, const weft_bwc_field *field, const
 {
     encoder *state = WEFT_NEW(engine->arena, encoder);
     bwc_format *format = &state->format;
-    *state = (encoder){.field = field, .has_rates = settings->rate_count > 0, .room = room};
+    *state = (encoder){.field = field, .room = room};
     weft_bwc_choose_format(engine->arena, field, settings, format);
     engine->is_single = format->is_fast;
-    state->points = format->size[0] * format->size[1] * format->size[2] * format->size[3];
     bwc_writer header = {.arena = engine->arena}, end = {.arena = engine->arena};
     weft_bwc_write_header(&header, format, 0);
-    state->at = header.count;
-    state->fixed_bytes = header.count + format->tiles * weft_bwc_tile_header_bytes(0) + BWC_END_BYTES;
-    check_size(engine->arena, state, state->fixed_bytes);
-
     format->ranges = WEFT_NEW_ARRAY(engine->arena, double, 2 * format->tiles * format->parameters);
-    engine->tile_share = 1 / (double)format->tiles;
-    for (; state->index < format->tiles; state->index++) {
-        engine->tile_start = (double)state->index * engine->tile_share;
-        weft_bwc_report(engine, 0);
-        weft_bwc_scoped(engine, encode_tile, state);
-    }
+    i64 fixed_bytes = header.count + format->tiles * weft_bwc_tile_header_bytes(0) + BWC_END_BYTES;
+    weft_bwc_start_budget(engine->arena, &state->budget, format, settings->rate_count > 0, fixed_bytes);
+    encode_tiles(engine, state, header.count);
+    for (int round = 0; round < 2 && !format->has_max_error && weft_bwc_revise_budget(&state->budget); round++)
+        encode_tiles(engine, state, header.count);
     weft_bwc_write_end(&end);
     emit(engine, state, (bwc_span){end.bytes, end.count, false});
-    check_size(engine->arena, state, state->at);
     if ((u64)state->at > room.size_bytes)
         weft_throw(engine->arena, WEFT_ERR_MEMORY, "the stream has %lld bytes, but there is room for only %zu",
                    state->at, room.size_bytes);

@@ -134,7 +134,7 @@ static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, i64 bu
     return encode_at(engine, plan, bwc_bits_float((u32)coarse.level), bytes);
 }
 
-bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal)
+bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal)
 {
     float steps[WEFT_BWC_MAX_PARAMETERS];
     for (int parameter = 0; parameter < tile->format->parameters; parameter++)
@@ -144,6 +144,7 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
     job->slots = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job->count * job->slot_bytes);
     job->lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, 2LL * job->count);
     i64 code_at = plan.head_bytes + 2LL * job->count, code_bytes;
+    goal->empty_bytes = code_at;
     const u64 *totals = goal->budgets ? encode_to_budget(engine, &plan, goal->budgets[0] - code_at, &code_bytes)
                                       : encode_at(engine, &plan, 1, &code_bytes);
 

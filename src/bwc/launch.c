@@ -4,15 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define SOURCE_FILES(X)                                                                                       \
-    X(portable)                                                                                               \
-    X(jobs)                                                                                                   \
-    X(bytes)                                                                                                  \
-    X(values) X(patches) X(gaps) X(wavelet) X(mq) X(block_coder) X(hull) X(blocks) X(strand_coder) X(strands) \
-        X(entries)
-#define DECLARE_TEXT(name) extern const char weft_bwc_##name##_text[];
-#define LIST_TEXT(name) weft_bwc_##name##_text,
-SOURCE_FILES(DECLARE_TEXT)
+extern const char *const weft_bwc_kernel_texts[]; /* The files of kernels/, up to a NULL. */
 
 #define KERNEL_ROW(enumerator, function, job, member) \
     [enumerator] = {"bwc_" #function, offsetof(bwc_tables, member) > 0},
@@ -23,11 +15,10 @@ static const struct {
 
 const char *weft_bwc_gpu_source(weft_arena *arena, bool is_single)
 {
-    static const char *const files[] = {SOURCE_FILES(LIST_TEXT)};
     weft_text text = {.arena = arena};
     weft_append(&text, "#define BWC_ON_GPU\n%s", is_single ? "#define BWC_SINGLE\n" : "");
-    for (int k = 0; k < WEFT_COUNT(files); k++)
-        for (const char *line = files[k], *end; (end = strchr(line, '\n')); line = end + 1)
+    for (int k = 0; weft_bwc_kernel_texts[k]; k++)
+        for (const char *line = weft_bwc_kernel_texts[k], *end; (end = strchr(line, '\n')); line = end + 1)
             if (strncmp(line, "#include", strlen("#include")) != 0)
                 weft_append(&text, "%.*s\n", (int)(end - line), line);
     return weft_text_string(&text);

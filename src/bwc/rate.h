@@ -9,6 +9,7 @@ typedef struct bwc_goal {
     const i64 *budgets; /* For each layer, the bytes of the body up to its end. NULL with an error bound. */
     double least_step;  /* Finer than this, the values hold nothing. */
     double *steps;      /* With an error bound: the quantiser's step for each parameter. */
+    i64 empty_bytes;    /* Set by the encoder: the least that the body could have had. */
 } bwc_goal;
 
 /* The step at which the survey's costs, by level, add up to so many bytes; 0 if they never do. */

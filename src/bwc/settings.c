@@ -173,13 +173,3 @@ void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, cons
     choose_blocks(settings, format);
     choose_precincts(settings, format);
 }
-
-i64 weft_bwc_size_limit(const bwc_format *format, int layer, bool has_rates)
-{
-    enum { RAW_SIZES = 3, SPARE_BYTES = 2048 };
-    i64 values = format->parameters * format->size[0] * format->size[1] * format->size[2] * format->size[3];
-    if (has_rates)
-        return (i64)(format->rates[layer] * (double)values / 8);
-    return RAW_SIZES * values * format->value_bytes + SPARE_BYTES * format->tiles * format->parameters +
-           (i64)(format->aux.count + format->comment.count);
-}

@@ -41,7 +41,7 @@ static const bwc_cut *code_to_steps(bwc_engine *engine, const bwc_layout *layout
     return cuts;
 }
 
-bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, const bwc_goal *goal)
+bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal)
 {
     int layers = tile->format->layers;
     bwc_layout layout = weft_bwc_layout(engine->arena, tile, tile->depth, &tile->box, WEFT_ERR_ARGUMENT);
@@ -50,6 +50,7 @@ bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void
     u8 *passes = WEFT_NEW_ARRAY(engine->arena, u8, (i64)layers * layout.block_count);
     const bwc_cut *cuts = goal->budgets ? code_to_budget(engine, &layout, &set, packer, goal, passes)
                                         : code_to_steps(engine, &layout, &set, goal, passes);
+    goal->empty_bytes = layers * weft_bwc_empty_layer_bytes(&layout);
     const bwc_body_plan *plan = weft_bwc_write_packets(packer, cuts, passes, layers);
     u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, plan->bytes);
     const u8 *headers = weft_bwc_send(engine, BWC_POOL_HEADERS, plan->headers.bytes, plan->headers.count);
@@ -76,6 +77,7 @@ i64 weft_bwc_decode_standard(bwc_engine *engine, const bwc_tile *tile, void *gri
     bwc_block_set set = block_set_of(tile, &layout, grid);
     for (int k = layout.precinct_count - 1; k >= 0 && layout.precincts[k].resolution > part->resolution; k--)
         set.count = layout.precincts[k].first_block;
+    set.job.is_centred = part->is_centred;
     weft_bwc_decode_blocks(engine, &set, code);
     return body.at;
 }

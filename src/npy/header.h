@@ -18,6 +18,10 @@ typedef struct weft_npy_order {
 weft_status weft_npy_parse_header(const char *text, const char *path, weft_npy *array, weft_npy_order *order,
                                   weft_diag *diag);
 
+/* Reads only a file's header. The data begin at *offset_bytes. */
+weft_status weft_npy_locate(const char *path, weft_npy *array, weft_npy_order *order, size_t *offset_bytes,
+                            weft_diag *diag);
+
 /* Makes all that precedes the data, in version 1.0. Returns its length; 0 if NumPy lacks the type. */
 size_t weft_npy_format_header(const weft_npy *array, char header[WEFT_NPY_WRITTEN_HEADER_BYTES]);
 

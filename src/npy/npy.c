@@ -182,6 +182,18 @@ static weft_status make_last_axis_fastest(weft_npy *array, const char *path, wef
     return WEFT_OK;
 }
 
+weft_status weft_npy_locate(const char *path, weft_npy *array, weft_npy_order *order, size_t *offset_bytes,
+                            weft_diag *diag)
+{
+    reader r = {fopen(path, "rbe"), path, diag};
+    if (!r.file)
+        return cannot_read(&r);
+    weft_status status = read_header(&r, array, order);
+    *offset_bytes = (size_t)ftello(r.file);
+    (void)fclose(r.file);
+    return status;
+}
+
 weft_status weft_npy_read(const char *path, weft_npy *array, weft_diag *diag)
 {
     *array = (weft_npy){0};

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -121,6 +122,23 @@ weft_status weft_outputs_add(weft_outputs *outputs, const char *path, const weft
             return weft_fail(diag, WEFT_ERR_ARGUMENT, "two outputs would be written to %s", path);
     if (!error)
         error = write_file(file, path, pieces, piece_count);
+    return error ? cannot_write(path, error, diag) : WEFT_OK;
+}
+
+weft_status weft_outputs_map(weft_outputs *outputs, const char *path, size_t bytes, void **address, weft_diag *diag)
+{
+    weft_status status = weft_outputs_add(outputs, path, NULL, 0, diag);
+    if (status)
+        return status;
+    if (outputs->first->is_stream)
+        return weft_fail(diag, WEFT_ERR_FILE, "cannot write %s: it is not a regular file", path);
+    int descriptor = open(outputs->first->fresh, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0)
+        return cannot_write(path, errno, diag);
+    int error = posix_fallocate(descriptor, 0, (off_t)bytes);
+    if (!error && (*address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)) == MAP_FAILED)
+        error = errno;
+    close(descriptor);
     return error ? cannot_write(path, error, diag) : WEFT_OK;
 }
 

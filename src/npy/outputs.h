@@ -20,6 +20,9 @@ weft_status weft_outputs_probe(const char *path, weft_diag *diag);
 weft_status weft_outputs_add(weft_outputs *outputs, const char *path, const weft_bytes *pieces, int piece_count,
                              weft_diag *diag);
 
+/* Adds a file of so many bytes, which have their room on the disk. The caller fills them, and unmaps them. */
+weft_status weft_outputs_map(weft_outputs *outputs, const char *path, size_t bytes, void **address, weft_diag *diag);
+
 /* Ends the set. If `status`, that of the work so far, is WEFT_OK, puts every file in place; otherwise, or if that
  * fails, leaves every path as it was. Returns the first failure. */
 weft_status weft_outputs_finish(weft_outputs *outputs, weft_status status, weft_diag *diag);

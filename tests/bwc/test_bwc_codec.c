@@ -47,6 +47,26 @@ static void meets_the_rate(void **state)
     }
 }
 
+static void shares_the_size_among_unlike_tiles(void **state)
+{
+    (void)state;
+    for (int k = 0; k < 4; k++) {
+        weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){64, 96}, 1);
+        u32 seed = 9;
+        for (i64 index = 64 * 64; index < field_count(&field); index++) /* Needs nothing, or more than its share. */
+            set_value(&field, index,
+                      k & 1                      ? 0.5
+                      : next_random(&seed) & 256 ? NAN
+                      : next_random(&seed) & 256 ? INFINITY
+                                                 : 0);
+        weft_bwc_buffer stream;
+        weft_bwc_field back =
+            round_trip(&field, (weft_bwc_settings){RATES(2), .tile = {0, 32}, .is_fast = k & 2}, &stream);
+        assert_in_range(stream.size_bytes, field_count(&field) / 4 * 98 / 100, field_count(&field) / 4);
+        assert_true(largest_error(&field, &back) < 0.2);
+    }
+}
+
 static void keeps_all_without_a_rate(void **state)
 {
     (void)state;
@@ -250,15 +270,11 @@ static void refuses_what_it_cannot_do(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(meets_the_rate),
-        cmocka_unit_test(keeps_all_without_a_rate),
-        cmocka_unit_test(survives_extreme_ranges),
-        cmocka_unit_test(bounds_the_error),
-        cmocka_unit_test(restores_special_values),
-        cmocka_unit_test(decodes_by_layer),
-        cmocka_unit_test(decodes_regions_and_resolutions),
-        cmocka_unit_test(works_in_device_memory),
-        cmocka_unit_test(refuses_what_it_cannot_do),
+        cmocka_unit_test(meets_the_rate),           cmocka_unit_test(shares_the_size_among_unlike_tiles),
+        cmocka_unit_test(keeps_all_without_a_rate), cmocka_unit_test(survives_extreme_ranges),
+        cmocka_unit_test(bounds_the_error),         cmocka_unit_test(restores_special_values),
+        cmocka_unit_test(decodes_by_layer),         cmocka_unit_test(decodes_regions_and_resolutions),
+        cmocka_unit_test(works_in_device_memory),   cmocka_unit_test(refuses_what_it_cannot_do),
     };
     start_fixture(argc, argv);
     return end_fixture(cmocka_run_group_tests(tests, NULL, NULL));

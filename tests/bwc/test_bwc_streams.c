@@ -1,4 +1,4 @@
-/* Streams from elsewhere: upstream's, and damaged ones. */
+/* Streams from elsewhere: upstream's, those of earlier releases, and damaged ones. */
 #include "fixture.h"
 #include "npy/npy.h"
 #include "runtime/system.h"
@@ -40,6 +40,25 @@ static void recovers_what_upstream_cannot(void **state)
     check_folder("bwc/golden/defects", "ref.npy");
 }
 
+/* These files must never change: they stand for what users have stored. The number is of the decoded values' bytes. */
+static void decodes_every_released_format(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        u64 checksum;
+    } stored[] = {{"layers-1.bwc", 0x66DF894C036139FFULL},
+                  {"bounded-1.bwc", 0x2D78194F942A9FCCULL},
+                  {"fast-1.bwc", 0x9757E832CCC28421ULL},
+                  {"fast-bounded-1.bwc", 0xF965CE63001764D1ULL}};
+    const char *source = weft_environment("WEFT_SOURCE");
+    const char *folder = weft_format(&test_arena, "%s/tests/bwc/streams", source ? source : WEFT_SOURCE_DIR);
+    for (int k = 0; k < WEFT_COUNT(stored); k++) {
+        weft_bwc_field field = decompressed(tested_codec(), read_stream(folder, stored[k].name), EVERYTHING);
+        assert_int_equal(weft_bwc_checksum(field.values, (i64)field_bytes(&field)), stored[k].checksum);
+    }
+}
+
 static void reports_any_damage(void **state)
 {
     (void)state;
@@ -70,6 +89,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decodes_upstream_bit_for_bit),
         cmocka_unit_test(recovers_what_upstream_cannot),
+        cmocka_unit_test(decodes_every_released_format),
         cmocka_unit_test(reports_any_damage),
     };
     start_fixture(argc, argv);

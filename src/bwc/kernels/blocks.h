@@ -111,7 +111,10 @@ BWC_INLINE void join_blocks(const bwc_block_job *job, i64 item, bwc_team team)
     const bwc_block block = job->blocks[item];
     const u8 *slot = job->slots + block.slot_at, *planes = slot + bwc_slot_bits_at(&block);
     int coded = bwc_coded_planes(&block), lowest = coded ? block.planes - coded : 0;
-    int usual = coded && pass_kind(block.passes - 1) != CLEAN_UP_PASS ? lowest + 1 : BWC_MAX(lowest - 1, 0);
+    int kind = coded ? pass_kind(block.passes - 1) : (int)CLEAN_UP_PASS;
+    int usual = kind == CLEAN_UP_PASS ? BWC_MAX(lowest - 1, 0) : lowest + 1; /* The plane that the offset is part of. */
+    if (job->is_centred && kind != SIGNIFICANCE_PASS)
+        usual = lowest;
     const double offsets[2] = {RECONSTRUCTION_OFFSET * bwc_power_of_two(usual),
                                RECONSTRUCTION_OFFSET * bwc_power_of_two(lowest)};
     double unit = bwc_power_of_two(lowest);

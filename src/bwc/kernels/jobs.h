@@ -191,7 +191,7 @@ typedef struct bwc_block_job {
     int group;
     void *grid; /* Doubles, or a patch. */
     i64 strides[BWC_AXES];
-    bool is_patch, is_resilient;
+    bool is_patch, is_resilient, is_centred;
     u8 *slots, *code;
     u64 *surveys; /* BWC_MAX_PLANES for each block; see blocks.h. */
     u8 *planes;   /* For each block. */

@@ -7,6 +7,10 @@
 #include "bwc/kernels/strand_coder.h"
 
 #define STRAND_ROUNDING 0.375F
+#define LONELY_ROUNDING                                                                          \
+    0.2F /* Among small neighbours a 1 costs more bits, so it has to be nearer to be worth them. \
+          */
+#define LONELY_SUM 2.0F
 #define STRAND_OFFSET 0.09375F
 enum { SEED_BITS = 5 };
 
@@ -70,7 +74,8 @@ BWC_INLINE float band_step(const strand_walk *walk, float step)
     return BWC_MAX(step * walk->band->step, 0x1p-21F);
 }
 
-BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale)
+/* `beside` carries the sum of the magnitudes from one quad to the next. */
+BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale, float *beside)
 {
     real_quad real;
     if (is_whole_quad(walk)) {
@@ -80,10 +85,14 @@ BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale)
         for (int k = 0; k < BWC_QUAD; k++)
             real.values[k] = k < walk->width ? walk->place[k] : 0;
     }
+    float sum = (fabsf(real.values[0]) + fabsf(real.values[1]) + fabsf(real.values[2]) + fabsf(real.values[3])) * scale;
+    float lonely_above = sum + *beside - LONELY_SUM;
+    *beside = sum;
     strand_quad quad = {{0, 0, 0, 0}, 0, walk->flips};
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
-        float magnitude = fabsf(real.values[k]) * scale + STRAND_ROUNDING;
+        float magnitude = fabsf(real.values[k]) * scale;
+        magnitude += magnitude > lonely_above ? LONELY_ROUNDING : STRAND_ROUNDING;
         quad.magnitudes[k] = (u32)(int)BWC_MIN(magnitude, (float)MAX_MAGNITUDE);
         quad.present |= (u32)(quad.magnitudes[k] != 0) << k;
         quad.signs ^= bwc_float_bits(real.values[k]) >> 31 << k;
@@ -104,9 +113,9 @@ BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables
                              int segment, int segments, u32 *slot)
 {
     strand_walk walk = find_strand(job, strand);
-    float scale = 1 / band_step(&walk, step);
+    float scale = 1 / band_step(&walk, step), beside = 0;
     walk_to(&walk, job, 0, false);
-    strand_quad own = quantise_quad(&walk, scale);
+    strand_quad own = quantise_quad(&walk, scale, &beside);
     u32 seed = bwc_bit_length((own.magnitudes[0] + own.magnitudes[1] + own.magnitudes[2] + own.magnitudes[3] + 1) / 4);
     strand_quad last = seed_quad(seed), earlier = last;
     strand_writer writer = {0, 0, 0, BWC_STATES, slot};
@@ -119,7 +128,7 @@ BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables
         widths >>= 4;
         if (quad >= 2) {
             walk_to(&walk, job, quad - 2, false);
-            earlier = quantise_quad(&walk, scale);
+            earlier = quantise_quad(&walk, scale, &beside);
             widths |= (u32)walk.width << 8;
         }
         if (quad < end)

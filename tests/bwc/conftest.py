@@ -1,0 +1,37 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
+SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["HDF5_PLUGIN_PATH"] = str(BUILD / "lib" / "hdf5")
+
+
+def run(*words, status=0, **options):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, timeout=120, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def shared(name):
+    return SHARED / name if (SHARED / name).exists() else pytest.skip(f"there is no {name}")
+
+
+def waves(*shape, dtype="f4"):
+    smooth = sum(np.sin(index / (4.0 + axis)) for axis, index in enumerate(np.indices(shape)))
+    return (smooth + np.random.default_rng(1).normal(0, 0.002, shape)).astype(dtype)
+
+
+def psnr(field, decoded):
+    return 20 * np.log10(np.ptp(field) / np.sqrt(np.mean(np.square(decoded.astype("f8") - field))))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
