@@ -10,62 +10,14 @@ static void lower(weft_build *build, int number, const weft_stage *stage, const 
     WEFT_PUSH(build->pipeline->ir->arena, build->launches, launch);
 }
 
-static bool can_fetch_both(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice)
-{
-    weft_product product = weft_product_of(p, stage);
-    return weft_can_fetch(p->ir, stage, &product, choice, WEFT_SIDE_M) &&
-           weft_can_fetch(p->ir, stage, &product, choice, WEFT_SIDE_N);
-}
-
-/* The stage in a form whose factors TMA can fetch where they lie, or NULL. */
-static const weft_stage *as_fetchable(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice)
-{
-    if (can_fetch_both(p, stage, choice))
-        return stage;
-    weft_product product = weft_product_of(p, stage);
-    weft_stage *padded = weft_copy_stage(p->ir->arena, stage);
-    return weft_pad_last_index(p->ir, padded, &product, choice->depth) && can_fetch_both(p, padded, choice) ? padded
-                                                                                                            : NULL;
-}
-
-bool weft_must_repack(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice, weft_side side)
-{
-    weft_product product = weft_product_of(p, stage);
-    return weft_takes_halves(p->request, product.type) ||
-           (!weft_can_fetch(p->ir, stage, &product, choice, side) && !as_fetchable(p, stage, choice));
-}
-
 static const weft_stage *repack(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
 {
-    const weft_pipeline *p = build->pipeline;
-    weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
-    weft_product product = weft_product_of(p, changed);
-    if (weft_takes_halves(p->request, product.type)) {
-        weft_stage *packings[2];
-        weft_halve_factors(p->ir, changed, &product, packings);
-        for (int side = 0; side < 2; side++)
-            weft_build_default(build, number, packings[side]);
-        return changed;
-    }
-    const weft_stage *fetchable = as_fetchable(p, stage, choice);
-    if (fetchable)
-        return fetchable;
-    for (int side = 0; side < 2; side++) {
-        product = weft_product_of(p, changed);
-        if (weft_can_fetch(p->ir, changed, &product, choice, side))
-            continue;
-        /* A copy that turns nothing is faster, if wgmma can take its rows. */
-        weft_stage *trial = weft_copy_stage(p->ir->arena, changed);
-        weft_stage *packing = weft_repack_factor(p->ir, trial, &product, side, false);
-        weft_product after = weft_product_of(p, trial);
-        if (weft_stride_along(p, packing->stores.items->value, packing->axes[packing->axis_count - 1]) == 1 &&
-            weft_can_fetch(p->ir, trial, &after, choice, side))
-            changed = trial;
-        else
-            packing = weft_repack_factor(p->ir, changed, &product, side, true);
-        weft_build_default(build, number, packing);
-    }
-    return changed;
+    weft_stage *copies[2];
+    stage = weft_feed_wgmma(build->pipeline, stage, choice, copies);
+    for (int side = 0; side < 2; side++)
+        if (copies[side])
+            weft_build_default(build, number, copies[side]);
+    return stage;
 }
 
 /* The same choice, for a stage that has the parts as a new first axis. */
@@ -143,7 +95,7 @@ bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft
 
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage)
 {
-    weft_choices choices = weft_propose(build->pipeline, stage, weft_must_repack);
+    weft_choices choices = weft_propose(build->pipeline, stage, weft_feed_wgmma);
     weft_choice *choice = choices.items, *last = choice + choices.count - 1;
     for (; choice < last; choice++) {
         choice->split = stage->why ? 1 : choice->split;

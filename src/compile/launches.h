@@ -22,7 +22,7 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
 bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
 bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* By a chain: no launch. */
-weft_repack_test weft_must_repack;
+weft_feeder weft_feed_wgmma;                                                           /* feed.c */
 
 const char *weft_explain_build(const weft_build *build, const weft_plan *plan);
 

@@ -35,7 +35,7 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
 weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, const char *base, int stage)
 {
     const weft_pipeline *p = weft_build_pipeline(arena, request);
-    weft_choices proposals = weft_propose(p, p->stages.items[stage], weft_must_repack), seeds = {0};
+    weft_choices proposals = weft_propose(p, p->stages.items[stage], weft_feed_wgmma), seeds = {0};
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
         bool is_new = seeds.count <= MAX_SEEDS;
         WEFT_EACH (seed, seeds)

@@ -56,17 +56,27 @@ static weft_choice tiled(const weft_profile *s, shape tile)
     return c;
 }
 
-static double packing_cycles(const weft_profile *s, const weft_choice *c, int moved_bytes)
+typedef struct {
+    const weft_profile *profile;
+    const weft_choice *choice;
+    double cycles;
+} feeding;
+
+static void count_copies(weft_arena *arena, void *data)
 {
-    double cycles = 0;
+    (void)arena;
+    feeding *f = data;
+    const weft_pipeline *p = f->profile->pipeline;
+    weft_stage *copies[2];
+    f->profile->feed(p, f->profile->stage, f->choice, copies);
+    f->cycles = 0;
     for (int side = 0; side < 2; side++) {
-        double elements = (double)s->trips;
-        for (int k = 0; k < s->stage->axis_count; k++)
-            elements *= s->sides[k] == (weft_side)!side ? 1 : (double)s->extents[k];
-        if (s->must_repack(s->pipeline, s->stage, c, side))
-            cycles += LAUNCH_CYCLES / 2.0 + elements * moved_bytes / (s->machine->units * MEMORY_BYTES_PER_CYCLE);
+        if (!copies[side])
+            continue;
+        int bytes = (1 + copies[side]->stores.count) * weft_types[copies[side]->stores.items->buffer->type].bytes;
+        f->cycles += LAUNCH_CYCLES / 2.0 +
+                     weft_points(p, copies[side]) * bytes / (f->profile->machine->units * MEMORY_BYTES_PER_CYCLE);
     }
-    return cycles;
 }
 
 static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
@@ -97,7 +107,8 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
             columns += s->sides[k] == WEFT_SIDE_N;
         bool pairs_up = (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
                         weft_count_tiles(s, &c) > s->machine->units / 2.0;
-        double packing = packing_cycles(s, &c, in_halves ? 3 * bytes : 2 * bytes);
+        feeding copies = {s, &c, INFINITY};
+        weft_try(s->pipeline->ir->arena, NULL, count_copies, &copies);
         bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
         for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || !(tile->n & (tile->n - 1))); k++) {
             c.bulk_store = variants[k].store;
@@ -113,7 +124,7 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
                 rated.efficiency *= c.bulk_store ? 0.9 : 1;
             }
             if (c.cluster == 1 || pairs_up)
-                offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, packing);
+                offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, copies.cycles);
         }
     }
 }

@@ -190,10 +190,10 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
     return s;
 }
 
-weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_repack_test *must_repack)
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed)
 {
     weft_profile s = weft_profile_stage(p, stage);
-    s.must_repack = must_repack;
+    s.feed = feed;
     weft_choices choices = {0};
     (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
     WEFT_EACH (proposal, s.proposals)

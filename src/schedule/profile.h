@@ -28,7 +28,7 @@ typedef struct weft_profile {
     int least_bytes, most_bytes;  /* Of an element in memory; of a value in arithmetic. */
     bool has_reuse;
     weft_side sides[WEFT_MAX_AXES]; /* If it has reuse. */
-    weft_repack_test *must_repack;
+    weft_feeder *feed;
     WEFT_LIST(weft_proposal) proposals;
 } weft_profile;
 

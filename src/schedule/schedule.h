@@ -60,12 +60,13 @@ int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
 
-/* Whether a factor must be copied before wgmma can take it with this choice, which only the lowering knows. */
-typedef bool weft_repack_test(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice,
-                              weft_side side);
+/* Gives the stage in a form that wgmma can take with this choice, and for each factor NULL or a stage that must copy it
+ * first. Only the lowering knows what that takes. It may throw WEFT_ERR_SCHEDULE. */
+typedef const weft_stage *weft_feeder(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice,
+                                      weft_stage *copies[2]);
 
 /* Choices that may still prove illegal. The most promising proposal comes first. */
-weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_repack_test *must_repack);
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed);
 weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, const weft_choice *base);
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state);
 

@@ -50,6 +50,13 @@ const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const 
     return weft_loop_expr(ir, &loop);
 }
 
+void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *product, const weft_loop *like,
+                          const weft_expr *const *factors)
+{
+    const weft_expr *result = weft_result(ir, weft_sum_of_products(ir, like, factors), 0);
+    weft_replace_results(ir, stage, 1, &product->loop, &result);
+}
+
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
 {
     const weft_expr *e = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage);

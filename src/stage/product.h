@@ -19,6 +19,8 @@ bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op add_min
 /* Whether the loop sums products of two values of one type, which it gives as they are before they are widened. */
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors);
+void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *product, const weft_loop *like,
+                          const weft_expr *const *factors);
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */
 
@@ -31,12 +33,18 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
  * run along the reduction, or along the factor's last axis. */
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction);
-/* For a reduction over several indices: lets the last run on to a multiple of `granule`, past the end of both factors,
- * where they are zero. Returns false if they are not such arrays. */
-bool weft_pad_last_index(weft_ir *ir, weft_stage *stage, const weft_product *product, int granule);
 /* Gives stages that store both factors of an f32 product, as sums of two TF32 values: along the reduction, 16 high
  * parts and then their 16 low parts. The stage's loop runs over both kinds, and only a lowering that pairs them up can
  * take it. */
 void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *packings[2]);
+
+/* ---- channels.c: a channel is one of a reduction's several indices, which runs over a whole axis of both factors.
+ * ---- */
+
+/* Lets the last index, if it is a channel, run on to a multiple of `granule`, where the factors are zero. */
+bool weft_pad_channel(weft_ir *ir, weft_stage *stage, const weft_product *product, int granule);
+/* Makes the longest channel the last index, and contiguous in both arrays. Gives the stages that copy them, or NULL for
+ * one that can stay. Unlike a repacked factor, such a copy has each element once, however often a filter meets it. */
+bool weft_put_channel_last(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *copies[2]);
 
 #endif

@@ -25,13 +25,6 @@ static weft_buffer *new_packed(weft_ir *ir, const weft_stage *packing, weft_type
     return weft_new_temporary(ir, "packed", type, packing->axis_count, dims);
 }
 
-static void replace_product(weft_ir *ir, weft_stage *stage, const weft_product *product, const weft_loop *like,
-                            const weft_expr *const *factors)
-{
-    const weft_expr *result = weft_result(ir, weft_sum_of_products(ir, like, factors), 0);
-    weft_replace_results(ir, stage, 1, &product->loop, &result);
-}
-
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction)
 {
@@ -53,62 +46,11 @@ weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_produc
 
     const weft_expr *factors[2] = {product->factors[0], product->factors[1]};
     factors[side] = weft_substitute1(ir, weft_read_at_axes(ir, packing, packed), index, loop->index->expr);
-    replace_product(ir, stage, product, loop, factors);
+    weft_replace_product(ir, stage, product, loop, factors);
     packing->axes[last] = padded; /* Whole rows can be stored in vectors. */
     packing->stores.items->pads = true;
     weft_substitute_stage(ir, packing, 1, &row, &padded->expr);
     return packing;
-}
-
-typedef struct {
-    weft_ir *ir;
-    const weft_expr *old, *fresh; /* Flattened indices. */
-    int64_t extent, padded;       /* Of the last digit. */
-} padding;
-
-static const weft_expr *pad_rule(void *data, const weft_expr *e)
-{
-    const padding *p = data;
-    if (e->kind != WEFT_EXPR_OP || e->count != 2 || e->args[0] != p->old || !weft_is_const(e->args[1]))
-        return NULL;
-    int64_t by = e->args[1]->value.i;
-    if (e->op == WEFT_OP_MOD && by == p->extent)
-        return weft_modi(p->ir, p->fresh, p->padded);
-    return e->op == WEFT_OP_DIV && by % p->extent == 0 ? weft_divi(p->ir, p->fresh, by / p->extent * p->padded) : NULL;
-}
-
-/* The size of an axis that the index's last digit runs over from end to end, with zeros past it; or 0. */
-static int64_t last_extent(weft_ir *ir, const weft_expr *read, const weft_var *index)
-{
-    for (int k = 0; read->kind == WEFT_EXPR_READ && k < read->buffer->rank; k++) {
-        const weft_expr *dim = read->buffer->dims[k];
-        if (weft_is_const(dim) && weft_is_op(read->args[k], WEFT_OP_MOD) && read->args[k]->args[0] == index->expr &&
-            read->args[k]->args[1] == dim && read->buffer->edges[k] <= WEFT_EDGE_PAD &&
-            read->args[read->count - 1] == weft_zero(ir, read->type))
-            return dim->value.i;
-    }
-    return 0;
-}
-
-bool weft_pad_last_index(weft_ir *ir, weft_stage *stage, const weft_product *product, int granule)
-{
-    weft_loop loop = *product->loop->loop;
-    int64_t extent = last_extent(ir, product->factors[0], loop.index);
-    if (4 * extent < granule || extent != last_extent(ir, product->factors[1], loop.index) || !weft_is_const(loop.hi) ||
-        loop.hi->value.i % extent)
-        return false;
-    padding p = {ir, loop.index->expr, NULL, extent, (extent + granule - 1) / granule * granule};
-    loop.hi = weft_int(ir, loop.hi->value.i / extent * p.padded);
-    loop.index = weft_new_index(ir, loop.index->name, WEFT_VAR_INDEX, loop.lo, loop.hi);
-    p.fresh = loop.index->expr;
-    const weft_expr *factors[2];
-    for (int side = 0; side < 2; side++) {
-        factors[side] = weft_rewrite(&(weft_rewriter){.ir = ir, .rule = pad_rule, .data = &p}, product->factors[side]);
-        if (weft_uses(factors[side], p.old->var))
-            return false;
-    }
-    replace_product(ir, stage, product, &loop, factors);
-    return true;
 }
 
 static const weft_expr *word(weft_ir *ir, int64_t bits)
@@ -165,6 +107,6 @@ void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *prod
     }
     loop.index = both;
     loop.hi = both->hi;
-    replace_product(ir, stage, product, &loop, factors);
+    weft_replace_product(ir, stage, product, &loop, factors);
     stage->in_halves = true;
 }

@@ -146,3 +146,14 @@ def test_every_form_of_a_chain_is_right_on_cuda(tmp_path, file, kernel, sizes, f
     (tmp_path / "s").write_text("\n".join([*lines[:-1], f"stage unit=wgmma chain=1 tile=64 {fields}"]))
     done = weft("run", file, kernel, "--target", "cuda", "--random", "--check", "--schedule", tmp_path / "s", *sizes)
     assert "passed" in done.stdout
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "cuda"])
+@pytest.mark.parametrize("channels", [128, 100])
+def test_channels_that_come_first_are_turned(target, channels):
+    options = [KINDS, "channels_first", *defines(T="f16", B=32, C=channels, H=56, W=56, K=256)]
+    if target == "sm_90a":
+        assert weft("explain", *options, "--arch", target).stdout.count("with its channels last") == 2
+    else:
+        need(target)
+        assert "passed" in weft("run", *options, "--target", target, "--random", "--check").stdout
