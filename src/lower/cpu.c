@@ -54,9 +54,33 @@ typedef struct {
     const weft_var *index; /* If it is set, the steps are still to be taken. */
 } copying;
 
+/* Turns a cache line of steps for one point after another. A vector across points would touch a line for each. */
+static void pack_by_lines(weft_lowering *l, const copying *c, weft_exprs digits)
+{
+    weft_ir *ir = l->ir;
+    int steps = CACHE_LINE_BYTES / weft_types[c->to->type].bytes;
+    const weft_expr *value = c->value, *to = c->to, *line, *at;
+    weft_frame *outer = weft_open_for(l, "line", weft_ceil_div(ir, c->index->hi, steps), 1, &line);
+    WEFT_EACH (digit, digits) {
+        weft_open_for(l, "point", weft_int(ir, weft_digit_count(*digit)), 1, &at);
+        value = weft_at(ir, value, *digit, at);
+        to = weft_at(ir, to, *digit, at);
+    }
+    line = weft_muli(ir, line, steps);
+    weft_open_for(l, "step", weft_min(ir, weft_int(ir, steps), weft_sub(ir, c->index->hi, line)), steps, &at);
+    at = weft_add(ir, line, at);
+    weft_assign(l, weft_at(ir, to, c->index->expr, at), weft_lower(l, weft_at(ir, value, c->index->expr, at)));
+    weft_close(l, outer);
+}
+
 static void pack_cell(weft_lowering *l, void *data)
 {
     const copying *c = data;
+    weft_exprs digits = weft_digits_of(l, 1, &c->to);
+    if (c->index && c->value->kind == WEFT_EXPR_READ && l->vectors.count && weft_listed(digits, l->vectors.items[0])) {
+        pack_by_lines(l, c, digits);
+        return;
+    }
     const weft_expr *step = weft_int(l->ir, 0), *index = c->index ? c->index->expr : step;
     weft_frame *outer = c->index ? weft_open_for(l, "step", c->index->hi, 1, &step) : l->frame;
     weft_assign_all(l, weft_at(l->ir, c->to, index, step), weft_lower(l, weft_at(l->ir, c->value, index, step)));
@@ -116,7 +140,8 @@ static const weft_expr *rule_out_nan(weft_lowering *l, const packing *p)
 }
 
 /* Without NaN among the terms, a minimum or a maximum is a comparison: one instruction, not two. */
-static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loop *chunk, weft_state state)
+static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loop *chunk, weft_state state,
+                              const weft_expr *from, const weft_expr *to)
 {
     weft_ir *ir = l->ir;
     const weft_expr *zero = weft_int(ir, 0);
@@ -135,11 +160,41 @@ static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loo
             sum = weft_operate(ir, WEFT_OP_FMA, sum->type, (const weft_expr *[]){sum->args[0], one, sum->args[1]});
         compared.terms = &sum;
         weft_open_if(l, p->has_no_nan);
-        weft_take_steps(l, &compared, state, zero, p->steps, pace);
+        weft_take_steps(l, &compared, state, from, to, pace);
         weft_open_else(l);
     }
-    weft_take_steps(l, chunk, state, zero, p->steps, pace);
+    weft_take_steps(l, chunk, state, from, to, pace);
     weft_close(l, outer);
+}
+
+/* The step of the chunk at which a bound lies, for the register tile's first or last point. */
+static const weft_expr *step_at(weft_lowering *l, const packing *p, const weft_expr *bound, bool is_last)
+{
+    weft_ir *ir = l->ir;
+    bound = weft_in_thread(l, bound);
+    weft_exprs digits = weft_digits_of(l, 1, &bound);
+    WEFT_EACH (digit, digits)
+        bound = weft_at(ir, bound, *digit, weft_int(ir, is_last ? (*digit)->most : 0));
+    const weft_expr *step =
+        weft_max(ir, weft_min(ir, weft_sub(ir, weft_lower(l, bound), p->base), p->steps), weft_int(ir, 0));
+    return weft_let_index(l, "bound", WEFT_VAR_LOCAL, step, weft_int(ir, l->choice->depth + 1));
+}
+
+/* In a triangle, only the steps that some points take and others do not are masked. */
+static void take_chunk(weft_lowering *l, const packing *p, const weft_loop *chunk, weft_state state)
+{
+    const weft_loop *whole = p->loop->loop, *masked = weft_within_bounds(l, chunk, whole, p->base);
+    const weft_expr *zero = weft_int(l->ir, 0);
+    if (masked == chunk) {
+        take_packed_steps(l, p, chunk, state, zero, p->steps);
+        return;
+    }
+    const weft_expr *from = step_at(l, p, whole->lo, true), *to = step_at(l, p, whole->hi, false);
+    const weft_expr *first = step_at(l, p, whole->lo, false), *end = step_at(l, p, whole->hi, true);
+    weft_pace pace = {zero, zero, zero, 1};
+    weft_take_steps(l, masked, state, first, from, pace);
+    take_packed_steps(l, p, chunk, state, from, to);
+    weft_take_steps(l, masked, state, weft_max(l->ir, from, to), end, pace);
 }
 
 static void finish_cell(weft_lowering *l, void *data)
@@ -176,7 +231,7 @@ static void run_cell(weft_lowering *l, const packing *p)
     const weft_expr **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, p->operands.count);
     for (int k = 0; k < p->operands.count; k++)
         loads[k] = packed_load(l, p, &p->operands.items[k], index->expr);
-    take_packed_steps(l, p, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state);
+    take_chunk(l, p, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state);
 
     if (p->parked) {
         weft_open_if(l, weft_lt(ir, weft_addi(ir, p->chunk, 1), p->chunks));
@@ -196,7 +251,8 @@ static void put_packed_tile(weft_lowering *l, packing *p)
     p->loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
     p->operands = weft_find_operands(l, p->loop, false);
     const weft_loop *loop = p->loop->loop;
-    const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower(l, loop->hi);
+    const weft_expr *lo = weft_lower(l, weft_at_corner(l, loop->lo, false)),
+                    *hi = weft_lower(l, weft_at_corner(l, loop->hi, true));
     p->chunks = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, hi, lo), depth), weft_int(ir, 1));
     int64_t points = 1;
     for (int k = 0; k < l->stage->axis_count; k++)

@@ -183,6 +183,10 @@ weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool n
 const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_operands operands,
                                  const weft_expr *const *loads, const weft_var *index, const weft_expr *base);
 
+/* The same steps, but each point skips those outside its own bounds, which `whole` has in tile space. */
+const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
+                                    const weft_expr *base);
+
 /* ---- staging.c: operands through shared memory. ---- */
 
 typedef struct weft_staging {

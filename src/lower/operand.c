@@ -92,3 +92,17 @@ const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_o
     chunk->terms = chunk->terms ? body : NULL;
     return chunk;
 }
+
+const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
+                                    const weft_expr *base)
+{
+    if (weft_at_corner(l, whole->lo, false) == whole->lo && weft_at_corner(l, whole->hi, false) == whole->hi)
+        return chunk;
+    weft_loop *masked = weft_copy(l->arena, chunk, 1, sizeof *chunk);
+    const weft_expr **terms = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
+    const weft_expr *counts = weft_within(l->ir, weft_add(l->ir, base, chunk->index->expr), whole->lo, whole->hi);
+    for (int k = 0; k < chunk->width; k++)
+        terms[k] = weft_in_thread(l, weft_select(l->ir, counts, chunk->terms[k], chunk->first[k]));
+    masked->terms = terms;
+    return masked;
+}

@@ -46,21 +46,6 @@ typedef struct {
     weft_state state;
 } accumulation;
 
-/* The same steps, but each point skips those outside its own bounds. */
-static const weft_loop *within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
-                                      const weft_expr *base)
-{
-    if (weft_at_corner(l, whole->lo, false) == whole->lo && weft_at_corner(l, whole->hi, false) == whole->hi)
-        return chunk;
-    weft_loop *masked = weft_copy(l->arena, chunk, 1, sizeof *chunk);
-    const weft_expr **terms = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
-    const weft_expr *counts = weft_within(l->ir, weft_add(l->ir, base, chunk->index->expr), whole->lo, whole->hi);
-    for (int k = 0; k < chunk->width; k++)
-        terms[k] = weft_in_thread(l, weft_select(l->ir, counts, chunk->terms[k], chunk->first[k]));
-    masked->terms = terms;
-    return masked;
-}
-
 static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *slot, const weft_expr *base)
 {
     weft_ir *ir = l->ir;
@@ -97,7 +82,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
     else
         weft_close(l, outer);
     if (!weft_is_int(is_whole, 1))
-        weft_take_steps(l, within_bounds(l, chunk, whole, base), a->state, zero, weft_min(ir, left, index->hi),
+        weft_take_steps(l, weft_within_bounds(l, chunk, whole, base), a->state, zero, weft_min(ir, left, index->hi),
                         (weft_pace){zero, zero, zero, 1});
     weft_close(l, outer);
 }

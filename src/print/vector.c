@@ -54,6 +54,8 @@ weft_code weft_lane_by_lane(weft_printer *p, const weft_expr *e)
     weft_code code = weft_code_of(WEFT_BINDS_ATOM, type, p->lanes, weft_take_temporary(p));
     code.is_name = true;
     weft_put_line(p, "%s %s;", weft_spell_type(p, type, p->lanes), code.text);
+    if (e->kind == WEFT_EXPR_LOAD && e->count > 1) /* Unrolled, a stencil's branches would take minutes to compile. */
+        weft_put_line(p, "%s 1", p->dialect->unroll);
     int mark = open_lanes(p);
     const char *value = weft_value(p, e).text;
     weft_put_line(p, "%s[%s] = %s;", code.text, p->one_lane, value);

@@ -9,6 +9,7 @@ enum {
     LONGEST_PACKED_SIDE = 512,
     LEAST_PACKED_SIDE = 32,
     PACKED_DEPTH = 256,
+    THIN_SIDE = 32,
     STREAMED_BYTES = 64 << 20,
     STREAMED_ROW_BYTES = 8192
 };
@@ -145,6 +146,46 @@ static void propose_packed(weft_profile *s, int rows, int columns, int longest)
     weft_offer(s, &c, WEFT_MIN(sides[0], sides[1]) >= LEAST_PACKED_SIDE / 2.0 && s->trips >= 8 ? 0 : 2);
 }
 
+/* With few rows, packing the other factor would cost more than the product. If both lie along the loop, it is read
+ * once, a few of its rows at a time. */
+static void propose_dots(weft_profile *s)
+{
+    weft_choice c = weft_plain_choice();
+    weft_exprs reads = weft_collect(s->pipeline->ir, &s->loop, 1, WEFT_EXPR_READ);
+    double sides[3] = {1, 1, 1};
+    int last[3] = {0};
+    WEFT_EACH (read, reads) {
+        if (weft_stride_along(s->pipeline, *read, s->loop->loop->index) > 1)
+            return;
+    }
+    for (int k = 0; k < s->stage->axis_count; k++) {
+        sides[s->sides[k]] *= (double)s->extents[k];
+        last[s->sides[k]] = k;
+    }
+    int thin = sides[WEFT_SIDE_N] < sides[WEFT_SIDE_M];
+    for (int side = 0; side < 2; side++) {
+        int k = last[side],
+            own = repeats_along((double)s->extents[k], side == thin ? 4 : s->machine->simd_registers / 8);
+        c.threads[k] = side == thin ? (int)WEFT_MIN((s->extents[k] + own - 1) / own, THIN_SIDE) : 2;
+        c.tile[k] = own * c.threads[k];
+    }
+    c.run = lanes_along(s, s->trips);
+    c.peel = 1;
+    if (s->trips >= 16LL * c.run && s->can_share)
+        weft_offer(s, &c, sides[thin] <= THIN_SIDE && weft_count_tiles(s, &c) >= cores_for(s) ? -1 : 1);
+}
+
+/* The reads run along one axis and the stores along another: a tile stores whole lines, from a few long rows. */
+static void propose_turn(weft_profile *s)
+{
+    weft_choice c = weft_plain_choice();
+    c.tile[s->dense_axis] = c.vector[s->dense_axis] = lanes_along(s, s->extents[s->dense_axis]);
+    c.tile[s->other_axis] = c.threads[s->other_axis] = (int)WEFT_MIN(s->extents[s->other_axis], LONGEST_PACKED_SIDE);
+    c.stream = s->points * s->least_bytes >= STREAMED_BYTES / 2.0 && c.tile[s->dense_axis] * s->least_bytes >= 64;
+    c.peel = 1;
+    weft_offer(s, &c, work_of(s) >= TILE_STEPS ? 0 : 2);
+}
+
 void weft_propose_for_cpu(weft_profile *s)
 {
     int width = s->loop ? s->loop->loop->width : 1, columns = s->machine->simd_registers / 8;
@@ -154,12 +195,18 @@ void weft_propose_for_cpu(weft_profile *s)
     bool along_loop =
         (s->loop || s->stage->swept) && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && s->dense_axis >= 0);
     if (s->has_reuse && s->dense_axis >= 0) {
+        propose_dots(s);
         propose_packed(s, rows, columns, LONGEST_PACKED_SIDE);
         propose_packed(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2, LONGEST_PACKED_SIDE);
         propose_packed(s, rows, columns, LONGEST_PACKED_SIDE / 2);
         offer_grown(s, across_points(s, rows, columns));
         offer_grown(s, across_points(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2));
     }
+    if (!s->loop && !s->stage->swept && !s->adds && s->other_axis >= 0 && s->dense_axis >= 0)
+        propose_turn(s);
+    if (along_loop && !s->has_reuse && s->dense_axis >= 0 && !s->scan &&
+        s->trips * s->most_bytes < s->machine->simd_bytes)
+        offer_grown(s, across_points(s, 1, 1)); /* The rows are shorter than a vector. */
     if (along_loop && !s->has_reuse) {
         propose_along_loop(s, 4, s->reused_axis >= 0 ? 2 : 4);
         propose_along_loop(s, 1, 4);

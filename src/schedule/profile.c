@@ -131,7 +131,7 @@ static void study_reuse(weft_profile *s)
         for (int k = 0; k < stage->axis_count; k++) {
             bool in_a = weft_uses(a, stage->axes[k]), in_b = weft_uses(b, stage->axes[k]);
             bool bounds = weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]);
-            bool slides = s->machine->dialect != WEFT_DIALECT_C && weft_slides_along(s->loop->loop, stage->axes[k]);
+            bool slides = weft_slides_along(s->loop->loop, stage->axes[k]);
             sides[k] = in_a == in_b || (bounds && !slides) ? WEFT_SIDE_BATCH : in_b;
             points[sides[k]] *= (double)s->extents[k];
             last = sides[k] != WEFT_SIDE_BATCH ? k : last;

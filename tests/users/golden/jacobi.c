@@ -52,11 +52,13 @@ weft_work_of_jacobi_launch1(const double h2, const double *restrict F, const dou
                         const weft_f64x4 t5 = 0 < tile_i * 8 + cell_i ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500] : weft_splat_f64x4(0.0);
                         const weft_f64x4 t6 = tile_i * 8 + cell_i < 499 ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500] : weft_splat_f64x4(0.0);
                         weft_f64x4 t7;
+                        #pragma GCC unroll 1
                         for (int lane = 0; lane < 4; lane++) {
                             const long long t8 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
                             t7[lane] = 0 < lane + cell_j * 4 ? U[t8 - 1] : 0.0;
                         }
                         weft_f64x4 t9;
+                        #pragma GCC unroll 1
                         for (int lane = 0; lane < 4; lane++) {
                             const long long t10 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
                             t9[lane] = lane + cell_j * 4 < 499 ? U[t10 + 1] : 0.0;
