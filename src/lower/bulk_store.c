@@ -42,19 +42,6 @@ static weft_box describe_strip(weft_lowering *l, const weft_product *product, in
     return box;
 }
 
-/* A division has a branch, across which nothing overlaps. So the divisors of all the points are worked out first. */
-static const weft_expr *lower_result(weft_lowering *l, const weft_expr *value)
-{
-    value = weft_lower(l, value);
-    weft_exprs operations = weft_collect(l->ir, &value, 1, WEFT_EXPR_OP);
-    WEFT_EACH (e, operations) {
-        const weft_expr *divisor = (*e)->args[(*e)->count - 1];
-        if ((*e)->op == WEFT_OP_DIV && (*e)->type == WEFT_F32 && divisor->kind == WEFT_EXPR_OP)
-            return weft_replace(l->ir, value, divisor, weft_keep(l, "divisor", divisor));
-    }
-    return value;
-}
-
 void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
 {
     weft_ir *ir = l->ir;
@@ -76,7 +63,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
                                        weft_add(ir, weft_muli(ir, swizzled, unit), weft_modi(ir, column, unit)));
 
     weft_frame *outside = weft_open_digits(l, digits, false);
-    value = weft_keep(l, "result", lower_result(l, value));
+    value = weft_keep(l, "result", weft_lower(l, value));
     weft_put_call(l, weft_format(l->arena, "weft_wait_stores<%d>", buffers - 1), 0, NULL);
     weft_put_call(l, "__syncwarp", 0, NULL);
     weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, offset)), value);
