@@ -60,12 +60,13 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
         schedule ? weft_parse_schedule(p, schedule).items : WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
     for (int k = 0; k < p->stages.count && !schedule; k++) {
         const weft_stage *stage = p->stages.items[k];
-        choices[k] = stage->chain ? weft_build_default(&(weft_build){.pipeline = p}, k, stage) : weft_plain_choice();
+        choices[k] = stage->chain || stage->twins ? weft_build_default(&(weft_build){.pipeline = p}, k, stage)
+                                                  : weft_plain_choice();
     }
     for (int k = 0; k < p->stages.count; k++) {
         if (weft_is_absorbed(p, choices, k))
             continue;
-        if (schedule || choices[k].chain)
+        if (schedule || choices[k].chain || choices[k].twins)
             weft_build_stage(&build, k, p->stages.items[k], &choices[k]);
         else
             choices[k] = weft_build_default(&build, k, p->stages.items[k]);

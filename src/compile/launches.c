@@ -42,7 +42,9 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
     const weft_pipeline *p = build->pipeline;
     weft_settle_choice(p, stage, choice);
     if (choice->unit == WEFT_UNIT_WGMMA)
-        stage = choice->chain ? stage->chain->stage : repack(build, number, stage, choice);
+        stage = choice->chain   ? stage->chain->stage
+                : choice->twins ? stage->twins
+                                : repack(build, number, stage, choice);
     weft_stage *pair[2];
     int64_t granule = choice->depth ? choice->depth : (int64_t)choice->team * choice->run * choice->unroll;
     if (choice->one_pass) {
@@ -109,5 +111,7 @@ weft_choice weft_build_default(weft_build *build, int number, const weft_stage *
 bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
 {
     int absorber = p->stages.items[number]->absorber;
-    return absorber && choices[absorber].chain && choices[absorber].unit == WEFT_UNIT_WGMMA;
+    const weft_stage *last = p->stages.items[absorber];
+    return absorber && (last->chain ? choices[absorber].chain : choices[absorber].twins) &&
+           choices[absorber].unit == WEFT_UNIT_WGMMA;
 }

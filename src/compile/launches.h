@@ -21,7 +21,7 @@ typedef struct weft_build {
 void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
-bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* By a chain: no launch. */
+bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* Then it has no launch. */
 weft_feeder weft_feed_wgmma;                                                           /* feed.c */
 
 const char *weft_explain_build(const weft_build *build, const weft_plan *plan);

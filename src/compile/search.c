@@ -16,7 +16,8 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
     const char *base = weft_format_schedule(p, choices);
     for (int k = 0; k < candidates.count && found.count < most && !weft_is_absorbed(p, choices, stage); k++) {
         weft_choice before = choices[stage];
-        if (before.chain && !candidates.items[k].chain) /* The stages that it absorbs have no good choices. */
+        if (before.chain > candidates.items[k].chain ||
+            before.twins > candidates.items[k].twins) /* The stages that it absorbs have no good choices. */
             continue;
         bool is_new =
             memcmp(&before, &candidates.items[k], sizeof before) != 0 && is_legal(p, stage, &candidates.items[k]);
@@ -40,7 +41,7 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
         bool is_new = seeds.count <= MAX_SEEDS;
         WEFT_EACH (seed, seeds)
             is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
-                      memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
+                      seed->twins != each->twins || memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
         if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
             WEFT_PUSH(arena, seeds, *each);
     }

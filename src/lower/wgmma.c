@@ -2,11 +2,12 @@
 #include "lower/warpgroup.h"
 
 typedef struct {
-    weft_product product;
+    weft_product product, twin; /* The twin's N side lies after the product's, in a slot and in the registers. */
+    int widths;                 /* 2 with a twin, else 1. */
     const weft_instruction *instruction;
     int points[2], rows[2], cluster_axis; /* By side: of the tile; of 128 bytes in a slot. */
     const weft_buffer *tiles[2];
-    const weft_expr *maps[2];
+    const weft_expr *maps[3];
     weft_ring ring;
     weft_cursor filling, draining;
     weft_group_tile mine;
@@ -17,19 +18,22 @@ static const weft_expr *count_chunks(weft_lowering *l, const multiplier *m)
     return weft_ceil_div(l->ir, weft_in_tile(l, m->product.loop->loop->hi), l->choice->depth);
 }
 
-static weft_box box_of(weft_lowering *l, multiplier *m, weft_side side, const weft_expr *chunk, const weft_var *index)
+/* The factors are those of the sides, and then the twin's. */
+static weft_box box_of(weft_lowering *l, multiplier *m, int which, const weft_expr *chunk, const weft_var *index)
 {
+    const weft_product *product = which < 2 ? &m->product : &m->twin;
+    weft_side side = which > 0;
     const weft_expr *at = weft_add(l->ir, weft_muli(l->ir, chunk, l->choice->depth), index->expr);
     const weft_expr *factor =
-        weft_in_tile(l, weft_substitute1(l->ir, m->product.factors[side], m->product.loop->loop->index, at));
+        weft_in_tile(l, weft_substitute1(l->ir, product->factors[side], product->loop->loop->index, at));
     weft_box box;
-    if (!weft_describe_factor(l->ir, l->stage, &m->product, l->choice, side, factor, l->locals, index, &box))
+    if (!weft_describe_factor(l->ir, l->stage, product, l->choice, side, factor, l->locals, index, &box))
         WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
-    if (!m->maps[side]) {
+    if (!m->maps[which]) {
         weft_pass_box(l, &box);
-        m->maps[side] = box.argument;
+        m->maps[which] = box.argument;
     }
-    box.argument = m->maps[side];
+    box.argument = m->maps[which];
     return box;
 }
 
@@ -43,10 +47,11 @@ static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
 {
     weft_ir *ir = l->ir;
     const weft_expr *slot = weft_await_empty(l, m->filling, (m->rows[0] + m->rows[1]) * WEFT_ROW_BYTES);
-    for (int side = 0; side < 2; side++) {
+    for (int which = 0; which <= m->widths; which++) {
+        weft_side side = which > 0;
         const weft_var *vars[WEFT_MAX_AXES + 1] = {new_depth_index(l)};
         const weft_expr *values[WEFT_MAX_AXES + 1];
-        weft_box box = box_of(l, m, side, chunk, vars[0]);
+        weft_box box = box_of(l, m, which, chunk, vars[0]);
         int sharers = side ? l->choice->cluster : 1, count = 1, slot_count = m->rows[side] * l->choice->depth;
         const weft_expr *turn = weft_new_digit(l, "piece", box.pieces / sharers);
         const weft_expr *piece = weft_add(ir, weft_muli(ir, turn, sharers), weft_modi(ir, l->block, sharers));
@@ -58,8 +63,9 @@ static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
         }
         values[0] = weft_muli(ir, weft_modi(ir, piece, box.layers), box.piece_rows);
         weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
+        const weft_expr *place = weft_addi(ir, piece, which == 2 ? box.pieces : 0);
         const weft_expr *offset =
-            weft_add(ir, weft_muli(ir, slot, slot_count), weft_muli(ir, piece, slot_count / box.pieces));
+            weft_add(ir, weft_muli(ir, slot, slot_count), weft_muli(ir, place, box.piece_rows * l->choice->depth));
         weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &turn), false);
         weft_move_box(l, &box, weft_address(ir, m->tiles[side], offset), weft_address(ir, m->ring.full, slot), sharers,
                       &to_corner);
@@ -97,9 +103,10 @@ static void multiply_chunk(weft_lowering *l, multiplier *m, const weft_expr *chu
     }
     weft_put_call(l, "weft_begin_products", 0, NULL);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(step, mine->band)), false);
-    weft_put_call(l, weft_define_wgmma(l, m->product.type, m->points[1], forms[0], forms[1]),
-                  WEFT_ARGS(weft_address(ir, sums->buffer, weft_muli(ir, mine->band, m->points[1] / 2)), tiles[0],
-                            tiles[1], in_halves ? weft_lt(ir, weft_int(ir, 0), step) : weft_truth(ir, true)));
+    int columns = m->widths * m->points[1];
+    weft_put_call(l, weft_define_wgmma(l, m->product.type, columns, forms[0], forms[1]),
+                  WEFT_ARGS(weft_address(ir, sums->buffer, weft_muli(ir, mine->band, columns / 2)), tiles[0], tiles[1],
+                            in_halves ? weft_lt(ir, weft_int(ir, 0), step) : weft_truth(ir, true)));
     weft_close(l, outer);
     weft_put_call(l, "weft_commit_products", 0, NULL);
 }
@@ -141,7 +148,10 @@ static void consume(weft_lowering *l, void *data)
     m->draining = weft_new_cursor(l, &m->ring, false);
     weft_frame *outside = weft_open_tiles(l, m->cluster_axis), *outer;
     const weft_expr *loop = weft_in_tile(l, m->product.loop), *chunks = count_chunks(l, m);
-    weft_state state = weft_new_state(l, loop->loop, weft_digits_of_sums(l, mine), loop->loop->first);
+    const weft_expr *which = weft_new_digit(l, "twin", m->widths);
+    weft_exprs digits =
+        weft_digits_of(l, WEFT_ARGS(mine->band, which, mine->strip, mine->eighth, mine->half, mine->pair));
+    weft_state state = weft_new_state(l, loop->loop, digits, loop->loop->first);
     weft_pin(l, mine->sums = state[0]);
     if (!l->choice->producer) {
         outer = weft_open_for(l, "chunk", weft_int(ir, ahead), 1, &chunk);
@@ -166,7 +176,11 @@ static void consume(weft_lowering *l, void *data)
         weft_pin(l, mine->sums);
         free_slot_before(l, m, weft_slot_of(l, m->draining), weft_lt(ir, zero, chunks));
     }
-    weft_remember(l, weft_in_thread(l, loop), state);
+    for (int k = 0; k < m->widths; k++) {
+        const weft_expr *sums = weft_at(ir, mine->sums, which, weft_int(ir, k));
+        weft_remember(l, weft_in_thread(l, k ? weft_in_tile(l, m->twin.loop) : loop),
+                      weft_copy(l->arena, &sums, 1, sizeof sums));
+    }
     weft_finish_sums(l, &m->product, mine);
     weft_close(l, outside);
     if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
@@ -186,13 +200,17 @@ static void produce(weft_lowering *l, void *data)
 void weft_lower_wgmma(weft_lowering *l)
 {
     const weft_choice *c = l->choice;
-    multiplier m = {.cluster_axis = -1, .ring.slots = c->stages};
+    multiplier m = {.cluster_axis = -1, .ring.slots = c->stages, .widths = 1 + c->twins};
     m.product = weft_product_of(l->pipeline, l->stage);
     m.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, m.product.type);
     for (int side = 0; side < 2; side++) {
         m.points[side] = weft_side_tile(l->stage, &m.product, c, side);
         weft_box box = weft_fetching_box(l->ir, l->stage, &m.product, c, side);
-        m.rows[side] = box.pieces * box.piece_rows;
+        m.rows[side] = box.pieces * box.piece_rows * (side ? m.widths : 1);
+        if (side && c->twins &&
+            (!weft_match_twin(l->pipeline, l->stage, &m.product, &m.twin) || m.rows[1] != 2 * m.points[1] ||
+             weft_fetching_box(l->ir, l->stage, &m.twin, c, side).index_is_fastest != box.index_is_fastest))
+            WEFT_ILLEGAL(l, "TMA must fetch the factors of twins alike, and without a gap between them");
         m.tiles[side] = weft_new_shared(l, side ? "ring_b" : "ring_a", m.product.type,
                                         (int64_t)c->stages * m.rows[side] * c->depth, WEFT_SWIZZLE_ALIGN_BYTES);
     }
@@ -201,8 +219,11 @@ void weft_lower_wgmma(weft_lowering *l)
     weft_plan_grid(l, m.cluster_axis);
     weft_set_up_rings(l, (weft_ring *[]){&m.ring}, 1);
     m.mine = weft_place_sums(l, &m.product);
-    weft_append(&l->remarks, "wgmma m64n%dk%d %s, fed by TMA%s\n", m.points[1], m.instruction->depth,
-                m.instruction->types, l->stage->in_halves ? ": three products of halves for each of f32" : "");
+    weft_append(&l->remarks, "wgmma m64n%dk%d %s, fed by TMA%s\n", m.widths * m.points[1], m.instruction->depth,
+                m.instruction->types,
+                l->stage->in_halves ? ": three products of halves for each of f32"
+                : c->twins          ? ": two products side by side"
+                                    : "");
     if (c->producer) {
         weft_put_roles(l, produce, consume, &m);
         return;

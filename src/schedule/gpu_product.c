@@ -79,6 +79,16 @@ static void count_copies(weft_arena *arena, void *data)
     }
 }
 
+/* Twins store nothing between them, and have the reuse of a tile that is twice as wide. */
+static void offer_twins(weft_profile *s, weft_choice c, shape tile, int64_t room)
+{
+    double waves = ceil(weft_count_tiles(s, &c) / s->machine->units);
+    c.twins = 1;
+    c.stages = (int)WEFT_MIN(room / ((tile.m + 2 * WEFT_MAX(tile.n, 64)) * ROW_BYTES), 8);
+    c.group = waves > 2 ? 8 : 1;
+    weft_offer(s, &c, TILE_CYCLES + waves * (double)s->trips * tile.m * tile.n / (2048 * (tile.efficiency + 0.3)));
+}
+
 static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
 {
     static const shape shapes[] = {{128, 256, 2, 1, 1},    {256, 128, 2, 1, 0.95}, {128, 208, 2, 1, 0.93},
@@ -123,8 +133,11 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
                 c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * ROW_BYTES));
                 rated.efficiency *= c.bulk_store ? 0.9 : 1;
             }
-            if (c.cluster == 1 || pairs_up)
-                offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, copies.cycles);
+            if (c.cluster > 1 && !pairs_up)
+                continue;
+            offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, copies.cycles);
+            if (s->stage->twins && tile->n <= 128 && tile->m <= 128)
+                offer_twins(s, c, rated, room);
         }
     }
 }

@@ -88,6 +88,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     c->async &= c->chain;
     c->resident = WEFT_MAX(c->resident, 1);
     REQUIRE(c->warps_m <= 3 && m % (64 * c->warps_m) == 0, "each of up to 3 warpgroups takes a multiple of 64 rows");
+    n *= 1 + c->twins;
     REQUIRE(n % 16 == 0 && n <= 256, "wgmma takes a multiple of 16 columns, up to 256");
     int held = c->chain ? n + 3 * c->depth / 2 : weft_takes_halves(p->request, product.type) ? 2 * n : n;
     REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
@@ -183,6 +184,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->group = stage->axis_count < 2 ? 1 : c->group;
     c->stream &= machine->dialect == WEFT_DIALECT_C;
     c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
+    c->twins &= stage->twins && c->unit == WEFT_UNIT_WGMMA;
+    c->split = c->twins ? 1 : c->split;
     c->fold &= c->chain;
     if (c->chain)
         settle_chain(p, stage, c);

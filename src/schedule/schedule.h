@@ -29,6 +29,7 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int peel;              /* Inner tiles get code without guards. */
     int private_sums;      /* A block adds up a scatter by itself first. */
     int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
+    int twins;             /* Likewise its twins: two products as one that is twice as wide. */
     int fold;              /* A chain's block takes a tile of rows from each end, which evens out a triangle's work. */
     int one_pass;          /* A scan's blocks each take one step of the team, and pass their totals on. */
     int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */

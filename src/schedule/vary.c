@@ -138,6 +138,7 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     weft_spread(&s, WEFT_SIDE_N, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
     c->depth = (32 << below(state, 3)) / weft_types[product->type].bytes;
     c->producer = below(state, 3) > 0;
+    c->twins = stage->twins && below(state, 2);
     c->cluster = 1 + below(state, 2);
     c->bulk_store = below(state, 3);
 }

@@ -1,4 +1,4 @@
-/* Finds chains of products. The stages stay as they are, and a schedule chooses between them and the chain. */
+/* Finds chains of products, and twins. The stages stay as they are, and a schedule may choose to absorb them. */
 #include "stage/chain.h"
 
 enum { MAX_ABSORBED_READS = 32, MAX_INNER_TRIPS = 256 };
@@ -60,12 +60,23 @@ static bool stands_alone(const absorbing *a, const weft_stage *whole)
             for (int other = 0; other < stages.count && a->absorbed[k]; other++)
                 is_wanted |= other != a->at && !a->absorbed[other] &&
                              weft_stage_reads(a->p->ir, stages.items[other], store->buffer);
-            if (a->absorbed[k] && (is_wanted || stages.items[k]->chain || stages.items[k]->absorber))
+            if (a->absorbed[k] &&
+                (is_wanted || stages.items[k]->chain || stages.items[k]->twins || stages.items[k]->absorber))
                 return false;
             if ((has_begun || k == a->at) && weft_stage_reads(a->p->ir, whole, store->buffer))
                 return false;
         }
     }
+    return true;
+}
+
+static bool absorb(const absorbing *a, const weft_stage *whole)
+{
+    if (!stands_alone(a, whole))
+        return false;
+    for (int k = 0; k < a->at; k++)
+        if (a->absorbed[k])
+            a->p->stages.items[k]->absorber = a->at;
     return true;
 }
 
@@ -168,14 +179,21 @@ static const weft_expr *find_outer(weft_ir *ir, const weft_stage *stage, const w
     return NULL;
 }
 
+static weft_stage *write_in_earlier(absorbing *a, weft_pipeline *p, int at)
+{
+    *a = (absorbing){p, at, 0, WEFT_NEW_ARRAY(p->ir->arena, bool, p->stages.count), {p->ir, absorb_rule, a, {0}}};
+    weft_stage *whole = weft_copy_stage(p->ir->arena, p->stages.items[at]);
+    weft_rewrite_stage(whole, &a->rewriter);
+    return whole;
+}
+
 static bool try_chain(weft_pipeline *p, int at, const weft_var *index, int weights)
 {
     weft_ir *ir = p->ir;
-    absorbing a = {p, at, 0, WEFT_NEW_ARRAY(ir->arena, bool, p->stages.count), {ir, absorb_rule, &a, {0}}};
-    weft_stage *whole = weft_copy_stage(ir->arena, p->stages.items[at]);
+    absorbing a;
+    weft_stage *whole = write_in_earlier(&a, p, at);
     weft_chain *c = WEFT_NEW(ir->arena, weft_chain);
     const weft_expr *pair[2];
-    weft_rewrite_stage(whole, &a.rewriter);
     if (!(c->outer.loop = find_outer(ir, whole, index, pair)))
         return false;
     const weft_expr *narrow = pair[weights]->kind == WEFT_EXPR_READ ? stored_value(&a, pair[weights]) : pair[weights];
@@ -185,15 +203,20 @@ static bool try_chain(weft_pipeline *p, int at, const weft_var *index, int weigh
     c->outer.factors[WEFT_SIDE_N] = pair[!weights];
     match_weight(ir, whole, narrow->args[0], c);
     weft_exprs loops = weft_outer_loops(ir, whole);
-    if (!match_inner(ir, c) || !match_axes(whole, c) || loops.count != 1 + !!c->top + !!c->total ||
-        !stands_alone(&a, whole))
+    if (!match_inner(ir, c) || !match_axes(whole, c) || loops.count != 1 + !!c->top + !!c->total || !absorb(&a, whole))
         return false;
     c->stage = whole;
     whole->chain = p->stages.items[at]->chain = c;
-    for (int k = 0; k < at; k++)
-        if (a.absorbed[k])
-            p->stages.items[k]->absorber = at;
     return true;
+}
+
+static void try_twins(weft_pipeline *p, int at)
+{
+    absorbing a;
+    weft_product product, twin;
+    const weft_stage *whole = write_in_earlier(&a, p, at);
+    if (weft_match_product(p, whole, &product) && weft_match_twin(p, whole, &product, &twin) && absorb(&a, whole))
+        p->stages.items[at]->twins = whole;
 }
 
 void weft_find_chains(weft_pipeline *p)
@@ -202,7 +225,7 @@ void weft_find_chains(weft_pipeline *p)
         const weft_stage *stage = p->stages.items[at];
         const weft_expr *pair[2],
             *loop = stage->swept || stage->is_serial ? NULL : find_outer(p->ir, stage, NULL, pair);
-        if (loop && !try_chain(p, at, loop->loop->index, 0))
-            try_chain(p, at, loop->loop->index, 1);
+        if (loop && !try_chain(p, at, loop->loop->index, 0) && !try_chain(p, at, loop->loop->index, 1))
+            try_twins(p, at);
     }
 }

@@ -81,6 +81,24 @@ bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_pr
     return has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
 }
 
+bool weft_match_twin(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out)
+{
+    weft_exprs loops = weft_outer_loops(p->ir, stage);
+    const weft_loop *first = product->loop->loop;
+    const weft_expr *pair[2];
+    *out = *product;
+    out->loop = loops.count == 2 ? loops.items[loops.items[0] == product->loop] : NULL;
+    const weft_loop *second = out->loop ? out->loop->loop : NULL;
+    if (!second || !weft_find_factors(p->ir, second, pair) || second->lo != first->lo || second->hi != first->hi)
+        return false;
+    out->factors[0] = weft_substitute1(p->ir, product->factors[0], first->index, second->index->expr);
+    out->factors[1] = pair[pair[0] == out->factors[0]];
+    for (int k = 0; k < stage->axis_count; k++)
+        if (weft_uses(out->factors[1], stage->axes[k]) != weft_uses(product->factors[1], stage->axes[k]))
+            return false;
+    return pair[0] == out->factors[0] || pair[1] == out->factors[0];
+}
+
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_product product;

@@ -27,7 +27,8 @@ typedef struct weft_stage {
     bool is_inline_let;             /* The program forbids storing it. */
     const char *why;                /* If the program did not ask for the stage, what did. */
     const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
-    int absorber;                   /* If above 0, the stage whose chain includes this one. */
+    const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
+    int absorber;                   /* If above 0, the stage whose chain or twins include this one. */
     bool in_halves;                 /* Its product's factors are as weft_halve_factors leaves them. */
     const weft_buffer *relay;       /* Where the parts of its scan post their totals: by row, entry and word. */
 } weft_stage;

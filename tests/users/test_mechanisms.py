@@ -157,3 +157,17 @@ def test_channels_that_come_first_are_turned(target, channels):
     else:
         need(target)
         assert "passed" in weft("run", *options, "--target", target, "--random", "--check").stdout
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "cuda"])
+@pytest.mark.parametrize("layouts", ["U: T[N,K], V: T[N,K]", "U: T[K,N], V: T[K,N]"])
+def test_twin_products_are_one(tmp_path, target, layouts):
+    at = "j,k" if "[N,K]" in layouts else "k,j"
+    value = f"max(sum[k](X[i,k] * U[{at}]), 0) * sum[k](V[{at}] * X[i,k])"
+    (tmp_path / "k.weft").write_text(f"kernel k(X: T[M,K], {layouts}) -> (Y: T[M,N]) {{ Y[i,j] = {value} }}")
+    options = [tmp_path / "k.weft", *defines(T="f16", M=2000, N=2904, K=520)]
+    if target == "sm_90a":
+        assert "launch 1 of 1," in weft("explain", *options, "--arch", target).stdout
+    else:
+        need(target)
+        assert "passed" in weft("run", *options, "--target", target, "--random", "--check").stdout
