@@ -1,4 +1,4 @@
-"""Speed at 2 bits a value, on a cube made by mirroring a field. Times are the host's, around whole calls."""
+"""Speed at 2 bits a value, on a cube made by mirroring a field. Times are of whole calls: CPU time for one thread."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ def mirrored(field: Array, side: int) -> Array:
     return np.ascontiguousarray(padded[:side, :side, :side])
 
 
-def timed(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], repeats: int, clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
     """The median seconds, and the last result."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return statistics.median(seconds), result
 
 
@@ -41,8 +41,8 @@ def on_cpu(cube: Array, upstream: Upstream, repeats: int) -> None:
     for name, options in STREAMS.items():
         codecs[name] = (partial(bwc.compress, threads=1, **options), partial(bwc.decompress, threads=1))
     for name, (compress, decompress) in codecs.items():
-        there, stream = timed(partial(compress, cube, RATE), 1 if name == "upstream" else repeats)
-        back, decoded = timed(partial(decompress, stream), repeats)
+        there, stream = timed(partial(compress, cube, RATE), 1 if name == "upstream" else repeats, time.process_time)
+        back, decoded = timed(partial(decompress, stream), repeats, time.process_time)
         theirs = (there, back) if name == "upstream" else theirs
         speeds = [f"{cube.nbytes / 1e6 / t:.1f} MB/s | {u / t:.1f}" for t, u in zip((there, back), theirs, strict=True)]
         print(f"| {name} | {8 * len(stream) / cube.size:.3f} | {psnr(cube, decoded):.2f} | {' | '.join(speeds)} |")

@@ -7,12 +7,15 @@ static i64 count_values(const bwc_format *format)
 
 i64 weft_bwc_size_limit(const bwc_format *format, int layer, bool has_rates)
 {
-    enum { RAW_SIZES = 3, SPARE_BYTES = 2048 };
+    enum { RAW_SIZES = 3, SPARE_BYTES = 2048, BLOCK_HEADER_BYTES = 32 };
     i64 values = count_values(format);
     if (has_rates)
         return (i64)(format->rates[layer] * (double)values / 8);
-    return RAW_SIZES * values * format->value_bytes + SPARE_BYTES * format->tiles * format->parameters +
-           (i64)(format->aux.count + format->comment.count);
+    i64 blocks = values;
+    for (int axis = 0; axis < BWC_AXES; axis++)
+        blocks >>= WEFT_MAX(WEFT_MIN(format->block[axis], format->precinct[axis] - 1), 0);
+    return BLOCK_HEADER_BYTES * blocks + RAW_SIZES * values * format->value_bytes +
+           SPARE_BYTES * format->tiles * format->parameters + (i64)(format->aux.count + format->comment.count);
 }
 
 static i64 free_bytes(const bwc_budget *budget, int layer)

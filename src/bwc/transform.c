@@ -18,7 +18,7 @@ void *weft_bwc_grid_item(const bwc_engine *engine, void *grid, i64 index)
 static void filter(bwc_engine *engine, const bwc_tile *tile, int resolution, int axis, bwc_filter_job job,
                    bool analyses)
 {
-    enum { LINES_AT_ONCE = 512 };
+    enum { LINES_AT_ONCE = 512, PAIRS_AT_ONCE = 2048, GPU_ROWS = 2, CPU_ROWS = 16 }; /* Two rows' edges fill a warp. */
     bwc_box box = weft_bwc_resolution(tile, resolution);
     if (!weft_bwc_box_points(&box))
         return;
@@ -36,7 +36,8 @@ static void filter(bwc_engine *engine, const bwc_tile *tile, int resolution, int
     if (axis)
         weft_bwc_run_rows(engine, analyses ? BWC_ANALYSE_LINES : BWC_SYNTHESISE_LINES, &job.rows, LINES_AT_ONCE, 1);
     else
-        weft_bwc_run_box(engine, analyses ? BWC_ANALYSE_ROWS : BWC_SYNTHESISE_ROWS, &job.rows);
+        weft_bwc_run_rows(engine, analyses ? BWC_ANALYSE_ROWS : BWC_SYNTHESISE_ROWS, &job.rows, PAIRS_AT_ONCE,
+                          engine->team > 1 ? GPU_ROWS : CPU_ROWS);
 }
 
 static void filter_resolution(bwc_engine *engine, const bwc_tile *tile, void *grid, int parameter, int resolution,

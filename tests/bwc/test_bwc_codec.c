@@ -81,6 +81,18 @@ static void keeps_all_without_a_rate(void **state)
     }
 }
 
+static void keeps_the_sharpest_pattern(void **state)
+{
+    (void)state;
+    weft_bwc_field field = wavy_field(WEFT_F64, (int64_t[BWC_AXES]){9, 9, 9, 9}, 1);
+    for (i64 index = 0; index < field_count(&field); index++)
+        set_value(&field, index, index % 2 ? 1 : -1);
+    for (int is_fast = 0; is_fast < 2; is_fast++) {
+        weft_bwc_field back = round_trip(&field, (weft_bwc_settings){.is_fast = is_fast, .q = 62}, NULL);
+        assert_true(largest_error(&field, &back) < (is_fast ? 3e-5 : 1e-14));
+    }
+}
+
 static void survives_extreme_ranges(void **state)
 {
     (void)state;
@@ -270,11 +282,17 @@ static void refuses_what_it_cannot_do(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(meets_the_rate),           cmocka_unit_test(shares_the_size_among_unlike_tiles),
-        cmocka_unit_test(keeps_all_without_a_rate), cmocka_unit_test(survives_extreme_ranges),
-        cmocka_unit_test(bounds_the_error),         cmocka_unit_test(restores_special_values),
-        cmocka_unit_test(decodes_by_layer),         cmocka_unit_test(decodes_regions_and_resolutions),
-        cmocka_unit_test(works_in_device_memory),   cmocka_unit_test(refuses_what_it_cannot_do),
+        cmocka_unit_test(meets_the_rate),
+        cmocka_unit_test(shares_the_size_among_unlike_tiles),
+        cmocka_unit_test(keeps_all_without_a_rate),
+        cmocka_unit_test(keeps_the_sharpest_pattern),
+        cmocka_unit_test(survives_extreme_ranges),
+        cmocka_unit_test(bounds_the_error),
+        cmocka_unit_test(restores_special_values),
+        cmocka_unit_test(decodes_by_layer),
+        cmocka_unit_test(decodes_regions_and_resolutions),
+        cmocka_unit_test(works_in_device_memory),
+        cmocka_unit_test(refuses_what_it_cannot_do),
     };
     start_fixture(argc, argv);
     return end_fixture(cmocka_run_group_tests(tests, NULL, NULL));

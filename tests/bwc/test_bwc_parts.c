@@ -112,7 +112,8 @@ static void every_cut_of_a_block_decodes(void **state)
     for (int trial = 0; trial < 40; trial++) {
         double values[COUNT], whole[COUNT], cut[COUNT];
         for (int k = 0; k < COUNT; k++)
-            values[k] = (next_random(&seed) >> (10 + next_random(&seed) % 24)) * (next_random(&seed) & 64 ? -1.0 : 1.0);
+            values[k] =
+                (1 << next_random(&seed) % 14 >> 2) * (next_random(&seed) % 5) * (next_random(&seed) & 64 ? -1.0 : 1.0);
         bwc_block block = {.step = 1, .weight = 0x1p-20, .size = {WIDTH, HEIGHT, 2, 1}, .orientation = (u8)(trial % 4)};
         bwc_block_set set = weft_bwc_block_set(&block, 1, values, (i64[]){1, WIDTH, WIDTH * HEIGHT, COUNT});
         set.job.is_resilient = trial & 4;

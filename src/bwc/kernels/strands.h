@@ -68,10 +68,10 @@ BWC_INLINE bool is_whole_quad(const strand_walk *walk)
     return walk->width == BWC_QUAD && (u64)walk->place % sizeof(real_quad) == 0;
 }
 
-/* No coefficient reaches 8, so with this floor no magnitude overflows. */
+/* A coefficient stays below 4, times 2 for each high-pass axis; so with this floor no magnitude overflows. */
 BWC_INLINE float band_step(const strand_walk *walk, float step)
 {
-    return BWC_MAX(step * walk->band->step, 0x1p-21F);
+    return BWC_MAX(step * walk->band->step, 0x1p-22F * (float)(1 << BWC_ONES(walk->orientation)));
 }
 
 /* `beside` carries the sum of the magnitudes from one quad to the next. */

@@ -93,7 +93,7 @@ BWC_INLINE void filter_inner_pairs(const bwc_real *__restrict__ from, bwc_real *
 
 BWC_INLINE void filter_rows(const bwc_filter_job *job, i64 item, int lane, bool analyses)
 {
-    enum { EDGE_PAIRS = 3 };
+    enum { EDGE_PAIRS = BWC_TEAM > 1 ? 8 : 3 }; /* Three need mirroring. Eight align a GPU's stores with its sectors. */
     bwc_strip strip = bwc_strip_of(&job->rows, item);
     int first = job->is_five_three ? strip.x_end : BWC_MIN(BWC_MAX(strip.x, EDGE_PAIRS), strip.x_end);
     int end = BWC_MAX(first, BWC_MIN(strip.x_end, job->rows.size[0] - EDGE_PAIRS));
