@@ -22,10 +22,12 @@ typedef int32_t int32;
 typedef uint32_t uint32;
 typedef int64_t int64;
 typedef uint64_t uint64;
+typedef double bwc_float;
 
 typedef enum { comp = 0, decomp = 1 } bwc_mode;
 typedef enum { bwc_precision_single = 4, bwc_precision_double = 8 } bwc_precision;
 typedef enum { bwc_tile_sizeof = 0, bwc_tile_numbof = 1 } bwc_tile_instr;
+typedef enum { bwc_dwt_9_7 = 0, bwc_dwt_5_3 = 1, bwc_dwt_haar = 2 } bwc_dwt_filter; /* No setter takes one. */
 
 typedef struct bwc_span {
     uchar *memory;
