@@ -18,6 +18,18 @@ static int cell_points(const weft_lowering *l, int axis)
     return l->choice->tile[axis] / l->choice->threads[axis];
 }
 
+/* A ragged axis's last register tile may step back to be whole, if it does no harm to do some points twice. */
+static bool may_step_back(const weft_lowering *l, int axis)
+{
+    const weft_expr *extent = l->stage->axes[axis]->hi;
+    int points = cell_points(l, axis);
+    bool may = !l->choice->depth && !l->choice->stream && l->choice->vector[axis] > 1 && weft_is_const(extent) &&
+               extent->value.i % points && extent->value.i % l->choice->tile[axis] > points;
+    WEFT_EACH (store, l->stage->stores)
+        may = may && !store->adds && !weft_stage_reads(l->ir, l->stage, store->buffer);
+    return may;
+}
+
 /* Opens the loop over the register tiles along one axis, as far as the axis reaches. */
 static void open_cells(weft_lowering *l, packing *p, int axis)
 {
@@ -29,7 +41,10 @@ static void open_cells(weft_lowering *l, packing *p, int axis)
             ir, count, weft_ceil_div(ir, weft_sub(ir, weft_lower(l, var->hi), l->origins[axis]), cell_points(l, axis)));
     weft_open_for(l, weft_format(l->arena, "cell_%s", var->name), count, 1, &p->cells[axis]);
     const weft_expr *within = weft_modi(ir, l->places[axis], cell_points(l, axis));
-    l->places[axis] = weft_add(ir, weft_muli(ir, p->cells[axis], cell_points(l, axis)), within);
+    const weft_expr *start = weft_muli(ir, p->cells[axis], cell_points(l, axis));
+    if (may_step_back(l, axis))
+        start = weft_min(ir, start, weft_addi(ir, weft_sub(ir, var->hi, l->origins[axis]), -cell_points(l, axis)));
+    l->places[axis] = weft_add(ir, start, within);
 }
 
 /* [register tile][step][point of the register tile] */
@@ -110,57 +125,15 @@ static void pack(weft_lowering *l, packing *p, const weft_operand *operand)
     weft_close(l, outer);
 }
 
-/* A least or greatest sum of two operands meets no NaN, unless one has a NaN or the infinity that would win. */
-static const weft_expr *rule_out_nan(weft_lowering *l, const packing *p)
-{
-    weft_ir *ir = l->ir;
-    const weft_loop *loop = p->loop->loop;
-    weft_op op = loop->next[0]->op;
-    if ((op != WEFT_OP_MIN && op != WEFT_OP_MAX) || !weft_is_plain_reduction(ir, loop, op) || !l->vectors.count ||
-        p->operands.count != 2 ||
-        loop->terms[0] != weft_add(ir, p->operands.items[0].value, p->operands.items[1].value))
-        return weft_truth(ir, false);
-    const weft_expr *lane = l->vectors.items[0], *step;
-    weft_state extreme = weft_new_state(l, loop, (weft_exprs){&lane, 1, 1}, loop->first);
-    int64_t lanes = weft_digit_count(lane);
-    WEFT_EACH (operand, p->operands) {
-        weft_frame *outer = weft_open_for(l, "step", weft_int(ir, operand->buffer->count / lanes), 0, &step);
-        const weft_expr *value = weft_load(ir, operand->buffer, weft_add(ir, weft_muli(ir, step, lanes), lane));
-        weft_assign_all(l, extreme[0], weft_operate2(ir, op, extreme[0], value));
-        weft_close(l, outer);
-    }
-    const weft_expr *is_clear = weft_keep(l, "is_clear", weft_truth(ir, true));
-    const weft_expr *worst = weft_operate(ir, WEFT_OP_NEG, extreme[0]->type, loop->first);
-    weft_frame *outer = weft_open_digits(l, (weft_exprs){&lane, 1, 1}, false);
-    weft_assign(
-        l, is_clear,
-        weft_and(ir, is_clear, op == WEFT_OP_MIN ? weft_lt(ir, worst, extreme[0]) : weft_lt(ir, extreme[0], worst)));
-    weft_close(l, outer);
-    return is_clear;
-}
-
-/* Without NaN among the terms, a minimum or a maximum is a comparison: one instruction, not two. */
 static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loop *chunk, weft_state state,
                               const weft_expr *from, const weft_expr *to)
 {
-    weft_ir *ir = l->ir;
-    const weft_expr *zero = weft_int(ir, 0);
+    const weft_expr *zero = weft_int(l->ir, 0);
     weft_pace pace = {zero, zero, zero, l->choice->unroll};
     weft_frame *outer = l->frame;
     if (!weft_is_const(p->has_no_nan)) {
-        const weft_expr *ours = chunk->state[0]->expr, *theirs = chunk->other[0]->expr;
-        const weft_expr *wins =
-            chunk->next[0]->op == WEFT_OP_MIN ? weft_lt(ir, theirs, ours) : weft_lt(ir, ours, theirs);
-        const weft_expr *next = weft_select(ir, wins, theirs, ours);
-        weft_loop compared = *chunk;
-        compared.next = &next;
-        const weft_expr *sum = chunk->terms[0], *one = weft_convert(ir, sum->type, weft_int(ir, 1));
-        if (l->machine->simd_bytes >=
-            32) /* On AMD's cores comparisons keep the adders busy, but not the multipliers. */
-            sum = weft_operate(ir, WEFT_OP_FMA, sum->type, (const weft_expr *[]){sum->args[0], one, sum->args[1]});
-        compared.terms = &sum;
         weft_open_if(l, p->has_no_nan);
-        weft_take_steps(l, &compared, state, from, to, pace);
+        weft_take_steps(l, weft_as_comparison(l, chunk), state, from, to, pace);
         weft_open_else(l);
     }
     weft_take_steps(l, chunk, state, from, to, pace);
@@ -276,7 +249,7 @@ static void put_packed_tile(weft_lowering *l, packing *p)
         operand->buffer = weft_new_shared(l, "packed", operand->value->type, count, CACHE_LINE_BYTES);
         pack(l, p, operand);
     }
-    p->has_no_nan = rule_out_nan(l, p);
+    p->has_no_nan = weft_rule_out_nan(l, loop, p->operands);
     for (int k = 0; k < l->stage->axis_count; k++)
         open_cells(l, p, k);
     run_cell(l, p);

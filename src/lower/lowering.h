@@ -187,6 +187,12 @@ const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_o
 const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
                                     const weft_expr *base);
 
+/* ---- tropical.c ---- */
+
+/* Whether no term of the packed chunk is NaN; the constant 0 for other kinds of loop. If so, a cheaper one will do. */
+const weft_expr *weft_rule_out_nan(weft_lowering *l, const weft_loop *loop, weft_operands operands);
+const weft_loop *weft_as_comparison(weft_lowering *l, const weft_loop *loop);
+
 /* ---- staging.c: operands through shared memory. ---- */
 
 typedef struct weft_staging {

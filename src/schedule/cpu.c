@@ -196,9 +196,10 @@ void weft_propose_for_cpu(weft_profile *s)
         (s->loop || s->stage->swept) && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && s->dense_axis >= 0);
     if (s->has_reuse && s->dense_axis >= 0) {
         propose_dots(s);
-        propose_packed(s, rows, columns, LONGEST_PACKED_SIDE);
-        propose_packed(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2, LONGEST_PACKED_SIDE);
-        propose_packed(s, rows, columns, LONGEST_PACKED_SIDE / 2);
+        int side = LONGEST_PACKED_SIDE * 4 / s->most_bytes;
+        propose_packed(s, rows, columns, side);
+        propose_packed(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2, side);
+        propose_packed(s, rows, columns, s->most_bytes == 8 ? 2 * side : side / 2);
         offer_grown(s, across_points(s, rows, columns));
         offer_grown(s, across_points(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2));
     }
