@@ -181,7 +181,6 @@ static void propose_turn(weft_profile *s)
     weft_choice c = weft_plain_choice();
     c.tile[s->dense_axis] = c.vector[s->dense_axis] = lanes_along(s, s->extents[s->dense_axis]);
     c.tile[s->other_axis] = c.threads[s->other_axis] = (int)WEFT_MIN(s->extents[s->other_axis], LONGEST_PACKED_SIDE);
-    c.stream = s->points * s->least_bytes >= STREAMED_BYTES / 2.0 && c.tile[s->dense_axis] * s->least_bytes >= 64;
     c.peel = 1;
     weft_offer(s, &c, work_of(s) >= TILE_STEPS ? 0 : 2);
 }

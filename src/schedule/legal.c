@@ -137,6 +137,9 @@ static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, 
         points *= c->tile[k] / c->threads[k];
         REQUIRE(points <= MAX_THREAD_POINTS, "a thread may take at most %d points at once", MAX_THREAD_POINTS);
         vectors += c->vector[k] > 1;
+        /* Arrays need not start on a cache line, and streams that leave lines half written are very slow. */
+        if (k < stage->axis_count - 1 ? c->tile[k] > c->threads[k] : c->tile[k] == c->vector[k] && !stage->swept)
+            c->stream = 0;
     }
     REQUIRE(points <= MAX_THREAD_POINTS, "a thread may take at most %d points at once", MAX_THREAD_POINTS);
     REQUIRE(!is_cpu || vectors <= 1, "on the CPU only one axis, or the run, may be a vector");
