@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_SEEDS = 16, MAX_RANDOM_TRIES = 100 };
+enum { MAX_SEEDS = 16, LONG_DEPTH = 128, MAX_RANDOM_TRIES = 100 };
 
 static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
 {
@@ -37,15 +37,18 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
 {
     const weft_pipeline *p = weft_build_pipeline(arena, request);
     weft_choices proposals = weft_propose(p, p->stages.items[stage], weft_feed_wgmma), seeds = {0};
+    weft_choice *choices = weft_parse_schedule(p, base).items;
+    /* Unpacked, a large product's speed on a CPU hangs on where its pages lie, so a timing on scratch says little. */
+    bool must_pack = request->machine.dialect == WEFT_DIALECT_C && choices[stage].depth >= LONG_DEPTH;
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
-        bool is_new = seeds.count <= MAX_SEEDS;
+        bool is_new = seeds.count <= MAX_SEEDS && (!must_pack || each->depth || each->run > 1);
         WEFT_EACH (seed, seeds)
             is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
                       seed->twins != each->twins || memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
         if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
             WEFT_PUSH(arena, seeds, *each);
     }
-    return vary(p, weft_parse_schedule(p, base).items, stage, seeds, MAX_SEEDS);
+    return vary(p, choices, stage, seeds, MAX_SEEDS);
 }
 
 weft_strings weft_search_neighbours(weft_arena *arena, const weft_request *request, const char *base, int stage)
