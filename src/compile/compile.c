@@ -66,7 +66,7 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
     for (int k = 0; k < p->stages.count; k++) {
         if (weft_is_absorbed(p, choices, k))
             continue;
-        if (schedule || choices[k].chain || choices[k].twins)
+        if (schedule || p->stages.items[k]->chain || p->stages.items[k]->twins)
             weft_build_stage(&build, k, p->stages.items[k], &choices[k]);
         else
             choices[k] = weft_build_default(&build, k, p->stages.items[k]);

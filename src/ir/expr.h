@@ -175,6 +175,11 @@ WEFT_BINARY(and, AND)
 #undef WEFT_BINARY
 #undef WEFT_BY_CONSTANT
 
+static inline const weft_expr *weft_f32(weft_ir *ir, double value)
+{
+    return weft_const(ir, WEFT_F32, (weft_number){.f = (float)value});
+}
+
 static inline bool weft_is_const(const weft_expr *e)
 {
     return e->kind == WEFT_EXPR_CONST;

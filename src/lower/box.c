@@ -69,16 +69,6 @@ bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *inde
     return false;
 }
 
-bool weft_is_plain_read(weft_ir *ir, const weft_expr *read)
-{
-    if (read->kind != WEFT_EXPR_READ || read->args[read->count - 1] != weft_zero(ir, read->type))
-        return false;
-    for (int k = 0; k < read->buffer->rank; k++)
-        if (read->buffer->edges[k] > WEFT_EDGE_PAD)
-            return false;
-    return true;
-}
-
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
                           weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
                           weft_box *box)

@@ -19,7 +19,6 @@ typedef struct weft_box {
     int layers;             /* Pieces that have the same points, and share out the steps. */
 } weft_box;
 
-bool weft_is_plain_read(weft_ir *ir, const weft_expr *e); /* A READ that gives zeros outside its array. */
 /* Whether a chunk that passes this end of a loop passes the array's end too, where TMA fills in zeros. */
 bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth);
 /* vars run over the box, the fastest in shared memory first. Returns false if TMA cannot do it. */

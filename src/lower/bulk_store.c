@@ -94,7 +94,7 @@ void weft_put_row_store(weft_lowering *l, const weft_product *product, const wef
     enum { ROWS = WARP_ROWS / 2, LANES = 32 };
     weft_ir *ir = l->ir;
     const weft_store *store = weft_placed_stage(l, true)->stores.items;
-    if (l->stage->stores.count > 1 || store->adds || !covers_exactly(l, l->stage->stores.items))
+    if (!covers_exactly(l, l->stage->stores.items))
         WEFT_ILLEGAL(l, "only a whole array can be stored by rows");
     int columns = 8 * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
     const weft_buffer *shared = weft_new_shared(l, "leaving", store->value->type,

@@ -24,11 +24,6 @@ typedef struct {
     double slope; /* The score is `score` times this. */
 } chaining;
 
-static const weft_expr *real(weft_lowering *l, double value)
-{
-    return weft_const(l->ir, WEFT_F32, (weft_number){.f = (float)value});
-}
-
 static const weft_expr *bound_at(weft_lowering *l, const weft_expr *bound, bool is_last)
 {
     return weft_lower(l, weft_at_corner(l, weft_in_tile(l, bound), is_last));
@@ -143,7 +138,7 @@ static void put_scores(weft_lowering *l, const chaining *c, const weft_expr *bas
                  weft_le(ir, weft_addi(ir, base, l->choice->depth), bound_at(l, loop->hi, false)));
     weft_frame *outer = weft_open_if(l, weft_not(ir, is_inner));
     const weft_expr *counts = weft_lower(l, placed(l, weft_within(ir, index, loop->lo, loop->hi)));
-    weft_assign_all(l, c->scores, weft_select(ir, counts, c->scores, real(l, c->chain->top ? -INFINITY : 0)));
+    weft_assign_all(l, c->scores, weft_select(ir, counts, c->scores, weft_f32(l->ir, c->chain->top ? -INFINITY : 0)));
     weft_close(l, outer);
 }
 
@@ -167,7 +162,7 @@ static void reduce_scores(weft_lowering *l, const chaining *c, const weft_expr *
 /* The difference comes first, so that the greatest score has the weight 1 however large it is. */
 static const weft_expr *exponential(weft_lowering *l, const chaining *c, const weft_expr *score, const weft_expr *top)
 {
-    const weft_expr *power = weft_mul(l->ir, weft_sub(l->ir, score, top), real(l, c->slope * M_LOG2E));
+    const weft_expr *power = weft_mul(l->ir, weft_sub(l->ir, score, top), weft_f32(l->ir, c->slope * M_LOG2E));
     return weft_invoke(l->ir, WEFT_F32, "weft_power_of_two", 1, &power);
 }
 
@@ -179,8 +174,8 @@ static void put_weights(weft_lowering *l, const chaining *c, const weft_expr *st
         const weft_expr *before = weft_keep(l, "before", c->top);
         reduce_scores(l, c, c->top, WEFT_OP_MAX);
         join_row(l, c->top, WEFT_OP_MAX);
-        const weft_expr *level =
-            weft_keep(l, "level", weft_select(ir, weft_eq(ir, c->top, real(l, -INFINITY)), real(l, 0), c->top));
+        const weft_expr *level = weft_keep(
+            l, "level", weft_select(ir, weft_eq(ir, c->top, weft_f32(l->ir, -INFINITY)), weft_f32(l->ir, 0), c->top));
         weft_assign_all(l, c->scale, exponential(l, c, before, level));
         weft_assign_all(l, c->scores, exponential(l, c, c->scores, level));
         weft_assign_all(l, c->total, weft_mul(ir, c->total, c->scale));
@@ -251,16 +246,16 @@ static void put_repair(weft_lowering *l, const chaining *c)
     const weft_loop *loop = chain->outer.loop->loop;
     const weft_expr *sums = c->mine.sums;
     if (chain->top) {
-        const weft_expr *is_void = weft_and(ir, weft_eq(ir, c->top, real(l, -INFINITY)),
+        const weft_expr *is_void = weft_and(ir, weft_eq(ir, c->top, weft_f32(l->ir, -INFINITY)),
                                             weft_lower(l, placed(l, weft_lt(ir, loop->lo, loop->hi))));
-        weft_assign_all(l, c->scale, weft_select(ir, is_void, real(l, NAN), real(l, 1)));
+        weft_assign_all(l, c->scale, weft_select(ir, is_void, weft_f32(l->ir, NAN), weft_f32(l->ir, 1)));
         weft_assign_all(l, c->total, weft_mul(ir, c->total, c->scale));
         weft_assign_all(l, sums, weft_mul(ir, sums, c->scale));
     }
     if (weft_is_int(loop->lo, 0) && !weft_uses(loop->hi, l->stage->axes[chain->axes[WEFT_SIDE_M]]) &&
         weft_ends_in_zeros(ir, c->panels[VALUES].read, loop->index, loop->hi, l->choice->depth))
         return;
-    const weft_expr *all = weft_keep(l, "all", real(l, 0));
+    const weft_expr *all = weft_keep(l, "all", weft_f32(l->ir, 0));
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &sums), false);
     weft_assign(l, all, weft_add(ir, all, sums));
     weft_close(l, outer);
@@ -283,17 +278,17 @@ static void consume(weft_lowering *l, void *data)
     c->scores = weft_fragment(l, "scores", WEFT_F32, weft_digits_of(l, WEFT_ARGS(c->eighth, mine->half, mine->pair)));
     c->weights = weft_fragment(l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(c->eighth, mine->half)));
     mine->sums = weft_fragment(l, "sums", WEFT_F32, weft_digits_of_sums(l, mine));
-    weft_assign_all(l, mine->sums, real(l, 0));
-    weft_assign_all(l, c->total = weft_fragment(l, "total", WEFT_F32, rows), real(l, 0));
+    weft_assign_all(l, mine->sums, weft_f32(l->ir, 0));
+    weft_assign_all(l, c->total = weft_fragment(l, "total", WEFT_F32, rows), weft_f32(l->ir, 0));
     if (c->chain->top) {
-        weft_assign_all(l, c->top = weft_fragment(l, "top", WEFT_F32, rows), real(l, -INFINITY));
+        weft_assign_all(l, c->top = weft_fragment(l, "top", WEFT_F32, rows), weft_f32(l->ir, -INFINITY));
         c->scale = weft_fragment(l, "scale", WEFT_F32, rows);
     }
     run_chunks(l, c);
     if (c->chain->total)
         join_row(l, c->total, WEFT_OP_ADD);
     if (c->chain->top)
-        remember(l, c->chain->top, weft_mul(ir, c->top, real(l, c->slope)));
+        remember(l, c->chain->top, weft_mul(ir, c->top, weft_f32(l->ir, c->slope)));
     put_repair(l, c);
     remember(l, c->chain->total, c->total);
     remember(l, c->chain->outer.loop, mine->sums);

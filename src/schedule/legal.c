@@ -159,7 +159,7 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
             "there is no loop to stage");
     for (int k = 0; k < stage->axis_count; k++)
         REQUIRE(c->tile[k] == 1 || weft_slides_along(loop->loop, stage->axes[k]) ||
-                    !(weft_uses(loop->loop->lo, stage->axes[k]) || weft_uses(loop->loop->hi, stage->axes[k])),
+                    !weft_bounds_use(loop->loop, stage->axes[k]),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
     REQUIRE(!c->async || machine->sm >= 80, "async copies need CUDA on sm_80 or later");
     REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need async=1");

@@ -130,7 +130,7 @@ static void study_reuse(weft_profile *s)
             continue;
         for (int k = 0; k < stage->axis_count; k++) {
             bool in_a = weft_uses(a, stage->axes[k]), in_b = weft_uses(b, stage->axes[k]);
-            bool bounds = weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]);
+            bool bounds = weft_bounds_use(s->loop->loop, stage->axes[k]);
             bool slides = weft_slides_along(s->loop->loop, stage->axes[k]);
             sides[k] = in_a == in_b || (bounds && !slides) ? WEFT_SIDE_BATCH : in_b;
             points[sides[k]] *= (double)s->extents[k];
@@ -148,8 +148,7 @@ static void study_reuse(weft_profile *s)
     }
     s->has_reuse = best > 0 && !stage->swept && weft_has_reuse(s->pipeline, stage, s->loop);
     for (int k = 0; k < stage->axis_count && s->has_reuse; k++) /* Parts would start at different steps in each row. */
-        s->can_split &= s->sides[k] == WEFT_SIDE_BATCH ||
-                        !(weft_uses(s->loop->loop->lo, stage->axes[k]) || weft_uses(s->loop->loop->hi, stage->axes[k]));
+        s->can_split &= s->sides[k] == WEFT_SIDE_BATCH || !weft_bounds_use(s->loop->loop, stage->axes[k]);
 }
 
 weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)

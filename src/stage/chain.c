@@ -152,8 +152,7 @@ static bool match_axes(const weft_stage *whole, weft_chain *c)
         c->outer.sides[k] = WEFT_SIDE_BATCH;
         if (!weft_host_knows(axis->hi))
             return false;
-        if (in_n && !weft_uses(c->outer.factors[WEFT_SIDE_M], axis) && !weft_uses(loop->lo, axis) &&
-            !weft_uses(loop->hi, axis))
+        if (in_n && !weft_uses(c->outer.factors[WEFT_SIDE_M], axis) && !weft_bounds_use(loop, axis))
             c->axes[WEFT_SIDE_N] = k;
         if (!in_n && weft_uses(c->factors[0], axis) && !weft_uses(c->factors[1], axis) &&
             weft_slides_along(loop, axis) && (*row < 0 || axis->hi->most >= whole->axes[*row]->hi->most))

@@ -8,21 +8,13 @@ typedef struct {
     int64_t extent, unit; /* It is (index / unit) % extent. */
 } channel;
 
-static bool has_zeros_outside(weft_ir *ir, const weft_expr *read)
-{
-    for (int k = 0; read->kind == WEFT_EXPR_READ && k < read->buffer->rank; k++)
-        if (read->buffer->edges[k] > WEFT_EDGE_PAD || !weft_host_knows(read->buffer->dims[k]))
-            return false;
-    return read->kind == WEFT_EXPR_READ && read->args[read->count - 1] == weft_zero(ir, read->type);
-}
-
 /* The longest; or one with no extent. */
 static channel find_channel(weft_ir *ir, const weft_product *product, bool must_be_last)
 {
     const weft_loop *loop = product->loop->loop;
     const weft_expr *a = product->factors[0], *b = product->factors[1];
     channel best = {0};
-    if (!has_zeros_outside(ir, a) || !has_zeros_outside(ir, b) || !weft_is_const(loop->hi))
+    if (!weft_is_plain_read(ir, a) || !weft_is_plain_read(ir, b) || !weft_is_const(loop->hi))
         return best;
     for (int pair = 0; pair < a->buffer->rank * b->buffer->rank; pair++) {
         channel c = {{pair / b->buffer->rank, pair % b->buffer->rank}, 0, 1};

@@ -161,6 +161,11 @@ static bool never_falls(const weft_expr *e, const weft_var *var)
            e->args[1]->value.i > 0 && never_falls(e->args[0], var);
 }
 
+bool weft_bounds_use(const weft_loop *loop, const weft_var *axis)
+{
+    return weft_uses(loop->lo, axis) || weft_uses(loop->hi, axis);
+}
+
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis)
 {
     return loop->terms && never_falls(loop->lo, axis) && never_falls(loop->hi, axis);
@@ -244,6 +249,16 @@ bool weft_reads_own(const weft_store *store, const weft_expr *read)
             return false;
     }
     return read->buffer == store->buffer;
+}
+
+bool weft_is_plain_read(weft_ir *ir, const weft_expr *read)
+{
+    if (read->kind != WEFT_EXPR_READ || read->args[read->count - 1] != weft_zero(ir, read->type))
+        return false;
+    for (int k = 0; k < read->buffer->rank; k++)
+        if (read->buffer->edges[k] > WEFT_EDGE_PAD)
+            return false;
+    return true;
 }
 
 bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)

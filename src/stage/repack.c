@@ -58,11 +58,6 @@ static const weft_expr *word(weft_ir *ir, int64_t bits)
     return weft_const(ir, WEFT_U32, (weft_number){.i = bits});
 }
 
-static const weft_expr *real(weft_ir *ir, double value)
-{
-    return weft_const(ir, WEFT_F32, (weft_number){.f = value});
-}
-
 /* The nearest TF32 value, or the next one toward zero. */
 static const weft_expr *to_tf32(weft_ir *ir, const weft_expr *x, const weft_expr *rounds)
 {
@@ -76,12 +71,12 @@ static const weft_expr *to_tf32(weft_ir *ir, const weft_expr *x, const weft_expr
 static void halve(weft_ir *ir, const weft_expr *x, const weft_expr *halves[2])
 {
     const weft_expr *size = weft_operate(ir, WEFT_OP_ABS, WEFT_F32, &x);
-    const weft_expr *is_finite = weft_le(ir, size, real(ir, 0x1.fffffep127));
-    const weft_expr *high = to_tf32(ir, x, weft_lt(ir, size, real(ir, 0x1p127)));
-    const weft_expr *sign = weft_select(ir, weft_lt(ir, x, real(ir, 0)), real(ir, -1), real(ir, 1));
+    const weft_expr *is_finite = weft_le(ir, size, weft_f32(ir, 0x1.fffffep127));
+    const weft_expr *high = to_tf32(ir, x, weft_lt(ir, size, weft_f32(ir, 0x1p127)));
+    const weft_expr *sign = weft_select(ir, weft_lt(ir, x, weft_f32(ir, 0)), weft_f32(ir, -1), weft_f32(ir, 1));
     halves[0] = weft_select(ir, is_finite, high, sign);
     halves[1] = weft_select(ir, is_finite, to_tf32(ir, weft_sub(ir, x, high), weft_truth(ir, true)),
-                            weft_mul(ir, x, real(ir, 2))); /* Arithmetic sets a bit of a NaN that TF32 keeps. */
+                            weft_mul(ir, x, weft_f32(ir, 2))); /* Arithmetic sets a bit of a NaN that TF32 keeps. */
 }
 
 void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *packings[2])
@@ -95,7 +90,7 @@ void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *prod
         const weft_var *index = packing->axes[packing->axis_count - 1];
         const weft_buffer *packed = new_packed(ir, packing, WEFT_F32, both->hi);
         const weft_expr *x = weft_substitute1(ir, product->factors[side], loop.index, index->expr);
-        halve(ir, weft_select(ir, weft_lt(ir, index->expr, loop.hi), x, real(ir, 0)), halves);
+        halve(ir, weft_select(ir, weft_lt(ir, index->expr, loop.hi), x, weft_f32(ir, 0)), halves);
         const weft_expr *place = weft_add(ir, weft_muli(ir, weft_divi(ir, index->expr, HALF_ROW), 2 * HALF_ROW),
                                           weft_modi(ir, index->expr, HALF_ROW));
         for (int k = 0; k < 2; k++) {

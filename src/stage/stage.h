@@ -63,12 +63,14 @@ weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those insi
 /* The indices whose values multiply to the number of times that e is evaluated. loops are all of the stage's. */
 weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e);
 double weft_volume(const weft_pipeline *p, weft_exprs indices);
+bool weft_bounds_use(const weft_loop *loop, const weft_var *axis);
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
 const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The scan along the swept axis, or NULL. */
 bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop); /* As a matrix product. */
 bool weft_is_one_to_one(const weft_stage *stage, const weft_store *store);
 bool weft_reads_own(const weft_store *store, const weft_expr *read); /* The very element that it writes. */
+bool weft_is_plain_read(weft_ir *ir, const weft_expr *e);            /* A READ that gives zeros outside its array. */
 bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
 int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer); /* The number of such stores. */
 const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
