@@ -53,7 +53,7 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
         weft_append(text, "  the operands are packed, %d steps at a time\n", c->depth);
     else if (c->depth)
         weft_append(text, "  the operands pass through shared memory, %d steps at a time, in %d stage%s%s\n", c->depth,
-                    c->stages, c->stages > 1 ? "s" : "", c->async ? ", by cp.async" : "");
+                    c->stages, c->stages > 1 ? "s" : "", c->async && !c->chain ? ", by cp.async" : "");
     if (c->producer)
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
     if (c->cluster > 1)

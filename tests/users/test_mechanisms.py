@@ -36,6 +36,7 @@ def test_a_chain_stores_no_weights(file, kernel, sizes):
     plan = weft("explain", file, kernel, "--arch", "sm_90a", *sizes).stdout
     assert "launch 1 of 1," in plan
     assert "workspace  0 bytes" in plan
+    assert "cp.async" not in plan
 
 
 def test_weights_that_are_wanted_elsewhere_are_stored(tmp_path):
