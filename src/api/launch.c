@@ -4,6 +4,7 @@
 #include "api/variant.h"
 #include "api/workspace.h"
 #include "eval/eval.h"
+#include "runtime/host.h"
 #include "runtime/nvtx.h"
 
 #include <inttypes.h>
@@ -162,7 +163,7 @@ static weft_status compare_outputs(const ready_call *ready, const weft_reference
 static weft_status make_reference(const ready_call *ready, weft_reference **out, weft_diag *diag)
 {
     weft_mirror mirror = {0};
-    weft_reference_options options = {.math = ready->kernel->settings.math};
+    weft_reference_options options = {.math = ready->kernel->settings.math, .threads = weft_host_cores()};
     weft_status status = weft_mirror_fetch(&mirror, ready->kernel, &ready->site, WEFT_MIRROR_INPUTS, diag);
     if (!status)
         status = weft_reference_create(ready->kernel->tree, ready->site.sizes, (const void *const *)mirror.arrays,

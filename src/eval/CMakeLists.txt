@@ -1,1 +1,2 @@
-weft_module(eval weft_lang)
+find_package(Threads REQUIRED)
+weft_module(eval weft_lang Threads::Threads)

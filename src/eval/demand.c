@@ -4,7 +4,7 @@
 
 #include "base/number.h"
 
-enum { CACHE_BITS = 20 };
+enum { CACHE_BITS = 20, COPY_CACHE_BITS = 16 };
 
 typedef struct cached {
     int64_t tag; /* The offset plus 1. */
@@ -66,6 +66,8 @@ static void record_all(walker *w, const weft_statement *statement)
 static void run_whole(demand *d, const weft_statement *statement)
 {
     walker *w = &d->walker;
+    if (d->is_copy)
+        weft_throw(w->arena, WEFT_ERR_MEMORY, "each thread would hold the whole of an array");
     for (int k = 0; k < statement->write_count; k++) {
         version *v = version_before(d, statement->writes[k].tensor, d->statement + 1);
         if (!v->changes)
@@ -160,10 +162,11 @@ static estimate fetch(walker *w, const weft_tensor *tensor, int64_t offset)
     version *v = version_before(d, tensor, d->statement);
     if (!v)
         return (estimate){.value = weft_number_load(tensor->type, d->inputs[tensor->id], offset)};
-    int64_t count = w->extents[tensor->id].count, slots = WEFT_MIN(count, 1 << CACHE_BITS);
+    int bits = d->is_copy ? COPY_CACHE_BITS : CACHE_BITS;
+    int64_t count = w->extents[tensor->id].count, slots = WEFT_MIN(count, 1 << bits);
     if (!v->cache)
         v->cache = WEFT_NEW_ARRAY(w->arena, cached, slots);
-    cached *slot = &v->cache[(offset + (offset >> CACHE_BITS) * 40503) % slots]; /* Columns must not collide. */
+    cached *slot = &v->cache[(offset + (offset >> bits) * 40503) % slots]; /* Columns must not collide. */
     if (slot->tag != offset + 1)
         *slot = (cached){offset + 1, element_of(d, v, offset)};
     return slot->value;
@@ -173,6 +176,7 @@ void weft_demand_start(demand *d)
 {
     walker *w = &d->walker;
     w->fetch = fetch;
+    w->add_steps = weft_add_in_parts;
     w->estimates = true;
     weft_walk_start(w);
     d->latest = WEFT_NEW_ARRAY(w->arena, version *, w->tree->tensor_count);
@@ -185,6 +189,24 @@ void weft_demand_start(demand *d)
                 d->latest[tensor->id] = weft_copy(w->arena, &made, 1, sizeof made);
         }
     }
+}
+
+demand weft_demand_copy(weft_arena *arena, const demand *d)
+{
+    int tensors = d->walker.tree->tensor_count;
+    demand copy = *d;
+    copy.walker = weft_walk_copy(arena, &d->walker);
+    copy.is_copy = true;
+    copy.latest = weft_copy(arena, d->latest, (size_t)tensors, sizeof(version *));
+    for (int k = 0; k < tensors; k++) {
+        int64_t count = d->walker.extents[k].count;
+        for (version **link = &copy.latest[k]; *link; link = &(*link)->earlier) {
+            version *v = *link = weft_copy(arena, *link, 1, sizeof(version));
+            bool fits = v->cache && count <= 1 << COPY_CACHE_BITS;
+            v->cache = fits ? weft_copy(arena, v->cache, (size_t)count, sizeof(cached)) : NULL;
+        }
+    }
+    return copy;
 }
 
 estimate weft_demand(demand *d, const weft_tensor *output, int64_t offset)

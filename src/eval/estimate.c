@@ -212,11 +212,24 @@ void weft_estimate_add(running_sum *sum, estimate term)
     sum->count++;
     if (!isfinite(value))
         return;
-    double reached = fabs((double)sum->total);
+    double reached = (double)sum->total;
     sum->magnitudes += fabs(value);
     sum->squares += value * value;
-    sum->peak = reached > sum->peak ? reached : sum->peak;
+    sum->lowest = reached < sum->lowest ? reached : sum->lowest;
+    sum->highest = reached > sum->highest ? reached : sum->highest;
     sum->has_fractions |= fabs(value) >= 0x1p53 || value != (double)(int64_t)value;
+}
+
+void weft_estimate_join(running_sum *sum, const running_sum *later)
+{
+    sum->lowest = fmin(sum->lowest, (double)sum->total + later->lowest);
+    sum->highest = fmax(sum->highest, (double)sum->total + later->highest);
+    sum->total += later->total;
+    sum->magnitudes += later->magnitudes;
+    sum->squares += later->squares;
+    sum->errors += later->errors;
+    sum->count += later->count;
+    sum->has_fractions |= later->has_fractions;
 }
 
 /* The worst case, a unit of the magnitudes for each term, would hide whole missing tiles in a long sum. So a long one
@@ -231,7 +244,7 @@ estimate weft_estimate_total(const running_sum *sum, weft_type type, unsigned ma
     bool adds_small_integers = !sum->has_fractions && sum->magnitudes * unit <= 1;
     if (!isfinite(total) || (sum->errors == 0 && products == 0 && (adds_small_integers || sum->count == 1)))
         return exactly(total);
-    double partial = fmax(sum->peak, sqrt(sum->squares));
+    double partial = fmax(fmax(sum->highest, -sum->lowest), sqrt(sum->squares));
     double units =
         fmin(count * sum->magnitudes, 8 * sum->magnitudes + fmin(count / 4, 1024 + 4 * sqrt(count)) * partial);
     return round_off(type, total, sum->errors + products * sum->magnitudes + unit * units, 1);

@@ -31,12 +31,14 @@ estimate weft_estimate_either(weft_type type, estimate a, estimate b);
 /* A sum of floats whose order is the kernel's choice. Starts as {0}. */
 typedef struct running_sum {
     long double total;
-    double magnitudes, squares, peak, errors;
+    double magnitudes, squares, errors;
+    double lowest, highest; /* That the total has been. */
     int64_t count;
     bool has_fractions;
 } running_sum;
 
 void weft_estimate_add(running_sum *sum, estimate term);
+void weft_estimate_join(running_sum *sum, const running_sum *later);
 estimate weft_estimate_total(const running_sum *sum, weft_type type, unsigned math);
 
 #endif

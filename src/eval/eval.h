@@ -19,6 +19,7 @@ typedef struct weft_reference_options { /* {0} gives the defaults. */
     unsigned math;                      /* The WEFT_MATH_ flags that the results are computed with. */
     uint64_t seed;                      /* Picks the sampled elements. */
     int64_t work;                       /* Operations to spend before sampling stops; 0: about a second's worth. */
+    int threads;                        /* That may share a long sum; 0: one. */
 } weft_reference_options;
 
 /* Reads the inputs (an array that is updated in place: as it is before the run) and ignores the other addresses. The

@@ -129,6 +129,7 @@ weft_status weft_reference_create(const weft_tree *tree, const int64_t *sizes, c
     sampler s = {.reference = reference, .options = options ? *options : (weft_reference_options){0}};
     s.demand.walker = (walker){.arena = &scratch, .tree = tree, .sizes = sizes, .math = s.options.math};
     s.demand.inputs = inputs;
+    s.demand.threads = s.options.threads;
     weft_status status = weft_try(&scratch, diag, sample_all, &s);
     if (!status)
         status = weft_try(&reference->arena, diag, keep_samples, reference);

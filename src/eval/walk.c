@@ -1,7 +1,7 @@
 /* A node is a pure function of its free variables, so its last value holds until one of them changes. That one rule
  * evaluates shared nodes once, takes reductions out of the loops that they do not depend on, and lets a scan go on from
  * where it last stopped. */
-#include "eval/walk.h"
+#include "eval/memory.h"
 
 #include "base/number.h"
 #include "lang/apply.h"
@@ -9,128 +9,7 @@
 
 #include <inttypes.h>
 
-typedef WEFT_LIST(int) variable_set;
-
-typedef struct node_memory {
-    variable_set free;
-    int parents;
-    int64_t known_at; /* 0: never. */
-    estimate value;
-} node_memory;
-
-typedef struct loop_memory {
-    variable_set free; /* Without those that only the first index's end uses. */
-    int64_t known_at, reached;
-    estimate *state;
-    running_sum sum;
-    estimate best;           /* ARGMAX and ARGMIN, with the sign turned for ARGMIN's floats. */
-    double rival, own_error; /* The most that another term may be; and the greatest error of any term. */
-} loop_memory;
-
-static bool contains(const variable_set *set, int id)
-{
-    WEFT_EACH (member, *set)
-        if (*member == id)
-            return true;
-    return false;
-}
-
-static bool is_among(const weft_variable *const *variables, int count, int id)
-{
-    for (int k = 0; variables && k < count; k++)
-        if (variables[k]->id == id)
-            return true;
-    return false;
-}
-
-static const variable_set *analyse(walker *w, const weft_node *node);
-
-/* Adds the node's free variables, but not those that `loop` binds. */
-static void gather(walker *w, variable_set *set, const weft_node *node, const weft_tree_loop *loop)
-{
-    const variable_set *found = analyse(w, node);
-    WEFT_EACH (id, *found) {
-        bool is_bound = loop && (is_among(loop->indices, loop->index_count, *id) ||
-                                 is_among(loop->state, loop->width, *id) || is_among(loop->other, loop->width, *id));
-        if (!is_bound && !contains(set, *id))
-            WEFT_PUSH(w->arena, *set, *id);
-    }
-}
-
-static const loop_memory *analyse_loop(walker *w, const weft_tree_loop *loop)
-{
-    loop_memory *memory = &w->loops[loop->id];
-    if (memory->state)
-        return memory;
-    memory->state = WEFT_NEW_ARRAY(w->arena, estimate, loop->width);
-    for (int k = 0; k < loop->index_count; k++) {
-        gather(w, &memory->free, loop->indices[k]->lo, loop);
-        if (k)
-            gather(w, &memory->free, loop->indices[k]->hi, loop);
-    }
-    const weft_node *const *lists[] = {loop->first, loop->terms, loop->next};
-    for (int list = 0; list < WEFT_COUNT(lists); list++)
-        for (int k = 0; lists[list] && k < loop->width; k++)
-            gather(w, &memory->free, lists[list][k], loop);
-    const variable_set *ends = analyse(w, loop->indices[0]->hi);
-    WEFT_EACH (id, *ends)
-        w->bindings[*id].is_scanned |= !contains(&memory->free, *id);
-    return memory;
-}
-
-static const variable_set *analyse(walker *w, const weft_node *node)
-{
-    node_memory *memory = &w->nodes[node->id];
-    if (memory->parents++)
-        return &memory->free;
-    if (node->kind == WEFT_NODE_VARIABLE)
-        WEFT_PUSH(w->arena, memory->free, node->variable->id);
-    if (node->kind == WEFT_NODE_RESULT) {
-        const loop_memory *loop = analyse_loop(w, node->loop);
-        WEFT_EACH (id, loop->free)
-            WEFT_PUSH(w->arena, memory->free, *id);
-        gather(w, &memory->free, node->loop->indices[0]->hi, NULL);
-    }
-    for (int k = 0; k < node->arg_count; k++)
-        gather(w, &memory->free, node->args[k], NULL);
-    return &memory->free;
-}
-
-static void analyse_statement(walker *w, const weft_statement *statement)
-{
-    for (int k = 0; k < statement->index_count; k++) {
-        analyse(w, statement->indices[k]->lo);
-        analyse(w, statement->indices[k]->hi);
-    }
-    for (const weft_write *write = statement->writes; write < statement->writes + statement->write_count; write++) {
-        analyse(w, write->value);
-        for (int axis = 0; axis < write->tensor->rank; axis++)
-            analyse(w, write->subscripts[axis]);
-    }
-}
-
-void weft_walk_start(walker *w)
-{
-    const weft_tree *tree = w->tree;
-    w->clock = 1;
-    w->extents = WEFT_NEW_ARRAY(w->arena, extent, tree->tensor_count);
-    w->bindings = WEFT_NEW_ARRAY(w->arena, binding, tree->variable_count);
-    w->nodes = WEFT_NEW_ARRAY(w->arena, node_memory, tree->node_count);
-    w->loops = WEFT_NEW_ARRAY(w->arena, loop_memory, tree->loop_count);
-    for (int k = 0; k < tree->tensor_count; k++) {
-        const weft_tensor *tensor = tree->tensors[k];
-        w->extents[k].count = weft_tensor_shape(tensor, w->sizes, w->extents[k].dims);
-        if (w->extents[k].count == INT64_MAX)
-            weft_throw_at(w->arena, WEFT_ERR_MEMORY, tensor->loc, "the size of '%s' overflows 64 bits", tensor->name);
-        for (int axis = 0; axis < tensor->rank; axis++) {
-            w->extents[k].origins[axis] = weft_dim_value(tensor->origins[axis], w->sizes);
-            if (tensor->pads[axis])
-                analyse(w, tensor->pads[axis]);
-        }
-    }
-    for (int k = 0; k < tree->statement_count; k++)
-        analyse_statement(w, &tree->statements[k]);
-}
+enum { LONG_SUM_WORK = 4000000, STEPS_TO_WARM = 2 };
 
 void weft_walk_bind(walker *w, const weft_variable *variable, estimate value)
 {
@@ -173,7 +52,8 @@ static estimate identity(weft_loop_kind kind, weft_type type)
 
 static void restart(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo)
 {
-    *memory = (loop_memory){.free = memory->free, .state = memory->state, .reached = lo, .rival = -INFINITY};
+    *memory = (loop_memory){
+        .free = memory->free, .width = loop->width, .state = memory->state, .reached = lo, .rival = -INFINITY};
     for (int k = 0; k < loop->width; k++)
         memory->state[k] = loop->first ? weft_walk(w, loop->first[k]) : identity(loop->kind, loop->terms[0]->type);
 }
@@ -214,6 +94,11 @@ static void step_search(const walker *w, const weft_tree_loop *loop, loop_memory
     }
 }
 
+static bool adds_floats(const weft_tree_loop *loop)
+{
+    return loop->kind == WEFT_LOOP_SUM && weft_types[loop->terms[0]->type].is_float;
+}
+
 static void step(walker *w, const weft_tree_loop *loop, loop_memory *memory)
 {
     static const weft_op ops[] = {[WEFT_LOOP_SUM] = WEFT_OP_ADD,
@@ -227,10 +112,21 @@ static void step(walker *w, const weft_tree_loop *loop, loop_memory *memory)
     estimate term = weft_walk(w, loop->terms[0]);
     if (loop->kind >= WEFT_LOOP_ARGMAX)
         step_search(w, loop, memory, term);
-    else if (loop->kind == WEFT_LOOP_SUM && weft_types[loop->terms[0]->type].is_float)
+    else if (adds_floats(loop))
         weft_estimate_add(&memory->sum, term);
     else
         memory->state[0] = combine(w, ops[loop->kind], loop->terms[0], memory->state[0], term);
+}
+
+/* Offers the rest of a sum to add_steps, if it is long by the work of one step. */
+static bool hand_on(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo, int64_t hi, int64_t work)
+{
+    double rest = ((double)hi - (double)lo) * (double)work;
+    if (rest < LONG_SUM_WORK || rest > 0x1p60 || !w->add_steps || !adds_floats(loop) ||
+        !w->add_steps(w, loop, lo, hi, &memory->sum))
+        return false;
+    w->work += (int64_t)rest;
+    return true;
 }
 
 /* Runs the loop's indices from `level` inwards. Returns false if a bound is undecided. */
@@ -247,12 +143,29 @@ static bool iterate(walker *w, const weft_tree_loop *loop, loop_memory *memory, 
     if (!level && !(still_holds(w, &memory->free, memory->known_at) && memory->reached <= hi.value.i))
         restart(w, loop, memory, lo.value.i);
     for (int64_t at = level ? lo.value.i : memory->reached; at < hi.value.i; at++) {
+        int64_t before = w->work;
         weft_walk_bind(w, index, (estimate){.value.i = at});
         if (!iterate(w, loop, memory, level + 1))
             return false;
+        /* By now what all steps share has been worked out. */
+        if (!level && at - memory->reached == STEPS_TO_WARM &&
+            hand_on(w, loop, memory, at + 1, hi.value.i, w->work - before))
+            break;
     }
     if (!level)
         memory->reached = WEFT_MAX(memory->reached, hi.value.i);
+    return true;
+}
+
+bool weft_walk_part(walker *w, const weft_tree_loop *loop, int64_t lo, int64_t hi, running_sum *sum)
+{
+    loop_memory part = {0};
+    for (int64_t at = lo; at < hi; at++) {
+        weft_walk_bind(w, loop->indices[0], (estimate){.value.i = at});
+        if (!iterate(w, loop, &part, 1))
+            return false;
+    }
+    *sum = part.sum;
     return true;
 }
 

@@ -21,6 +21,8 @@ typedef struct walker {
     const weft_tree *tree;
     const int64_t *sizes;
     estimate (*fetch)(struct walker *, const weft_tensor *, int64_t offset); /* Not called for tables. */
+    /* NULL, or a faster way to add the steps from lo to hi of a long sum's first index. It may decline. */
+    bool (*add_steps)(struct walker *, const weft_tree_loop *, int64_t lo, int64_t hi, running_sum *);
     bool estimates;
     unsigned math;
 
@@ -33,9 +35,13 @@ typedef struct walker {
     struct loop_memory *loops;
 } walker;
 
-void weft_walk_start(walker *w); /* Needs the first group of fields, and fills the second. */
+void weft_walk_start(walker *w);                           /* Needs the first group of fields, and fills the second. */
+walker weft_walk_copy(weft_arena *arena, const walker *w); /* For another thread, with all that w knows. */
 void weft_walk_bind(walker *w, const weft_variable *variable, estimate value);
 estimate weft_walk(walker *w, const weft_node *node);
+
+/* Sums the steps from lo to hi of a loop's first index. Returns false if a bound is undecided. */
+bool weft_walk_part(walker *w, const weft_tree_loop *loop, int64_t lo, int64_t hi, running_sum *sum);
 
 /* Calls visit for every value of the statement's indices. Returns false, at once, if a bound is undecided. */
 bool weft_walk_statement(walker *w, const weft_statement *statement, void (*visit)(walker *, const weft_statement *));

@@ -1,6 +1,8 @@
 #include "property/trial.h"
 
+#include "api/mirror.h"
 #include "api/variant.h"
+#include "eval/eval.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -195,6 +197,18 @@ static weft_status draw_schedule(trial *t)
                               &t->kernel, &t->diag);
 }
 
+/* The check evaluates only what its samples need. This runs every statement. */
+static bool faults_when_interpreted(trial *t)
+{
+    weft_site site;
+    weft_mirror mirror = {0};
+    bool faults = !weft_site_from_outline(&site, t->kernel, &t->call, NULL) &&
+                  !weft_mirror_fetch(&mirror, t->kernel, &site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, NULL) &&
+                  weft_interpret(t->kernel->tree, site.sizes, mirror.arrays, NULL) == WEFT_ERR_BOUNDS;
+    weft_mirror_free(&mirror);
+    return faults;
+}
+
 /* Where the interpreter finds a subscript outside its array, the kernel must too, and only there. */
 static weft_status run_and_check(trial *t)
 {
@@ -206,6 +220,8 @@ static weft_status run_and_check(trial *t)
         status = weft_kernel_launch(t->kernel, &t->call, &t->diag);
         if (!status && weft_kernel_synchronize(t->kernel, NULL, NULL) != WEFT_ERR_BOUNDS)
             status = weft_fail(&t->diag, WEFT_ERR_CHECK, "it missed a subscript outside its array");
+    } else if (status == WEFT_ERR_BOUNDS && faults_when_interpreted(t)) {
+        status = WEFT_OK;
     }
     return status ? status : check_margins(t);
 }

@@ -1,9 +1,11 @@
 """The tuner and its cache, on the CPU."""
 
+import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from conftest import defines, weft
 
@@ -60,3 +62,32 @@ def test_a_bad_candidate_never_wins(tmp_path, monkeypatch, spoil, report):
     done = weft("tune", *GEMV, "--budget", 4, "--jobs", 2, "--verbose", "-o", tmp_path / "best")
     assert report in done.stdout + done.stderr
     assert (tmp_path / "best").read_text().splitlines()[-1] == default
+
+
+def test_the_check_of_a_long_sum_does_not_depend_on_the_cores():
+    options = [
+        "kernels/grids.weft",
+        "cg_step",
+        "--target",
+        "cpu",
+        "--random",
+        "--check",
+        *defines(T="f32", H=700, W=500),
+    ]
+    cores = os.sched_getaffinity(0)
+    together = weft("run", *options).stdout
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        alone = weft("run", *options).stdout
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert re.search(r"passed: \d+ of", together)[0] in alone
+
+
+def test_a_fault_late_in_a_long_sum_is_reported(tmp_path):
+    (tmp_path / "k.weft").write_text("kernel k(X: f32[9], at: i32[N]) -> (s: f32) { s = sum[n](X[at[n]]) }")
+    at = np.zeros(2_000_000, np.int32)
+    at[1_500_000], at[-1] = 77, 88
+    np.save(tmp_path / "at.npy", at)
+    done = weft("tune", tmp_path / "k.weft", f"at={tmp_path / 'at.npy'}", "--target", "cpu", status=1)
+    assert "is 77, not in 0..9" in done.stderr
