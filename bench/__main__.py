@@ -68,12 +68,24 @@ def run(machine: Machine, table: list[rows.Row], options: argparse.Namespace) ->
     return len(results) == len(table)
 
 
+def compare_searches(machine: Machine, table: list[rows.Row], budgets: list[float]) -> None:
+    from .measure import Trial
+
+    print("| # | tuning s | µs | longer search s | µs | slower by |\n|---|---:|---:|---:|---:|---:|")
+    for row in table:
+        (seconds, us), (longer, best) = Trial(machine, row).compare_searches(budgets)
+        print(
+            f"| {row.name} | {seconds:.0f} | {us:,.1f} | {longer:.0f} | {best:,.1f} | {us / best - 1:.1%} |", flush=True
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
     parser.add_argument("--target", choices=["cuda", "cpu"], default="cuda" if shutil.which("nvidia-smi") else "cpu")
     parser.add_argument("--rows", default="", help="such as 2,22-27; all by default")
     parser.add_argument("--budget", type=float, default=10, help="seconds of tuning for each row; 0 for none")
+    parser.add_argument("--longer", type=float, metavar="SECONDS", help="compare the tuning with such a search")
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile where a row has another peer")
     parser.add_argument("--schedules", action="store_true", help="print each winner to standard error")
     parser.add_argument("--tvm", type=int, default=0, metavar="TRIALS", help="time CPU products beside TVM's best")
@@ -89,6 +101,9 @@ def main() -> int:
         from .cpu import Cpu
 
         machine, table = Cpu(options.tvm), rows.CPU
+    if options.longer:
+        compare_searches(machine, chosen(table, options.rows), [options.budget, options.longer])
+        return 0
     return 0 if run(machine, chosen(table, options.rows), options) else 1
 
 

@@ -74,3 +74,18 @@ class Trial:
         untuned_us = times.get("untuned", times["tuned"])
         costs = plan.flops, plan.traffic_bytes
         return Result(row, peer, times[peer], untuned_us, times["tuned"], tuning_seconds, *costs, plan.schedule)
+
+    def compare_searches(self, budgets: list[float]) -> list[tuple[float, float]]:
+        """The seconds that each search took, and its winner's µs. Each also tries the winner of the one before."""
+        row, inputs, seconds = self.row, self.inputs, []
+        schedules = []
+        for budget in budgets:
+            started, tuned = perf_counter(), self.program.kernel(row.kernel, math=row.math)
+            tuned.tune(*inputs, budget=budget)
+            seconds.append(perf_counter() - started)
+            schedules.append(tuned.explain(*inputs).schedule)
+        works: dict[str, Work] = {
+            text: self.program.kernel(row.kernel, math=row.math, schedule=text).bind(*inputs) for text in schedules
+        }
+        times = self.machine.time_in_turns(works)
+        return [(spent, times[text]) for spent, text in zip(seconds, schedules, strict=True)]

@@ -42,6 +42,8 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
     bool must_pack = request->machine.dialect == WEFT_DIALECT_C && choices[stage].depth >= LONG_DEPTH;
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
         bool is_new = seeds.count <= MAX_SEEDS && (!must_pack || each->depth || each->run > 1);
+        /* On a GPU, blocks of one thread can take so long that the runner must be replaced. */
+        is_new &= request->machine.dialect == WEFT_DIALECT_C || weft_block_threads(p->stages.items[stage], each) > 1;
         WEFT_EACH (seed, seeds)
             is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
                       seed->twins != each->twins || memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;

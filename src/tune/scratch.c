@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "lang/lang.h"
+#include "runtime/host.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -118,10 +119,14 @@ weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, co
     weft_status status = WEFT_OK;
     for (int k = 0; !status && k < s->tree->param_count; k++)
         status = fill(s, k, job, diag);
-    weft_reference_options options = {.math = request->math, .seed = job->seed};
-    return status ? status
-                  : weft_reference_create(s->tree, request->typical_sizes, (const void *const *)s->dense, &options,
-                                          &s->reference, diag);
+    return status;
+}
+
+weft_status weft_scratch_expect(weft_scratch *s, uint64_t seed, weft_diag *diag)
+{
+    weft_reference_options options = {.math = s->request->math, .seed = seed, .threads = weft_host_cores()};
+    return weft_reference_create(s->tree, s->request->typical_sizes, (const void *const *)s->dense, &options,
+                                 &s->reference, diag);
 }
 
 weft_status weft_scratch_check(weft_scratch *s, weft_diag *diag)

@@ -19,7 +19,8 @@ typedef struct weft_scratch { /* Starts as {0}. */
 
 weft_status weft_scratch_create(weft_scratch *scratch, const weft_request *request, const weft_tune_job *job,
                                 weft_diag *diag);
-void weft_scratch_destroy(weft_scratch *scratch);                       /* Also after a failure to create it. */
+void weft_scratch_destroy(weft_scratch *scratch); /* Also after a failure to create it. */
+weft_status weft_scratch_expect(weft_scratch *scratch, uint64_t seed, weft_diag *diag); /* Makes the reference. */
 weft_status weft_scratch_check(weft_scratch *scratch, weft_diag *diag); /* The outputs that the child has left. */
 
 #endif

@@ -1,10 +1,10 @@
 /* The search: the default and what is remembered, then each stage's seeds, and then the neighbours of the fastest
  * schedule whose neighbours are still untried. It ends early when none is left that is nearly as fast as the best. */
+#include "runtime/host.h"
 #include "tune/memory.h"
 #include "tune/trials.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,6 +90,12 @@ static void add_remembered(weft_trials *t, char *schedule)
     free(schedule);
 }
 
+static void start_children(weft_arena *arena, void *trials)
+{
+    (void)arena;
+    weft_start_children(trials);
+}
+
 static void search(weft_arena *arena, void *data)
 {
     weft_trials *t = data;
@@ -110,9 +116,10 @@ static void search(weft_arena *arena, void *data)
         weft_throw(arena, first->outcome == WEFT_TRIAL_WRONG ? WEFT_ERR_CHECK : WEFT_ERR_DEVICE,
                    "no schedule was verified; the default: %s",
                    t->is_cancelled ? "it was interrupted" : first->message);
-    for (weft_candidate *base; !weft_is_over(t) && (base = most_promising(t));) {
-        add_around(t, base, (t->state.stage + 1) % t->state.stage_count, false);
-        base->expanded++;
+    while (!weft_is_over(t) && most_promising(t)) {
+        int enough = t->all.count + t->compiler_count * 3 / 2; /* To keep the compilers busy. */
+        for (weft_candidate *base; t->all.count < enough && (base = most_promising(t)); base->expanded++)
+            add_around(t, base, (base->stage + base->expanded + 1) % t->state.stage_count, false);
         weft_try_candidates(t);
     }
     hold_final(t);
@@ -122,10 +129,7 @@ weft_status weft_tune_search(weft_device *device, const weft_request *request, c
                              weft_tune_outcome *out, weft_diag *diag)
 {
     weft_arena arena = {0};
-    cpu_set_t cores;
-    int compilers = job->compilers                                    ? job->compilers
-                    : sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                                      : WEFT_MAX_COMPILERS;
+    int compilers = job->compilers ? job->compilers : weft_host_cores();
     weft_trials t = {.arena = &arena,
                      .device = device,
                      .request = request,
@@ -138,6 +142,10 @@ weft_status weft_tune_search(weft_device *device, const weft_request *request, c
     t.noise = is_gpu ? 0.04 : 0.25;
     t.deadline = t.started + SHARE_FOR_SEARCH * t.state.budget_seconds;
     weft_status status = weft_scratch_create(&t.scratch, request, job, diag);
+    if (!status) /* They open the device while the interpreter works. */
+        status = weft_try(&arena, diag, start_children, &t);
+    if (!status)
+        status = weft_scratch_expect(&t.scratch, job->seed, diag);
     if (!status)
         status = weft_try(&arena, diag, search, &t);
     if (!status) {

@@ -69,6 +69,7 @@ static void adopt_plan(weft_arena *arena, void *data)
         .source = weft_format(arena, "%s", plan->source),
         .steps = WEFT_NEW_ARRAY(arena, weft_named_step, plan->launch_count),
         .step_count = plan->launch_count,
+        .stage = t->state.stage,
         .workspace_bytes = (size_t)weft_expr_evaluate(plan->workspace_bytes, t->request->typical_sizes)};
     for (int k = 0; k < plan->launch_count; k++) {
         snprintf(c->steps[k].entry, WEFT_ENTRY_BYTES, "%s", plan->launches[k].entry);
@@ -100,6 +101,13 @@ static void start(weft_trials *t, weft_child *child)
     weft_diag diag;
     if (!child->pid && weft_child_start(child, t->device, child == &t->runner ? &t->scratch : NULL, &diag))
         weft_throw(t->arena, diag.status, "%s", diag.message);
+}
+
+void weft_start_children(weft_trials *t)
+{
+    start(t, &t->runner);
+    for (int k = 0; k < t->compiler_count; k++)
+        start(t, &t->compilers[k]);
 }
 
 /* A failure may have spoiled the device's context, so the runner is replaced after any. */

@@ -14,7 +14,8 @@ typedef struct weft_candidate {
     size_t workspace_bytes;
     weft_binary binary;
     bool is_tried;
-    int expanded; /* The stages whose neighbours have been tried. */
+    int stage;    /* That was being searched when it was found. */
+    int expanded; /* The stages, from the next one on, whose neighbours have been added. */
 } weft_candidate;
 
 typedef WEFT_LIST(weft_candidate *) weft_candidates;
@@ -36,6 +37,7 @@ typedef struct weft_trials {
 } weft_trials;
 
 /* These throw only if no process can be started. */
+void weft_start_children(weft_trials *t);
 void weft_add_candidate(weft_trials *t, const char *schedule, const char *origin); /* Unless it is illegal or known. */
 void weft_try_candidates(weft_trials *t);                                          /* Those not yet tried, in order. */
 void weft_retime(weft_trials *t, weft_candidates finalists); /* Longer; the fastest is the best. */
