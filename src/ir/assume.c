@@ -29,10 +29,24 @@ typedef struct {
     weft_exprs facts;
 } assumption;
 
+/* The multiple of the fact that has as much of its first term as e has, if there is one. */
+static const weft_expr *scaled_to(weft_ir *ir, const weft_expr *fact, const weft_expr *e)
+{
+    weft_affine own = weft_affine_of(fact), other = weft_affine_of(e);
+    for (int k = 0; k < other.count && own.count; k++) {
+        int64_t times = other.terms[k].atom == own.terms[0].atom ? other.terms[k].factor / own.terms[0].factor : 0;
+        const weft_expr *scaled = times > 1 ? weft_muli(ir, fact, times) : NULL;
+        if (scaled && scaled->least > INT64_MIN / 8 && scaled->most < INT64_MAX / 8) /* It has not wrapped. */
+            return scaled;
+    }
+    return fact;
+}
+
 static bool follows(const assumption *a, const weft_expr *not_negative)
 {
     WEFT_EACH (fact, a->facts) {
-        if (not_negative && weft_proves_le(a->ir, *fact, not_negative))
+        if (not_negative && (weft_proves_le(a->ir, *fact, not_negative) ||
+                             weft_proves_le(a->ir, scaled_to(a->ir, *fact, not_negative), not_negative)))
             return true;
     }
     return false;
