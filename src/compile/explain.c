@@ -56,6 +56,9 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
                     c->stages, c->stages > 1 ? "s" : "", c->async && !c->chain ? ", by cp.async" : "");
     if (c->producer)
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
+    if (c->stream_k)
+        weft_append(text, "  stream K: all blocks share the steps of the last %s of tiles\n",
+                    c->stream_k > 1 ? "two waves" : "wave");
     if (c->cluster > 1)
         weft_append(text, "  clusters of %d blocks share what they fetch\n", c->cluster);
     if (c->bulk_store == WEFT_STORE_BY_ROWS)

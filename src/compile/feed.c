@@ -36,6 +36,7 @@ static weft_stage *repack(const weft_pipeline *p, weft_stage *stage, const weft_
 const weft_stage *weft_feed_wgmma(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice,
                                   weft_stage *copies[2])
 {
+    stage = weft_mask_triangle(p, stage);
     weft_product product = weft_product_of(p, stage);
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
     copies[0] = copies[1] = NULL;

@@ -54,6 +54,12 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
         lower(build, number, pair[1], &of_parts);
         return;
     }
+    if (choice->stream_k) {
+        int64_t blocks = (int64_t)p->request->machine.units * choice->persist + choice->cluster;
+        weft_flag_stage(p, stage, blocks * weft_block_threads(stage, choice), pair);
+        weft_build_default(build, number, pair[0]);
+        stage = pair[1];
+    }
     if (choice->split == 1) {
         lower(build, number, stage, choice);
         return;

@@ -57,7 +57,8 @@ typedef struct weft_function {
     /* Hopper: one that follows may be set up while the one that leads still runs, and then waits for it. Only the
      * workspace may pass between them. */
     bool leads, follows;
-    bool streams; /* CPU: its aligned vectors go to memory past the caches. */
+    bool awaits_late; /* It needs nothing from the one that leads until it calls weft_await_leader itself. */
+    bool streams;     /* CPU: its aligned vectors go to memory past the caches. */
     WEFT_LIST(weft_function_arg) args;
     WEFT_LIST(const weft_buffer *) shared; /* They do not overlap, and lie within shared_bytes. */
     int64_t shared_bytes;

@@ -143,6 +143,9 @@ void weft_pass_box(weft_lowering *l, weft_box *box)
                           .map = weft_copy(l->arena, &box->map, 1, sizeof box->map)};
     WEFT_PUSH(l->arena, l->function->args, (weft_function_arg){.plan = plan, .buffer = box->buffer, .var = var});
     box->argument = var->expr;
+    weft_lowering early = *l;
+    early.frame = l->preamble;
+    weft_put_call(&early, "weft_prefetch_map", 1, &box->argument);
 }
 
 static const char *define_move(weft_lowering *l, int rank, bool loads, int blocks)

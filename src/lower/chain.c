@@ -255,13 +255,7 @@ static void put_repair(weft_lowering *l, const chaining *c)
     if (weft_is_int(loop->lo, 0) && !weft_uses(loop->hi, l->stage->axes[chain->axes[WEFT_SIDE_M]]) &&
         weft_ends_in_zeros(ir, c->panels[VALUES].read, loop->index, loop->hi, l->choice->depth))
         return;
-    const weft_expr *all = weft_keep(l, "all", weft_f32(l->ir, 0));
-    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &sums), false);
-    weft_assign(l, all, weft_add(ir, all, sums));
-    weft_close(l, outer);
-    weft_open_if(l, weft_not(ir, weft_eq(ir, all, all)));
-    weft_assign_all(l, sums, weft_lower_loop(l, placed(l, chain->outer.loop))[0]);
-    weft_close(l, outer);
+    weft_retake_nan_sums(l, sums, placed(l, chain->outer.loop));
 }
 
 static void consume(weft_lowering *l, void *data)

@@ -3,17 +3,24 @@
 #include "lower/lowering.h"
 #include "stage/chain.h"
 
-enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 24 };
+enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48 };
 
 static bool is_folded(const weft_lowering *l, int axis)
 {
-    return l->choice->fold && axis == l->stage->chain->axes[WEFT_SIDE_M];
+    return l->choice->fold &&
+           axis == (l->choice->chain ? l->stage->chain->axes[WEFT_SIDE_M] : weft_sliding_axis(l->stage));
+}
+
+static int marched_along(const weft_lowering *l, int axis)
+{
+    return axis == l->stencil.axis ? l->choice->march : 1;
 }
 
 static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis)
 {
     const weft_var *var = l->stage->axes[axis];
-    int tile = l->choice->tile[axis] * (axis == cluster_axis ? l->choice->cluster : is_folded(l, axis) ? 2 : 1);
+    int64_t tile = l->choice->tile[axis];
+    tile *= axis == cluster_axis ? l->choice->cluster : is_folded(l, axis) ? 2 : marched_along(l, axis);
     if (var == l->stage->swept)
         return weft_int(l->ir, 1);
     const weft_expr *extent = weft_lower(l, var->hi);
@@ -34,7 +41,7 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
     bool is_sized = weft_host_knows(l->tiles);
     int64_t most = c->persist || !is_sized ? (int64_t)l->machine->units * (c->persist ? c->persist : 4) : MAX_BLOCKS;
     const weft_expr *cap = weft_int(ir, l->stage->is_serial ? 1 : WEFT_MAX(most / c->cluster, 1));
-    l->blocks = is_sized ? weft_min(ir, l->tiles, cap) : cap;
+    l->blocks = is_sized && !c->stream_k ? weft_min(ir, l->tiles, cap) : cap;
     if (l->is_cpu)
         return;
     l->function->threads = weft_block_threads(l->stage, c);
@@ -64,6 +71,8 @@ static const weft_expr *open_tile_loop(weft_lowering *l)
             block->items[block->count - 1]->loop_kind = WEFT_FOR_PARALLEL;
         return tile;
     }
+    if (l->choice->stream_k)
+        return weft_open_pieces(l);
     const weft_expr *first = weft_divi(ir, l->block, cluster), *stride = weft_divi(ir, l->blocks, cluster);
     if (stride == l->tiles)
         return first;
@@ -113,7 +122,7 @@ weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis)
                 weft_add(ir, weft_muli(ir, number, l->choice->cluster), weft_modi(ir, l->block, l->choice->cluster));
         if (is_folded(l, k))
             number = open_both_ends(l, k, number);
-        l->origins[k] = weft_muli(ir, number, l->choice->tile[k]);
+        l->origins[k] = weft_muli(ir, number, (int64_t)l->choice->tile[k] * marched_along(l, k));
     }
     return outer;
 }
@@ -215,6 +224,9 @@ void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lo
         if (holds && !weft_is_const(holds)) {
             is_inner = weft_and(ir, is_inner, holds);
             WEFT_PUSH(l->arena, facts, fact);
+            const weft_expr *reduced = weft_slack(ir, holds); /* With its factors divided out, it proves more. */
+            if (reduced && reduced != fact)
+                WEFT_PUSH(l->arena, facts, reduced);
         }
     }
     if (weft_is_const(is_inner)) {

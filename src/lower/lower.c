@@ -90,7 +90,8 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
                        .is_cpu = p->request->machine.dialect == WEFT_DIALECT_C,
                        .thread = zero,
                        .colleague = zero,
-                       .shuffle_width = 1};
+                       .shuffle_width = 1,
+                       .stencil = choice->march > 1 ? weft_find_stencil(p, stage) : (weft_stencil){.axis = -1}};
     l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->depth ? 1 : choice->unroll), zero,
                          weft_new_digit(&l, "run", choice->run), 0};
     if (l.pace.run->var)

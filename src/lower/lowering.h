@@ -8,6 +8,7 @@
 #define WEFT_LOWER_LOWERING_H
 
 #include "lower/lower.h"
+#include "stage/stencil.h"
 
 enum { WEFT_VECTOR_BYTES = 16 };
 
@@ -25,6 +26,14 @@ typedef struct weft_pace {
     const weft_expr *unroll, *member, *run; /* Digits, or 0. */
     int hint;                               /* For the backend's unrolling of the steps. */
 } weft_pace;
+
+/* The chunks of its tile's main loop that a block takes in one turn, by stream K or in a triangle; else {0}. */
+typedef struct weft_piece {
+    const weft_expr *chunks, *first, *count; /* Of the whole loop, and at least 1; of the piece. */
+    const weft_expr *is_unfinished;          /* Another block has the chunks after it. */
+    const weft_expr *earlier;                /* The number of blocks that have those before it. */
+    const weft_buffer **handed;              /* For each scalar of the state, where blocks leave theirs. */
+} weft_piece;
 
 typedef struct weft_lowering {
     const weft_pipeline *pipeline;
@@ -50,6 +59,9 @@ typedef struct weft_lowering {
     int shuffle_width;                      /* Members of a team that reach each other by shuffles. */
     int nesting;                            /* Of the stage's loops and its sweep. */
     weft_expr_map private_sums;             /* From a buffer's ADDRESS of 0 to the block's own buffer. */
+    weft_frame *preamble;                   /* wgmma: what one thread does while another sets up the barriers. */
+    weft_piece piece;
+    weft_stencil stencil; /* Its axis is -1 unless the block marches. */
 } weft_lowering;
 
 #define WEFT_ILLEGAL(l, ...) weft_throw((l)->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__)
@@ -142,6 +154,17 @@ weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state ca
 /* Puts the parts before the block's own, whose total it has, in front of its results. */
 void weft_relay_scan(weft_lowering *l, const weft_loop *loop, const weft_expr *index, weft_state total,
                      weft_state results);
+
+/* ---- pieces.c ---- */
+
+const weft_expr *weft_open_pieces(weft_lowering *l); /* Opens a loop over the block's, and returns the tile. */
+const weft_expr *weft_chunk_of_piece(weft_lowering *l, const weft_expr *number); /* Its number in the tile. */
+/* With stream K it leaves a branch open, for the block that finishes the tile. */
+void weft_join_pieces(weft_lowering *l, const weft_loop *loop, weft_state state);
+
+/* ---- march.c ---- */
+
+void weft_march(weft_lowering *l); /* Through the tiles from the origin on. Leaves its loop open. */
 
 /* ---- grid.c ---- */
 

@@ -131,8 +131,11 @@ static void put_tile(weft_lowering *l, void *data)
     }
     w->sums = state[0];
     weft_run_chunks(l, &staging);
+    weft_frame *outer = l->frame;
+    weft_join_pieces(l, loop->loop, state);
     weft_remember(l, weft_in_thread(l, loop), state);
     weft_finish_points(l);
+    weft_close(l, outer);
 }
 
 void weft_lower_mma(weft_lowering *l)

@@ -110,15 +110,18 @@ static void put_staged_loop(weft_lowering *l)
         weft_lay_out_operand(l, operand, lies_along_index && l->choice->async, padding);
     }
     weft_run_chunks(l, &staging);
+    weft_join_pieces(l, mine->loop, a.state);
     weft_remember(l, mine, a.state);
 }
 
 static void put_tile(weft_lowering *l, void *data)
 {
     (void)data;
+    weft_frame *outer = l->frame;
     if (l->choice->depth)
         put_staged_loop(l);
     weft_finish_points(l);
+    weft_close(l, outer);
 }
 
 void weft_lower_simt(weft_lowering *l)
@@ -128,7 +131,10 @@ void weft_lower_simt(weft_lowering *l)
     if (l->choice->private_sums)
         weft_open_private_sums(l);
     weft_frame *outer = weft_open_tiles(l, -1);
-    weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), put_tile, NULL);
+    if (l->choice->march > 1)
+        weft_march(l);
+    else
+        weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), put_tile, NULL);
     weft_close(l, outer);
     if (l->choice->private_sums)
         weft_close_private_sums(l);

@@ -110,6 +110,7 @@ static bool copy_async(weft_lowering *l, const share *s)
 
 static void copy_chunk(weft_lowering *l, const weft_staging *staging, const weft_expr *chunk, const weft_expr *slot)
 {
+    chunk = weft_chunk_of_piece(l, chunk);
     WEFT_EACH (operand, staging->operands) {
         share s = share_out(l, staging, operand, chunk, slot);
         if (!l->choice->async || !copy_async(l, &s))
@@ -119,8 +120,8 @@ static void copy_chunk(weft_lowering *l, const weft_staging *staging, const weft
 
 static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *chunk)
 {
-    const weft_expr *base =
-        weft_add(l->ir, weft_lower(l, staging->loop->lo), weft_muli(l->ir, chunk, l->choice->depth));
+    const weft_expr *base = weft_add(l->ir, weft_lower(l, staging->loop->lo),
+                                     weft_muli(l->ir, weft_chunk_of_piece(l, chunk), l->choice->depth));
     staging->consume(l, staging, weft_modi(l->ir, chunk, l->choice->stages), base);
 }
 
@@ -162,6 +163,7 @@ static void run_double(weft_lowering *l, const weft_staging *staging, const weft
     const weft_expr *after = weft_addi(ir, chunk, 1);
     const weft_expr *next =
         weft_let_index(l, "next", WEFT_VAR_LOCAL, weft_min(ir, after, weft_addi(ir, chunks, -1)), chunks);
+    next = weft_chunk_of_piece(l, next);
     for (int k = 0; k < staging->operands.count; k++) {
         shares[k] = share_out(l, staging, &staging->operands.items[k], next, weft_modi(ir, after, 2));
         const weft_expr *value = fetch_share(l, &shares[k]);
@@ -179,7 +181,7 @@ void weft_run_chunks(weft_lowering *l, const weft_staging *staging)
 {
     const weft_expr *length = weft_sub(l->ir, weft_lower(l, staging->loop->hi), weft_lower(l, staging->loop->lo)),
                     *chunk;
-    const weft_expr *chunks = weft_ceil_div(l->ir, length, l->choice->depth);
+    const weft_expr *chunks = l->choice->stream_k ? l->piece.count : weft_ceil_div(l->ir, length, l->choice->depth);
     if (l->choice->stages > 1) {
         (l->choice->async ? run_async : run_double)(l, staging, chunks);
         return;

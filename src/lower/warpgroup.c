@@ -1,15 +1,20 @@
 #include "lower/warpgroup.h"
 
-extern const char weft_support_hopper[];
+extern const char weft_support_hopper[], weft_support_cluster[];
 
-enum { REGISTERS = 65536, PRODUCER_REGISTERS = 24, MOST_REGISTERS = 240, MAX_STRIP_BYTES = 512 };
+enum { PRODUCER_REGISTERS = 24, MOST_REGISTERS = 240, MAX_STRIP_BYTES = 512 };
 
 void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
 {
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
     weft_support(l, weft_support_hopper);
-    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, 0));
+    if (c->cluster > 1)
+        weft_support(l, weft_support_cluster);
+    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, 32));
+    l->preamble = l->frame;
+    weft_close(l, outer);
+    weft_open_if(l, weft_eqi(ir, l->thread, 0));
     for (int k = 0; k < count; k++) {
         weft_ring *ring = rings[k];
         const weft_expr *slot;
@@ -22,6 +27,8 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
         weft_close(l, first);
     }
     weft_put_call(l, "weft_fence_async", 0, NULL);
+    if (c->cluster > 1)
+        weft_put_call(l, "weft_publish_barriers", 0, NULL);
     weft_close(l, outer);
     if (c->cluster > 1)
         weft_put_call(l, "weft_cluster_sync", 0, NULL);
@@ -57,6 +64,16 @@ const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes)
     weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
     weft_put_call(l, "weft_barrier_expect", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
     return slot;
+}
+
+void weft_await_all_empty(weft_lowering *l, weft_cursor c)
+{
+    const weft_expr *slot;
+    weft_frame *outer = weft_open_for(l, "left", weft_int(l->ir, c.ring->slots), 1, &slot);
+    slot = weft_slot_of(l, c);
+    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
+    weft_advance(l, c, slot);
+    weft_close(l, outer);
 }
 
 const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
@@ -157,6 +174,18 @@ weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mi
     return weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip, mine->eighth, mine->half, mine->pair));
 }
 
+void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_expr *loop)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *all = weft_keep(l, "all", weft_f32(l->ir, 0));
+    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &sums), false);
+    weft_assign(l, all, weft_add(ir, all, sums));
+    weft_close(l, outer);
+    weft_open_if(l, weft_not(ir, weft_eq(ir, all, all)));
+    weft_assign_all(l, sums, weft_lower_loop(l, loop)[0]);
+    weft_close(l, outer);
+}
+
 void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
 {
     if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
@@ -170,7 +199,8 @@ void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_
 void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data)
 {
     weft_ir *ir = l->ir;
-    int groups = l->choice->warps_m, at_entry = REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
+    int groups = l->choice->warps_m,
+        at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;
     weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, groups * WEFT_GROUP_THREADS), l->thread));
@@ -180,16 +210,10 @@ void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, vo
     weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_GROUP_THREADS));
     produce(l, data);
     weft_close(l, outer);
-    if (l->choice->cluster > 1) { /* No block may end while another can still signal it. */
-        weft_put_call(l, "__syncwarp", 0, NULL);
-        weft_put_call(l, "weft_cluster_sync", 0, NULL);
-    }
     weft_open_else(l);
     weft_put_comment(l, "The consumers: each warpgroup multiplies its own rows.");
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_take_registers<%d>", taken), 0, NULL);
     consume(l, data);
-    if (l->choice->cluster > 1)
-        weft_put_call(l, "weft_cluster_sync", 0, NULL);
     weft_close(l, outside);
 }

@@ -32,6 +32,7 @@ const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c);
 void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot);
 const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes); /* Both return the slot. */
 const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c);
+void weft_await_all_empty(weft_lowering *l, weft_cursor c);
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
 
 /* Returns the name of a function (sums, a, b, adds). With `adds` 0 it ignores what the sums held. A factor is turned if
@@ -42,6 +43,8 @@ void weft_pin(weft_lowering *l, const weft_expr *fragment);
 
 weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product);
 weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine);
+/* A thread with a NaN takes its sums again, one step at a time. The LOOP is in thread space. */
+void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_expr *loop);
 void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
 
 /* One thread of an extra warpgroup runs `produce`, and the other warpgroups `consume`. */

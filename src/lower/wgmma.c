@@ -15,7 +15,24 @@ typedef struct {
 
 static const weft_expr *count_chunks(weft_lowering *l, const multiplier *m)
 {
-    return weft_ceil_div(l->ir, weft_in_tile(l, m->product.loop->loop->hi), l->choice->depth);
+    return l->piece.count ? l->piece.count
+                          : weft_ceil_div(l->ir, weft_in_tile(l, m->product.loop->loop->hi), l->choice->depth);
+}
+
+/* A tile of a triangle takes only the chunks that some point of it needs. */
+static weft_frame *open_tiles(weft_lowering *l, const multiplier *m)
+{
+    weft_ir *ir = l->ir;
+    weft_frame *outer = weft_open_tiles(l, m->cluster_axis);
+    if (!l->stage->triangle)
+        return outer;
+    const weft_loop *loop = l->stage->triangle->loop;
+    const weft_expr *lo = weft_at_corner(l, weft_in_tile(l, loop->lo), false), *all = m->product.loop->loop->hi;
+    const weft_expr *hi = weft_min(ir, weft_at_corner(l, weft_in_tile(l, loop->hi), true), all);
+    l->piece.chunks = weft_ceil_div(ir, all, l->choice->depth);
+    l->piece.first = weft_divi(ir, lo, l->choice->depth);
+    l->piece.count = weft_sub(ir, weft_ceil_div(ir, hi, l->choice->depth), l->piece.first);
+    return outer;
 }
 
 /* The factors are those of the sides, and then the twin's. */
@@ -46,6 +63,7 @@ static const weft_var *new_depth_index(weft_lowering *l)
 static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
 {
     weft_ir *ir = l->ir;
+    chunk = weft_chunk_of_piece(l, chunk);
     const weft_expr *slot = weft_await_empty(l, m->filling, (m->rows[0] + m->rows[1]) * WEFT_ROW_BYTES);
     for (int which = 0; which <= m->widths; which++) {
         weft_side side = which > 0;
@@ -138,6 +156,18 @@ static void fetch_if_first(weft_lowering *l, multiplier *m, const weft_expr *chu
     weft_put_call(l, "__syncwarp", 0, NULL);
 }
 
+/* The triangle's loop in thread space, with the same steps for all of a thread's points. */
+static const weft_expr *masked_steps(weft_lowering *l)
+{
+    weft_ir *ir = l->ir;
+    const weft_loop *loop = weft_in_tile(l, l->stage->triangle)->loop;
+    const weft_var *index = weft_new_index(ir, loop->index->name, WEFT_VAR_INDEX, weft_at_corner(l, loop->lo, false),
+                                           weft_at_corner(l, loop->hi, true));
+    const weft_expr *term = weft_substitute1(ir, loop->terms[0], loop->index, index->expr);
+    term = weft_select(ir, weft_within(ir, index->expr, loop->lo, loop->hi), term, weft_zero(ir, term->type));
+    return weft_in_thread(l, weft_reduce_over(ir, loop, index, &term));
+}
+
 static void consume(weft_lowering *l, void *data)
 {
     weft_ir *ir = l->ir;
@@ -146,7 +176,7 @@ static void consume(weft_lowering *l, void *data)
     int ahead = l->choice->stages - 2; /* The slot that was last used is not yet free. */
     const weft_expr *zero = weft_int(ir, 0), *chunk;
     m->draining = weft_new_cursor(l, &m->ring, false);
-    weft_frame *outside = weft_open_tiles(l, m->cluster_axis), *outer;
+    weft_frame *outside = open_tiles(l, m), *outer;
     const weft_expr *loop = weft_in_tile(l, m->product.loop), *chunks = count_chunks(l, m);
     const weft_expr *which = weft_new_digit(l, "twin", m->widths);
     weft_exprs digits =
@@ -176,6 +206,9 @@ static void consume(weft_lowering *l, void *data)
         weft_pin(l, mine->sums);
         free_slot_before(l, m, weft_slot_of(l, m->draining), weft_lt(ir, zero, chunks));
     }
+    weft_join_pieces(l, loop->loop, state);
+    if (l->stage->triangle && weft_types[m->product.type].is_float)
+        weft_retake_nan_sums(l, mine->sums, masked_steps(l));
     for (int k = 0; k < m->widths; k++) {
         const weft_expr *sums = weft_at(ir, mine->sums, which, weft_int(ir, k));
         weft_remember(l, weft_in_thread(l, k ? weft_in_tile(l, m->twin.loop) : loop),
@@ -192,9 +225,12 @@ static void produce(weft_lowering *l, void *data)
     multiplier *m = data;
     const weft_expr *chunk;
     m->filling = weft_new_cursor(l, &m->ring, true);
-    weft_open_tiles(l, m->cluster_axis);
+    weft_frame *outer = open_tiles(l, m);
     weft_open_for(l, "chunk", count_chunks(l, m), 1, &chunk);
     fetch_chunk(l, m, chunk);
+    weft_close(l, outer);
+    if (l->choice->cluster > 1) /* No block may end while another can still signal it. */
+        weft_await_all_empty(l, m->filling);
 }
 
 void weft_lower_wgmma(weft_lowering *l)

@@ -166,7 +166,8 @@ static void put_function(weft_printer *p, const weft_function *f)
     for (int k = 0; k < f->args.count + (is_cpu ? f->shared.count : 0); k++) {
         parameter next = k < f->args.count ? bind_argument(p, &f->args.items[k])
                                            : bind_pointer(p, f->shared.items[k - f->args.count], true);
-        if (f->follows && f->args.items[k].plan.place.param < 0) /* Or its loads could move ahead of the wait. */
+        if (f->follows && k < f->args.count &&
+            f->args.items[k].plan.place.param < 0) /* Or its loads could move ahead of the wait. */
             next.is_restricted = false;
         WEFT_PUSH(p->arena, list, next);
     }
@@ -178,7 +179,7 @@ static void put_function(weft_printer *p, const weft_function *f)
     weft_open_scope(p);
     if (!is_cpu)
         put_shared_buffers(p, f);
-    if (f->follows)
+    if (f->follows && !f->awaits_late)
         weft_put_line(p, "weft_await_leader();");
     if (f->leads)
         weft_put_line(p, "weft_admit_follower();");

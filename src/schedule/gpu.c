@@ -1,5 +1,6 @@
 /* Proposals for a GPU, for stages that memory bounds. Their costs only rank them, after those of products. */
 #include "schedule/profile.h"
+#include "stage/stencil.h"
 
 #include <math.h>
 
@@ -12,6 +13,7 @@ enum {
     MOST_UNROLLED_STEPS = 32,
     MOST_LOOP_POINTS = 16,
     WIDE_STENCIL_READS = 16,
+    LEAST_MARCHED_READS = 5,
     LONG_ROW_BYTES = 48 << 10
 };
 
@@ -128,6 +130,29 @@ static void propose_window(weft_profile *s, int threads)
     offer(s, &c);
 }
 
+/* Marches are short: after long ones the blocks are far apart, and the memory is slower for it. Narrow elements need
+ * more work for each byte, which pays for a longer one. */
+static void propose_march(weft_profile *s, const weft_stencil *stencil, int threads, int rows)
+{
+    weft_choice c = weft_plain_choice();
+    int axis = s->dense_axis, middle = axis - 1 > stencil->axis ? axis - 1 : -1;
+    int vector = WEFT_MIN(run_along(s, s->extents[axis], false), middle < 0 ? 8 : 4), most = middle < 0 ? 128 : 64;
+    int64_t runs = s->extents[axis] / vector;
+    set_axis(&c, axis, runs <= most ? (int)runs : vector == 1 ? most : threads_across((double)runs, most), vector, 1);
+    if (middle >= 0) {
+        int own = vector * s->least_bytes < RUN_BYTES ? 2 : 1;
+        set_axis(&c, middle, threads_across((double)s->extents[middle] / own, threads / c.threads[axis]), own, 1);
+    }
+    for (int k = stencil->axis - 1; k >= 0; k--)
+        set_axis(&c, k, weft_power_above((double)s->extents[k], most / weft_block_threads(s->stage, &c)), 1, 1);
+    c.tile[stencil->axis] = rows;
+    int length = middle >= 0 && stencil->reads.count > WIDE_STENCIL_READS ? 16 : stencil->reach > 2 ? 8 : 4;
+    c.march = WEFT_MAX(length * (s->least_bytes < 4 ? 2 : 1) / rows, 2);
+    c.fast = s->stage->axis_count - axis;
+    c.peel = s->bends;
+    offer(s, &c);
+}
+
 /* The reads run along one axis and the stores along another, so a thread turns a small square in its registers. */
 static void propose_turn(weft_profile *s, int threads, int lanes)
 {
@@ -206,6 +231,17 @@ void weft_propose_for_gpu(weft_profile *s)
     if (!s->loop && !s->stage->swept && s->other_axis >= 0 && s->dense_axis >= 0 && !s->gathers) {
         propose_turn(s, threads, 8);
         propose_turn(s, threads, 4);
+    }
+    weft_stencil stencil = {.axis = -1};
+    if (is_plenty && !wants_team && !s->is_heavy && !s->adds)
+        stencil = weft_find_stencil(s->pipeline, s->stage);
+    /* The caches serve a small stencil of two axes as well. */
+    if (stencil.axis >= 0 && stencil.axis < s->dense_axis &&
+        (stencil.reads.count >= LEAST_MARCHED_READS || stencil.axis < s->dense_axis - 1)) {
+        bool is_light =
+            stencil.axis == s->dense_axis - 1 && stencil.reach > 2 && s->least_bytes >= 4 && stencil.reads.count <= 32;
+        propose_march(s, &stencil, threads, is_light ? 4 : 2);
+        propose_march(s, &stencil, threads, 1);
     }
     if (s->is_window && s->dense_axis >= 0 && is_plenty && !is_nested && !s->is_heavy && !s->adds && s->trips > 8)
         propose_window(s, threads / 2);

@@ -1,51 +1,39 @@
-/* Proposals for a GPU, for a main loop whose operands the points of a tile share. The cost is in clock cycles: whole
- * waves of tiles at the rate that a tile of its size reaches, or the traffic of the operands, and then the joining of
- * parts. The rates are those of an H100. */
-#include "schedule/profile.h"
+/* Proposals for a GPU, for a main loop whose operands the points of a tile share. */
+#include "schedule/cost.h"
 #include "stage/chain.h"
 
 #include <math.h>
 
-enum {
-    LAUNCH_CYCLES = 5000,
-    TILE_CYCLES = 1500,
-    UNIT_BYTES_PER_CYCLE = 40,
-    TMA_BYTES_PER_CYCLE = 56,
-    MEMORY_BYTES_PER_CYCLE = 12,
-    MOST_PARTS = 512,
-    ROW_BYTES = 128,
-    THIN_RING_BYTES = 128 << 10,
-    SHORT_TRIPS = 32
-};
+enum { MOST_PARTS = 512, ROW_BYTES = 128, THIN_RING_BYTES = 128 << 10, SHORT_TRIPS = 32, LEAST_STREAMED_CHUNKS = 8 };
 
 typedef struct {
     int m, n, warps_m, warps_n;
     double efficiency;
 } shape;
 
-/* rate: the multiply-adds of one multiprocessor in a cycle. before: the cycles of the launches that come first. */
-static void offer_with_splits(weft_profile *s, weft_choice c, shape tile, double rate, int bytes, double before)
+/* The tile with its best split, and with its best stream K. */
+static void offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
-    double units = s->machine->units, tiles = weft_count_tiles(s, &c), least = INFINITY;
-    double step = WEFT_MAX(tile.m * tile.n / (rate * tile.efficiency),
-                           (double)(tile.m + tile.n) * bytes /
-                               (c.unit == WEFT_UNIT_WGMMA ? TMA_BYTES_PER_CYCLE : UNIT_BYTES_PER_CYCLE));
-    int best = 1;
-    for (int parts = 1; parts <= MOST_PARTS && (parts == 1 || (s->can_split && s->trips >= 4LL * parts * c.depth));
-         parts += 1 + parts / 8) {
-        double steps = ceil((double)s->trips / (parts * c.depth)) * c.depth;
-        double cost =
-            ceil(tiles * parts / units) * (steps * step + TILE_CYCLES * tile.m * tile.n / 16384.0) + TILE_CYCLES;
-        if (c.unit != WEFT_UNIT_WGMMA) /* Few warps hide no latency. */
-            cost *= 1 + 128 / WEFT_MIN(ceil(tiles * parts / units) * weft_block_threads(s->stage, &c), 512);
-        if (parts > 1)
-            cost += LAUNCH_CYCLES + s->points * parts * 2 * s->most_bytes / (units * MEMORY_BYTES_PER_CYCLE);
-        best = cost < least ? parts : best;
+    double tiles = weft_count_tiles(s, &c), least = INFINITY;
+    c.group = tiles > 2 * s->machine->units ? 8 : 1;
+    weft_choice best = c;
+    for (; c.split <= MOST_PARTS && (c.split == 1 || (s->can_split && s->trips >= 4LL * c.split * c.depth));
+         c.split += 1 + c.split / 8) {
+        double cost = weft_cost_product(s, &c, tile);
+        best = cost < least ? c : best;
         least = WEFT_MIN(cost, least);
     }
-    c.split = best;
-    c.group = tiles > 2 * units ? 8 : 1;
-    weft_offer(s, &c, before + least);
+    weft_offer(s, &best, least);
+    if (s->trips < LEAST_STREAMED_CHUNKS * c.depth || !weft_can_stream(s->pipeline, s->stage))
+        return;
+    c.split = c.stream_k = 1;
+    c.persist = WEFT_MAX(c.resident, 1);
+    least = weft_cost_product(s, &c, tile);
+    best = c;
+    c.stream_k = 2;
+    double cost = weft_cost_product(s, &c, tile);
+    if (!c.peel || tiles * tile->m * tile->n == s->points) /* Two versions of the tile leave too few registers. */
+        weft_offer(s, cost < least ? &c : &best, WEFT_MIN(cost, least));
 }
 
 static weft_choice tiled(const weft_profile *s, shape tile)
@@ -56,54 +44,31 @@ static weft_choice tiled(const weft_profile *s, shape tile)
     return c;
 }
 
-typedef struct {
-    const weft_profile *profile;
-    const weft_choice *choice;
-    double cycles;
-} feeding;
-
-static void count_copies(weft_arena *arena, void *data)
+/* Twins are as one product of twice the width, and save the launch of the earlier one. */
+static void offer_twins(weft_profile *s, weft_choice c, weft_tile_cost tile, int64_t room)
 {
-    (void)arena;
-    feeding *f = data;
-    const weft_pipeline *p = f->profile->pipeline;
-    weft_stage *copies[2];
-    f->profile->feed(p, f->profile->stage, f->choice, copies);
-    f->cycles = 0;
-    for (int side = 0; side < 2; side++) {
-        if (!copies[side])
-            continue;
-        int bytes = (1 + copies[side]->stores.count) * weft_types[copies[side]->stores.items->buffer->type].bytes;
-        f->cycles += LAUNCH_CYCLES / 2.0 +
-                     weft_points(p, copies[side]) * bytes / (f->profile->machine->units * MEMORY_BYTES_PER_CYCLE);
-    }
-}
-
-/* Twins store nothing between them, and have the reuse of a tile that is twice as wide. */
-static void offer_twins(weft_profile *s, weft_choice c, shape tile, int64_t room)
-{
-    double waves = ceil(weft_count_tiles(s, &c) / s->machine->units);
     c.twins = 1;
     c.stages = (int)WEFT_MIN(room / ((tile.m + 2 * WEFT_MAX(tile.n, 64)) * ROW_BYTES), 8);
-    c.group = waves > 2 ? 8 : 1;
-    weft_offer(s, &c, TILE_CYCLES + waves * (double)s->trips * tile.m * tile.n / (2048 * (tile.efficiency + 0.3)));
+    c.group = weft_count_tiles(s, &c) > 2 * s->machine->units ? 8 : 1;
+    tile.rate *= 1.4;
+    weft_offer(s, &c, 0.9 * weft_cost_product(s, &c, &tile));
 }
 
-static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
+static void propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, bool in_halves)
 {
-    static const shape shapes[] = {{128, 256, 2, 1, 1},    {256, 128, 2, 1, 0.95}, {128, 208, 2, 1, 0.93},
-                                   {128, 192, 2, 1, 0.93}, {192, 192, 3, 1, 0.88}, {128, 160, 2, 1, 0.87},
-                                   {128, 128, 2, 1, 0.85}, {256, 64, 2, 1, 0.7},   {64, 256, 1, 1, 0.7},
-                                   {128, 64, 2, 1, 0.6},   {64, 128, 1, 1, 0.6},   {64, 64, 1, 1, 0.45},
-                                   {128, 32, 2, 1, 0.3},   {64, 32, 1, 1, 0.25}};
+    static const shape shapes[] = {{128, 256, 2, 1, 0.965}, {256, 128, 2, 1, 0.95}, {128, 208, 2, 1, 0.84},
+                                   {128, 192, 2, 1, 0.94},  {192, 192, 3, 1, 0.94}, {128, 160, 2, 1, 0.85},
+                                   {128, 128, 2, 1, 0.89},  {256, 64, 2, 1, 0.67},  {64, 256, 1, 1, 0.84},
+                                   {128, 64, 2, 1, 0.645},  {64, 128, 1, 1, 0.69},  {64, 64, 1, 1, 0.49},
+                                   {256, 32, 2, 1, 0.36},   {128, 32, 2, 1, 0.27},  {64, 32, 1, 1, 0.23}};
     static const struct {
         int cluster, store;
         double efficiency;
     } variants[] = {{2, WEFT_STORE_BY_TMA, 1},
-                    {1, WEFT_STORE_BY_TMA, 0.98},
-                    {2, WEFT_STORE_BY_ROWS, 0.94},
-                    {1, WEFT_STORE_BY_ROWS, 0.92},
-                    {1, WEFT_STORE_DIRECTLY, 0.91}};
+                    {1, WEFT_STORE_BY_TMA, 0.985},
+                    {2, WEFT_STORE_BY_ROWS, 0.96},
+                    {1, WEFT_STORE_BY_ROWS, 0.945},
+                    {1, WEFT_STORE_DIRECTLY, 0.93}};
     for (const shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
         weft_choice c = tiled(s, *tile);
         c.unit = WEFT_UNIT_WGMMA;
@@ -115,29 +80,32 @@ static void propose_wgmma(weft_profile *s, int bytes, bool in_halves)
             first++;
         for (int k = 0; k < s->stage->axis_count; k++)
             columns += s->sides[k] == WEFT_SIDE_N;
-        bool pairs_up = (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
+        bool pairs_up = !masked->triangle && (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
                         weft_count_tiles(s, &c) > s->machine->units / 2.0;
-        feeding copies = {s, &c, INFINITY};
-        weft_try(s->pipeline->ir->arena, NULL, count_copies, &copies);
+        c.fold = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
+                 weft_count_tiles(s, &c) > 2 * s->machine->units;
+        weft_tile_cost cost = {.m = tile->m, .n = tile->n, .bytes = bytes};
+        weft_cost_feeding(s, &c, &cost);
         bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
         for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || !(tile->n & (tile->n - 1))); k++) {
             c.bulk_store = variants[k].store;
             c.cluster = variants[k].cluster;
             int64_t room = s->machine->shared_bytes - 1024 - (c.bulk_store ? 17000 * c.warps_m : 0);
             c.stages = (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * ROW_BYTES), 8);
-            shape rated = *tile;
-            rated.efficiency *= variants[k].efficiency;
-            if (in_halves) /* Wider tiles leave too few registers. */
-                rated.efficiency *= (c.bulk_store == WEFT_STORE_BY_ROWS ? 0.37 : 0.33) * (tile->n > 128 ? 0.7 : 1);
+            cost.rate = 4096.0 / bytes * tile->efficiency * variants[k].efficiency;
+            if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each chunk. */
+                cost.rate *= (c.bulk_store == WEFT_STORE_BY_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
+                                                                                   : c.warps_m == 1 ? 0.8
+                                                                                                    : 1);
             if (is_thin) { /* Memory bounds it, and does best with less in flight. */
                 c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * ROW_BYTES));
-                rated.efficiency *= c.bulk_store ? 0.9 : 1;
+                cost.rate *= c.bulk_store ? 0.9 : 1;
             }
             if (c.cluster > 1 && !pairs_up)
                 continue;
-            offer_with_splits(s, c, rated, 4096.0 / bytes, bytes, copies.cycles);
+            offer_shared_out(s, c, &cost);
             if (s->stage->twins && tile->n <= 128 && tile->m <= 128)
-                offer_twins(s, c, rated, room);
+                offer_twins(s, c, cost, room);
         }
     }
 }
@@ -157,7 +125,8 @@ static void propose_mma(weft_profile *s, int bytes)
         c.stages = bytes == 8 ? 3 : 4;
         c.resident = bytes == 8 ? 2 : 0; /* One block multiplies while the other waits at its barrier. */
         c.async = c.peel = 1;
-        offer_with_splits(s, c, *tile, bytes == 8 ? 128 : 2048.0 / bytes, bytes, 0);
+        double rate = bytes == 8 ? 128 * fmin(1.35 * tile->efficiency, 1) : 2048.0 / bytes * tile->efficiency;
+        offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});
     }
 }
 
@@ -220,13 +189,13 @@ static void place_side(const weft_profile *s, weft_choice *c, weft_side side, in
     }
 }
 
-static void propose_registers(weft_profile *s)
+static void propose_registers(weft_profile *s, bool is_product)
 {
     /* Here warps_m and warps_n hold the points of one thread. */
-    static const shape shapes[] = {{128, 128, 8, 8, 0.95}, {128, 256, 8, 16, 0.9}, {128, 64, 8, 8, 0.9},
-                                   {64, 128, 8, 8, 0.9},   {64, 64, 8, 4, 0.8},    {64, 64, 4, 4, 0.6},
-                                   {32, 32, 4, 4, 0.5},    {16, 64, 2, 4, 0.35},   {64, 16, 4, 2, 0.35},
-                                   {16, 16, 2, 2, 0.2}};
+    static const shape shapes[] = {{128, 128, 8, 8, 0.895}, {128, 256, 8, 16, 0.965}, {128, 64, 8, 8, 0.86},
+                                   {64, 128, 8, 8, 0.885},  {64, 64, 8, 4, 0.78},     {64, 64, 4, 4, 0.57},
+                                   {32, 32, 4, 4, 0.44},    {16, 64, 2, 4, 0.32},     {64, 16, 4, 2, 0.32},
+                                   {16, 16, 2, 2, 0.19}};
     for (const shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
         weft_choice c = weft_plain_choice();
         spread_side(s, &c, WEFT_SIDE_M, tile->m);
@@ -241,13 +210,15 @@ static void propose_registers(weft_profile *s)
             c.depth /= 2;
         c.stages = 2;
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
-        shape rated = *tile;
+        weft_tile_cost cost = {
+            .m = tile->m, .n = tile->n, .rate = 512.0 / s->most_bytes * tile->efficiency, .bytes = s->least_bytes};
+        cost.rate *= words > 64 && !is_product ? 0.8 : 1; /* Other steps need more registers beside the state. */
         if (s->trips <= SHORT_TRIPS) { /* Many small blocks, each with one chunk, hide each other's waits. */
             c.depth = (int)s->trips;
             c.stages = 1;
-            rated.efficiency *= weft_block_threads(s->stage, &c) > 128 ? 0.8 : tile->m > tile->n ? 0.95 : 1;
+            cost.rate *= weft_block_threads(s->stage, &c) > 128 ? 0.8 : tile->m > tile->n ? 0.95 : 1;
         }
-        offer_with_splits(s, c, rated, 512.0 / s->most_bytes, s->least_bytes, 0);
+        offer_shared_out(s, c, &cost);
     }
 }
 
@@ -259,15 +230,17 @@ void weft_propose_products(weft_profile *s)
         sides[s->sides[k]] *= (double)s->extents[k];
     if (sides[0] * sides[1] < 256 || s->trips < 8) /* The cache serves as well as staging would. */
         return;
-    if (weft_match_product(s->pipeline, s->stage, &product)) {
+    const weft_stage *masked = weft_mask_triangle(s->pipeline, s->stage);
+    bool is_product = weft_match_product(s->pipeline, masked, &product);
+    if (is_product) {
         int bytes = weft_types[product.type].bytes;
         if (weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type) &&
             s->points * (double)s->trips >= 1 << 24)
-            propose_wgmma(s, bytes, weft_takes_halves(s->pipeline->request, product.type));
-        if (weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type))
+            propose_wgmma(s, masked, bytes, weft_takes_halves(s->pipeline->request, product.type));
+        if (!masked->triangle && weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type))
             propose_mma(s, bytes);
     }
-    propose_registers(s);
+    propose_registers(s, is_product && !masked->triangle);
 }
 
 /* A chain saves whole stages, so it comes first if it has tiles enough for a fair part of the device. */

@@ -2,10 +2,19 @@
 #include "schedule/schedule.h"
 
 #include "stage/chain.h"
+#include "stage/stencil.h"
 
 #include <string.h>
 
-enum { MAX_THREAD_POINTS = 512, WARP_THREADS = 32, WARPGROUP_THREADS = 128, SWIZZLE_BYTES = 128, MAX_WGMMA_SUMS = 208 };
+enum {
+    MAX_THREAD_POINTS = 512,
+    WARP_THREADS = 32,
+    WARPGROUP_THREADS = 128,
+    SWIZZLE_BYTES = 128,
+    MAX_WGMMA_SUMS = 208,
+    LEAST_OTHER_REGISTERS = 32,
+    LEAST_SM_TO_STREAM = 70
+};
 
 #define REQUIRE(condition, ...) \
     ((condition) ? (void)0 : weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__))
@@ -64,6 +73,8 @@ static bool is_power_of_two(int n)
 
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
+    if (c->unit == WEFT_UNIT_WGMMA && !c->chain)
+        stage = weft_mask_triangle(p, stage);
     weft_product product = c->chain ? stage->chain->outer : weft_product_of(p, stage);
     const weft_instruction *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
@@ -83,6 +94,10 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         return;
     }
     c->depth = c->chain ? c->depth : SWIZZLE_BYTES / weft_types[product.type].bytes;
+    REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");
+    if (stage->triangle)
+        c->cluster = c->split = 1;
+    c->fold &= c->chain || stage->triangle;
     c->warps_n = 1;
     c->peel = 0;
     c->async &= c->chain;
@@ -93,6 +108,9 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     int held = c->chain ? n + 3 * c->depth / 2 : weft_takes_halves(p->request, product.type) ? 2 * n : n;
     REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
             MAX_WGMMA_SUMS);
+    int registers = WEFT_GPU_REGISTERS / (weft_block_threads(stage, c) * c->resident) / 8 * 8;
+    REQUIRE(WEFT_MAX(n, c->chain * c->depth) / 2 + LEAST_OTHER_REGISTERS <= registers,
+            "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
     REQUIRE(c->cluster == 1 || c->producer, "a cluster needs producer=1");
 }
@@ -165,6 +183,28 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
     REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need async=1");
 }
 
+bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
+{
+    const weft_expr *loop = weft_main_loop(p, stage);
+    return p->request->machine.sm >= LEAST_SM_TO_STREAM && weft_can_split(p, stage) && !stage->swept &&
+           loop->loop->terms && weft_host_knows(loop->loop->lo) && weft_host_knows(loop->loop->hi);
+}
+
+static void settle_march(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+{
+    bool may = c->march > 1 && c->unit == WEFT_UNIT_SCALAR && p->request->machine.dialect != WEFT_DIALECT_C;
+    int axis = may ? weft_find_stencil(p, stage).axis : -1;
+    if (axis < 0) {
+        c->march = 1;
+        return;
+    }
+    c->team = c->run = c->unroll = c->split = 1;
+    c->depth = 0;
+    REQUIRE(c->threads[axis] == 1, "the block marches along %s, so it must have one thread there",
+            stage->axes[axis]->name);
+    c->vector[axis] = 1;
+}
+
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     const weft_machine *machine = &p->request->machine;
@@ -189,7 +229,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
     c->twins &= stage->twins && c->unit == WEFT_UNIT_WGMMA;
     c->split = c->twins ? 1 : c->split;
-    c->fold &= c->chain;
+    c->fold &= c->unit == WEFT_UNIT_WGMMA;
+    settle_march(p, stage, c);
     if (c->chain)
         settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
@@ -198,6 +239,11 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->depth || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     c->split = weft_can_split(p, stage) ? c->split : 1;
+    c->stream_k *= c->stream_k && c->depth && !c->chain && !c->private_sums && weft_can_stream(p, stage);
+    if (c->stream_k) {
+        c->split = 1;
+        c->persist = WEFT_MAX(c->persist, 1);
+    }
     int threads = weft_block_threads(stage, c);
     c->one_pass &= machine->dialect == WEFT_DIALECT_CUDA && stage->swept && weft_can_split(p, stage);
     c->prefetch *= c->one_pass;

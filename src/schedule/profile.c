@@ -56,6 +56,14 @@ static double reach(const weft_profile *s, const weft_expr *read)
     return points;
 }
 
+static double bytes_of(const weft_profile *s, const weft_expr *access)
+{
+    double count = 1;
+    for (int k = 0; k < access->buffer->rank; k++)
+        count *= (double)weft_typical(s->pipeline, access->buffer->dims[k]);
+    return fmin(count, reach(s, access)) * weft_types[access->type].bytes;
+}
+
 /* The axis with the shortest stride in the read, if that is short at all. */
 static int densest_axis(const weft_profile *s, const weft_expr *read, int64_t *stride)
 {
@@ -88,9 +96,11 @@ static void study_memory(weft_profile *s)
         for (int k = 0; k < WEFT_MIN(reads.count, MAX_COUNTED_READS); k++)
             alike += reads.items[k]->buffer == (*read)->buffer;
         s->most_reads = WEFT_MAX(s->most_reads, alike);
+        s->traffic_bytes += bytes_of(s, *read) / WEFT_MAX(alike, 1);
     }
     WEFT_EACH (store, s->stage->stores) {
         s->adds |= store->adds;
+        s->traffic_bytes += s->points * weft_types[store->buffer->type].bytes;
         s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[store->buffer->type].bytes);
         if (s->dense_axis < 0)
             s->dense_axis = densest_axis(s, weft_read(ir, store->buffer, store->subscripts, NULL), &stride);

@@ -26,6 +26,7 @@ typedef struct weft_profile {
     int dense_axis, other_axis;   /* Along which the stores are contiguous; and the reads, if that differs. Or -1. */
     int reused_axis;              /* Along which the main loop's points share the most, or -1. */
     int least_bytes, most_bytes;  /* Of an element in memory; of a value in arithmetic. */
+    double traffic_bytes;         /* With each array moved once. */
     bool has_reuse;
     weft_side sides[WEFT_MAX_AXES]; /* If it has reuse. */
     weft_feeder *feed;

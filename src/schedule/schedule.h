@@ -11,6 +11,7 @@
 
 typedef enum { WEFT_UNIT_SCALAR, WEFT_UNIT_MMA, WEFT_UNIT_WGMMA } weft_unit_kind;
 
+enum { WEFT_GPU_REGISTERS = 65536 }; /* Of a multiprocessor. */
 enum { WEFT_STORE_DIRECTLY, WEFT_STORE_BY_TMA, WEFT_STORE_BY_ROWS };
 
 typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
@@ -30,10 +31,12 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int private_sums;      /* A block adds up a scatter by itself first. */
     int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
     int twins;             /* Likewise its twins: two products as one that is twice as wide. */
-    int fold;              /* A chain's block takes a tile of rows from each end, which evens out a triangle's work. */
+    int fold;              /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
     int one_pass;          /* A scan's blocks each take one step of the team, and pass their totals on. */
     int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
     int stream;   /* CPU: stores go past the caches. */
+    int stream_k; /* The last waves of tiles whose chunks are shared evenly among the blocks. */
+    int march;    /* Tiles of a stencil that a block takes in a row, keeping what they share in registers. */
 } weft_choice;
 
 typedef WEFT_LIST(weft_choice) weft_choices;
@@ -58,6 +61,7 @@ const weft_instruction *weft_find_instruction(const weft_request *request, weft_
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
+bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage); /* Its main loop, by stream K. */
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
 

@@ -28,7 +28,8 @@ static const struct field {
               {SINGLE(persist, 0, 0, 64)},    {SINGLE(resident, 0, 0, 32)},    {SINGLE(group, 1, 1, 1024)},
               {SINGLE(peel, 0, 0, 1)},        {SINGLE(private_sums, 0, 0, 1)}, {SINGLE(chain, 0, 0, 1)},
               {SINGLE(twins, 0, 0, 1)},       {SINGLE(fold, 0, 0, 1)},         {SINGLE(one_pass, 0, 0, 1)},
-              {SINGLE(prefetch, 0, 0, 64)},   {SINGLE(stream, 0, 0, 1)}};
+              {SINGLE(prefetch, 0, 0, 64)},   {SINGLE(stream, 0, 0, 1)},       {SINGLE(stream_k, 0, 0, 2)},
+              {SINGLE(march, 1, 1, 1 << 16)}};
 
 static int *values_of(const weft_choice *choice, const struct field *field)
 {

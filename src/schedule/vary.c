@@ -1,6 +1,7 @@
 /* Choices one step away from another, for the tuner, and choices at random, for tests. */
 #include "schedule/profile.h"
 #include "stage/chain.h"
+#include "stage/stencil.h"
 
 enum { MOST_RANDOM_POINTS = 48 }; /* More only make the backends slow. */
 
@@ -69,6 +70,8 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
         step(w)->prefetch = WEFT_MIN(WEFT_MAX(b->prefetch + (up ? 1 : -1), 0), 64);
         step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
     }
+    if (b->march > 1)
+        step(w)->march = scaled(b->march, up);
     if (!b->depth)
         return;
     step(w)->depth = WEFT_MIN(scaled(b->depth, up), 4096);
@@ -95,8 +98,12 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         step(&w)->async = !base->async;
     step(&w)->fold = !base->fold;
     step(&w)->cluster = 3 - base->cluster;
-    for (int k = 1; k < 3; k++)
+    for (int k = 1; k < 3; k++) {
         step(&w)->bulk_store = (base->bulk_store + k) % 3;
+        c = step(&w);
+        c->stream_k = (base->stream_k + k) % 3;
+        c->persist = c->stream_k && base->depth ? WEFT_MAX(base->persist, base->resident) : base->persist;
+    }
     for (int up = 1; up >= 0; up--) {
         vary_pace(&w, &s, up);
         for (int k = stage->axis_count - 1; k >= 0; k--)
@@ -138,6 +145,7 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     weft_spread(&s, WEFT_SIDE_N, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
     c->depth = (32 << below(state, 3)) / weft_types[product->type].bytes;
     c->producer = below(state, 3) > 0;
+    c->fold = below(state, 2);
     c->twins = stage->twins && below(state, 2);
     c->cluster = 1 + below(state, 2);
     c->bulk_store = below(state, 3);
@@ -184,13 +192,21 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         }
         points *= c.tile[k] / c.threads[k];
     }
-    if (p->request->machine.sm >= 80 && weft_match_product(p, stage, &product) && below(state, 4))
+    if (p->request->machine.sm >= 80 && weft_match_product(p, weft_mask_triangle(p, stage), &product) &&
+        below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
     c.stream = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
     c.one_pass = stage->swept && p->request->machine.sm && below(state, 2);
     c.prefetch = c.one_pass && below(state, 2);
     for (int k = 0; k < stage->axis_count && c.one_pass; k++)
         c.tile[k] = c.threads[k] = c.vector[k] = 1;
+    c.stream_k = p->request->machine.sm ? sometimes(state, 2, 1 + below(state, 2), 0) : 0;
+    int marching = weft_find_stencil(p, stage).axis;
+    if (marching >= 0 && below(state, 2)) {
+        c.march = 2 + below(state, 4);
+        c.threads[marching] = 1;
+        c.tile[marching] = 1 + below(state, 3);
+    }
     if (stage->chain && p->request->machine.sm && below(state, 4))
         choose_chain(stage, state, &c);
     return c;

@@ -29,6 +29,13 @@ weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /
 /* The elements between the reads of neighbouring points, at the least among the reads in e; 0 if none uses var. */
 int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft_var *var);
 
+/* ---- triangle.c ---- */
+
+/* The stage with a product over the widest range, if its own range rises along one side; else the stage itself. A zero
+ * of the mask can meet a value that is not finite, so a sum that comes out as NaN must be taken again. */
+const weft_stage *weft_mask_triangle(const weft_pipeline *p, const weft_stage *stage);
+int weft_sliding_axis(const weft_stage *stage); /* Of such a stage, the first along which the range rises. */
+
 /* ---- repack.c ---- */
 
 /* Returns a stage that stores one factor in rows of whole cache lines, and makes `stage` read it from there. The rows

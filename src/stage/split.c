@@ -162,3 +162,14 @@ void weft_relay_stage(const weft_pipeline *p, const weft_stage *stage, int64_t l
     scanning->why = "one pass: each block scans a part, and waits for the totals of those before it";
     split_scan(ir, NULL, scanning, weft_new_index(ir, "part", WEFT_VAR_INDEX, zero, parts), weft_int(ir, length));
 }
+
+void weft_flag_stage(const weft_pipeline *p, const weft_stage *stage, int64_t flags, weft_stage *pair[2])
+{
+    weft_ir *ir = p->ir;
+    pair[0] = WEFT_NEW(ir->arena, weft_stage);
+    pair[1] = weft_copy_stage(ir->arena, stage);
+    weft_add_axis(ir, pair[0], "flag", weft_int(ir, flags));
+    pair[1]->relay = weft_temporary_for(ir, pair[0], "flags", WEFT_U32);
+    weft_add_store(ir, pair[0], pair[1]->relay, weft_zero(ir, WEFT_U32));
+    pair[0]->why = "clears the flags by which blocks hand over their pieces of a tile";
+}

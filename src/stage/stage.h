@@ -30,7 +30,8 @@ typedef struct weft_stage {
     const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
     int absorber;                   /* If above 0, the stage whose chain or twins include this one. */
     bool in_halves;                 /* Its product's factors are as weft_halve_factors leaves them. */
-    const weft_buffer *relay;       /* Where the parts of its scan post their totals: by row, entry and word. */
+    const weft_expr *triangle;      /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
+    const weft_buffer *relay;       /* Where its blocks signal each other. An earlier launch clears it. */
 } weft_stage;
 
 typedef WEFT_LIST(weft_stage *) weft_stages;
@@ -126,8 +127,10 @@ void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts
 
 enum { WEFT_RELAY_GROUP = 128 };
 
-/* The second stage scans parts of this length, and has them as its first axis. The first clears its relay, which has an
- * entry for each part and then one for each group of parts. */
+/* The second stage scans parts of this length, and has them as its first axis. The first clears its relay, by row,
+ * entry and word, which has an entry for each part and then one for each group of parts. */
 void weft_relay_stage(const weft_pipeline *p, const weft_stage *stage, int64_t length, weft_stage *pair[2]);
+/* For stream K. The second stage is the given one with a relay of so many flags, and the first clears them. */
+void weft_flag_stage(const weft_pipeline *p, const weft_stage *stage, int64_t flags, weft_stage *pair[2]);
 
 #endif

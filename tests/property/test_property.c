@@ -63,7 +63,8 @@ static void products_agree_on_the_matrix_units(void **state)
         try_file(WEFT_SOURCE_DIR "/kernels/linalg.weft", "gemm_update bmm ccsdt") +
             try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", "linear_gelu conv_same conv_stride2 causal_attention") +
             try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
-                     "gated turned_product bytes_product prologue window_attention two_layers channels_first"),
+                     "gated turned_product bytes_product prologue window_attention two_layers channels_first "
+                     "triangle upper_triangles"),
         0);
 }
 

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,3 +38,16 @@ def run(*words, **options):
     done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
     return done.stdout
+
+
+def run_on(target, tmp_path, file, kernel, output, *options, **inputs):
+    need(target)
+    for name, value in inputs.items():
+        np.save(tmp_path / f"{name}.npy", value)
+    given = [f"{name}={tmp_path / name}.npy" for name in inputs]
+    weft("run", file, kernel, "--target", target, *options, *given, "-o", f"{output}={tmp_path / 'out.npy'}")
+    return np.load(tmp_path / "out.npy")
+
+
+def normal(*shape, dtype=np.float16):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)

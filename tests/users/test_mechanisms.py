@@ -2,24 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import defines, need, weft
+from conftest import defines, need, normal, run_on, weft
 
 KINDS = "tests/property/kinds.weft"
 LEARNING = "kernels/learning.weft"
 ATTENTION = defines(T="bf16", B=8, S=1000, D=80)
-
-
-def run_on(target, tmp_path, file, kernel, output, *options, **inputs):
-    need(target)
-    for name, value in inputs.items():
-        np.save(tmp_path / f"{name}.npy", value)
-    given = [f"{name}={tmp_path / name}.npy" for name in inputs]
-    weft("run", file, kernel, "--target", target, *options, *given, "-o", f"{output}={tmp_path / 'out.npy'}")
-    return np.load(tmp_path / "out.npy")
-
-
-def normal(*shape, dtype=np.float16):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +59,8 @@ def test_empty_void_and_huge_rows_on_cuda(tmp_path):
 
 
 def test_halves_keep_the_accuracy_and_the_range_of_f32_on_cuda(tmp_path):
-    a, b = normal(300, 1001, dtype=np.float32), normal(1001, 260, dtype=np.float32)
-    sizes = defines(T="f32", M=300, K=1001, N=260)
+    a, b = normal(900, 1001, dtype=np.float32), normal(1001, 860, dtype=np.float32)
+    sizes = defines(T="f32", M=900, K=1001, N=860)
     assert "halves" in weft("explain", "kernels/linalg.weft", "gemm", "--arch=sm_90a", "--math=split", *sizes).stdout
     b[5], b[7] = np.sign(b[5]), b[7] / 8
     a[0, 5], a[1, 6], a[2, 7], b[5, 9] = np.inf, np.nan, np.finfo(np.float32).max, -np.inf
@@ -172,3 +159,25 @@ def test_twin_products_are_one(tmp_path, target, layouts):
     else:
         need(target)
         assert "passed" in weft("run", *options, "--target", target, "--random", "--check").stdout
+
+
+TRIANGLES = [("triangle", defines(N=1100, K=904)), ("upper_triangles", defines(B=5, N=1500, K=1000))]
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "cuda"])
+@pytest.mark.parametrize(("kernel", "sizes"), TRIANGLES)
+def test_a_triangle_runs_on_the_matrix_units(target, kernel, sizes):
+    options = [KINDS, kernel, *defines(T="f16"), *sizes]
+    if target == "sm_90a":
+        assert "wgmma" in weft("explain", *options, "--arch", target).stdout
+    else:
+        need(target)
+        assert "passed" in weft("run", *options, "--dynamic", "N", "--target", target, "--random", "--check").stdout
+
+
+def test_what_lies_outside_a_triangle_spoils_nothing_on_cuda(tmp_path):
+    a, x = normal(1100, 1100), normal(1100, 904)
+    exact = np.tril(a).astype(float) @ x.astype(float)
+    a[np.triu_indices(1100, 1)], x[700, 5], x[333, 900] = np.nan, np.nan, np.inf
+    exact[700:, 5], exact[333:, 900] = np.nan, np.copysign(np.inf, a[333:, 333])
+    np.testing.assert_allclose(run_on("cuda", tmp_path, KINDS, "triangle", "Y", A=a, X=x), exact, rtol=2e-3, atol=2e-3)

@@ -31,25 +31,15 @@ WEFT_DEVICE void weft_barrier_arrive(void *barrier)
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(weft_shared_place(barrier)) : "memory");
 }
 
-/* At the same barrier of any block of the cluster. */
-WEFT_DEVICE void weft_barrier_arrive_in(void *barrier, int block)
-{
-    asm volatile(
-        "{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [far]; }" ::"r"(
-            weft_shared_place(barrier)),
-        "r"(block)
-        : "memory");
-}
-
-WEFT_DEVICE void weft_cluster_sync()
-{
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
 /* Lets the copy engine see what this thread has written to shared memory. */
 WEFT_DEVICE void weft_fence_async()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+WEFT_DEVICE void weft_prefetch_map(const void *map)
+{
+    asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
 WEFT_DEVICE void weft_commit_stores()

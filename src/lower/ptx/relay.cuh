@@ -16,3 +16,17 @@ static __device__ __forceinline__ void weft_prefetch(const void *place)
 {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
 }
+
+/* A thread passes on all that it has stored to the one that waits at its flag. */
+static __device__ __forceinline__ void weft_hand_over(unsigned *flag)
+{
+    asm volatile("st.release.gpu.global.u32 [%0], 1;" ::"l"(flag) : "memory");
+}
+
+static __device__ __forceinline__ void weft_take_over(const unsigned *flag)
+{
+    unsigned is_set;
+    do
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(is_set) : "l"(flag) : "memory");
+    while (!is_set);
+}
