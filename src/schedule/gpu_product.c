@@ -74,13 +74,15 @@ static void propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, 
         c.unit = WEFT_UNIT_WGMMA;
         c.warps_m = tile->warps_m;
         c.depth = ROW_BYTES / bytes;
-        c.producer = c.persist = 1;
+        c.producer = 1;
+        c.persist = !in_halves; /* Halves are fastest with a block for each tile, and without clusters. */
         int first = 0, columns = 0;
         while (s->sides[first] != WEFT_SIDE_M || c.tile[first] == 1)
             first++;
         for (int k = 0; k < s->stage->axis_count; k++)
             columns += s->sides[k] == WEFT_SIDE_N;
-        bool pairs_up = !masked->triangle && (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
+        bool pairs_up = !masked->triangle && !in_halves &&
+                        (s->extents[first] + c.tile[first] - 1) / c.tile[first] % 2 == 0 &&
                         weft_count_tiles(s, &c) > s->machine->units / 2.0;
         c.fold = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
                  weft_count_tiles(s, &c) > 2 * s->machine->units;
