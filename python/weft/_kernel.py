@@ -97,8 +97,8 @@ class Kernel:
         site = self._site(ordered, named)
         results = [site.values[self._places[output.name]] for output in self.outputs]
         result = results[0] if len(results) == 1 else tuple(results)
-        launch = prepared(lib.weft_kernel_launch, site.kernel._as_parameter_, byref(site.call))
-        wait = prepared(lib.weft_kernel_synchronize, site.kernel._as_parameter_, c_void_p(site.stream))
+        launch = prepared(_native.bare_launch, site.kernel._as_parameter_, byref(site.call))
+        wait = prepared(_native.bare_synchronize, site.kernel._as_parameter_, c_void_p(site.stream))
 
         def run() -> Any:
             launch()

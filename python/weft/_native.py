@@ -207,6 +207,8 @@ def load_library() -> ctypes.CDLL:
 
 
 lib = load_library()
+# Indexing gives a function without argtypes, which takes only ctypes' own objects and costs half as much to call.
+bare_launch, bare_synchronize = lib["weft_kernel_launch"], lib["weft_kernel_synchronize"]
 
 
 def prepared(function: Any, *arguments: Any) -> Callable[[], None]:

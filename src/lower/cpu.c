@@ -102,6 +102,30 @@ static void pack_cell(weft_lowering *l, void *data)
     weft_close(l, outer);
 }
 
+static weft_exprs guards_of_reads(weft_lowering *l, const weft_expr *const *values, int count)
+{
+    weft_exprs reads = weft_collect(l->ir, values, count, WEFT_EXPR_READ), guards = {0};
+    WEFT_EACH (read, reads)
+        weft_conjuncts(l->arena, weft_inside(l->ir, (*read)->buffer, (*read)->args), &guards);
+    return guards;
+}
+
+/* An array that lies along the vector, and of which each register tile has a part of its own, is read where it is. */
+static weft_operands operands_to_pack(weft_lowering *l, const weft_expr *loop)
+{
+    weft_operands found = weft_find_operands(l, loop, false), kept = {0};
+    WEFT_EACH (operand, found) {
+        int dense = operand->dense_axis;
+        bool pays = operand->value->kind != WEFT_EXPR_READ || dense < 0 || l->choice->vector[dense] == 1 ||
+                    weft_stride_along(l->pipeline, operand->value, l->locals[dense]) != 1;
+        for (int k = 0; k < l->stage->axis_count; k++)
+            pays |= l->choice->threads[k] > 1 && !weft_uses(operand->value, l->locals[k]);
+        if (pays)
+            WEFT_PUSH(l->arena, kept, *operand);
+    }
+    return kept;
+}
+
 /* Reads the operand in the order in which it lies. */
 static void pack(weft_lowering *l, packing *p, const weft_operand *operand)
 {
@@ -118,10 +142,7 @@ static void pack(weft_lowering *l, packing *p, const weft_operand *operand)
     c.value =
         weft_in_thread(l, weft_substitute1(ir, operand->value, p->loop->loop->index, weft_add(ir, p->base, index)));
     c.to = packed_load(l, p, operand, index);
-    weft_exprs reads = weft_collect(ir, &c.value, 1, WEFT_EXPR_READ), guards = {0};
-    WEFT_EACH (read, reads)
-        weft_conjuncts(l->arena, weft_inside(ir, (*read)->buffer, (*read)->args), &guards);
-    weft_put_versions(l, guards, pack_cell, &c);
+    weft_put_versions(l, guards_of_reads(l, &c.value, 1), pack_cell, &c);
     weft_close(l, outer);
 }
 
@@ -170,6 +191,18 @@ static void take_chunk(weft_lowering *l, const packing *p, const weft_loop *chun
     weft_take_steps(l, masked, state, weft_max(l->ir, from, to), end, pace);
 }
 
+typedef struct {
+    const packing *p;
+    const weft_loop *chunk;
+    weft_state state;
+} stepping;
+
+static void take_version(weft_lowering *l, void *data)
+{
+    const stepping *s = data;
+    take_chunk(l, s->p, s->chunk, s->state);
+}
+
 static void finish_cell(weft_lowering *l, void *data)
 {
     (void)data;
@@ -204,7 +237,9 @@ static void run_cell(weft_lowering *l, const packing *p)
     const weft_expr **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, p->operands.count);
     for (int k = 0; k < p->operands.count; k++)
         loads[k] = packed_load(l, p, &p->operands.items[k], index->expr);
-    take_chunk(l, p, weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base), state);
+    const weft_loop *chunk = weft_chunk_loop(l, p->loop, p->operands, loads, index, p->base);
+    weft_put_versions(l, guards_of_reads(l, chunk->terms ? chunk->terms : chunk->next, chunk->width), take_version,
+                      &(stepping){p, chunk, state});
 
     if (p->parked) {
         weft_open_if(l, weft_lt(ir, weft_addi(ir, p->chunk, 1), p->chunks));
@@ -222,7 +257,7 @@ static void put_packed_tile(weft_lowering *l, packing *p)
     weft_ir *ir = l->ir;
     int depth = l->choice->depth;
     p->loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
-    p->operands = weft_find_operands(l, p->loop, false);
+    p->operands = operands_to_pack(l, p->loop);
     const weft_loop *loop = p->loop->loop;
     const weft_expr *lo = weft_lower(l, weft_at_corner(l, loop->lo, false)),
                     *hi = weft_lower(l, weft_at_corner(l, loop->hi, true));

@@ -62,7 +62,7 @@ weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool n
     search s = {.loop = loop->loop, .narrow = narrow};
     for (int k = 0; k < loop->count; k++)
         visit(l, &s, loop->args[k]);
-    if (!s.found.count)
+    if (!s.found.count && !l->is_cpu)
         WEFT_ILLEGAL(l, "the points of this tile share no operand to stage");
     return s.found;
 }

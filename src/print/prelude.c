@@ -6,7 +6,7 @@
  *   $H qualifiers      $N its name          $O what follows the verb's =     $L lanes, $B bits of one, $Z bytes of all
  *   $T the type        $U, $S the unsigned and signed types like it          $E the type of one lane
  *   $t, $u, $s, $e the endings of the helpers for those types                $Q the 64-bit integer
- *   $m, $f what goes before and after the name of a function of the C library */
+ *   $m, $f what goes before and after the name of a function of the C library     $h half the lanes */
 #include "print/printer.h"
 
 #include <stdio.h>
@@ -96,6 +96,7 @@ static const char *placeholder(weft_printer *p, const helper *h, char letter)
     case 'N': return h->name;
     case 'O': return h->option;
     case 'L': return weft_format(p->arena, "%d", h->lanes);
+    case 'h': return weft_format(p->arena, "%d", h->lanes / 2);
     case 'B': return weft_format(p->arena, "%d", 8 * bytes);
     case 'Z': return weft_format(p->arena, "%d", h->lanes * bytes);
     case 'T': return weft_spell_type(p, h->type, h->lanes);

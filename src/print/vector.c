@@ -64,11 +64,26 @@ weft_code weft_lane_by_lane(weft_printer *p, const weft_expr *e)
     return code;
 }
 
+/* A run that some lanes may not read, as at the end of a row. */
+static weft_code masked_load(weft_printer *p, const weft_expr *load, const weft_expr *first)
+{
+    const char *name = weft_helper_name(p, "load_some", load->type, p->lanes);
+    if (weft_buffer_lanes(p, load->buffer) > 1 || !weft_has_helper(p, name))
+        return weft_lane_by_lane(p, load);
+    const char *start = weft_format(p->arena, "&%s", weft_element(p, load->buffer, first));
+    weft_code args[3] = {weft_code_of(WEFT_BINDS_PREFIX, load->type, 1, start)};
+    args[1] = weft_code_mask(p, weft_value(p, load->args[1]), load->type, p->lanes);
+    args[2] = weft_code_as(p, weft_value(p, load->args[2]), load->type, p->lanes);
+    return weft_code_call(p, load->type, name, WEFT_COUNT(args), args);
+}
+
 weft_code weft_vector_load(weft_printer *p, const weft_expr *load)
 {
     const weft_expr *first = first_of_run(p, load->buffer, load->args[0]);
-    if (!first || (load->count > 1 && weft_varies(p, load->args[1])))
+    if (!first)
         return weft_lane_by_lane(p, load);
+    if (load->count > 1 && weft_varies(p, load->args[1]))
+        return masked_load(p, load, first);
     weft_code code = weft_code_of(WEFT_BINDS_PREFIX, load->type, p->lanes, vector_at(p, load->buffer, first));
     if (weft_buffer_lanes(p, load->buffer) == 1) /* To GCC, a loosely aligned vector is of another type. */
         code = weft_code_prefix(p, weft_format(p->arena, "(%s)", weft_spell_type(p, load->type, p->lanes)), code);

@@ -10,6 +10,11 @@ enum {
     LEAST_PACKED_SIDE = 32,
     PACKED_DEPTH = 256,
     THIN_SIDE = 32,
+    FAR_STEP_BYTES = 512, /* The processor does not fetch ahead of a walk with such steps. */
+    CACHED_BYTES = 1 << 20,
+    BAND_ROWS = 8,
+    BAND_ROW_BYTES = 16 << 10,
+    LONG_TRIPS = 32,
     STREAMED_BYTES = 64 << 20,
     STREAMED_ROW_BYTES = 8192
 };
@@ -185,14 +190,92 @@ static void propose_turn(weft_profile *s)
     weft_offer(s, &c, work_of(s) >= TILE_STEPS ? 0 : 2);
 }
 
+/* The first read that changes with both variables, or NULL. */
+static const weft_expr *read_of_both(const weft_profile *s, const weft_var *a, const weft_var *b)
+{
+    weft_exprs reads = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if (weft_uses(*read, a) && weft_uses(*read, b))
+            return *read;
+    }
+    return NULL;
+}
+
+static bool walks_down_columns(const weft_profile *s)
+{
+    const weft_var *along = s->scan ? s->scan->loop->index : s->loop ? s->loop->loop->index : NULL;
+    const weft_var *across = s->dense_axis >= 0 ? s->stage->axes[s->dense_axis] : NULL;
+    const weft_expr *read = along && across ? read_of_both(s, along, across) : NULL;
+    double bytes = s->traffic_bytes * (s->scan ? (double)s->trips : 1);
+    return read && !s->gathers && s->trips >= LONG_TRIPS && bytes > CACHED_BYTES &&
+           weft_stride_along(s->pipeline, read, across) == 1 &&
+           weft_stride_along(s->pipeline, read, along) * weft_types[read->type].bytes >= FAR_STEP_BYTES;
+}
+
+/* A band of a few long rows is taken at a time, so that memory is read in order. Between bands the states are parked.
+ */
+static void propose_bands(weft_profile *s, int rows, int columns)
+{
+    weft_choice c = across_points(s, rows, columns);
+    int axis = s->dense_axis, cores = cores_for(s);
+    double sharing = 1;
+    for (int k = 0; k < s->stage->axis_count && s->has_reuse; k++) {
+        if (s->sides[k] == WEFT_SIDE_BATCH || s->sides[k] == s->sides[axis])
+            continue;
+        if ((sharing *= (double)s->extents[k]) >= LEAST_PACKED_SIDE / 2.0)
+            return;
+        c.threads[k] = (int)ceil((double)s->extents[k] / c.tile[k]);
+        c.tile[k] *= c.threads[k];
+    }
+    double cells = ceil((double)s->extents[axis] / c.tile[axis]), others = weft_count_tiles(s, &c) / cells;
+    double pieces = ceil((double)s->extents[axis] * s->most_bytes * sharing / BAND_ROW_BYTES);
+    pieces = (pieces > 1 || !s->can_split) && others < cores ? ceil(pieces / cores) * cores : pieces;
+    c.threads[axis] = (int)ceil(cells / pieces);
+    c.tile[axis] *= c.threads[axis];
+    double tiles = weft_count_tiles(s, &c);
+    c.split = 2 * tiles <= cores && s->can_split ? (int)WEFT_MIN(cores / tiles, (double)s->trips / LONG_TRIPS) : 1;
+    c.depth = s->has_reuse ? 2 * BAND_ROWS : BAND_ROWS;
+    c.peel = 1;
+    weft_offer(s, &c, -1);
+}
+
+/* The dense axis is too short for a vector, as with a particle's coordinates, and the loop reads nothing that differs
+ * along some other axis. */
+static void propose_across_rows(weft_profile *s)
+{
+    int lanes = s->machine->simd_bytes / s->most_bytes, dense = s->dense_axis;
+    for (int k = s->stage->axis_count - 1; k >= 0 && 2 * s->extents[dense] <= lanes + 2; k--) {
+        if (k == dense || lanes_along(s, s->extents[k]) < lanes ||
+            read_of_both(s, s->stage->axes[k], s->loop->loop->index))
+            continue;
+        weft_choice c = weft_plain_choice();
+        c.tile[k] = c.vector[k] = lanes;
+        c.tile[dense] = (int)s->extents[dense];
+        c.peel = 1;
+        grow_tile(s, &c);
+        weft_offer(s, &c, -1);
+        return;
+    }
+}
+
 void weft_propose_for_cpu(weft_profile *s)
 {
     int width = s->loop ? s->loop->loop->width : 1, columns = s->machine->simd_registers / 8;
     int rows = s->is_heavy ? 1 : WEFT_MAX(6 / width, 1);
-    bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
-                     weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
+    int loops = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count;
+    bool is_nested = loops > weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
+    bool is_ragged = s->trips * s->most_bytes % s->machine->simd_bytes;
     bool along_loop =
         (s->loop || s->stage->swept) && (s->dense_in_loop || s->dense_axis < 0) && !(is_nested && s->dense_axis >= 0);
+    if (!s->loop && s->other_axis >= 0 &&
+        !read_of_both(s, s->stage->axes[s->other_axis], s->stage->axes[s->dense_axis]))
+        s->other_axis = -1; /* An outer product turns nothing. */
+    if (walks_down_columns(s) && loops == 1 && !s->stage->swept && !s->adds)
+        propose_bands(s, s->has_reuse ? rows : 1, s->has_reuse ? columns : 4 / WEFT_MIN(width, 4));
+    if (walks_down_columns(s) && !s->has_reuse && !s->is_heavy)
+        offer_grown(s, across_points(s, 1, 8));
+    if (s->loop && s->trips >= LONG_TRIPS && s->dense_axis >= 0 && !s->stage->swept && !s->adds)
+        propose_across_rows(s);
     if (s->has_reuse && s->dense_axis >= 0) {
         propose_dots(s);
         int side = LONGEST_PACKED_SIDE * 4 / s->most_bytes;
@@ -205,8 +288,8 @@ void weft_propose_for_cpu(weft_profile *s)
     if (!s->loop && !s->stage->swept && !s->adds && s->other_axis >= 0 && s->dense_axis >= 0)
         propose_turn(s);
     if (along_loop && !s->has_reuse && s->dense_axis >= 0 && !s->scan &&
-        s->trips * s->most_bytes < s->machine->simd_bytes)
-        offer_grown(s, across_points(s, 1, 1)); /* The rows are shorter than a vector. */
+        s->trips * s->most_bytes < s->machine->simd_bytes * (s->stage->swept && is_ragged ? 2 : 1))
+        offer_grown(s, across_points(s, 1, 1)); /* The rows are too short for vectors. */
     if (along_loop && !s->has_reuse) {
         propose_along_loop(s, 4, s->reused_axis >= 0 ? 2 : 4);
         propose_along_loop(s, 1, 4);

@@ -1,6 +1,8 @@
 """The Python package, and through it arrays of more than 2^31 elements."""
 
+import ctypes
 import importlib
+import mmap
 import sys
 
 import numpy as np
@@ -34,6 +36,16 @@ def test_a_bound_call_sees_its_arrays_change():
     at[0] = 3
     with pytest.raises(weft.BoundsError):
         gather()
+
+
+def test_nothing_is_read_beside_an_array():
+    page = mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, 3 * page), np.float32).reshape(3, -1)
+    for fence in pages[::2]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(page), 0) == 0
+    pages[1] = 1
+    source = "kernel k(X: f32[N] zero) -> (Y: f32[N]) { Y[i] = X[i-3] + X[i+5] }"
+    assert weft.kernel(source, untuned=True)(pages[1]).sum() == 2 * len(pages[1]) - 8
 
 
 def test_errors_are_exceptions():

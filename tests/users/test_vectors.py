@@ -1,0 +1,71 @@
+"""The CPU's vector code, against NumPy in higher precision."""
+
+import math
+
+import numpy as np
+import pytest
+from conftest import defines, normal, run_on, weft
+
+FUNCTIONS = ["exp", "log", "tanh", "erf", "sin", "cos"]
+ALL_FUNCTIONS = """kernel k(X: T[N]) -> (Y: T[6,N]) {
+  Y[f,i] = f == 0 ? exp(X[i]) : f == 1 ? log(X[i]) : f == 2 ? tanh(X[i]) : f == 3 ? erf(X[i]) :
+           f == 4 ? sin(X[i]) : cos(X[i])
+}"""
+
+
+def scheduled(tmp_path, source, fields):
+    (tmp_path / "k.weft").write_text(source)
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    return [tmp_path / "k.weft", "k", "Y", "--schedule", tmp_path / "k.schedule"]
+
+
+def awkward_numbers(dtype):
+    random, limits = np.random.default_rng(1), np.finfo(dtype)
+    sizes = [
+        *(random.uniform(0, reach, 4000) for reach in (1, 2, 7, 110, 760, 2**16, 2**31)),
+        2.0 ** random.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, 4000),
+        np.pi / 2 * random.integers(1, 20000, 2000),
+        1 + random.uniform(-1e-4, 1e-4, 1000),
+        [0, 1, limits.max, limits.tiny, limits.smallest_subnormal, np.inf, np.nan],
+    ]
+    return np.concatenate([*sizes, *map(np.negative, sizes)]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_are_good_to_two_places_at_any_width(tmp_path, dtype):
+    x = awkward_numbers(dtype)
+    got, *others = (
+        run_on("cpu", tmp_path, *scheduled(tmp_path, ALL_FUNCTIONS, f"tile={lanes} vector={lanes}"), X=x)
+        for lanes in (1, 32 // x.itemsize, 64 // x.itemsize)
+    )
+    for other in others:
+        np.testing.assert_array_equal(other, got)
+    for name, row in zip(FUNCTIONS, got, strict=True):
+        with np.errstate(all="ignore"):
+            exact = np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x.astype(np.longdouble))
+            nearest = exact.astype(dtype)
+        is_plain = np.isfinite(nearest) & (x != 0)
+        np.testing.assert_array_equal(row[~is_plain], nearest[~is_plain], name)
+        assert np.array_equal(np.signbit(row[x == 0]), np.signbit(nearest[x == 0])), name
+        assert np.max(abs(row[is_plain] - exact[is_plain]) / np.spacing(abs(nearest[is_plain]))) <= 2, name
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_a_vector_that_hangs_over_an_edge_reads_the_padding(tmp_path, dtype, lanes):
+    source = "kernel k(X: T[N] pad(7)) -> (Y: T[N]) { Y[i] = X[i-3] - X[i+5] }"
+    x = np.arange(37, dtype=dtype) ** 2
+    padded = np.pad(x, 5, constant_values=7)
+    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, f"tile={lanes} vector={lanes}"), X=x)
+    np.testing.assert_array_equal(got, padded[2:39] - padded[10:])
+
+
+@pytest.mark.parametrize(
+    ("value", "type_name", "expected"),
+    [("sum[i](X[i,j] * X[i,0])", "f32", lambda x: x[:, 0] @ x), ("argmax[i](X[i,j])", "i64", lambda x: x.argmax(0))],
+)
+def test_long_columns_are_walked_in_bands(tmp_path, value, type_name, expected):
+    file, x = tmp_path / "k.weft", normal(701, 1003, dtype=np.float32)
+    file.write_text(f"kernel k(X: f32[M,N]) -> (Y: {type_name}[N]) {{ Y[j] = {value} }}")
+    assert "depth=8" in weft("explain", file, "--target", "cpu", *defines(M=701, N=1003)).stdout
+    np.testing.assert_allclose(run_on("cpu", tmp_path, file, "k", "Y", X=x), expected(x), atol=1e-3)
