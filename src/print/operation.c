@@ -78,6 +78,11 @@ static bool is_widened_by(weft_code code, weft_code other)
 static weft_code binary(weft_printer *p, const weft_expr *e, weft_type type, int lanes)
 {
     weft_code a = weft_value(p, e->args[0]), b = weft_value(p, e->args[1]);
+    if (a.is_mask && e->op == WEFT_OP_EQ && weft_is_int(e->args[1], 0)) { /* It keeps the width of its lanes. */
+        a = weft_code_prefix(p, "~", a);
+        a.is_mask = true;
+        return a;
+    }
     if (type != WEFT_I64 || is_shift(e) || !is_widened_by(a, b))
         a = weft_code_as(p, a, type, lanes);
     bool is_broadcast = b.is_literal && b.type == type;
