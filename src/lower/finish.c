@@ -107,6 +107,7 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
 void weft_finish_points(weft_lowering *l)
 {
     weft_stage *placed = weft_placed_stage(l, true);
+    weft_keep_row(l, placed);
     weft_exprs loops = weft_stage_find(l->ir, placed, WEFT_EXPR_LOOP);
     WEFT_EACH (loop, loops) {
         if (!weft_uses_role(*loop, WEFT_VAR_INDEX) && !weft_uses_role(*loop, WEFT_VAR_STATE))

@@ -210,6 +210,11 @@ const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_o
 const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, const weft_loop *whole,
                                     const weft_expr *base);
 
+/* ---- row.c ---- */
+
+/* Stores a costly value for the whole swept row, if a loop needs it too, and makes the stage read it from there. */
+void weft_keep_row(weft_lowering *l, weft_stage *placed);
+
 /* ---- tropical.c ---- */
 
 /* Whether no term of the packed chunk is NaN; the constant 0 for other kinds of loop. If so, a cheaper one will do. */

@@ -295,11 +295,10 @@ void weft_propose_for_cpu(weft_profile *s)
         propose_along_loop(s, 1, 4);
     }
     if (s->dense_axis >= 0) {
-        offer_grown(s, across_points(s,
-                                     s->is_heavy ? 1
-                                     : s->loop   ? 2
-                                                 : 8,
-                                     s->loop && !s->is_heavy && !is_nested ? 4 : 1));
+        int height = s->loop ? 2 : 8;
+        weft_choice c = across_points(s, s->is_heavy ? 1 : height, s->loop && !s->is_heavy && !is_nested ? 4 : 1);
+        c.unroll = is_nested && !s->is_heavy && s->trips >= LONG_TRIPS ? 4 : 1; /* The inner loops then overlap. */
+        offer_grown(s, c);
         offer_grown(s, across_points(s, 1, 2));
     }
     if (!along_loop && s->dense_axis < 0)

@@ -69,3 +69,13 @@ def test_long_columns_are_walked_in_bands(tmp_path, value, type_name, expected):
     file.write_text(f"kernel k(X: f32[M,N]) -> (Y: {type_name}[N]) {{ Y[j] = {value} }}")
     assert "depth=8" in weft("explain", file, "--target", "cpu", *defines(M=701, N=1003)).stdout
     np.testing.assert_allclose(run_on("cpu", tmp_path, file, "k", "Y", X=x), expected(x), atol=1e-3)
+
+
+@pytest.mark.parametrize("length", [1001, 1024])
+def test_softmax_takes_each_exponential_once(tmp_path, length):
+    kernel, x = ["kernels/learning.weft", "softmax"], normal(5, length, dtype=np.float32)
+    source = weft("emit", *kernel, "--to", "c", "--arch", "avx2", *defines(T="f32", M=5, N=length)).stdout
+    calls = [line for line in source.splitlines() if "weft_exp_" in line and line.startswith(" ")]
+    assert calls
+    assert all("&row[" in line for line in calls)
+    np.testing.assert_allclose(run_on("cpu", tmp_path, *kernel, "Y", X=x), np.exp(x) / np.exp(x).sum(1)[:, None], 1e-5)
