@@ -28,6 +28,38 @@ static inline __attribute__((always_inline)) weft_f64x4 weft_fma_f64x4(weft_f64x
 }
 
 static inline __attribute__((always_inline)) weft_f64x4 weft_splat_f64x4(double a) { return a - (weft_f64x4){0}; }
+typedef int weft_i32x4 __attribute__((vector_size(16)));
+
+static inline __attribute__((always_inline)) weft_i32x4 weft_lanes_i32x4(void)
+{
+    weft_i32x4 numbers;
+    for (int k = 0; k < 4; k++)
+        numbers[k] = k;
+    return numbers;
+}
+
+static inline __attribute__((always_inline)) weft_i32x4 weft_splat_i32x4(int a) { return a - (weft_i32x4){0}; }
+typedef long long weft_i64x4 __attribute__((vector_size(32)));
+
+static inline __attribute__((always_inline)) weft_f64x4 weft_select_f64x4(weft_i64x4 mask, weft_f64x4 yes, weft_f64x4 no) { return (weft_f64x4)((mask & (weft_i64x4)yes) | (~mask & (weft_i64x4)no)); }
+
+static inline __attribute__((always_inline)) weft_f64x4 weft_load_some_f64x4(const double *from, weft_i64x4 mask, weft_f64x4 otherwise)
+{
+#ifdef __AVX__
+    typedef float floats __attribute__((vector_size(32)));
+    typedef int ints __attribute__((vector_size(32)));
+#if 32 == 32
+    return weft_select_f64x4(mask, (weft_f64x4)__builtin_ia32_maskloadps256((const floats *)from, (ints)mask), otherwise);
+#else
+    return weft_select_f64x4(mask, (weft_f64x4)__builtin_ia32_maskloadps((const floats *)from, (ints)mask), otherwise);
+#endif
+#else
+#pragma GCC unroll 1
+    for (int k = 0; k < 4; k++)
+        otherwise[k] = mask[k] ? from[k] : otherwise[k];
+    return otherwise;
+#endif
+}
 
 static __attribute__((noinline)) void
 weft_work_of_jacobi_launch1(const double h2, const double *restrict F, const double *restrict U, double *restrict V)
@@ -51,20 +83,11 @@ weft_work_of_jacobi_launch1(const double h2, const double *restrict F, const dou
                     {
                         const weft_f64x4 t5 = 0 < tile_i * 8 + cell_i ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 500] : weft_splat_f64x4(0.0);
                         const weft_f64x4 t6 = tile_i * 8 + cell_i < 499 ? (weft_f64x4)*(weft_loose_f64x4 *)&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 500] : weft_splat_f64x4(0.0);
-                        weft_f64x4 t7;
-                        #pragma GCC unroll 1
-                        for (int lane = 0; lane < 4; lane++) {
-                            const long long t8 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
-                            t7[lane] = 0 < lane + cell_j * 4 ? U[t8 - 1] : 0.0;
-                        }
-                        weft_f64x4 t9;
-                        #pragma GCC unroll 1
-                        for (int lane = 0; lane < 4; lane++) {
-                            const long long t10 = lane + tile_i * 4000 + cell_i * 500 + cell_j * 4;
-                            t9[lane] = lane + cell_j * 4 < 499 ? U[t10 + 1] : 0.0;
-                        }
-                        const weft_f64x4 t11 = weft_fma_f64x4(weft_splat_f64x4(h2), (weft_f64x4)*(weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4], t5 + t6 + t7 + t9);
-                        *(weft_loose_f64x4 *)&V[tile_i * 4000 + cell_i * 500 + cell_j * 4] = t11 * 0.25;
+                        const weft_i32x4 t7 = weft_lanes_i32x4() + weft_splat_i32x4(cell_j * 4);
+                        const weft_f64x4 t8 = weft_load_some_f64x4(&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 - 1], __builtin_convertvector(weft_splat_i32x4(0) < t7, weft_i64x4), weft_splat_f64x4(0.0));
+                        const weft_f64x4 t9 = weft_load_some_f64x4(&U[tile_i * 4000 + cell_i * 500 + cell_j * 4 + 1], __builtin_convertvector(t7 < 499, weft_i64x4), weft_splat_f64x4(0.0));
+                        const weft_f64x4 t10 = weft_fma_f64x4(weft_splat_f64x4(h2), (weft_f64x4)*(weft_loose_f64x4 *)&F[tile_i * 4000 + cell_i * 500 + cell_j * 4], t5 + t6 + t8 + t9);
+                        *(weft_loose_f64x4 *)&V[tile_i * 4000 + cell_i * 500 + cell_j * 4] = t10 * 0.25;
                     }
                 }
             }
