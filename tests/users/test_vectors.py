@@ -79,3 +79,18 @@ def test_softmax_takes_each_exponential_once(tmp_path, length):
     assert calls
     assert all("&row[" in line for line in calls)
     np.testing.assert_allclose(run_on("cpu", tmp_path, *kernel, "Y", X=x), np.exp(x) / np.exp(x).sum(1)[:, None], 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_an_integer_sum_survives_the_compilers_own_vectors(tmp_path, dtype):
+    """GCC 12 keeps one lane of the last step's partial sum, if the code after the loop adds to the result."""
+    source = """kernel k(E: T[M,N] mirror, B: T[K,N]) -> (S: T[M,N], Y: T[M,N]) {
+      S[i,j] = sum[r](E[i+1,j*2] + B[r,j])
+      Y[i,j] = S[i,j] - E[i+1,j-2] + E[i/2,j-2] + E[i/2,j]
+    }"""
+    random = np.random.default_rng(1)
+    e, b = (random.integers(0, 100, (rows, 129)).astype(dtype) for rows in (96, 24))
+    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=2,3 threads=2,1 depth=8 peel=1"), E=e, B=b)
+    (i, j), padded = np.indices(e.shape), np.pad(e, ((0, 1), (2, 128)), "reflect")
+    sums = 24 * padded[i + 1, 2 * j + 2] + b.sum(0)
+    np.testing.assert_array_equal(got, sums - padded[i + 1, j] + padded[i // 2, j] + padded[i // 2, j + 2])
