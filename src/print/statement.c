@@ -115,16 +115,16 @@ static const char *loop_bound(weft_printer *p, const weft_expr *e)
     return (e->count > 0 ? weft_named_value(p, e) : weft_value(p, e)).text;
 }
 
-/* Whether the block, leaving aside the serial loops in it, updates a register that holds one integer. */
-static bool updates_integer(const weft_printer *p, weft_block block)
+/* Whether the block, leaving aside the serial loops in it, updates a register that holds one number. */
+static bool updates_scalar(const weft_printer *p, weft_block block)
 {
     WEFT_EACH (each, block) {
         const weft_stmt *s = *each;
         if (s->kind == WEFT_STMT_STORE && s->buffer->space == WEFT_SPACE_REGISTER &&
-            !weft_types[s->buffer->type].is_float && weft_buffer_lanes(p, s->buffer) == 1)
+            weft_buffer_lanes(p, s->buffer) == 1)
             return true;
         bool is_serial = s->kind == WEFT_STMT_FOR && s->loop_kind == WEFT_FOR_SERIAL;
-        if (!is_serial && (updates_integer(p, s->body) || updates_integer(p, s->otherwise)))
+        if (!is_serial && (updates_scalar(p, s->body) || updates_scalar(p, s->otherwise)))
             return true;
     }
     return false;
@@ -144,8 +144,8 @@ static void put_loop(weft_printer *p, const weft_stmt *s)
                   counter.text, limit, counter.text,
                   weft_is_int(step, 1) ? "++" : " += ", weft_is_int(step, 1) ? "" : stride);
     weft_open_scope(p);
-    /* GCC 12 may reuse a term of the last step after the loop, and then takes it from one lane of its vector sum. */
-    if (weft_prints(p, WEFT_DIALECT_C) && s->loop_kind == WEFT_FOR_SERIAL && updates_integer(p, s->body))
+    /* GCC 12 vectorises sums wrongly: of floats that are read backwards, and of integers that are added to later. */
+    if (weft_prints(p, WEFT_DIALECT_C) && s->loop_kind == WEFT_FOR_SERIAL && updates_scalar(p, s->body))
         weft_put_line(p, "__asm__(\"\"); /* Not for GCC to vectorise. */");
     weft_put_block(p, s->body);
     weft_close_scope(p, mark, "}");

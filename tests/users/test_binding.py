@@ -25,6 +25,14 @@ def test_views_and_einsum():
     np.testing.assert_allclose(weft.einsum("ij,kj->ki", a, a[:7]), a[:7] @ a.T, atol=1e-12)
 
 
+def test_an_unrolled_sum_of_a_reversed_view():
+    """GCC 12 adds the wrong elements if it vectorises this loop itself."""
+    source = "kernel k(x: f32[N]) -> (y: f32[N]) { let all = sum[i](x[i])\n y[i] = x[i] - all }"
+    x = np.arange(127, dtype=np.float32)[::-1]
+    kernel = weft.kernel(source, schedule="weft-schedule 1\nstage unroll=2")
+    np.testing.assert_array_equal(kernel(x), x - x.sum())
+
+
 def test_a_bound_call_sees_its_arrays_change():
     table, at = np.float32([1, 2, 3]), np.int32([2, 0])
     gather = weft.kernel("kernel k(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }").bind(table, at)
