@@ -48,6 +48,15 @@ static int repeats_along(double runs, int most)
     return best;
 }
 
+/* The repeats of a register tile that shares its loads: a small one costs more than some padding does. */
+static int shared_repeats_along(double runs, int most)
+{
+    int best = 1;
+    for (int repeats = 2; repeats <= most; repeats++)
+        best = ceil(runs / repeats) * (repeats + 1) <= ceil(runs / best) * (best + 1) ? repeats : best;
+    return best;
+}
+
 /* Grows the tile from the register tile that c holds, along the dense axis first, while there are tiles to spare. */
 static void grow_tile(const weft_profile *s, weft_choice *c)
 {
@@ -100,9 +109,10 @@ static weft_choice across_points(const weft_profile *s, int rows, int columns)
         second = s->sides[k] != WEFT_SIDE_BATCH && s->sides[k] != s->sides[axis] && s->extents[k] > 1 ? k : second;
     second = s->other_axis >= 0 && !s->loop ? s->other_axis : second;
     c.vector[axis] = s->adds ? 1 : lanes_along(s, s->extents[axis]);
-    c.tile[axis] = c.vector[axis] * repeats_along(ceil((double)s->extents[axis] / c.vector[axis]), columns);
+    int (*repeats)(double, int) = s->has_reuse ? shared_repeats_along : repeats_along;
+    c.tile[axis] = c.vector[axis] * repeats(ceil((double)s->extents[axis] / c.vector[axis]), columns);
     if (second >= 0)
-        c.tile[second] = repeats_along((double)s->extents[second], rows * columns * c.vector[axis] / c.tile[axis]);
+        c.tile[second] = repeats((double)s->extents[second], rows * columns * c.vector[axis] / c.tile[axis]);
     return c;
 }
 
@@ -178,6 +188,18 @@ static void propose_dots(weft_profile *s)
     c.peel = 1;
     if (s->trips >= 16LL * c.run && s->can_share)
         weft_offer(s, &c, sides[thin] <= THIN_SIDE && weft_count_tiles(s, &c) >= cores_for(s) ? -1 : 1);
+}
+
+/* With a few more rows than a register tile has, a narrower one holds them all, and reads the other factor once. */
+static void propose_all_rows(weft_profile *s, int rows)
+{
+    int most = (s->machine->simd_registers - 4) / 2 / s->loop->loop->width;
+    weft_choice c = across_points(s, most, 2);
+    for (int k = 0; k < s->stage->axis_count; k++) {
+        if (k != s->dense_axis && c.tile[k] == s->extents[k] && c.tile[k] > rows &&
+            s->extents[s->dense_axis] >= 4LL * c.vector[s->dense_axis])
+            offer_grown(s, c);
+    }
 }
 
 /* The reads run along one axis and the stores along another: a tile stores whole lines, from a few long rows. */
@@ -282,6 +304,7 @@ void weft_propose_for_cpu(weft_profile *s)
         propose_packed(s, rows, columns, side);
         propose_packed(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2, side);
         propose_packed(s, rows, columns, s->most_bytes == 8 ? 2 * side : side / 2);
+        propose_all_rows(s, rows);
         offer_grown(s, across_points(s, rows, columns));
         offer_grown(s, across_points(s, WEFT_MAX(2 * rows / 3, 1), 3 * columns / 2));
     }
