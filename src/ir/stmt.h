@@ -37,6 +37,7 @@ typedef struct weft_stmt {
     int count;
     weft_for_kind loop_kind;
     int unroll;
+    bool on_demand; /* PARALLEL: a thread takes the next step when it is free, instead of a fixed stretch. */
     weft_block body, otherwise;
     const char *text; /* COMMENT: one line, of Weft's own words. */
 } weft_stmt;

@@ -3,7 +3,7 @@
 #include "lower/lowering.h"
 #include "stage/chain.h"
 
-enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48 };
+enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48, ON_DEMAND_STEPS = 1 << 20 };
 
 static bool is_folded(const weft_lowering *l, int axis)
 {
@@ -52,6 +52,16 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
     l->thread = weft_let_index(l, "thread", WEFT_VAR_THREAD, thread, weft_int(ir, l->function->threads));
 }
 
+/* Handing out long packed tiles one by one costs little, and evens out triangles and cores of unequal speed. Other
+ * tiles stay in fixed stretches, so that each core reads memory in order. */
+static bool takes_tiles_on_demand(const weft_lowering *l)
+{
+    double steps = l->choice->depth;
+    for (int k = 0; k < l->stage->axis_count; k++)
+        steps *= l->choice->tile[k];
+    return steps >= ON_DEMAND_STEPS && l->tiles->most > l->machine->units;
+}
+
 /* The tile, for a block that has one; else opens a loop over the block's tiles. */
 static const weft_expr *open_tile_loop(weft_lowering *l)
 {
@@ -67,8 +77,10 @@ static const weft_expr *open_tile_loop(weft_lowering *l)
     if (l->is_cpu) {
         weft_block *block = l->frame->block;
         weft_open_for(l, "tile", l->tiles, 0, &tile);
-        if (tile->var && !l->stage->is_serial)
+        if (tile->var && !l->stage->is_serial) {
             block->items[block->count - 1]->loop_kind = WEFT_FOR_PARALLEL;
+            block->items[block->count - 1]->on_demand = takes_tiles_on_demand(l);
+        }
         return tile;
     }
     if (l->choice->stream_k)

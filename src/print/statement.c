@@ -97,7 +97,7 @@ static void put_loop_pragma(weft_printer *p, const weft_stmt *s, const weft_expr
     int64_t times = s->unroll;
     if (s->loop_kind == WEFT_FOR_PARALLEL) {
         if (p->is_parallel)
-            weft_put_line(p, "#pragma omp for schedule(static) nowait");
+            weft_put_line(p, "#pragma omp for schedule(%s) nowait", s->on_demand ? "dynamic" : "static");
         return;
     }
     if (s->loop_kind != WEFT_FOR_SERIAL && !weft_prints(p, WEFT_DIALECT_C)) {

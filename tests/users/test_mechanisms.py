@@ -181,3 +181,16 @@ def test_what_lies_outside_a_triangle_spoils_nothing_on_cuda(tmp_path):
     a[np.triu_indices(1100, 1)], x[700, 5], x[333, 900] = np.nan, np.nan, np.inf
     exact[700:, 5], exact[333:, 900] = np.nan, np.copysign(np.inf, a[333:, 333])
     np.testing.assert_allclose(run_on("cuda", tmp_path, KINDS, "triangle", "Y", A=a, X=x), exact, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize(("threads", "depth"), [(2, 8), (2, 128), (3, 128)])
+def test_long_tiles_are_handed_out_on_demand_on_the_cpu(tmp_path, threads, depth):
+    kernel = "kernel k(A: f32[N,N], B: f32[N,N]) -> (C: f32[N,N]) { C[i,j] = sum[k in 0..i+1](A[i,k] * B[k,j]) }"
+    (tmp_path / "k.weft").write_text(kernel)
+    (tmp_path / "s").write_text(f"weft-schedule 1\nstage tile=96,128 threads=16,8 vector=1,8 depth={depth}\n")
+    options = ["--schedule", tmp_path / "s", "--threads", str(threads)]
+    source = weft("emit", tmp_path / "k.weft", "--to", "c", *options, *defines(N=450)).stdout
+    assert ("schedule(dynamic)" in source) == (depth == 128)
+    a, b = normal(2, 450, 450, dtype=np.float32).round()
+    out = run_on("cpu", tmp_path, tmp_path / "k.weft", "k", "C", *options, A=a, B=b)
+    np.testing.assert_array_equal(out, np.tril(a) @ b)
