@@ -16,6 +16,7 @@ typedef struct weft_machine {
     int64_t shared_bytes;           /* The most that one block may ask for; 0 on the CPU. */
     int simd_bytes, simd_registers; /* The CPU's vector registers; else 0. */
     int64_t l1_bytes, l2_bytes;     /* On the CPU, of one core. */
+    bool compares_on_adders;        /* The CPU's min and max leave its multipliers free, as from AMD's Zen 3 on. */
 } weft_machine;
 
 #endif

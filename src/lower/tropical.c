@@ -2,8 +2,6 @@
  * is first searched for what could give one: a NaN, or the infinity that would win. */
 #include "lower/lowering.h"
 
-enum { AVX512_BYTES = 64 };
-
 const weft_expr *weft_rule_out_nan(weft_lowering *l, const weft_loop *loop, weft_operands operands)
 {
     weft_ir *ir = l->ir;
@@ -36,8 +34,7 @@ const weft_loop *weft_as_comparison(weft_lowering *l, const weft_loop *loop)
     const weft_expr *ours = loop->state[0]->expr, *theirs = loop->other[0]->expr, *sum = loop->terms[0];
     const weft_expr *wins = loop->next[0]->op == WEFT_OP_MIN ? weft_lt(ir, theirs, ours) : weft_lt(ir, ours, theirs);
     const weft_expr *next = weft_select(ir, wins, theirs, ours), *one = weft_convert(ir, sum->type, weft_int(ir, 1));
-    /* On AMD's cores with AVX-512 comparisons take the adders, and on the earlier ones the multipliers. */
-    if (l->machine->simd_bytes == AVX512_BYTES)
+    if (l->machine->compares_on_adders) /* The multipliers then take the sum. */
         sum = weft_operate(ir, WEFT_OP_FMA, sum->type, (const weft_expr *[]){sum->args[0], one, sum->args[1]});
     weft_loop *compared = weft_copy(l->arena, loop, 1, sizeof *loop);
     compared->next = weft_copy(l->arena, &next, 1, sizeof next);

@@ -81,6 +81,9 @@ weft_key weft_host_describe(weft_device_info *info)
         weft_machine_named("avx2", machine, NULL);
         machine->simd_bytes = 16;
     }
+#ifdef __x86_64__ /* Zen 3 is AMD's first core with this instruction. */
+    machine->compares_on_adders |= __builtin_cpu_is("amd") && __builtin_cpu_supports("vpclmulqdq");
+#endif
     machine->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, machine->l1_bytes);
     machine->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, machine->l2_bytes);
     info->last_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, machine->l2_bytes);

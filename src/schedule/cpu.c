@@ -280,10 +280,21 @@ static void propose_across_rows(weft_profile *s)
     }
 }
 
+/* A least or greatest sum that is taken on the multipliers holds a vector of ones, and a copy of a term. */
+static bool is_short_of_registers(const weft_profile *s)
+{
+    const weft_loop *loop = s->loop ? s->loop->loop : NULL;
+    if (!loop || !s->has_reuse || !s->machine->compares_on_adders || s->machine->simd_registers > 16)
+        return false;
+    weft_op op = loop->next[0]->op;
+    return (op == WEFT_OP_MIN || op == WEFT_OP_MAX) && weft_is_plain_reduction(s->pipeline->ir, loop, op) &&
+           loop->terms[0]->op == WEFT_OP_ADD;
+}
+
 void weft_propose_for_cpu(weft_profile *s)
 {
     int width = s->loop ? s->loop->loop->width : 1, columns = s->machine->simd_registers / 8;
-    int rows = s->is_heavy ? 1 : WEFT_MAX(6 / width, 1);
+    int rows = s->is_heavy ? 1 : is_short_of_registers(s) ? 5 : WEFT_MAX(6 / width, 1);
     int loops = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count;
     bool is_nested = loops > weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
     bool is_ragged = s->trips * s->most_bytes % s->machine->simd_bytes;
