@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from .measure import Work
 from .rows import Row
@@ -39,8 +40,12 @@ class Cpu:
         self.tvm_trials = tvm_trials
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), "a CPU")
-        blas = np.show_config(mode="dicts")["Build Dependencies"]["blas"]
-        self.name = f"{model}, {len(os.sched_getaffinity(0))} threads, {blas['name']} {blas['version']}"
+        blas = ", ".join(
+            f"{found['internal_api']} {found['version']} with its {found.get('architecture', 'own')} kernels"
+            for found in threadpool_info()
+            if found["user_api"] == "blas"
+        )
+        self.name = f"{model}, {len(os.sched_getaffinity(0))} threads, {blas}"
         self.generator = np.random.default_rng(1)
 
     def random(self, shape: tuple[int, ...], type_name: str) -> Any:
