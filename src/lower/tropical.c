@@ -6,8 +6,8 @@ const weft_expr *weft_rule_out_nan(weft_lowering *l, const weft_loop *loop, weft
 {
     weft_ir *ir = l->ir;
     weft_op op = loop->next[0]->op;
-    if ((op != WEFT_OP_MIN && op != WEFT_OP_MAX) || !weft_is_plain_reduction(ir, loop, op) || !l->vectors.count ||
-        operands.count != 2 || loop->terms[0] != weft_add(ir, operands.items[0].value, operands.items[1].value))
+    if (!weft_is_plain_min_or_max(ir, loop) || !l->vectors.count || operands.count != 2 ||
+        loop->terms[0] != weft_add(ir, operands.items[0].value, operands.items[1].value))
         return weft_truth(ir, false);
     const weft_expr *lane = l->vectors.items[0], *step;
     weft_state extreme = weft_new_state(l, loop, (weft_exprs){&lane, 1, 1}, loop->first);

@@ -286,9 +286,7 @@ static bool is_short_of_registers(const weft_profile *s)
     const weft_loop *loop = s->loop ? s->loop->loop : NULL;
     if (!loop || !s->has_reuse || !s->machine->compares_on_adders || s->machine->simd_registers > 16)
         return false;
-    weft_op op = loop->next[0]->op;
-    return (op == WEFT_OP_MIN || op == WEFT_OP_MAX) && weft_is_plain_reduction(s->pipeline->ir, loop, op) &&
-           loop->terms[0]->op == WEFT_OP_ADD;
+    return weft_is_plain_min_or_max(s->pipeline->ir, loop) && weft_is_op(loop->terms[0], WEFT_OP_ADD);
 }
 
 void weft_propose_for_cpu(weft_profile *s)

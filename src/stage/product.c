@@ -32,6 +32,12 @@ bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op op)
            first->value.f == (op == WEFT_OP_MAX ? -INFINITY : INFINITY);
 }
 
+bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop)
+{
+    weft_op op = loop->next[0]->op;
+    return (op == WEFT_OP_MIN || op == WEFT_OP_MAX) && weft_is_plain_reduction(ir, loop, op);
+}
+
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
 {
     if (!weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) || !weft_is_op(loop->terms[0], WEFT_OP_MUL))

@@ -16,6 +16,7 @@ typedef struct weft_product {
 const weft_expr *weft_main_loop(const weft_pipeline *p,
                                 const weft_stage *stage); /* The costliest outer one, or NULL. */
 bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op add_min_or_max);
+bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop);
 /* Whether the loop sums products of two values of one type, which it gives as they are before they are widened. */
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors);
