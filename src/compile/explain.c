@@ -56,6 +56,8 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
                     c->stages, c->stages > 1 ? "s" : "", c->async && !c->chain ? ", by cp.async" : "");
     if (c->producer)
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
+    if (c->crews > 1)
+        weft_append(text, "  two such crews take turns: one multiplies while the other finishes its tile\n");
     if (c->stream_k)
         weft_append(text, "  stream K: all blocks share the steps of the last %s of tiles\n",
                     c->stream_k > 1 ? "two waves" : "wave");

@@ -37,10 +37,31 @@ static weft_choice with_parts(const weft_stage *stage, const weft_choice *choice
     return c;
 }
 
-void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
+/* Rows along a side of one axis suit the scalar units, which read them in vectors. */
+static const weft_stage *pack(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
 {
     const weft_pipeline *p = build->pipeline;
-    weft_settle_choice(p, stage, choice);
+    weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
+    for (int side = 0; side < 2; side++) {
+        if (!(choice->pack >> side & 1))
+            continue;
+        weft_product product = weft_product_of(p, changed);
+        int axes = 0;
+        for (int k = 0; k < stage->axis_count; k++)
+            axes += weft_uses(product.factors[side], stage->axes[k]);
+        weft_stage *copy =
+            weft_repack_factor(p->ir, changed, &product, side, choice->unit != WEFT_UNIT_SCALAR || axes > 1);
+        copy->why = "packs a factor, so that its tiles lie in whole cache lines";
+        weft_build_default(build, number, copy);
+    }
+    return changed;
+}
+
+static void build_form(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
+{
+    const weft_pipeline *p = build->pipeline;
+    if (choice->pack)
+        stage = pack(build, number, stage, choice);
     if (choice->unit == WEFT_UNIT_WGMMA)
         stage = choice->chain   ? stage->chain->stage
                 : choice->twins ? stage->twins
@@ -72,6 +93,27 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
     }
     if (!stage->swept)
         weft_build_default(build, number, pair[1]);
+}
+
+void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
+{
+    weft_ir *ir = build->pipeline->ir;
+    weft_settle_choice(build->pipeline, stage, choice);
+    if (!choice->unfold) {
+        build_form(build, number, stage, choice);
+        return;
+    }
+    weft_stage *pair[2];
+    int last = stage->unfolded->axis_count - 1;
+    int threads = weft_threads_along(choice, last), tile = choice->tile[last];
+    const weft_expr *length = stage->unfolded->axes[last]->hi;
+    /* The CPU skips register tiles that lie past the end. */
+    const weft_expr *parts = build->pipeline->request->machine.dialect == WEFT_DIALECT_C
+                                 ? weft_ceil_div(ir, length, tile / threads)
+                                 : weft_muli(ir, weft_ceil_div(ir, length, tile), threads);
+    weft_gather_stage(ir, stage, parts, pair);
+    build_form(build, number, pair[0], choice);
+    weft_build_default(build, number, pair[1]);
 }
 
 typedef struct {

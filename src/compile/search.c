@@ -43,10 +43,12 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
         bool is_new = seeds.count <= MAX_SEEDS && (!must_pack || each->depth || each->run > 1);
         /* On a GPU, blocks of one thread can take so long that the runner must be replaced. */
-        is_new &= request->machine.dialect == WEFT_DIALECT_C || weft_block_threads(p->stages.items[stage], each) > 1;
+        is_new &= request->machine.dialect == WEFT_DIALECT_C ||
+                  weft_block_threads(weft_form_of(p->stages.items[stage], each), each) > 1;
         WEFT_EACH (seed, seeds)
             is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
-                      seed->twins != each->twins || memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
+                      seed->twins != each->twins || seed->crews != each->crews || seed->warps_m != each->warps_m ||
+                      memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
         if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
             WEFT_PUSH(arena, seeds, *each);
     }

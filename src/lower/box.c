@@ -2,7 +2,7 @@
 
 #include "ir/affine.h"
 
-enum { MAX_STEP = 8 };
+enum { MAX_STEP = 8, TURNED_POINTS = WEFT_ROW_BYTES / 2 };
 
 static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent, int step)
 {
@@ -28,7 +28,7 @@ bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *
                        const weft_var *const *vars, const int *extents, weft_box *box)
 {
     bool taken[WEFT_MAX_RANK] = {0};
-    box->map = (weft_tensor_map){.type = buffer->type, .swizzle_bytes = WEFT_ROW_BYTES};
+    box->map = (weft_tensor_map){.type = buffer->type, .swizzle_bytes = extents[0] * weft_types[buffer->type].bytes};
     box->buffer = buffer;
     if (buffer->space != WEFT_SPACE_GLOBAL || buffer->rank > WEFT_TENSOR_MAP_RANK ||
         buffer->align_bytes < WEFT_VECTOR_BYTES)
@@ -97,15 +97,15 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
         weft_describe_box(ir, factor->buffer, factor->args, count, vars, extents, box))
         return true;
     /* wgmma can also transpose 16-bit rows of 64 points. A cluster shares an odd number of such blocks by steps. */
-    int blocks = (points + choice->depth - 1) / choice->depth, layers = blocks % sharers ? sharers : 1;
+    int blocks = (points + TURNED_POINTS - 1) / TURNED_POINTS, layers = blocks % sharers ? sharers : 1;
     *box = (weft_box){.cut = vars[1],
                       .pieces = blocks * layers,
-                      .piece_rows = choice->depth / layers,
-                      .piece_points = choice->depth,
+                      .piece_rows = TURNED_POINTS / layers,
+                      .piece_points = TURNED_POINTS,
                       .layers = layers};
     return weft_types[factor->type].bytes == 2 && count == 2 &&
            weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
-                             (int[]){choice->depth, box->piece_rows}, box);
+                             (int[]){TURNED_POINTS, choice->depth / layers}, box);
 }
 
 weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,

@@ -1,4 +1,4 @@
-/* Tiles that Hopper's copy engine can move: boxes of an array, in rows of 128 bytes. */
+/* Tiles that Hopper's copy engine can move: boxes of an array, in swizzled rows of 32, 64 or 128 bytes. */
 #ifndef WEFT_LOWER_BOX_H
 #define WEFT_LOWER_BOX_H
 
@@ -14,7 +14,7 @@ typedef struct weft_box {
     /* Of a factor: */
     bool index_is_fastest;
     const weft_var *cut;    /* The local along which the tile is fetched in pieces. */
-    int pieces, piece_rows; /* A row has 128 bytes. A turned factor's last piece may pass the tile's end. */
+    int pieces, piece_rows; /* A row is a point's chunk. A turned factor's last piece may pass the tile's end. */
     int piece_points;       /* Along the cut. */
     int layers;             /* Pieces that have the same points, and share out the steps. */
 } weft_box;

@@ -53,7 +53,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     const weft_expr *number = weft_flat_index(ir, digits, &strips);
     int buffers = strips % 2 ? 1 : 2;
     const weft_buffer *shared =
-        weft_new_shared(l, "leaving", value->type, (int64_t)4 * l->choice->warps_m * buffers * WARP_ROWS * columns,
+        weft_new_shared(l, "leaving", value->type, weft_digit_count(mine->warp) * buffers * WARP_ROWS * columns,
                         WEFT_SWIZZLE_ALIGN_BYTES);
     const weft_expr *first = weft_muli(
         ir, weft_add(ir, weft_muli(ir, mine->warp, buffers), weft_modi(ir, number, buffers)), WARP_ROWS * columns);
@@ -63,7 +63,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
                                        weft_add(ir, weft_muli(ir, swizzled, unit), weft_modi(ir, column, unit)));
 
     weft_frame *outside = weft_open_digits(l, digits, false);
-    value = weft_keep(l, "result", weft_lower(l, value));
+    value = weft_keep(l, "result", weft_share_divisors(l, weft_lower(l, value)));
     weft_put_call(l, weft_format(l->arena, "weft_wait_stores<%d>", buffers - 1), 0, NULL);
     weft_put_call(l, "__syncwarp", 0, NULL);
     weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, offset)), value);
@@ -98,11 +98,12 @@ void weft_put_row_store(weft_lowering *l, const weft_product *product, const wef
         WEFT_ILLEGAL(l, "only a whole array can be stored by rows");
     int columns = 8 * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
     const weft_buffer *shared = weft_new_shared(l, "leaving", store->value->type,
-                                                (int64_t)4 * l->choice->warps_m * ROWS * pitch, WEFT_VECTOR_BYTES);
+                                                weft_digit_count(mine->warp) * ROWS * pitch, WEFT_VECTOR_BYTES);
     const weft_expr *first = weft_muli(ir, mine->warp, ROWS * pitch), *row;
     weft_frame *outside = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip, mine->half)), false);
     const weft_expr *place = weft_add(ir, weft_muli(ir, weft_divi(ir, mine->lane, 4), pitch), mine->within[1]);
-    weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, place)), weft_lower(l, store->value));
+    weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, place)),
+                   weft_share_divisors(l, weft_lower(l, store->value)));
     weft_put_call(l, "__syncwarp", 0, NULL);
 
     weft_frame *outer = weft_open_for(l, "row", weft_int(ir, ROWS), ROWS, &row);

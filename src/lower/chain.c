@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-extern const char weft_support_chain[];
+extern const char weft_support_chain[], weft_support_turns[];
 
 enum { QUERIES, KEYS, VALUES, PANELS };
 
@@ -198,7 +198,8 @@ static void pass_turn(weft_lowering *l, const chaining *c, const char *callee, i
 {
     const weft_expr *group = weft_addi(l->ir, weft_divi(l->ir, c->mine.warp, 4), ahead);
     if (l->choice->warps_m > 1 && l->choice->async)
-        weft_put_call(l, callee, WEFT_ARGS(weft_modi(l->ir, group, l->choice->warps_m)));
+        weft_put_call(l, callee,
+                      WEFT_ARGS(weft_modi(l->ir, group, l->choice->warps_m), weft_int(l->ir, 2 * WEFT_GROUP_THREADS)));
 }
 
 static void run_chunks(weft_lowering *l, const chaining *c)
@@ -322,6 +323,7 @@ void weft_lower_chain(weft_lowering *l)
     weft_set_up_rings(l, (weft_ring *[]){&c.panels[QUERIES].ring, &c.panels[KEYS].ring, &c.panels[VALUES].ring},
                       PANELS);
     weft_support(l, weft_support_chain);
+    weft_support(l, weft_support_turns);
     c.mine = weft_place_sums(l, &chain->outer);
     weft_append(&l->remarks, "a chain of two products on wgmma, fed by TMA: the weights stay in registers%s\n",
                 chain->top ? ", under a running maximum" : "");

@@ -23,8 +23,8 @@ static bool may_step_back(const weft_lowering *l, int axis)
 {
     const weft_expr *extent = l->stage->axes[axis]->hi;
     int points = cell_points(l, axis);
-    bool may = !l->choice->depth && !l->choice->stream && l->choice->vector[axis] > 1 && weft_is_const(extent) &&
-               extent->value.i % points && extent->value.i % l->choice->tile[axis] > points;
+    bool may = !l->choice->depth && !l->choice->unfold && !l->choice->stream && l->choice->vector[axis] > 1 &&
+               weft_is_const(extent) && extent->value.i % points && extent->value.i % l->choice->tile[axis] > points;
     WEFT_EACH (store, l->stage->stores)
         may = may && !store->adds && !weft_stage_reads(l->ir, l->stage, store->buffer);
     return may;

@@ -17,7 +17,7 @@ static const weft_expr *private_key(weft_lowering *l, const weft_buffer *buffer)
 /* With several stores, one may change what another reads: so all that they read is read first. */
 static const weft_expr *read_early(weft_lowering *l, const weft_expr *e, bool must)
 {
-    e = weft_lower(l, e);
+    e = weft_share_divisors(l, weft_lower(l, e));
     return must && e->has_memory ? weft_keep(l, "value", e) : e;
 }
 
@@ -113,6 +113,8 @@ void weft_finish_points(weft_lowering *l)
         if (!weft_uses_role(*loop, WEFT_VAR_INDEX) && !weft_uses_role(*loop, WEFT_VAR_STATE))
             weft_lower_loop(l, *loop);
     }
+    if (placed->reduction)
+        weft_gather_points(l, placed);
     put_stores(l, placed, false, weft_eqi(l->ir, l->pace.member, 0));
     if (placed->swept)
         put_sweep(l, placed);

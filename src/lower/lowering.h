@@ -184,6 +184,10 @@ void weft_finish_points(weft_lowering *l); /* The stage's remaining loops, its s
 void weft_open_private_sums(weft_lowering *l);
 void weft_close_private_sums(weft_lowering *l);
 
+/* ---- gather.c ---- */
+
+void weft_gather_points(weft_lowering *l, weft_stage *placed); /* Makes its stores those of the thread's parts. */
+
 /* ---- operand.c ---- */
 
 /* A part of the main loop's terms that several points of the tile share, and so is worth staging. */
@@ -214,6 +218,10 @@ const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, co
 
 /* Stores a costly value for the whole swept row, if a loop needs it too, and makes the stage read it from there. */
 void weft_keep_row(weft_lowering *l, weft_stage *placed);
+
+/* ---- quotient.c ---- */
+
+const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value); /* It is lowered. The same bits. */
 
 /* ---- pairs.c ---- */
 

@@ -58,6 +58,15 @@ void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
     weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, laps));
 }
 
+void weft_skip_slots(weft_lowering *l, weft_cursor c, const weft_expr *count)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *place = weft_add(ir, weft_slot_of(l, c), count);
+    const weft_expr *is_odd = weft_eqi(ir, weft_modi(ir, weft_divi(ir, place, c.ring->slots), 2), 1);
+    weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, weft_modi(ir, place, c.ring->slots)));
+    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, is_odd));
+}
+
 const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes)
 {
     const weft_expr *slot = weft_slot_of(l, c);
@@ -154,10 +163,11 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
      * registers. */
     const weft_expr *number = weft_invoke(ir, WEFT_I32, "__shfl_sync",
                                           WEFT_ARGS(weft_int(ir, -1), weft_divi(ir, l->thread, 32), weft_int(ir, 0)));
-    mine.warp =
-        weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number), weft_int(ir, 4 * c->warps_m));
+    mine.warp = weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number),
+                               weft_int(ir, 4 * c->warps_m * c->crews));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
-    mine.first_row = weft_muli(ir, weft_divi(ir, mine.warp, 4), rows);
+    mine.crew = weft_divi(ir, mine.warp, 4 * c->warps_m);
+    mine.first_row = weft_muli(ir, weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m), rows);
     mine.corner[0] = weft_add(ir, weft_add(ir, mine.first_row, weft_muli(ir, mine.band, WEFT_GROUP_ROWS)),
                               weft_muli(ir, weft_modi(ir, mine.warp, 4), 16));
     mine.corner[1] = weft_muli(ir, mine.strip, strip);
@@ -199,7 +209,7 @@ void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_
 void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data)
 {
     weft_ir *ir = l->ir;
-    int groups = l->choice->warps_m,
+    int groups = l->choice->warps_m * l->choice->crews,
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;

@@ -9,7 +9,7 @@ enum { WEFT_GROUP_THREADS = 128, WEFT_GROUP_ROWS = 64, WEFT_SWIZZLE_ALIGN_BYTES 
 /* A warp holds 16 rows of each band of 64, cut into strips of columns. */
 typedef struct weft_group_tile {
     const weft_expr *band, *strip, *eighth, *half, *pair; /* Register digits, in the order of the instruction's. */
-    const weft_expr *warp, *lane, *first_row;
+    const weft_expr *crew, *warp, *lane, *first_row;      /* The warps are counted through all crews. */
     const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */
     const weft_expr *sums;
 } weft_group_tile;
@@ -30,6 +30,7 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count); /*
 weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills);
 const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c);
 void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot);
+void weft_skip_slots(weft_lowering *l, weft_cursor c, const weft_expr *count);
 const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes); /* Both return the slot. */
 const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c);
 void weft_await_all_empty(weft_lowering *l, weft_cursor c);

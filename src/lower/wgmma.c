@@ -1,11 +1,14 @@
 /* A sum of products on Hopper's warpgroup instruction. Each slot of the ring has a chunk of both factors. */
 #include "lower/warpgroup.h"
 
+extern const char weft_support_turns[];
+
 typedef struct {
     weft_product product, twin; /* The twin's N side lies after the product's, in a slot and in the registers. */
     int widths;                 /* 2 with a twin, else 1. */
     const weft_instruction *instruction;
-    int points[2], rows[2], cluster_axis; /* By side: of the tile; of 128 bytes in a slot. */
+    int points[2], rows[2], cluster_axis; /* By side: of the tile; that a slot has room for. */
+    int row_bytes;                        /* Of one point's chunk. */
     const weft_buffer *tiles[2];
     const weft_expr *maps[3];
     weft_ring ring;
@@ -64,7 +67,7 @@ static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
 {
     weft_ir *ir = l->ir;
     chunk = weft_chunk_of_piece(l, chunk);
-    const weft_expr *slot = weft_await_empty(l, m->filling, (m->rows[0] + m->rows[1]) * WEFT_ROW_BYTES);
+    const weft_expr *slot = weft_await_empty(l, m->filling, (m->rows[0] + m->rows[1]) * m->row_bytes);
     for (int which = 0; which <= m->widths; which++) {
         weft_side side = which > 0;
         const weft_var *vars[WEFT_MAX_AXES + 1] = {new_depth_index(l)};
@@ -79,7 +82,7 @@ static void fetch_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk)
                                                     : weft_int(ir, 0);
             count += l->locals[k] != NULL;
         }
-        values[0] = weft_muli(ir, weft_modi(ir, piece, box.layers), box.piece_rows);
+        values[0] = weft_muli(ir, weft_modi(ir, piece, box.layers), l->choice->depth / box.layers);
         weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
         const weft_expr *place = weft_addi(ir, piece, which == 2 ? box.pieces : 0);
         const weft_expr *offset =
@@ -110,13 +113,15 @@ static void multiply_chunk(weft_lowering *l, multiplier *m, const weft_expr *chu
             weft_add(ir, weft_muli(ir, slot, m->rows[side]), side ? weft_int(ir, 0) : mine->first_row);
         const weft_expr *first = weft_address(ir, m->tiles[side], weft_muli(ir, row, depth));
         const weft_expr *block_bytes = weft_int(ir, is_turned ? depth * WEFT_ROW_BYTES : WEFT_VECTOR_BYTES);
-        tiles[side] = weft_let(l, side ? "b" : "a",
-                               weft_invoke(ir, WEFT_U64, "weft_describe_tile", WEFT_ARGS(first, block_bytes)));
+        const weft_expr *row_bytes = weft_int(ir, is_turned ? WEFT_ROW_BYTES : m->row_bytes);
+        tiles[side] =
+            weft_let(l, side ? "b" : "a",
+                     weft_invoke(ir, WEFT_U64, "weft_describe_tile", WEFT_ARGS(first, row_bytes, block_bytes)));
         const weft_expr *is_low = weft_convert(ir, WEFT_I64, weft_eqi(ir, weft_divi(ir, step, 2), side));
         const weft_expr *ahead = in_halves ? weft_add(ir, weft_modi(ir, step, 2), weft_muli(ir, is_low, 2)) : step;
         /* A description counts in units of 16 bytes. */
         ahead = weft_muli(ir, ahead, m->instruction->depth * (is_turned ? WEFT_ROW_BYTES : bytes) / 16);
-        ahead = weft_add(ir, ahead, weft_muli(ir, mine->band, side ? 0 : WEFT_GROUP_ROWS * WEFT_ROW_BYTES / 16));
+        ahead = weft_add(ir, ahead, weft_muli(ir, mine->band, side ? 0 : WEFT_GROUP_ROWS * m->row_bytes / 16));
         tiles[side] = weft_add(ir, tiles[side], weft_convert(ir, WEFT_U64, ahead));
     }
     weft_put_call(l, "weft_begin_products", 0, NULL);
@@ -168,6 +173,35 @@ static const weft_expr *masked_steps(weft_lowering *l)
     return weft_in_thread(l, weft_reduce_over(ir, loop, index, &term));
 }
 
+/* Crews take the block's tiles in turns, so that one multiplies while the other finishes its tile. */
+static void put_turn(weft_lowering *l, const multiplier *m, const char *callee, int ahead)
+{
+    weft_put_call(l, callee,
+                  WEFT_ARGS(weft_modi(l->ir, weft_addi(l->ir, m->mine.crew, ahead), 2),
+                            weft_int(l->ir, 2 * l->choice->warps_m * WEFT_GROUP_THREADS)));
+}
+
+/* Returns the LOAD of whether the other crew has the next tile. */
+static const weft_expr *start_turns(weft_lowering *l, const multiplier *m)
+{
+    const weft_expr *is_second = weft_eqi(l->ir, m->mine.crew, 1);
+    weft_frame *outer = weft_open_if(l, is_second);
+    put_turn(l, m, "weft_give_turn", 1);
+    weft_close(l, outer);
+    return weft_keep(l, "rests", is_second);
+}
+
+/* Leaves open the branch for the crew's own tiles. */
+static void await_own_tile(weft_lowering *l, const multiplier *m, const weft_expr *rests, const weft_expr *chunks)
+{
+    const weft_expr *skips = weft_let(l, "skips", rests);
+    weft_assign(l, rests, weft_not(l->ir, skips));
+    weft_open_if(l, skips);
+    weft_skip_slots(l, m->draining, weft_max(l->ir, chunks, weft_int(l->ir, 0)));
+    weft_open_else(l);
+    put_turn(l, m, "weft_await_turn", 0);
+}
+
 static void consume(weft_lowering *l, void *data)
 {
     weft_ir *ir = l->ir;
@@ -176,8 +210,11 @@ static void consume(weft_lowering *l, void *data)
     int ahead = l->choice->stages - 2; /* The slot that was last used is not yet free. */
     const weft_expr *zero = weft_int(ir, 0), *chunk;
     m->draining = weft_new_cursor(l, &m->ring, false);
+    const weft_expr *rests = l->choice->crews > 1 ? start_turns(l, m) : NULL;
     weft_frame *outside = open_tiles(l, m), *outer;
     const weft_expr *loop = weft_in_tile(l, m->product.loop), *chunks = count_chunks(l, m);
+    if (rests)
+        await_own_tile(l, m, rests, chunks);
     const weft_expr *which = weft_new_digit(l, "twin", m->widths);
     weft_exprs digits =
         weft_digits_of(l, WEFT_ARGS(mine->band, which, mine->strip, mine->eighth, mine->half, mine->pair));
@@ -201,6 +238,8 @@ static void consume(weft_lowering *l, void *data)
     }
     weft_advance(l, m->draining, slot);
     weft_close(l, outer);
+    if (rests)
+        put_turn(l, m, "weft_give_turn", 1);
     if (!l->stage->in_halves) {
         weft_put_call(l, "weft_wait_products<0>", 0, NULL);
         weft_pin(l, mine->sums);
@@ -238,6 +277,7 @@ void weft_lower_wgmma(weft_lowering *l)
     const weft_choice *c = l->choice;
     multiplier m = {.cluster_axis = -1, .ring.slots = c->stages, .widths = 1 + c->twins};
     m.product = weft_product_of(l->pipeline, l->stage);
+    m.row_bytes = c->depth * weft_types[m.product.type].bytes;
     m.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, m.product.type);
     for (int side = 0; side < 2; side++) {
         m.points[side] = weft_side_tile(l->stage, &m.product, c, side);
@@ -260,6 +300,8 @@ void weft_lower_wgmma(weft_lowering *l)
                 l->stage->in_halves ? ": three products of halves for each of f32"
                 : c->twins          ? ": two products side by side"
                                     : "");
+    if (c->crews > 1)
+        weft_support(l, weft_support_turns);
     if (c->producer) {
         weft_put_roles(l, produce, consume, &m);
         return;

@@ -106,7 +106,7 @@ static void put_loop_pragma(weft_printer *p, const weft_stmt *s, const weft_expr
         return;
     }
     if (s->loop_kind != WEFT_FOR_SERIAL && !weft_prints(p, WEFT_DIALECT_C)) {
-        weft_put_line(p, "%s", p->dialect->unroll);
+        weft_append(&p->out, "%s\n", p->dialect->unroll); /* Not indented: these are a sixth of the lines. */
         return;
     }
     if (s->loop_kind != WEFT_FOR_SERIAL)

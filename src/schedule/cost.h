@@ -9,10 +9,12 @@ typedef struct weft_tile_cost {
     double rate;    /* Its multiply-adds in a cycle, with a multiprocessor to itself. */
     int bytes;      /* Of a factor's element. */
     bool is_odd[2]; /* By side: TMA fetches rows that start inside a cache line. */
+    double padding; /* The steps that it takes beyond the program's, for channels that do not fill a chunk. */
+    bool is_reread; /* A few blocks each stream the same part of the N side from memory, at the same time. */
     double before;  /* The cycles of the launches that come first. */
 } weft_tile_cost;
 
-/* Sets is_odd and before, which is infinite if wgmma cannot be fed. */
+/* Sets is_odd, padding and before, which is infinite if wgmma cannot be fed. */
 void weft_cost_feeding(const weft_profile *s, const weft_choice *choice, weft_tile_cost *tile);
 double weft_cost_product(const weft_profile *s, const weft_choice *choice, const weft_tile_cost *tile);
 

@@ -5,7 +5,10 @@
 enum {
     WORTH_A_THREAD = 1 << 15, /* Steps: less work is done before a thread is woken. */
     STREAMED_BYTES = 64 << 20,
-    STREAMED_ROW_BYTES = 8192
+    STREAMED_ROW_BYTES = 8192,
+    STREAMED_MAP_ROW_BYTES = 1024,
+    LEAST_STREAMED_VECTOR_BYTES = 16,
+    FEW_READS = 9
 };
 
 double weft_work_of(const weft_profile *s)
@@ -66,15 +69,35 @@ static bool should_stream(const weft_profile *s)
     const weft_var *last = s->stage->axis_count ? s->stage->axes[s->stage->axis_count - 1] : NULL;
     double points = s->points * (double)(s->stage->swept ? weft_typical(s->pipeline, s->stage->swept->hi) : 1);
     int bytes = weft_types[store->buffer->type].bytes;
+    int least_row_bytes = s->loop || s->stage->swept ? STREAMED_ROW_BYTES : STREAMED_MAP_ROW_BYTES;
     return last && s->stage->stores.count == 1 && !s->has_reuse && s->other_axis < 0 &&
-           points * bytes >= STREAMED_BYTES && weft_typical(s->pipeline, last->hi) * bytes >= STREAMED_ROW_BYTES &&
+           points * bytes >= STREAMED_BYTES && weft_typical(s->pipeline, last->hi) * bytes >= least_row_bytes &&
            !weft_stage_reads(s->pipeline->ir, s->stage, store->buffer);
+}
+
+/* A row's ragged end would get plain stores, in a line that is being streamed, which is very slow. Memory bounds such a
+ * stage, so it can afford narrower vectors that fill the row. */
+static void fit_streamed_rows(const weft_profile *s, weft_choice *c)
+{
+    int last = s->stage->axis_count - 1, lanes = c->vector[last];
+    int bytes = weft_types[s->stage->stores.items->buffer->type].bytes;
+    while (last > 0 && s->extents[last] % lanes)
+        lanes /= 2;
+    if (lanes == c->vector[last])
+        return;
+    c->stream = lanes * bytes >= LEAST_STREAMED_VECTOR_BYTES && !s->loop && !s->is_heavy && s->most_reads <= FEW_READS;
+    if (c->stream) {
+        c->tile[last] = c->tile[last] / c->vector[last] * lanes;
+        c->vector[last] = lanes;
+    }
 }
 
 void weft_offer_grown(weft_profile *s, weft_choice c)
 {
     c.peel = 1;
     c.stream = should_stream(s);
+    if (c.stream)
+        fit_streamed_rows(s, &c);
     weft_grow_tile(s, &c);
     if (s->adds) {
         weft_choice own = c;

@@ -9,6 +9,7 @@
 enum {
     MAX_THREAD_POINTS = 512,
     WARP_THREADS = 32,
+    LANES_IN_A_ROW = 4, /* Of a matrix instruction's result. */
     WARPGROUP_THREADS = 128,
     SWIZZLE_BYTES = 128,
     MAX_WGMMA_SUMS = 208,
@@ -57,13 +58,23 @@ int weft_side_tile(const weft_stage *stage, const weft_product *product, const w
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
 {
     if (choice->unit == WEFT_UNIT_WGMMA)
-        return WARPGROUP_THREADS * (choice->warps_m + choice->producer);
+        return WARPGROUP_THREADS * (choice->warps_m * choice->crews + choice->producer);
     if (choice->unit == WEFT_UNIT_MMA)
         return WARP_THREADS * choice->warps_m * choice->warps_n;
     int64_t threads = choice->team;
     for (int k = 0; k < stage->axis_count; k++)
         threads = WEFT_MIN(threads * choice->threads[k], INT32_MAX);
     return (int)threads;
+}
+
+int weft_threads_along(const weft_choice *choice, int last_axis)
+{
+    return choice->unit == WEFT_UNIT_SCALAR ? choice->threads[last_axis] : LANES_IN_A_ROW * choice->warps_n;
+}
+
+const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice)
+{
+    return choice->unfold && stage->unfolded ? stage->unfolded : stage;
 }
 
 static bool is_power_of_two(int n)
@@ -93,7 +104,9 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                 instruction->depth);
         return;
     }
-    c->depth = c->chain ? c->depth : SWIZZLE_BYTES / weft_types[product.type].bytes;
+    bool is_short = c->depth == instruction->depth || c->depth == 2 * instruction->depth;
+    if (!c->chain && (!is_short || weft_takes_halves(p->request, product.type)))
+        c->depth = SWIZZLE_BYTES / weft_types[product.type].bytes;
     REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");
     if (stage->triangle)
         c->cluster = c->split = 1;
@@ -113,12 +126,13 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
     REQUIRE(c->cluster == 1 || c->producer, "a cluster needs producer=1");
+    REQUIRE(c->crews == 1 || c->producer, "two crews need producer=1");
 }
 
 static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     c->tile[stage->chain->axes[WEFT_SIDE_M]] = 64 * c->warps_m;
-    c->producer = c->cluster = c->split = 1;
+    c->producer = c->cluster = c->crews = c->split = 1;
     REQUIRE(c->tile[stage->chain->axes[WEFT_SIDE_N]] % 64 == 0 && c->depth % 64 == 0 && c->depth && c->depth <= 256,
             "a chain's columns and its depth are each 64, 128, 192 or 256");
 }
@@ -192,7 +206,8 @@ bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
 
 static void settle_march(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
-    bool may = c->march > 1 && c->unit == WEFT_UNIT_SCALAR && p->request->machine.dialect != WEFT_DIALECT_C;
+    bool may =
+        c->march > 1 && !c->unfold && c->unit == WEFT_UNIT_SCALAR && p->request->machine.dialect != WEFT_DIALECT_C;
     int axis = may ? weft_find_stencil(p, stage).axis : -1;
     if (axis < 0) {
         c->march = 1;
@@ -213,19 +228,23 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         *c = weft_plain_choice();
         return;
     }
+    stage = weft_form_of(stage, c);
+    c->unfold = stage->reduction != NULL;
+    c->bulk_store *= !c->unfold;
+    c->pack *= c->pack && c->unit != WEFT_UNIT_WGMMA && weft_match_product(p, stage, &(weft_product){0});
     WEFT_EACH (store, stage->stores)
         adds |= store->adds;
     if (!stage->swept && !weft_main_loop(p, stage))
         c->depth = 0;
     if (c->unit != WEFT_UNIT_WGMMA) {
         c->producer = c->bulk_store = 0;
-        c->cluster = 1;
+        c->cluster = c->crews = 1;
     }
     c->private_sums &= adds && c->unit == WEFT_UNIT_SCALAR;
     c->persist = c->private_sums ? WEFT_MAX(c->persist, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persist;
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
     c->group = stage->axis_count < 2 ? 1 : c->group;
-    c->stream &= machine->dialect == WEFT_DIALECT_C;
+    c->stream &= machine->dialect == WEFT_DIALECT_C && !c->unfold;
     c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
     c->twins &= stage->twins && c->unit == WEFT_UNIT_WGMMA;
     c->split = c->twins ? 1 : c->split;
@@ -239,7 +258,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->depth || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     c->split = weft_can_split(p, stage) ? c->split : 1;
-    c->stream_k *= c->stream_k && c->depth && !c->chain && !c->private_sums && weft_can_stream(p, stage);
+    c->stream_k *=
+        c->stream_k && c->depth && !c->chain && c->crews == 1 && !c->private_sums && weft_can_stream(p, stage);
     if (c->stream_k) {
         c->split = 1;
         c->persist = WEFT_MAX(c->persist, 1);

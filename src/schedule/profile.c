@@ -2,7 +2,18 @@
 
 #include <math.h>
 
-enum { HEAVY_OPERATIONS = 150, LINE_BYTES = 128, MAX_COMPARED_READS = 16, MAX_COUNTED_READS = 64 };
+enum {
+    HEAVY_OPERATIONS = 150,
+    LINE_BYTES = 128,
+    LEAST_GATHERED_ROW = 8,
+    MAX_COMPARED_READS = 16,
+    MAX_COUNTED_READS = 64,
+    LEAST_UNFOLDED_STEPS = 1 << 22,
+    SHORT_PRODUCT_STEPS = 16,
+    SHORT_CPU_PRODUCT_STEPS = 48
+};
+
+#define MOST_PARTS_BYTES 0x1p31
 
 int weft_power_above(double n, int most)
 {
@@ -100,7 +111,7 @@ static void study_memory(weft_profile *s)
     }
     WEFT_EACH (store, s->stage->stores) {
         s->adds |= store->adds;
-        s->traffic_bytes += s->points * weft_types[store->buffer->type].bytes;
+        s->traffic_bytes += s->stage->reduction ? 0 : s->points * weft_types[store->buffer->type].bytes;
         s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[store->buffer->type].bytes);
         if (s->dense_axis < 0)
             s->dense_axis = densest_axis(s, weft_read(ir, store->buffer, store->subscripts, NULL), &stride);
@@ -113,9 +124,12 @@ static void study_memory(weft_profile *s)
                                   : largest;
     if (along && moving) {
         int64_t step = weft_stride_along(s->pipeline, moving, along);
-        bool has_axis = densest_axis(s, moving, &stride) >= 0;
-        s->is_window = has_axis && step == stride && !s->stage->swept && s->points > (double)s->trips;
-        s->dense_in_loop = !has_axis || (step && step <= stride && !s->is_window) || s->gathers;
+        int axis = densest_axis(s, moving, &stride);
+        bool has_axis = axis >= 0;
+        s->is_window = has_axis && step == stride && !s->stage->swept && !s->gathers && s->points > (double)s->trips;
+        bool takes_rows = has_axis && stride == 1 && s->extents[axis] >= LEAST_GATHERED_ROW;
+        s->dense_in_loop =
+            s->gathers ? !takes_rows || s->stage->swept : !has_axis || (step && step <= stride && !s->is_window);
     }
     if (s->dense_axis < 0 || (along && !s->dense_in_loop && !s->has_reuse && s->other_axis >= 0))
         s->dense_axis = s->other_axis;
@@ -188,25 +202,63 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
     weft_exprs operations = weft_stage_find(p->ir, stage, WEFT_EXPR_OP);
     int work = 0;
     WEFT_EACH (e, operations) {
-        work += (*e)->type == WEFT_I64        ? 0
-                : (*e)->op >= WEFT_OP_UNIFORM ? HEAVY_OPERATIONS
-                : (*e)->op > WEFT_OP_RSQRT    ? 12
-                                              : 1;
+        int own = (*e)->type == WEFT_I64        ? 0
+                  : (*e)->op >= WEFT_OP_UNIFORM ? HEAVY_OPERATIONS
+                  : (*e)->op > WEFT_OP_RSQRT    ? 12
+                                                : 1;
+        work += own;
+        bool is_final = s.loop && !weft_binds(s.loop, *e) && (*e)->op != WEFT_OP_CAST;
+        s.final_work += !is_final ? 0 : (*e)->op == WEFT_OP_DIV ? 8 * own : own;
         s.most_bytes = (*e)->type == WEFT_F64 ? 8 : s.most_bytes;
     }
     s.most_bytes = WEFT_MAX(s.most_bytes, s.least_bytes);
+    s.final_work += stage->reduction ? 4 * stage->stores.count : 0;
     s.is_heavy = work >= HEAVY_OPERATIONS;
     return s;
 }
 
-weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed)
+static weft_profile with_proposals(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed)
 {
     weft_profile s = weft_profile_stage(p, stage);
     s.feed = feed;
-    weft_choices choices = {0};
     (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
+    return s;
+}
+
+/* Those that stage a large product, and whose parts fit in a workspace that does not grow with a dynamic size. Returns
+ * whether they should come first: a short product on the scalar units does well with its operands in registers. */
+static bool propose_unfolded(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed, weft_choices *choices)
+{
+    weft_profile s = with_proposals(p, stage, feed);
+    int last = stage->axis_count - 1, part_bytes = 0;
+    bool suits = s.has_reuse && s.points * (double)s.trips >= LEAST_UNFOLDED_STEPS;
+    for (int k = 0; k <= last; k++)
+        suits &= weft_is_const(stage->axes[k]->hi);
+    WEFT_EACH (store, stage->stores)
+        part_bytes += weft_types[store->buffer->type].bytes;
+    WEFT_EACH (proposal, s.proposals) {
+        weft_choice *c = &proposal->choice;
+        c->unfold = 1;
+        if (suits && c->depth &&
+            s.points / c->tile[last] * weft_threads_along(c, last) * part_bytes <= MOST_PARTS_BYTES)
+            WEFT_PUSH(p->ir->arena, *choices, *c);
+    }
+    int short_steps = s.machine->dialect == WEFT_DIALECT_C ? SHORT_CPU_PRODUCT_STEPS : SHORT_PRODUCT_STEPS;
+    return choices->count && (s.trips > short_steps || choices->items->unit != WEFT_UNIT_SCALAR);
+}
+
+weft_choices weft_propose(const weft_pipeline *p, const weft_stage *stage, weft_feeder *feed)
+{
+    weft_profile s = with_proposals(p, stage, feed);
+    weft_choices choices = {0}, later = {0};
+    if (stage->unfolded && !propose_unfolded(p, stage->unfolded, feed, &choices)) {
+        later = choices;
+        choices = (weft_choices){0};
+    }
     WEFT_EACH (proposal, s.proposals)
         WEFT_PUSH(p->ir->arena, choices, proposal->choice);
+    WEFT_EACH (choice, later)
+        WEFT_PUSH(p->ir->arena, choices, *choice);
     WEFT_PUSH(p->ir->arena, choices, weft_plain_choice());
     return choices;
 }

@@ -24,6 +24,7 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int stages, async;     /* Staged chunks in flight, and whether cp.async fetches them. */
     int warps_m, warps_n;  /* Matrix units: warps (warpgroups for wgmma) along each side. */
     int producer, cluster; /* wgmma: a warpgroup that only fetches; blocks that share the N side's tiles. */
+    int crews;             /* wgmma: sets of warps_m warpgroups, which take the tiles in turns. */
     int bulk_store;        /* wgmma: how the result leaves. */
     int persist, resident; /* Blocks for each multiprocessor: to launch (0: one for each tile); to fit at once. */
     int group;             /* Rows of tiles that are walked together, for the cache. */
@@ -31,8 +32,10 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
     int private_sums;      /* A block adds up a scatter by itself first. */
     int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
     int twins;             /* Likewise its twins: two products as one that is twice as wide. */
-    int fold;              /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
-    int one_pass;          /* A scan's blocks each take one step of the team, and pass their totals on. */
+    int unfold;            /* The choice is for the stage's unfolded form. */
+    int pack; /* A product's factors that are copied first, unless wgmma takes it: 1 the M side's, 2 the N side's. */
+    int fold; /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
+    int one_pass; /* A scan's blocks each take one step of the team, and pass their totals on. */
     int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
     int stream;   /* CPU: stores go past the caches. */
     int stream_k; /* The last waves of tiles whose chunks are shared evenly among the blocks. */
@@ -61,7 +64,9 @@ const weft_instruction *weft_find_instruction(const weft_request *request, weft_
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
-bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage); /* Its main loop, by stream K. */
+int weft_threads_along(const weft_choice *choice, int last_axis); /* On the matrix units, it is all of the N side. */
+const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice); /* The one with its axes. */
+bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage);              /* Its main loop, by stream K. */
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
 

@@ -29,7 +29,8 @@ static const struct field {
               {SINGLE(peel, 0, 0, 1)},        {SINGLE(private_sums, 0, 0, 1)}, {SINGLE(chain, 0, 0, 1)},
               {SINGLE(twins, 0, 0, 1)},       {SINGLE(fold, 0, 0, 1)},         {SINGLE(one_pass, 0, 0, 1)},
               {SINGLE(prefetch, 0, 0, 64)},   {SINGLE(stream, 0, 0, 1)},       {SINGLE(stream_k, 0, 0, 2)},
-              {SINGLE(march, 1, 1, 1 << 16)}};
+              {SINGLE(march, 1, 1, 1 << 16)}, {SINGLE(crews, 1, 1, 2)},        {SINGLE(unfold, 0, 0, 1)},
+              {SINGLE(pack, 0, 0, 3)}};
 
 static int *values_of(const weft_choice *choice, const struct field *field)
 {
@@ -51,7 +52,7 @@ const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const
     weft_append(&text, "stage unit=%s", unit_names[choice->unit]);
     for (const struct field *field = fields + 1; field < fields + WEFT_COUNT(fields); field++) {
         const int *values = values_of(choice, field);
-        int count = field->by_axis ? stage->axis_count : 1;
+        int count = field->by_axis ? weft_form_of(stage, choice)->axis_count : 1;
         bool is_plain = true;
         for (int k = 0; k < count; k++)
             is_plain &= values[k] == field->plain;
@@ -106,6 +107,22 @@ static void parse_word(weft_arena *arena, int line, char *word, int axis_count, 
         values_of(choice, field)[k] = parse_value(arena, line, field, strsep(&word, ","));
 }
 
+/* `unfold` is read first, since it says which axes the lists have. */
+static weft_choice parse_line(weft_arena *arena, int line, const weft_stage *stage, char **place)
+{
+    weft_choice choice = weft_plain_choice();
+    WEFT_LIST(char *) words = {0};
+    for (char *word; (word = strtok_r(NULL, BLANKS, place));) {
+        if (strncmp(word, "unfold=", strlen("unfold=")) == 0)
+            parse_word(arena, line, word, 0, &choice);
+        else
+            WEFT_PUSH(arena, words, word);
+    }
+    WEFT_EACH (word, words)
+        parse_word(arena, line, *word, weft_form_of(stage, &choice)->axis_count, &choice);
+    return choice;
+}
+
 weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
 {
     weft_arena *arena = p->ir->arena;
@@ -131,9 +148,7 @@ weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
             REFUSE(arena, line, "expected 'stage', not '%.40s'", word);
         if (choices.count == p->stages.count)
             REFUSE(arena, line, "there are more stages here than the %d of the kernel", p->stages.count);
-        weft_choice choice = weft_plain_choice();
-        while ((word = strtok_r(NULL, BLANKS, &place)))
-            parse_word(arena, line, word, p->stages.items[choices.count]->axis_count, &choice);
+        weft_choice choice = parse_line(arena, line, p->stages.items[choices.count], &place);
         WEFT_PUSH(arena, choices, choice);
     }
     if (!has_heading || choices.count < p->stages.count)

@@ -84,6 +84,7 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
 
 weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, const weft_choice *base)
 {
+    stage = weft_form_of(stage, base);
     weft_profile s = weft_profile_stage(p, stage);
     walk w = {p->ir->arena, base, {0}};
     weft_choice *c = step(&w);
@@ -94,6 +95,14 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         c->resident = c->persist = 3 - base->resident;
         c->stages = c->resident == 2 ? WEFT_MAX((base->stages - 1) / 2, 2) : 2 * base->stages;
     }
+    if (base->unit == WEFT_UNIT_WGMMA) {
+        step(&w)->crews = 3 - base->crews;
+        c = step(&w);
+        c->crews = 3 - base->crews;
+        c->warps_m = scaled(base->warps_m, c->crews == 1);
+    }
+    for (int side = 0; side < 2 && base->depth && s.machine->dialect != WEFT_DIALECT_C; side++)
+        step(&w)->pack = base->pack ^ 1 << side;
     if (base->chain)
         step(&w)->async = !base->async;
     step(&w)->fold = !base->fold;
@@ -149,6 +158,7 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     c->twins = stage->twins && below(state, 2);
     c->cluster = 1 + below(state, 2);
     c->bulk_store = below(state, 3);
+    c->crews = c->producer ? sometimes(state, 3, 2, 1) : 1;
 }
 
 static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *c)
@@ -167,6 +177,8 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
 {
     weft_choice c = weft_plain_choice();
     weft_product product;
+    c.unfold = stage->unfolded && below(state, 4);
+    stage = weft_form_of(stage, &c);
     for (int k = 0; k < stage->axis_count; k++) {
         c.threads[k] = below(state, 3) ? 1 << below(state, 5) : 1 + below(state, 7);
         c.lanes[k] = c.threads[k] % 2 ? 0 : 2 * below(state, 2);
@@ -201,6 +213,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     for (int k = 0; k < stage->axis_count && c.one_pass; k++)
         c.tile[k] = c.threads[k] = c.vector[k] = 1;
     c.stream_k = p->request->machine.sm ? sometimes(state, 2, 1 + below(state, 2), 0) : 0;
+    c.pack = sometimes(state, 4, 1 + below(state, 3), 0);
     int marching = weft_find_stencil(p, stage).axis;
     if (marching >= 0 && below(state, 2)) {
         c.march = 2 + below(state, 4);

@@ -1,7 +1,8 @@
-/* Gives a loop a stage of its own if it is a scan, would be repeated to no purpose, or is a second matrix product. */
-#include "stage/stage.h"
+/* Gives a loop a stage of its own if it is a scan, would be repeated to no purpose, or is a second matrix product; or
+ * if that lets a reduction over a product be unfolded. */
+#include "stage/product.h"
 
-enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
+enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8, LONG_TRIPS = 32 };
 
 /* The indices that the loop uses, the stage's axes first. Returns false unless a temporary can span them. */
 static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
@@ -59,6 +60,24 @@ static bool is_recomputed(const weft_pipeline *p, const weft_expr *loop)
     return false;
 }
 
+static bool holds_product(const weft_pipeline *p, const weft_expr *loop)
+{
+    return weft_trips(p, loop) >= LONG_TRIPS && weft_inner_product(p->ir, loop);
+}
+
+/* Only an outer loop can be unfolded, and the loops in its terms are then taken again for each tile. */
+static bool hinders_unfolding(const weft_pipeline *p, const weft_stage *stage, weft_exprs loops, const weft_expr *loop,
+                              bool is_nested)
+{
+    if (holds_product(p, loop))
+        return is_nested;
+    WEFT_EACH (other, loops) {
+        if (!is_nested && !stage->swept && holds_product(p, *other) && weft_contains(p->ir, *other, loop))
+            return true;
+    }
+    return false;
+}
+
 static bool extract_one(weft_pipeline *p, int at)
 {
     const weft_stage *stage = p->stages.items[at];
@@ -76,7 +95,8 @@ static bool extract_one(weft_pipeline *p, int at)
         bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
         bool is_product = scope.count == stage->axis_count && weft_has_reuse(p, stage, loop);
-        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product)))) {
+        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) ||
+                                         hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count)))) {
             extract(p, at, loop, indices, scanned);
             return true;
         }

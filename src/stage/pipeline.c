@@ -38,6 +38,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
     weft_fuse_stages(p);
     weft_find_chains(p);
     weft_tidy_stages(p);
+    weft_unfold_reductions(p);
     p->typical_sizes = request->typical_sizes;
     p->flops = weft_int(p->ir, 0);
     WEFT_EACH (stage, p->stages)

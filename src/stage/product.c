@@ -44,6 +44,12 @@ bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *fact
         return false;
     for (int k = 0; k < 2; k++)
         factors[k] = unwidened(loop->terms[0]->args[k]);
+    for (int k = 0; k < 2; k++) { /* Both kinds of 16-bit float hold each byte exactly. */
+        const weft_expr *byte = weft_is_op(factors[k], WEFT_OP_CAST) ? unwidened(factors[k]->args[0]) : factors[k];
+        if (factors[k]->type == WEFT_F32 && weft_types[byte->type].bytes == 1 &&
+            weft_types[factors[!k]->type].bytes == 2)
+            factors[k] = weft_convert(ir, factors[!k]->type, byte);
+    }
     return factors[0]->type == factors[1]->type;
 }
 

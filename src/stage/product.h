@@ -37,6 +37,15 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
 const weft_stage *weft_mask_triangle(const weft_pipeline *p, const weft_stage *stage);
 int weft_sliding_axis(const weft_stage *stage); /* Of such a stage, the first along which the range rises. */
 
+/* ---- unfold.c ---- */
+
+/* The LOOP in a reduction's terms that would be a product, or like one, if the reduction's index were an axis; or NULL.
+ */
+const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer);
+/* The first stage is the unfolded one, with a place for so many parts of each row along its last axis; the lowering
+ * adds a part's number to the first subscript. The second is the given one, which joins the parts. */
+void weft_gather_stage(weft_ir *ir, const weft_stage *stage, const weft_expr *parts_in_row, weft_stage *pair[2]);
+
 /* ---- repack.c ---- */
 
 /* Returns a stage that stores one factor in rows of whole cache lines, and makes `stage` read it from there. The rows

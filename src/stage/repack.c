@@ -12,7 +12,7 @@ static weft_stage *new_packing(weft_ir *ir, const weft_stage *stage, const weft_
         if (weft_uses(product->factors[side], stage->axes[k]))
             packing->axes[packing->axis_count++] = stage->axes[k];
     if (!weft_host_knows(steps) || packing->axis_count >= WEFT_TENSOR_MAP_RANK)
-        weft_throw(ir->arena, WEFT_ERR_SCHEDULE, "a factor of the product cannot be packed for TMA");
+        weft_throw(ir->arena, WEFT_ERR_SCHEDULE, "a factor of the product cannot be packed");
     weft_add_axis(ir, packing, product->loop->loop->index->name, weft_max(ir, steps, weft_int(ir, 0)));
     return packing;
 }

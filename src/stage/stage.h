@@ -28,10 +28,12 @@ typedef struct weft_stage {
     const char *why;                /* If the program did not ask for the stage, what did. */
     const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
     const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
-    int absorber;                   /* If above 0, the stage whose chain or twins include this one. */
-    bool in_halves;                 /* Its product's factors are as weft_halve_factors leaves them. */
-    const weft_expr *triangle;      /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
-    const weft_buffer *relay;       /* Where its blocks signal each other. An earlier launch clears it. */
+    const struct weft_stage *unfolded; /* NULL, or the terms of one of its reductions, whose index gives more axes. */
+    const weft_expr *reduction;        /* Of such a stage: that LOOP. */
+    int absorber;                      /* If above 0, the stage whose chain or twins include this one. */
+    bool in_halves;                    /* Its product's factors are as weft_halve_factors leaves them. */
+    const weft_expr *triangle;         /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
+    const weft_buffer *relay;          /* Where its blocks signal each other. An earlier launch clears it. */
 } weft_stage;
 
 typedef WEFT_LIST(weft_stage *) weft_stages;
@@ -117,6 +119,7 @@ void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
 void weft_find_chains(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
+void weft_unfold_reductions(weft_pipeline *p);
 
 /* ---- split.c ---- */
 

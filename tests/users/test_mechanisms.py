@@ -94,7 +94,7 @@ def test_a_tropical_product_keeps_nan_on_the_cpu(tmp_path, reducer, sign, odd):
     np.testing.assert_array_equal(run_on("cpu", tmp_path, tmp_path / "k.weft", "k", "C", A=a, B=b), exact)
 
 
-CONVOLUTIONS = [("conv_same", 96), ("conv_same", 24), ("conv_stride2", 64), ("conv_stride2", 40)]
+CONVOLUTIONS = [("conv_same", 96), ("conv_same", 24), ("conv_same", 16), ("conv_stride2", 64), ("conv_stride2", 40)]
 
 
 @pytest.mark.parametrize(("kernel", "channels"), CONVOLUTIONS)

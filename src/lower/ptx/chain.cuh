@@ -25,14 +25,3 @@ template <int count> WEFT_DEVICE void weft_pin(unsigned *weights)
     for (int k = 0; k < count; k++)
         asm volatile("" : "+r"(weights[k])::"memory");
 }
-
-/* The warpgroups take turns at the matrix units. */
-WEFT_DEVICE void weft_await_turn(int group)
-{
-    asm volatile("bar.sync %0, 256;" ::"r"(group + 1) : "memory");
-}
-
-WEFT_DEVICE void weft_give_turn(int group)
-{
-    asm volatile("bar.arrive %0, 256;" ::"r"(group + 1) : "memory");
-}

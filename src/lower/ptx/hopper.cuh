@@ -63,10 +63,13 @@ template <int count> WEFT_DEVICE void weft_take_registers()
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
-/* A tile with the 128-byte swizzle: groups of 8 rows lie 1024 bytes apart, and blocks of columns block_bytes apart. */
-WEFT_DEVICE unsigned long long weft_describe_tile(const void *first, unsigned long long block_bytes)
+/* A swizzled tile, whose rows are packed in groups of 8. Its blocks of columns lie block_bytes apart. */
+WEFT_DEVICE unsigned long long weft_describe_tile(const void *first, unsigned long long row_bytes,
+                                                  unsigned long long block_bytes)
 {
-    return (weft_shared_place(first) & 0x3ffff) >> 4 | block_bytes >> 4 << 16 | 64ull << 32 | 1ull << 62;
+    const unsigned long long swizzle = 3 - row_bytes / 64;
+    return (weft_shared_place(first) & 0x3ffff) >> 4 | block_bytes >> 4 << 16 | 8 * row_bytes >> 4 << 32 |
+           swizzle << 62;
 }
 
 WEFT_DEVICE void weft_begin_products()

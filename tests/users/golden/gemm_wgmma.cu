@@ -90,10 +90,13 @@ template <int count> WEFT_DEVICE void weft_take_registers()
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
-/* A tile with the 128-byte swizzle: groups of 8 rows lie 1024 bytes apart, and blocks of columns block_bytes apart. */
-WEFT_DEVICE unsigned long long weft_describe_tile(const void *first, unsigned long long block_bytes)
+/* A swizzled tile, whose rows are packed in groups of 8. Its blocks of columns lie block_bytes apart. */
+WEFT_DEVICE unsigned long long weft_describe_tile(const void *first, unsigned long long row_bytes,
+                                                  unsigned long long block_bytes)
 {
-    return (weft_shared_place(first) & 0x3ffff) >> 4 | block_bytes >> 4 << 16 | 64ull << 32 | 1ull << 62;
+    const unsigned long long swizzle = 3 - row_bytes / 64;
+    return (weft_shared_place(first) & 0x3ffff) >> 4 | block_bytes >> 4 << 16 | 8 * row_bytes >> 4 << 32 |
+           swizzle << 62;
 }
 
 WEFT_DEVICE void weft_begin_products()
@@ -200,7 +203,7 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
                 weft_barrier_wait(&empty[at], parity[0]);
                 weft_barrier_expect(&full[at], 24576);
                 weft_load_box_2d(&ring_a[at * 4096], &map_of_A, &full[at], chunk * 64, tile_i * 64);
-                #pragma unroll
+#pragma unroll
                 for (int piece = 0; piece < 2; piece++) {
                     weft_load_box_2d(&ring_b[at * 8192 + piece * 4096], &map_of_B, &full[at], tile_j * 128 + piece * 64, chunk * 64);
                 }
@@ -217,13 +220,13 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
         const int tile_i = block >> 3;
         const int tile_j = block & 7;
         float sum[64] __attribute__((aligned(16)));
-        #pragma unroll
+#pragma unroll
         for (int strip = 0; strip < 2; strip++) {
-            #pragma unroll
+#pragma unroll
             for (int eighth = 0; eighth < 8; eighth++) {
-                #pragma unroll
+#pragma unroll
                 for (int half_ = 0; half_ < 2; half_++) {
-                    #pragma unroll
+#pragma unroll
                     for (int pair = 0; pair < 2; pair++) {
                         sum[strip * 32 + eighth * 4 + half_ * 2 + pair] = 0.0f;
                     }
@@ -235,10 +238,10 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
         for (int chunk = 0; chunk < 16; chunk++) {
             const int at = slot[0];
             weft_barrier_wait(&full[at], parity[0]);
-            const unsigned long long a = weft_describe_tile(&ring_a[at * 4096], 16);
-            const unsigned long long b = weft_describe_tile(&ring_b[at * 8192], 8192);
+            const unsigned long long a = weft_describe_tile(&ring_a[at * 4096], 128, 16);
+            const unsigned long long b = weft_describe_tile(&ring_b[at * 8192], 128, 8192);
             weft_begin_products();
-            #pragma unroll
+#pragma unroll
             for (int step = 0; step < 4; step++) {
                 weft_wgmma_bf16_n128_nt(&sum[0], a + (unsigned long long)(step * 2), b + (unsigned long long)(step * 128), 1);
             }
@@ -256,14 +259,14 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
         if ((thread & 127) < 1) {
             weft_barrier_arrive(&empty[at == 0 ? 7 : at - 1]);
         }
-        #pragma unroll
+#pragma unroll
         for (int strip = 0; strip < 2; strip++) {
             unsigned short result[32] __attribute__((aligned(16)));
-            #pragma unroll
+#pragma unroll
             for (int eighth = 0; eighth < 8; eighth++) {
-                #pragma unroll
+#pragma unroll
                 for (int half_ = 0; half_ < 2; half_++) {
-                    #pragma unroll
+#pragma unroll
                     for (int pair = 0; pair < 2; pair++) {
                         result[eighth * 4 + half_ * 2 + pair] = weft_bf16_of_f32(sum[strip * 32 + eighth * 4 + half_ * 2 + pair]);
                     }
@@ -272,20 +275,20 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
             weft_wait_stores<1>();
             __syncwarp();
             unsigned short to_leaving[32] __attribute__((aligned(16)));
-            #pragma unroll
+#pragma unroll
             for (int eighth = 0; eighth < 8; eighth++) {
-                #pragma unroll
+#pragma unroll
                 for (int half_ = 0; half_ < 2; half_++) {
-                    #pragma unroll
+#pragma unroll
                     for (int pair = 0; pair < 2; pair++) {
                         const int t1 = eighth * 4 + half_ * 2 + pair;
                         to_leaving[t1] = result[t1];
                     }
                 }
             }
-            #pragma unroll
+#pragma unroll
             for (int eighth = 0; eighth < 8; eighth++) {
-                #pragma unroll
+#pragma unroll
                 for (int half_ = 0; half_ < 2; half_++) {
                     *(weft_bytes4 *)&leaving[strip * 1024 + half_ * 512 + warp * 2048 + (lane >> 2) * 64 + (lane & 3) * 2 + (eighth ^ (lane >> 2)) * 8] = *(const weft_bytes4 *)&to_leaving[eighth * 4 + half_ * 2];
                 }

@@ -23,13 +23,13 @@ softmax_launch1(__global const float *restrict X, __global float *restrict Y)
     float largest[1];
     largest[0] = -INFINITY;
     float from_X[16] __attribute__((aligned(16)));
-    #pragma unroll
+#pragma unroll
     for (int unroll = 0; unroll < 4; unroll++) {
         vstore4(vload4(0, &X[unroll * 128 + member * 4 + lane_i * 512 + tile_i * 2048]), 0, &from_X[unroll * 4]);
     }
-    #pragma unroll
+#pragma unroll
     for (int unroll = 0; unroll < 4; unroll++) {
-        #pragma unroll
+#pragma unroll
         for (int run = 0; run < 4; run++) {
             largest[0] = weft_max_f32(largest[0], from_X[unroll * 4 + run]);
         }
@@ -42,9 +42,9 @@ softmax_launch1(__global const float *restrict X, __global float *restrict Y)
     }
     float sum[1];
     sum[0] = 0.0f;
-    #pragma unroll
+#pragma unroll
     for (int unroll = 0; unroll < 4; unroll++) {
-        #pragma unroll
+#pragma unroll
         for (int run = 0; run < 4; run++) {
             sum[0] = sum[0] + exp(from_X[unroll * 4 + run] - largest[0]);
         }
@@ -56,14 +56,14 @@ softmax_launch1(__global const float *restrict X, __global float *restrict Y)
         sum[0] = sum[0] + partial_2[(thread >> 5) + warp * 4 + 4];
     }
     float to_Y[16] __attribute__((aligned(16)));
-    #pragma unroll
+#pragma unroll
     for (int unroll = 0; unroll < 4; unroll++) {
-        #pragma unroll
+#pragma unroll
         for (int run = 0; run < 4; run++) {
             to_Y[unroll * 4 + run] = exp(from_X[unroll * 4 + run] - largest[0]) / sum[0];
         }
     }
-    #pragma unroll
+#pragma unroll
     for (int unroll = 0; unroll < 4; unroll++) {
         vstore4(vload4(0, &to_Y[unroll * 4]), 0, &Y[unroll * 128 + member * 4 + lane_i * 512 + tile_i * 2048]);
     }

@@ -37,20 +37,20 @@ vecadd_launch1(const unsigned short *__restrict__ A, const unsigned short *__res
         unsigned short from_B[8] __attribute__((aligned(16)));
         *(weft_bytes16 *)&from_B[0] = *(const weft_bytes16 *)&B[lane_i * 8 + tile_i * 2048];
         unsigned short to_C[8] __attribute__((aligned(16)));
-        #pragma unroll
+#pragma unroll
         for (int next_i = 0; next_i < 8; next_i++) {
             to_C[next_i] = weft_f16_of_f32(weft_widen_f16(from_A[next_i]) + weft_widen_f16(from_B[next_i]));
         }
         *(weft_bytes16 *)&C[lane_i * 8 + tile_i * 2048] = *(const weft_bytes16 *)&to_C[0];
     } else {
         unsigned short result[8] __attribute__((aligned(16)));
-        #pragma unroll
+#pragma unroll
         for (int next_i = 0; next_i < 8; next_i++) {
             const int t1 = lane_i * 8 + next_i + tile_i * 2048;
             const float t2 = weft_widen_f16(t1 < 1000003 ? A[t1] : 0x0000) + weft_widen_f16(t1 < 1000003 ? B[t1] : 0x0000);
             result[next_i] = weft_f16_of_f32(t2);
         }
-        #pragma unroll
+#pragma unroll
         for (int next_i = 0; next_i < 8; next_i++) {
             if (lane_i * 8 + next_i + tile_i * 2048 < 1000003) {
                 C[lane_i * 8 + next_i + tile_i * 2048] = result[next_i];

@@ -1,0 +1,113 @@
+"""Forms of a product: crews, short chunks, packed and mixed factors, and a reduction over its results."""
+
+import numpy as np
+import pytest
+from conftest import defines, normal, run_on, scheduled, weft
+
+GEMM = "kernel k(A: T[M,K], B: T[K,N]) -> (Y: T[M,N]) { Y[i,j] = sum[k](A[i,k] * B[k,j]) }"
+BEST = "kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) { Y[i] = argmax[j](sum[k](A[i,k] * B[j,k])) }"
+WGMMA = "unit=wgmma producer=1 persist=1 stages=3"
+
+
+def signs(*shape, dtype=np.float16):
+    """Their sums are exact in any order, and often equal."""
+    return normal(*shape).round().clip(-1, 1).astype(dtype)
+
+
+def plan_of(tmp_path, source, arch="sm_90a", **sizes):
+    (tmp_path / "k.weft").write_text(source)
+    return weft("explain", tmp_path / "k.weft", "--arch", arch, *defines(**sizes)).stdout
+
+
+@pytest.mark.parametrize(("steps", "takes_turns"), [(512, True), (8192, False)])
+def test_crews_are_the_default_for_a_short_product(tmp_path, steps, takes_turns):
+    assert ("crews=2" in plan_of(tmp_path, GEMM, T="f16", M=8192, N=8192, K=steps)) == takes_turns
+
+
+@pytest.mark.parametrize(("m", "k"), [(4000, 456), (100, 64), (3000, 0)])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "tile=128,128 crews=2 bulk_store=1",
+        "tile=128,128 crews=2 warps_m=2 cluster=2 bulk_store=2",
+        "tile=64,192 crews=2 depth=32 cluster=2",
+        "tile=256,64 warps_m=2 depth=16 cluster=2 bulk_store=1",
+    ],
+)
+def test_crews_and_short_chunks_add_each_step_once_on_cuda(tmp_path, fields, m, k):
+    a, b = signs(m, k), signs(k, 1608)
+    out = run_on("cuda", tmp_path, *scheduled(tmp_path, GEMM, f"{WGMMA} {fields}"), "--dynamic", "K", A=a, B=b)
+    np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32))
+
+
+@pytest.mark.parametrize(("channels", "depth"), [(16, 16), (32, 32), (48, 64), (96, 32), (128, 64)])
+def test_few_channels_get_short_chunks(channels, depth):
+    sizes = defines(T="f16", B=64, H=56, W=56, C=channels, K=64, R=3, S=3)
+    plan = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *sizes).stdout
+    assert "unit=wgmma" in plan
+    assert f"depth={depth} " in plan
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes"), [("best_match", {}), ("misfit", {"T": "f16"}), ("farthest", {"T": "bf16", "B": 3})]
+)
+def test_a_reduction_over_a_product_runs_on_the_matrix_units(kernel, sizes):
+    options = ["tests/property/kinds.weft", kernel, *defines(M=3000, N=2000, K=1024, **sizes)]
+    assert "unfold=1" in weft("explain", *options, "--arch", "sm_90a").stdout.partition("stage unit=wgmma")[2]
+
+
+def test_unfolding_takes_no_unbounded_workspace(tmp_path):
+    assert "unfold" not in plan_of(tmp_path, BEST, T="f32", M=2**20, N=2**20, K=128)
+    options = ["--arch", "sm_90a", "--dynamic", "M", *defines(T="f32", M=4096, N=4096, K=128)]
+    assert "unfold" not in weft("explain", tmp_path / "k.weft", *options).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "fields"),
+    [
+        ("cpu", "tile=12,64 threads=2,4 vector=1,8 depth=16"),
+        ("cpu", "tile=4,32 threads=2,2 vector=1,8"),
+        ("opencl", "tile=16,32 threads=4,4 lanes=2,2 vector=2,2 depth=8"),
+        ("cuda", "tile=64,128 threads=8,16 lanes=4,8 vector=4,4 depth=8 peel=1"),
+        ("cuda", "unit=mma tile=64,128 warps_m=2 warps_n=2 depth=32"),
+        ("cuda", f"{WGMMA} tile=128,192 crews=2"),
+    ],
+)
+def test_an_unfolded_search_gives_the_first_of_equals_or_the_first_nan(tmp_path, target, fields):
+    a, b = signs(301, 8), signs(411, 8)
+    a[7, 3] = np.nan
+    b[[30, 205], 5] = np.inf
+    options = scheduled(tmp_path, BEST, f"{fields} unfold=1")
+    with np.errstate(invalid="ignore"):
+        for others in (b, b[206:]):
+            exact = (a[:, None].astype(float) * others).sum(2).argmax(1)
+            np.testing.assert_array_equal(run_on(target, tmp_path, *options, A=a, B=others), exact)
+
+
+def test_bytes_meet_halves_on_the_matrix_units():
+    sizes = defines(T="bf16", M=2048, N=2048, K=2048)
+    assert "wgmma" in weft("explain", "tests/property/kinds.weft", "byte_weights", "--arch", "sm_90a", *sizes).stdout
+
+
+@pytest.mark.parametrize(("rows", "packs"), [(2048, True), (32, False)])
+def test_a_scattered_factor_is_packed_if_many_rows_use_it(rows, packs):
+    sizes = defines(T="f32", M=rows, N=8192, E=48, F=48)
+    plan = weft("explain", "tests/property/kinds.weft", "scattered_factor", "--arch", "sm_80", *sizes).stdout
+    assert ("pack=2" in plan) == packs
+
+
+def test_quotients_with_one_divisor_are_rounded_as_any_other_on_cuda(tmp_path):
+    source = "kernel k(A: f32[M,N], B: f32[M]) -> (Y: f32[M,N]) { Y[i,j] = A[i,j] / B[i] }"
+    options = scheduled(tmp_path, source, "tile=1,512 threads=1,32 vector=1,4")
+    assert (
+        "weft_divide_all<16>" in weft("emit", *options[:2], *options[3:], "--to", "cuda", *defines(M=9, N=512)).stdout
+    )
+    rng = np.random.default_rng(1)
+    with np.errstate(all="ignore"):
+        a = np.ldexp(normal(4096, 512, dtype=np.float32), rng.integers(-140, 127, (4096, 1), np.int32))
+        b = np.ldexp(normal(4096, dtype=np.float32), rng.integers(-70, 70, 4096, np.int32))
+        a[::5, :4], b[:5] = (0.0, -0.0, np.inf, np.nan), (0.0, -0.0, np.inf, np.nan, 1e-45)
+        exact = a / b[:, None]
+    out = run_on("cuda", tmp_path, *options, A=a, B=b)
+    np.testing.assert_array_equal(out, exact)
+    assert np.array_equal(np.signbit(out[exact == 0]), np.signbit(exact[exact == 0]))
