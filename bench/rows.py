@@ -91,6 +91,14 @@ GPU = [
     Row("45", "log_sum_exp", "bf16", "M=4096 N=50257"),
     Row("46", "rms_norm", "bf16", "M=20000 N=2560"),
     Row("47", "row_scans", "f32", "M=3000 N=20000"),
+    Row("48", "gemm", "f16", "M=16384 N=3072 K=768"),
+    Row("49", "conv_same", "f16", "B=64 H=W=56 C=32 K=64 R=S=3"),
+    Row("50", "best_score", "f16", "M=4096 N=32768 K=128"),
+    Row("51", "softmax", "f16", "M=32768 N=1001"),
+    Row("52", "ccsdt", "f32", "A=B=C=D=E=F=G=19"),
+    Row("53", "mttkrp", "f32", "I=J=K=512 R=32"),
+    Row("54", "filter_gradient", "f16", "B=64 H=W=28 C=K=128"),
+    Row("55", "gemm", "f64", "M=N=K=2500"),
 ]
 
 CPU = [

@@ -55,6 +55,11 @@ def box_blur(x: Any) -> Any:
     return sum(padded[r : r + height, s : s + width] for r in range(5) for s in range(5)) / 25
 
 
+def filter_gradient(x: Any, d: Any) -> Any:
+    x, d = x.permute(0, 3, 1, 2), d.permute(0, 3, 1, 2)
+    return torch.nn.grad.conv2d_weight(x, (d.shape[1], x.shape[1], 3, 3), d, padding=1).permute(0, 2, 3, 1)
+
+
 def attend(*factors: Any, **options: Any) -> Any:
     return functional.scaled_dot_product_attention(*(factor[None] for factor in factors), **options)[0]
 
@@ -98,8 +103,11 @@ PEERS: dict[str, Callable[..., Any]] = {
     "log_sum_exp": lambda x: torch.logsumexp(x.float(), 1),
     "rms_norm": lambda x, r, gain: functional.rms_norm(x + r, gain.shape, gain, 1e-6),
     "row_scans": lambda x: torch.cumsum(x, 1),
+    "best_score": lambda x, w: (x @ w.t()).amax(1),
+    "mttkrp": lambda x, b, c: x.flatten(1) @ (b[:, None] * c[None]).flatten(0, 1),
+    "filter_gradient": filter_gradient,
 }
 # Compiling these calls the same library.
-LIBRARY_CALLS = {"gemm", "gemm_int8", "bmm", "conv_same", "conv_stride2", "depthwise", "histogram"}
+LIBRARY_CALLS = {"gemm", "gemm_int8", "bmm", "conv_same", "conv_stride2", "depthwise", "filter_gradient", "histogram"}
 LIBRARY_CALLS |= {name for name in PEERS if "attention" in name}
 TOO_LARGE_EAGERLY = {"minplus", "nearest", "manhattan"}

@@ -11,13 +11,17 @@ static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subsc
     const weft_expr *stride = weft_muli(ir, buffer->strides[axis], bytes), *dim = buffer->dims[axis];
     if (at > 0 && weft_is_int(dim, 1))
         stride = weft_int(ir, WEFT_VECTOR_BYTES);
+    bool is_chosen = subscript->has_memory && at > 0 && extent == 1 && weft_is_const(dim);
+    if (is_chosen) /* By data, as an expert's weights are. Outside the array TMA gives zeros, as a read does. */
+        subscript = weft_min(ir, weft_max(ir, subscript, weft_int(ir, -1)), dim);
     box->map.dims[at] = dim;
     box->map.stride_bytes[at] = stride;
     box->map.box[at] = extent * step;
     box->map.steps[at] = step;
     box->subscripts[at] = subscript;
-    if (extent * step > WEFT_MAX_BOX_SIDE || dim->least > INT32_MAX || subscript->has_memory || subscript->has_loop ||
-        (!subscript->free.count && !weft_fits_i32(subscript)) || (weft_is_const(dim) && !weft_fits_i32(subscript)))
+    if (extent * step > WEFT_MAX_BOX_SIDE || dim->least > INT32_MAX || (subscript->has_memory && !is_chosen) ||
+        subscript->has_loop || (!subscript->free.count && !weft_fits_i32(subscript)) ||
+        (weft_is_const(dim) && !weft_fits_i32(subscript)))
         return false;
     if (at == 0)
         return weft_is_int(stride, bytes);
@@ -180,6 +184,6 @@ void weft_move_box(weft_lowering *l, const weft_box *box, const weft_expr *share
     const weft_expr *args[3 + WEFT_TENSOR_MAP_RANK] = {shared, box->argument, barrier};
     int count = barrier ? 3 : 2;
     for (int k = 0; k < box->map.rank; k++)
-        args[count++] = weft_rewrite(to_corner, box->subscripts[k]);
+        args[count++] = weft_lower(l, weft_rewrite(to_corner, box->subscripts[k]));
     weft_put_call(l, define_move(l, box->map.rank, barrier, blocks), count, args);
 }

@@ -76,7 +76,7 @@ static void start_scores(weft_lowering *l, const chaining *c, const weft_expr *s
     const weft_expr *b = weft_describe_panel(l, keys, slot, zero, step);
     weft_put_call(l, "weft_begin_products", 0, NULL);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &step), false);
-    weft_put_call(l, weft_define_wgmma(l, c->chain->outer.type, keys->points, queries->form, keys->form),
+    weft_put_call(l, weft_define_wgmma(l, &c->chain->outer, keys->points, queries->form, keys->form),
                   WEFT_ARGS(weft_address(ir, c->scores->buffer, zero), a, b, weft_lt(ir, zero, step)));
     weft_close(l, outer);
     weft_put_call(l, "weft_commit_products", 0, NULL);
@@ -92,7 +92,7 @@ static const weft_expr *start_sums(weft_lowering *l, const chaining *c)
     const weft_expr *b = weft_describe_panel(l, values, slot, zero, step);
     weft_put_call(l, "weft_begin_products", 0, NULL);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &step), false);
-    weft_put_call(l, weft_define_wgmma(l, c->chain->outer.type, values->points, WEFT_FACTOR_IN_REGISTERS, values->form),
+    weft_put_call(l, weft_define_wgmma(l, &c->chain->outer, values->points, WEFT_FACTOR_IN_REGISTERS, values->form),
                   WEFT_ARGS(weft_address(ir, c->mine.sums->buffer, zero),
                             weft_address(ir, c->weights->buffer, weft_muli(ir, step, 4)), b, weft_truth(ir, true)));
     weft_close(l, outer);

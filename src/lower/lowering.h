@@ -260,5 +260,6 @@ void weft_lower_chain(weft_lowering *l);
 
 /* mma.c: sets the places of one side's axes from a place in the side's flattened tile. */
 void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat);
+const char *weft_name_factors(weft_lowering *l, const weft_product *product); /* By their types, for a helper. */
 
 #endif

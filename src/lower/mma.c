@@ -23,10 +23,17 @@ void weft_place_side(weft_lowering *l, const weft_product *product, weft_side si
     }
 }
 
-static const char *define_instruction(weft_lowering *l, const weft_instruction *instruction)
+const char *weft_name_factors(weft_lowering *l, const weft_product *product)
 {
+    const char *a = weft_types[product->factors[0]->type].name, *b = weft_types[product->factors[1]->type].name;
+    return a == b ? a : weft_format(l->arena, "%s_%s", a, b);
+}
+
+static const char *define_instruction(weft_lowering *l, const weft_product *product)
+{
+    const weft_instruction *instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, product);
     bool is_double = instruction->type == WEFT_F64, is_float = weft_types[instruction->type].is_float;
-    const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_types[instruction->type].name);
+    const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_name_factors(l, product));
     const char *sum = is_double ? "double" : is_float ? "float" : "int", *word = is_double ? "double" : "unsigned";
     char s = is_double ? 'd' : is_float ? 'f' : 'r', w = is_double ? 'd' : 'r';
     weft_support(
@@ -94,7 +101,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
     const weft_expr *sums = weft_at(ir, weft_at(ir, w->sums, w->half, zero), w->pair, zero);
     const weft_expr *b =
         weft_address(ir, words[1]->buffer, weft_add(ir, words[1]->args[0], weft_muli(ir, w->eighth, 2)));
-    weft_put_call(l, define_instruction(l, w->instruction), WEFT_ARGS(address_of(ir, sums), words[0], b));
+    weft_put_call(l, define_instruction(l, &w->product), WEFT_ARGS(address_of(ir, sums), words[0], b));
     weft_close(l, outer);
 }
 
@@ -146,7 +153,7 @@ void weft_lower_mma(weft_lowering *l)
                    .half = weft_new_digit(l, "half", 2),
                    .pair = weft_new_digit(l, "pair", 2)};
     w.product = weft_product_of(l->pipeline, l->stage);
-    w.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_MMA, w.product.type);
+    w.instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, &w.product);
     weft_support(l, weft_support_ldmatrix);
     weft_plan_grid(l, -1);
     w.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));

@@ -104,12 +104,15 @@ void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *sl
     weft_close(l, outer);
 }
 
-const char *weft_define_wgmma(weft_lowering *l, weft_type type, int columns, weft_factor_form a, weft_factor_form b)
+const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int columns, weft_factor_form a,
+                              weft_factor_form b)
 {
     weft_arena *arena = l->arena;
-    const weft_instruction *instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, type);
+    weft_type type = product->type;
+    const weft_instruction *instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, product);
     bool is_float = weft_types[type].is_float, is_held = a == WEFT_FACTOR_IN_REGISTERS;
-    const char *name = weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_types[type].name, columns, "ntr"[a], "nt"[b]);
+    const char *name =
+        weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_name_factors(l, product), columns, "ntr"[a], "nt"[b]);
     const char *options = !is_float          ? ""
                           : type == WEFT_F32 ? ", 1, 1"
                           : is_held          ? weft_format(arena, ", 1, 1, %d", b)

@@ -39,7 +39,8 @@ void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *sl
 /* Returns the name of a function (sums, a, b, adds). With `adds` 0 it ignores what the sums held. A factor is turned if
  * its points, not its steps, are neighbours in shared memory. */
 typedef enum { WEFT_FACTOR_PLAIN, WEFT_FACTOR_TURNED, WEFT_FACTOR_IN_REGISTERS } weft_factor_form;
-const char *weft_define_wgmma(weft_lowering *l, weft_type type, int columns, weft_factor_form a, weft_factor_form b);
+const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int columns, weft_factor_form a,
+                              weft_factor_form b);
 void weft_pin(weft_lowering *l, const weft_expr *fragment);
 
 weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product);

@@ -127,7 +127,7 @@ static void multiply_chunk(weft_lowering *l, multiplier *m, const weft_expr *chu
     weft_put_call(l, "weft_begin_products", 0, NULL);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(step, mine->band)), false);
     int columns = m->widths * m->points[1];
-    weft_put_call(l, weft_define_wgmma(l, m->product.type, columns, forms[0], forms[1]),
+    weft_put_call(l, weft_define_wgmma(l, &m->product, columns, forms[0], forms[1]),
                   WEFT_ARGS(weft_address(ir, sums->buffer, weft_muli(ir, mine->band, columns / 2)), tiles[0], tiles[1],
                             in_halves ? weft_lt(ir, weft_int(ir, 0), step) : weft_truth(ir, true)));
     weft_close(l, outer);
@@ -278,7 +278,7 @@ void weft_lower_wgmma(weft_lowering *l)
     multiplier m = {.cluster_axis = -1, .ring.slots = c->stages, .widths = 1 + c->twins};
     m.product = weft_product_of(l->pipeline, l->stage);
     m.row_bytes = c->depth * weft_types[m.product.type].bytes;
-    m.instruction = weft_find_instruction(l->pipeline->request, WEFT_UNIT_WGMMA, m.product.type);
+    m.instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, &m.product);
     for (int side = 0; side < 2; side++) {
         m.points[side] = weft_side_tile(l->stage, &m.product, c, side);
         weft_box box = weft_fetching_box(l->ir, l->stage, &m.product, c, side);

@@ -12,6 +12,7 @@ enum {
     LEAST_ROW_BYTES = 32,
     FEW_BANDS = 4,
     LEAST_PACKED_USES = 256,
+    LEAST_PACKED_STEPS = 1 << 28,
     MOST_PACKED_BYTES = 1 << 30,
     THIN_RING_BYTES = 128 << 10,
     SHORT_TRIPS = 32,
@@ -313,10 +314,13 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
     bool is_dense = weft_stride_along(s->pipeline, factor, product->loop->loop->index) == 1;
     for (int k = 0; k < s->stage->axis_count; k++)
         is_dense |= s->sides[k] == side && weft_stride_along(s->pipeline, factor, s->stage->axes[k]) == 1;
+    weft_exprs reads = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ);
+    int moving = 0;
+    WEFT_EACH (read, reads)
+        moving += weft_uses(*read, product->loop->loop->index);
     double bytes = s->points / sides[!side] * (double)s->trips * weft_types[product->type].bytes;
-    return (!is_dense || weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ).count > 1) &&
-           s->trips > SHORT_TRIPS && sides[!side] >= LEAST_PACKED_USES && bytes <= MOST_PACKED_BYTES &&
-           s->points * (double)s->trips >= 1 << 28;
+    return (!is_dense || moving > 1) && s->trips > SHORT_TRIPS && sides[!side] >= LEAST_PACKED_USES &&
+           bytes <= MOST_PACKED_BYTES && s->points * (double)s->trips >= LEAST_PACKED_STEPS;
 }
 
 void weft_propose_products(weft_profile *s)

@@ -46,6 +46,17 @@ const weft_instruction *weft_find_instruction(const weft_request *request, weft_
     return NULL;
 }
 
+const weft_instruction *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
+                                             const weft_product *product)
+{
+    static const weft_instruction mixed[2][2] = {
+        {{WEFT_UNIT_MMA, WEFT_I8, 80, 32, "s32.s8.u8.s32"}, {WEFT_UNIT_MMA, WEFT_U8, 80, 32, "s32.u8.s8.s32"}},
+        {{WEFT_UNIT_WGMMA, WEFT_I8, 90, 32, "s32.s8.u8"}, {WEFT_UNIT_WGMMA, WEFT_U8, 90, 32, "s32.u8.s8"}}};
+    const weft_type first = product->factors[0]->type;
+    return first == product->factors[1]->type ? weft_find_instruction(request, unit, product->type)
+                                              : &mixed[unit == WEFT_UNIT_WGMMA][first == WEFT_U8];
+}
+
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
 {
     int64_t points = 1;

@@ -171,6 +171,9 @@ static void study_reuse(weft_profile *s)
         }
     }
     s->has_reuse = best > 0 && !stage->swept && weft_has_reuse(s->pipeline, stage, s->loop);
+    int final = stage->axis_count - 1;
+    for (int k = 0; k < final && stage->reduction && s->sides[final] == WEFT_SIDE_N; k++) /* Only the last is tiled. */
+        s->sides[k] = s->sides[k] == WEFT_SIDE_N ? WEFT_SIDE_BATCH : s->sides[k];
     for (int k = 0; k < stage->axis_count && s->has_reuse; k++) /* Parts would start at different steps in each row. */
         s->can_split &= s->sides[k] == WEFT_SIDE_BATCH || !weft_bounds_use(s->loop->loop, stage->axes[k]);
 }

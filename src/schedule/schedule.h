@@ -61,6 +61,8 @@ typedef struct weft_instruction {
 } weft_instruction;
 
 const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type);
+const weft_instruction *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
+                                             const weft_product *product);
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);

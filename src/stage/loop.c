@@ -225,6 +225,11 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     const weft_expr *none = weft_truth(ir, false), *faults[] = {none, none, none};
     bool is_fold = loop->kind == WEFT_LOOP_FOLD;
     translate_body(t, loop, b, faults);
+    const weft_var *index = levels[0].index;
+    if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
+        faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));
+        faults[1] = none;
+    }
     bool has_fault = faults[1] != none || faults[2] != none;
     for (int k = 1; k < level_count; k++)
         has_fault |= levels[k].fault != none;

@@ -50,7 +50,10 @@ bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *fact
             weft_types[factors[!k]->type].bytes == 2)
             factors[k] = weft_convert(ir, factors[!k]->type, byte);
     }
-    return factors[0]->type == factors[1]->type;
+    for (int k = 0; k < 2; k++)
+        factors[k] = factors[k]->type == WEFT_BOOL ? weft_convert(ir, WEFT_I8, factors[k]) : factors[k];
+    return factors[0]->type == factors[1]->type ||
+           (weft_types[factors[0]->type].bytes == 1 && weft_types[factors[1]->type].bytes == 1);
 }
 
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors)
@@ -108,7 +111,8 @@ bool weft_match_twin(const weft_pipeline *p, const weft_stage *stage, const weft
     for (int k = 0; k < stage->axis_count; k++)
         if (weft_uses(out->factors[1], stage->axes[k]) != weft_uses(product->factors[1], stage->axes[k]))
             return false;
-    return pair[0] == out->factors[0] || pair[1] == out->factors[0];
+    return (pair[0] == out->factors[0] || pair[1] == out->factors[0]) &&
+           out->factors[1]->type == product->factors[1]->type;
 }
 
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)

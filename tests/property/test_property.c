@@ -69,7 +69,8 @@ static void products_agree_on_the_matrix_units(void **state)
             try_file(WEFT_SOURCE_DIR "/kernels/learning.weft", "linear_gelu conv_same conv_stride2 causal_attention") +
             try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
                      "gated turned_product bytes_product prologue window_attention two_layers channels_first "
-                     "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor"),
+                     "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
+                     "experts"),
         0);
 }
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
-from conftest import defines, normal, run_on, scheduled, weft
+from conftest import defines, need, normal, run_on, scheduled, weft
 
 GEMM = "kernel k(A: T[M,K], B: T[K,N]) -> (Y: T[M,N]) { Y[i,j] = sum[k](A[i,k] * B[k,j]) }"
 BEST = "kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) { Y[i] = argmax[j](sum[k](A[i,k] * B[j,k])) }"
+EXPERTS = """kernel k(X: T[B,M,K], W: T[E,N,K], at: i64[B]) -> (Y: T[B,M,N]) {
+  Y[b,i,j] = sum[k](X[b,i,k] * W[at[b],j,k])
+}"""
 WGMMA = "unit=wgmma producer=1 persist=1 stages=3"
 
 
@@ -84,9 +87,33 @@ def test_an_unfolded_search_gives_the_first_of_equals_or_the_first_nan(tmp_path,
             np.testing.assert_array_equal(run_on(target, tmp_path, *options, A=a, B=others), exact)
 
 
-def test_bytes_meet_halves_on_the_matrix_units():
-    sizes = defines(T="bf16", M=2048, N=2048, K=2048)
-    assert "wgmma" in weft("explain", "tests/property/kinds.weft", "byte_weights", "--arch", "sm_90a", *sizes).stdout
+@pytest.mark.parametrize("target", ["sm_90a", "cuda"])
+@pytest.mark.parametrize(("kernel", "types"), [("byte_weights", {"T": "bf16"}), ("mixed_bytes", {})])
+def test_mixed_factors_run_on_the_matrix_units(target, kernel, types):
+    options = ["tests/property/kinds.weft", kernel, *defines(M=2048, N=2048, K=2048, **types)]
+    if target == "sm_90a":
+        assert "unit=scalar" not in weft("explain", *options, "--arch", target).stdout
+    else:
+        need(target)
+        assert "passed" in weft("run", *options, "--target", target, "--random", "--check").stdout
+
+
+def test_weights_that_data_chooses_are_fetched_where_they_lie(tmp_path):
+    plan = plan_of(tmp_path, EXPERTS, T="f16", B=32, M=256, N=2048, K=1024, E=8)
+    assert "launch 1 of 1," in plan
+    assert "wgmma" in plan
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_data_chooses_the_weights_and_a_wrong_choice_is_an_error(tmp_path, target):
+    x, w, at = signs(6, 200, 264), signs(4, 520, 264), np.array([3, 0, 0, 2, 1, 3])
+    options = scheduled(tmp_path, EXPERTS, f"{WGMMA} tile=128,128 warps_m=2 cluster=2" if target == "cuda" else "")
+    out = run_on(target, tmp_path, *options, X=x, W=w, at=at)
+    np.testing.assert_array_equal(out, x.astype(np.float32) @ w[at].transpose(0, 2, 1).astype(np.float32))
+    np.save(tmp_path / "at.npy", at + 2**32 * (at == 2))
+    given = [f"{name}={tmp_path / name}.npy" for name in ("X", "W", "at")]
+    done = weft("run", *options[:2], *options[3:], "--target", target, *given, status=1)
+    assert "a read falls outside 'W'" in done.stderr
 
 
 @pytest.mark.parametrize(("rows", "packs"), [(2048, True), (32, False)])
