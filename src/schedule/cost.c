@@ -1,6 +1,8 @@
 /* Waves of tiles, each at the rate of the arithmetic or of the fetching; the memory's limit; and the joining of parts
- * or pieces. The constants, and the efficiencies of the larger tiles in gpu_product.c, are rounded and adjusted from a
- * least-squares fit to the logarithms of times on an H100: of 1,600 schedules for 57 products of f16, f32 and f64. */
+ * or pieces. The constants, and the efficiencies of the larger tiles that are proposed, are rounded and adjusted from a
+ * least-squares fit to the logarithms of times on an H100: of 1,600 schedules for 57 products of f16, f32 and f64.
+ * Those for crews, short chunks, epilogues and rereading are set by hand, from times of about 30 products on an H200.
+ */
 #include "schedule/cost.h"
 
 #include <math.h>

@@ -67,7 +67,7 @@ static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
     double wanted = waves * s->machine->units * THREADS_TO_FILL_A_UNIT / threads;
     double most = (double)s->trips / (c->team * c->run * c->unroll * LEAST_PART_STEPS);
     if (wanted >= 2 && wanted < 4 && s->trips >= (int64_t)LONG_LOOP_STEPS * c->team * c->run)
-        wanted = 4;
+        wanted = 4; /* So long a loop repays the join. */
     if (s->can_split && wanted >= 4 && most >= 4)
         c->split = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
 }
@@ -122,6 +122,9 @@ static void propose_bundle(weft_profile *s, int threads)
 {
     weft_choice c = weft_plain_choice();
     int last = s->stage->axis_count - 1;
+    if (last < 1 || s->extents[last] == 1 || s->extents[last] > MOST_BUNDLED_POINTS ||
+        s->extents[last - 1] < WARP_THREADS || s->trips < 64 || s->points * (double)s->trips <= 16 * s->traffic_bytes)
+        return;
     set_axis(&c, last, 1, 1, (int)s->extents[last]);
     set_axis(&c, last - 1, WARP_THREADS, 1, 1);
     c.fast = 2;
@@ -201,8 +204,8 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
     c.run = is_fixed ? run_along(s, s->trips, s->points == 1) : 1;
     double steps = ceil((double)s->trips / c.run);
     bool is_row = s->stage->swept && !s->scan;
-    if (!s->scan && !s->is_heavy && !s->gathers && c.run < 4 &&
-        s->least_bytes < 8) /* Narrow loads need more of them in flight. */
+    /* Narrow loads need more of them in flight. */
+    if (!s->scan && !s->is_heavy && !s->gathers && c.run < 4 && s->least_bytes < 8)
         runs = WEFT_MIN(runs * 4 / c.run, is_row ? 32 : 8);
     if (s->points < s->machine->units)
         runs = (int)WEFT_MAX(1, WEFT_MIN(runs, steps / threads));
@@ -210,8 +213,8 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
     c.team = weft_power_above(steps / (is_fixed ? runs : 2), is_row ? most : WEFT_MIN(threads, most));
     c.team = WEFT_MAX(c.team, weft_power_above(steps, !is_fixed ? 4 : is_row && c.run == 1 ? 16 : 8));
     c.unroll = is_fixed && !s->is_heavy ? (int)WEFT_MIN(ceil(steps / c.team), is_row ? 2 * runs : runs) : 1;
-    if (is_row &&
-        c.team >= THREADS_TO_FILL_A_UNIT) /* Two such blocks fit only if they leave their rows in the cache. */
+    /* Two such blocks fit only if they leave their rows in the cache. */
+    if (is_row && c.team >= THREADS_TO_FILL_A_UNIT)
         c.unroll = WEFT_MIN(c.unroll, WEFT_MAX(8 / c.run, 2));
     if (s->reused_axis >= 0 && s->points >= 8.0 * rows * s->machine->units)
         set_axis(&c, s->reused_axis, 1, 1, rows);
@@ -239,10 +242,7 @@ void weft_propose_for_gpu(weft_profile *s)
     bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
                      weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
     bool is_plenty = s->points >= s->machine->units * THREADS_TO_FILL_A_UNIT / 2.0;
-    int last = s->stage->axis_count - 1;
-    if (is_nested && s->can_share && !s->stage->swept && last > 0 && s->extents[last] > 1 &&
-        s->extents[last] <= MOST_BUNDLED_POINTS && s->extents[last - 1] >= WARP_THREADS && s->trips >= 64 &&
-        s->points * (double)s->trips > 16 * s->traffic_bytes)
+    if (is_nested && s->can_share && !s->stage->swept)
         propose_bundle(s, threads);
     bool wants_team = s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) &&
                       !((is_nested || s->has_reuse) && is_plenty);

@@ -1,31 +1,22 @@
 /* Proposals for a GPU, for a main loop whose operands the points of a tile share. */
-#include "schedule/cost.h"
-#include "stage/chain.h"
+#include "schedule/gpu_product.h"
 
 #include <math.h>
 
 enum {
     MOST_PARTS = 512,
     ROW_BYTES = 128,
+    SHORT_TRIPS = 32,
+    LEAST_STREAMED_CHUNKS = 8,
     MOST_ROW_THREADS = 512,
     MOST_COLUMN_POINTS = 96,
-    LEAST_ROW_BYTES = 32,
-    FEW_BANDS = 4,
+    LEAST_EXPANSION = 16,
     LEAST_PACKED_USES = 256,
     LEAST_PACKED_STEPS = 1 << 28,
-    MOST_PACKED_BYTES = 1 << 30,
-    THIN_RING_BYTES = 128 << 10,
-    SHORT_TRIPS = 32,
-    LEAST_STREAMED_CHUNKS = 8
+    MOST_PACKED_BYTES = 1 << 30
 };
 
-typedef struct {
-    int m, n, warps_m, warps_n;
-    double efficiency;
-} shape;
-
-/* The tile with its best split, and with its best stream K. */
-static void offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
+void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
     double tiles = weft_count_tiles(s, &c), least = INFINITY;
     c.group = tiles > 2 * s->machine->units ? 8 : 1;
@@ -49,7 +40,7 @@ static void offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cos
         weft_offer(s, cost < least ? &c : &best, WEFT_MIN(cost, least));
 }
 
-static weft_choice tiled(const weft_profile *s, shape tile)
+weft_choice weft_tiled_choice(const weft_profile *s, weft_shape tile)
 {
     weft_choice c = weft_plain_choice();
     weft_spread(s, WEFT_SIDE_M, tile.m, c.tile);
@@ -57,126 +48,14 @@ static weft_choice tiled(const weft_profile *s, shape tile)
     return c;
 }
 
-/* Twins are as one product of twice the width. Half of its cost is this stage's, and they save a launch. */
-static void offer_twins(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
-{
-    weft_profile both = *s;
-    both.traffic_bytes *= 2;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        c.tile[k] = s->sides[k] == WEFT_SIDE_N ? 1 : c.tile[k];
-    weft_spread(s, WEFT_SIDE_N, tile->n / 2, c.tile);
-    c.twins = 1;
-    c.group = weft_count_tiles(s, &c) > 2 * s->machine->units ? 8 : 1;
-    weft_offer(s, &c, 0.45 * weft_cost_product(&both, &c, tile));
-}
-
-static double efficiency_of_rows(int row_bytes)
-{
-    return row_bytes == ROW_BYTES ? 1 : row_bytes > LEAST_ROW_BYTES ? 0.8 : 0.55;
-}
-
-/* Of a chunk. Short ones pay where a whole one would be padded: for few channels, or few steps. */
-static int best_row_bytes(const weft_profile *s, int bytes)
-{
-    int best = ROW_BYTES;
-    double least = INFINITY;
-    for (int row_bytes = ROW_BYTES; row_bytes >= LEAST_ROW_BYTES; row_bytes /= 2) {
-        weft_choice c = tiled(s, (shape){.m = 128, .n = 128});
-        weft_tile_cost tile = {
-            .m = 128, .n = 128, .rate = 4096.0 / bytes * efficiency_of_rows(row_bytes), .bytes = bytes};
-        c.unit = WEFT_UNIT_WGMMA;
-        c.depth = row_bytes / bytes;
-        weft_cost_feeding(s, &c, &tile);
-        tile.is_odd[0] = tile.is_odd[1] = false; /* Short rows are no cure for that. */
-        double cost = weft_cost_product(s, &c, &tile);
-        best = cost < least ? row_bytes : best;
-        least = WEFT_MIN(cost, least);
-    }
-    return best;
-}
-
-static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const shape *tile, int bytes)
-{
-    static const struct {
-        int cluster, store;
-        double efficiency;
-    } variants[] = {{2, WEFT_STORE_BY_TMA, 1},
-                    {1, WEFT_STORE_BY_TMA, 0.985},
-                    {2, WEFT_STORE_BY_ROWS, 0.96},
-                    {1, WEFT_STORE_BY_ROWS, 0.945},
-                    {1, WEFT_STORE_DIRECTLY, 0.93}};
-    int first = 0, columns = 0, row_bytes = c.depth * bytes;
-    while (s->sides[first] != WEFT_SIDE_M || c.tile[first] == 1)
-        first++;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        columns += s->sides[k] == WEFT_SIDE_N;
-    bool in_halves = !c.persist, is_even = !(tile->n & (tile->n - 1));
-    int64_t bands = (s->extents[first] + c.tile[first] - 1) / c.tile[first];
-    bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2;
-    bool pairs_up = !masked->triangle && !in_halves && bands % 2 == 0 &&
-                    (is_flat || weft_count_tiles(s, &c) > s->machine->units / 2.0);
-    c.fold = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
-             weft_count_tiles(s, &c) > 2 * s->machine->units;
-    weft_tile_cost cost = {.m = tile->m, .n = tile->n, .bytes = bytes};
-    weft_cost_feeding(s, &c, &cost);
-    bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
-    for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || is_even); k++) {
-        c.bulk_store = s->stage->reduction ? WEFT_STORE_DIRECTLY : variants[k].store;
-        c.cluster = variants[k].cluster;
-        cost.is_reread = is_flat && bands > c.cluster;
-        int64_t room = s->machine->shared_bytes - 1024 - (c.bulk_store ? 17000 * c.warps_m * c.crews : 0);
-        c.stages =
-            (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes), row_bytes < ROW_BYTES ? 16 : 8);
-        cost.rate = 4096.0 / bytes * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
-        if (c.crews > 1) /* Their tiles are small, so odd rows hurt them more. Otherwise clusters do not help them. */
-            cost.rate *= cost.is_odd[0] || cost.is_odd[1] ? 0.8 : c.cluster > 1 ? 0.98 : 1;
-        if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each chunk. */
-            cost.rate *= (c.bulk_store == WEFT_STORE_BY_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
-                                                                               : c.warps_m == 1 ? 0.8
-                                                                                                : 1);
-        if (is_thin) { /* Memory bounds it, and does best with less in flight. */
-            c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * row_bytes));
-            cost.rate *= c.bulk_store ? 0.9 : 1;
-        }
-        if (c.cluster > 1 && !pairs_up)
-            continue;
-        offer_shared_out(s, c, &cost);
-        if (s->stage->twins && is_even && tile->n >= 64)
-            offer_twins(s, c, &cost);
-    }
-}
-
-static void propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, bool in_halves)
-{
-    /* Here warps_n holds the crews. */
-    static const shape shapes[] = {{128, 256, 2, 1, 0.965}, {256, 128, 2, 1, 0.95}, {128, 208, 2, 1, 0.84},
-                                   {128, 192, 2, 1, 0.94},  {192, 192, 3, 1, 0.94}, {128, 160, 2, 1, 0.85},
-                                   {128, 128, 2, 1, 0.89},  {256, 64, 2, 1, 0.67},  {64, 256, 1, 1, 0.84},
-                                   {128, 64, 2, 1, 0.645},  {64, 128, 1, 1, 0.69},  {64, 64, 1, 1, 0.49},
-                                   {256, 32, 2, 1, 0.36},   {128, 32, 2, 1, 0.27},  {64, 32, 1, 1, 0.23},
-                                   {128, 128, 1, 2, 0.935}, {128, 192, 1, 2, 0.95}, {128, 128, 2, 2, 0.92}};
-    int row_bytes = in_halves ? ROW_BYTES : best_row_bytes(s, bytes);
-    for (const shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
-        weft_choice c = tiled(s, *tile);
-        c.unit = WEFT_UNIT_WGMMA;
-        c.warps_m = tile->warps_m;
-        c.crews = tile->warps_n;
-        c.depth = row_bytes / bytes;
-        c.producer = 1;
-        c.persist = !in_halves; /* Halves are fastest with a block for each tile, and without clusters. */
-        if (c.crews == 1 || (!in_halves && row_bytes == ROW_BYTES && weft_count_tiles(s, &c) > s->machine->units))
-            offer_wgmma_tile(s, masked, c, tile, bytes);
-    }
-}
-
 static void propose_mma(weft_profile *s, int bytes, int pack)
 {
-    static const shape shapes[] = {{128, 128, 2, 2, 1},   {128, 128, 2, 4, 0.95}, {128, 64, 2, 2, 0.85},
-                                   {64, 128, 2, 2, 0.85}, {64, 64, 2, 2, 0.7},    {32, 64, 1, 4, 0.4},
-                                   {16, 128, 1, 4, 0.3},  {128, 16, 4, 1, 0.3},   {32, 32, 2, 2, 0.3},
-                                   {16, 64, 1, 4, 0.25}};
-    for (const shape *tile = shapes + (bytes == 8 ? 2 : 0); tile < shapes + WEFT_COUNT(shapes); tile++) {
-        weft_choice c = tiled(s, *tile);
+    static const weft_shape shapes[] = {{128, 128, 2, 2, 1},   {128, 128, 2, 4, 0.95}, {128, 64, 2, 2, 0.85},
+                                        {64, 128, 2, 2, 0.85}, {64, 64, 2, 2, 0.7},    {32, 64, 1, 4, 0.4},
+                                        {16, 128, 1, 4, 0.3},  {128, 16, 4, 1, 0.3},   {32, 32, 2, 2, 0.3},
+                                        {16, 64, 1, 4, 0.25}};
+    for (const weft_shape *tile = shapes + (bytes == 8 ? 2 : 0); tile < shapes + WEFT_COUNT(shapes); tile++) {
+        weft_choice c = weft_tiled_choice(s, *tile);
         c.unit = WEFT_UNIT_MMA;
         c.pack = pack;
         c.warps_m = tile->warps_m;
@@ -186,7 +65,7 @@ static void propose_mma(weft_profile *s, int bytes, int pack)
         c.resident = bytes == 8 ? 2 : 0; /* One block multiplies while the other waits at its barrier. */
         c.async = c.peel = 1;
         double rate = bytes == 8 ? 128 * fmin(1.35 * tile->efficiency, 1) : 2048.0 / bytes * tile->efficiency;
-        offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});
+        weft_offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});
     }
 }
 
@@ -252,11 +131,11 @@ static void place_side(const weft_profile *s, weft_choice *c, weft_side side, in
 static void propose_registers(weft_profile *s, bool is_product, int pack)
 {
     /* Here warps_m and warps_n hold the points of one thread. */
-    static const shape shapes[] = {{128, 128, 8, 8, 0.895}, {128, 256, 8, 16, 0.965}, {128, 64, 8, 8, 0.86},
-                                   {64, 128, 8, 8, 0.885},  {64, 64, 8, 4, 0.78},     {64, 64, 4, 4, 0.57},
-                                   {128, 32, 8, 4, 0.7},    {32, 128, 4, 8, 0.7},     {32, 32, 4, 4, 0.44},
-                                   {16, 64, 2, 4, 0.32},    {64, 16, 4, 2, 0.32},     {16, 16, 2, 2, 0.19}};
-    for (const shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
+    static const weft_shape shapes[] = {{128, 128, 8, 8, 0.895}, {128, 256, 8, 16, 0.965}, {128, 64, 8, 8, 0.86},
+                                        {64, 128, 8, 8, 0.885},  {64, 64, 8, 4, 0.78},     {64, 64, 4, 4, 0.57},
+                                        {128, 32, 8, 4, 0.7},    {32, 128, 4, 8, 0.7},     {32, 32, 4, 4, 0.44},
+                                        {16, 64, 2, 4, 0.32},    {64, 16, 4, 2, 0.32},     {16, 16, 2, 2, 0.19}};
+    for (const weft_shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
         weft_choice c = weft_plain_choice();
         c.pack = pack;
         spread_side(s, &c, WEFT_SIDE_M, tile->m);
@@ -279,7 +158,7 @@ static void propose_registers(weft_profile *s, bool is_product, int pack)
             c.stages = 1;
             cost.rate *= weft_block_threads(s->stage, &c) > 128 ? 0.8 : tile->m > tile->n ? 0.95 : 1;
         }
-        offer_shared_out(s, c, &cost);
+        weft_offer_shared_out(s, c, &cost);
     }
 }
 
@@ -307,7 +186,7 @@ static void propose_whole_rows(weft_profile *s)
         weft_offer(s, &c, 0);
 }
 
-/* A factor that many tiles use, and that each would put together from several arrays, or from scattered elements. */
+/* A factor that many tiles use, and that each would put together from smaller arrays, or from scattered elements. */
 static bool wants_packing(const weft_profile *s, const weft_product *product, weft_side side, const double *sides)
 {
     const weft_expr *factor = product->factors[side];
@@ -315,12 +194,17 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
     for (int k = 0; k < s->stage->axis_count; k++)
         is_dense |= s->sides[k] == side && weft_stride_along(s->pipeline, factor, s->stage->axes[k]) == 1;
     weft_exprs reads = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ);
-    int moving = 0;
-    WEFT_EACH (read, reads)
-        moving += weft_uses(*read, product->loop->loop->index);
-    double bytes = s->points / sides[!side] * (double)s->trips * weft_types[product->type].bytes;
-    return (!is_dense || moving > 1) && s->trips > SHORT_TRIPS && sides[!side] >= LEAST_PACKED_USES &&
-           bytes <= MOST_PACKED_BYTES && s->points * (double)s->trips >= LEAST_PACKED_STEPS;
+    double points = s->points / sides[!side] * (double)s->trips;
+    bool is_put_together = reads.count > 1;
+    WEFT_EACH (read, reads) {
+        double elements = 1;
+        for (int k = 0; k < (*read)->buffer->rank; k++)
+            elements *= (double)weft_typical(s->pipeline, (*read)->buffer->dims[k]);
+        is_put_together &= LEAST_EXPANSION * elements <= points;
+    }
+    return (!is_dense || is_put_together) && s->trips > SHORT_TRIPS && sides[!side] >= LEAST_PACKED_USES &&
+           points * weft_types[product->type].bytes <= MOST_PACKED_BYTES &&
+           s->points * (double)s->trips >= LEAST_PACKED_STEPS;
 }
 
 void weft_propose_products(weft_profile *s)
@@ -342,38 +226,11 @@ void weft_propose_products(weft_profile *s)
         int bytes = weft_types[product.type].bytes;
         if (weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type) &&
             s->points * (double)s->trips >= 1 << 24)
-            propose_wgmma(s, masked, bytes, weft_takes_halves(s->pipeline->request, product.type));
+            weft_propose_wgmma(s, masked, bytes, weft_takes_halves(s->pipeline->request, product.type));
         if (!masked->triangle && weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type))
             propose_mma(s, bytes, pack);
     }
     if (is_product && !masked->triangle && !s->stage->reduction && !s->proposals.count)
         propose_whole_rows(s);
     propose_registers(s, is_product && !masked->triangle, pack);
-}
-
-/* A chain saves whole stages, so it comes first if it has tiles enough for a fair part of the device. */
-void weft_propose_chains(weft_profile *s)
-{
-    static const struct {
-        int groups, depth;
-    } shapes[] = {{2, 128}, {2, 64}, {3, 128}, {3, 64}, {1, 128}, {1, 64}};
-    const weft_chain *chain = s->stage->chain;
-    int rows = chain->axes[WEFT_SIDE_M], columns = chain->axes[WEFT_SIDE_N];
-    for (int k = 0; k < 2 * WEFT_COUNT(shapes); k++) {
-        weft_choice c = weft_plain_choice();
-        c.unit = WEFT_UNIT_WGMMA;
-        c.chain = c.producer = c.persist = c.async = 1;
-        c.warps_m = shapes[k / 2].groups;
-        c.depth = shapes[k / 2].depth;
-        c.bulk_store = k % 2 == 0;
-        c.stages = 2;
-        c.tile[rows] = 64 * c.warps_m;
-        c.tile[columns] = (int)WEFT_MIN((s->extents[columns] + 63) / 64 * 64, 256);
-        double tiles = weft_count_tiles(s, &c);
-        c.fold = tiles > s->machine->units && weft_uses(chain->outer.loop->loop->hi, s->stage->axes[rows]);
-        bool pays =
-            s->extents[columns] <= 2LL * c.tile[columns] && (8 * tiles >= s->machine->units || s->trips <= 1024);
-        bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || s->extents[rows] <= 64);
-        weft_offer(s, &c, pays ? is_wasteful : 1e20);
-    }
 }

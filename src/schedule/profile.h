@@ -42,8 +42,8 @@ double weft_count_tiles(const weft_profile *s, const weft_choice *choice);
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile);
 
 void weft_propose_products(weft_profile *s); /* gpu_product.c */
-void weft_propose_chains(weft_profile *s);
-void weft_propose_for_gpu(weft_profile *s); /* gpu.c */
-void weft_propose_for_cpu(weft_profile *s); /* cpu.c */
+void weft_propose_chains(weft_profile *s);   /* gpu_wgmma.c */
+void weft_propose_for_gpu(weft_profile *s);  /* gpu.c */
+void weft_propose_for_cpu(weft_profile *s);  /* cpu.c */
 
 #endif
