@@ -2,7 +2,7 @@
  * if that lets a reduction over a product be unfolded. */
 #include "stage/product.h"
 
-enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8, LONG_TRIPS = 32 };
+enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
 
 /* The indices that the loop uses, the stage's axes first. Returns false unless a temporary can span them. */
 static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
@@ -60,19 +60,14 @@ static bool is_recomputed(const weft_pipeline *p, const weft_expr *loop)
     return false;
 }
 
-static bool holds_product(const weft_pipeline *p, const weft_expr *loop)
-{
-    return weft_trips(p, loop) >= LONG_TRIPS && weft_inner_product(p->ir, loop);
-}
-
 /* Only an outer loop can be unfolded, and the loops in its terms are then taken again for each tile. */
 static bool hinders_unfolding(const weft_pipeline *p, const weft_stage *stage, weft_exprs loops, const weft_expr *loop,
                               bool is_nested)
 {
-    if (holds_product(p, loop))
+    if (weft_holds_product(p, loop))
         return is_nested;
     WEFT_EACH (other, loops) {
-        if (!is_nested && !stage->swept && holds_product(p, *other) && weft_contains(p->ir, *other, loop))
+        if (!is_nested && !stage->swept && weft_holds_product(p, *other) && weft_contains(p->ir, *other, loop))
             return true;
     }
     return false;

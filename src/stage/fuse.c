@@ -1,6 +1,6 @@
 /* Joins a stage to the one before it, where each point needs only what that same point has computed. The later stage
  * may have one more axis, which is then swept: a row is reduced and used in one visit. */
-#include "stage/stage.h"
+#include "stage/product.h"
 
 #include <string.h>
 
@@ -107,7 +107,8 @@ static bool pays(const weft_pipeline *p, const weft_stage *early, const weft_sta
     WEFT_EACH (loop, outer) {
         int64_t trips = weft_trips(p, *loop);
         longest = WEFT_MAX(longest, trips);
-        if (weft_has_reuse(p, joint, *loop) && (outer.count > 1 || joint->swept))
+        bool is_tiled = weft_has_reuse(p, joint, *loop) || weft_holds_product(p, *loop);
+        if (is_tiled && (outer.count > 1 || joint->swept))
             return false;
         WEFT_EACH (other, outer) { /* Only a loop that waits for no other can be split among blocks. */
             if (is_scarce && trips > LONG_TRIPS && weft_contains(ir, *loop, *other) && *loop != *other)

@@ -40,9 +40,7 @@ int weft_sliding_axis(const weft_stage *stage); /* Of such a stage, the first al
 
 /* ---- unfold.c ---- */
 
-/* The LOOP in a reduction's terms that would be a product, or like one, if the reduction's index were an axis; or NULL.
- */
-const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer);
+bool weft_holds_product(const weft_pipeline *p, const weft_expr *loop); /* A long reduction that could be unfolded. */
 /* The first stage is the unfolded one, with a place for so many parts of each row along its last axis; the lowering
  * adds a part's number to the first subscript. The second is the given one, which joins the parts. */
 void weft_gather_stage(weft_ir *ir, const weft_stage *stage, const weft_expr *parts_in_row, weft_stage *pair[2]);

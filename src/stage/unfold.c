@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+enum { LONG_TRIPS = 32 };
+
 /* The least c with index / c or index % c in the loop's terms that is a multiple of `unit` above it, or else the
  * index's end: where the next digit of a flattened index starts. */
 static int64_t next_unit(weft_ir *ir, const weft_loop *loop, int64_t unit)
@@ -59,7 +61,8 @@ static bool varies_alone(const weft_loop *loop, const weft_expr *a, const weft_e
     return false;
 }
 
-const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer)
+/* The LOOP in a reduction's terms that would be a product, or like one, if its index were an axis; or NULL. */
+static const weft_expr *inner_product(weft_ir *ir, const weft_expr *outer)
 {
     const weft_loop *around = outer->loop;
     if (!around->terms || !weft_is_int(around->lo, 0) || !weft_host_knows(around->hi))
@@ -80,6 +83,11 @@ const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer)
     return NULL;
 }
 
+bool weft_holds_product(const weft_pipeline *p, const weft_expr *loop)
+{
+    return weft_trips(p, loop) >= LONG_TRIPS && inner_product(p->ir, loop);
+}
+
 void weft_unfold_reductions(weft_pipeline *p)
 {
     WEFT_EACH (each, p->stages) {
@@ -88,7 +96,7 @@ void weft_unfold_reductions(weft_pipeline *p)
             continue;
         weft_exprs loops = weft_outer_loops(p->ir, stage);
         WEFT_EACH (loop, loops) {
-            if (!stage->unfolded && weft_inner_product(p->ir, *loop))
+            if (!stage->unfolded && inner_product(p->ir, *loop))
                 stage->unfolded = unfolded_over(p->ir, stage, *loop);
         }
     }

@@ -59,6 +59,13 @@ def test_a_reduction_over_a_product_runs_on_the_matrix_units(kernel, sizes):
     assert "unfold=1" in weft("explain", *options, "--arch", "sm_90a").stdout.partition("stage unit=wgmma")[2]
 
 
+def test_the_norms_of_a_distance_are_not_taken_again_for_each_tile(tmp_path):
+    distance = "sum[k](A[i,k] * A[i,k]) + sum[k](B[j,k] * B[j,k]) - 2 * sum[k](A[i,k] * B[j,k])"
+    source = f"kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) {{ Y[i] = argmin[j]({distance}) }}"
+    stages = plan_of(tmp_path, source, T="f16", M=100000, N=1024, K=128).split("stage unit=")[1:]
+    assert ["unfold=1" in stage for stage in stages] == [False, False, True]
+
+
 def test_unfolding_takes_no_unbounded_workspace(tmp_path):
     assert "unfold" not in plan_of(tmp_path, BEST, T="f32", M=2**20, N=2**20, K=128)
     options = ["--arch", "sm_90a", "--dynamic", "M", *defines(T="f32", M=4096, N=4096, K=128)]
