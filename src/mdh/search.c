@@ -250,6 +250,7 @@ weft_status weft_mdh_search(weft_arena *arena, const weft_mdh_form *form, weft_d
             return weft_fail(diag, WEFT_ERR_ARGUMENT,
                              "to tune MDH's macros, every axis needs a size from 1 to 2^30, and every type a value");
     weft_status status = weft_scratch_create(&s.scratch, request, &(weft_tune_job){.seed = tuning->seed}, diag);
+    status = status ? status : weft_scratch_expect(&s.scratch, tuning->seed, diag);
     for (int k = 0; !status && k < request->tree->param_count; k++) {
         const weft_image *image = &s.scratch.images[k];
         s.output = image->is_output ? k : s.output;
