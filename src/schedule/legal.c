@@ -225,7 +225,7 @@ static void settle_march(const weft_pipeline *p, const weft_stage *stage, weft_c
         return;
     }
     c->team = c->run = c->unroll = c->split = 1;
-    c->depth = 0;
+    c->depth = c->pack = 0;
     REQUIRE(c->threads[axis] == 1, "the block marches along %s, so it must have one thread there",
             stage->axes[axis]->name);
     c->vector[axis] = 1;

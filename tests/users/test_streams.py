@@ -75,6 +75,13 @@ def test_a_march_reads_the_right_rows(tmp_path, target, edge, mode, fields):
     np.testing.assert_array_equal(out, (windows * f).sum((2, 3)))
 
 
+def test_a_march_packs_nothing(tmp_path):
+    options = [*schedule(tmp_path, "march=4 pack=1"), *defines(T="f32", B=2, H=9, W=9, C=4, K=8, R=3, S=3)]
+    plan = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *options).stdout
+    assert "march=4" in plan
+    assert "pack" not in plan
+
+
 def test_a_march_needs_one_thread_along_its_axis(tmp_path):
     options = [*schedule(tmp_path, "tile=4,32 threads=2,32 march=4"), *defines(T="f32", H=99, W=99)]
     done = weft("explain", "kernels/grids.weft", "jacobi", "--arch", "sm_90a", *options, status=2)
