@@ -39,7 +39,7 @@ static const weft_expr *part_in_row(weft_lowering *l, int axis, weft_exprs digit
         sharers /= count;
     }
     if (sharers != weft_threads_along(l->choice, axis))
-        WEFT_ILLEGAL(l, "with unfold=1, the last axis must be the N side of the product");
+        WEFT_ILLEGAL(l, "with unfold=1, the last axis must be the only one of its side with a tile");
     return weft_add(ir, weft_muli(ir, weft_divi(ir, l->origins[axis], l->choice->tile[axis]), sharers), number);
 }
 

@@ -103,6 +103,8 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
             product.type == WEFT_F32 ? " without --math tf32" : "");
     int m = weft_side_tile(stage, &product, c, WEFT_SIDE_M), n = weft_side_tile(stage, &product, c, WEFT_SIDE_N);
     REQUIRE(weft_side_tile(stage, &product, c, WEFT_SIDE_BATCH) == 1, "a matrix unit's tile is 1 along a batch axis");
+    REQUIRE(!c->unfold || product.sides[stage->axis_count - 1] == WEFT_SIDE_N,
+            "with unfold=1 on a matrix unit, only one factor may use the last axis");
     for (int k = 0; k < stage->axis_count; k++) {
         c->threads[k] = c->vector[k] = 1;
         c->lanes[k] = 0;

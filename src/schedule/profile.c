@@ -234,7 +234,7 @@ static bool propose_unfolded(const weft_pipeline *p, const weft_stage *stage, we
 {
     weft_profile s = with_proposals(p, stage, feed);
     int last = stage->axis_count - 1, part_bytes = 0;
-    bool suits = s.has_reuse && s.points * (double)s.trips >= LEAST_UNFOLDED_STEPS;
+    bool suits = s.has_reuse && s.sides[last] == WEFT_SIDE_N && s.points * (double)s.trips >= LEAST_UNFOLDED_STEPS;
     for (int k = 0; k <= last; k++)
         suits &= weft_is_const(stage->axes[k]->hi);
     WEFT_EACH (store, stage->stores)

@@ -66,6 +66,14 @@ def test_the_norms_of_a_distance_are_not_taken_again_for_each_tile(tmp_path):
     assert ["unfold=1" in stage for stage in stages] == [False, False, True]
 
 
+def test_an_index_of_both_factors_is_not_unfolded_on_the_matrix_units(tmp_path):
+    source = "kernel k(A: f16[M,P,2,K], B: f16[N,P,2,K]) -> (Y: f32[M,N]) {\n"
+    source += "Y[i,j] = max[p, q](sum[k](A[i,p,q,k] * B[j,p,q,k])) }"
+    options = scheduled(tmp_path, source, "unit=mma tile=16,16,1,1 depth=16 unfold=1")
+    done = weft("explain", *options[:2], *options[3:], "--arch", "sm_80", *defines(M=64, N=64, P=9, K=64), status=2)
+    assert "only one factor may use the last axis" in done.stderr
+
+
 def test_unfolding_takes_no_unbounded_workspace(tmp_path):
     assert "unfold" not in plan_of(tmp_path, BEST, T="f32", M=2**20, N=2**20, K=128)
     options = ["--arch", "sm_90a", "--dynamic", "M", *defines(T="f32", M=4096, N=4096, K=128)]
