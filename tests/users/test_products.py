@@ -153,3 +153,10 @@ def test_quotients_with_one_divisor_are_rounded_as_any_other_on_cuda(tmp_path):
     out = run_on("cuda", tmp_path, *options, A=a, B=b)
     np.testing.assert_array_equal(out, exact)
     assert np.array_equal(np.signbit(out[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+def test_an_empty_batch_is_stored_by_rows(tmp_path):
+    (tmp_path / "s").write_text(f"weft-schedule 1\nstage {WGMMA} tile=64,64 bulk_store=2\n")
+    sizes = [*defines(T="bf16", B=0, H=1, W=257, C=1000, K=1, R=1, S=1), "--dynamic", "K"]
+    options = ["--schedule", tmp_path / "s", "--to", "cuda", "--arch", "sm_90a"]
+    assert "bulk_store=2" in weft("emit", "kernels/learning.weft", "conv_same", *options, *sizes).stdout
