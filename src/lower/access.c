@@ -74,6 +74,8 @@ const weft_expr *weft_fetch(weft_lowering *l, const weft_expr *load)
 
 void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *value)
 {
+    if (weft_is_const(to)) /* Its condition never holds, as in an empty array. */
+        return;
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(to, value));
     weft_run run;
     weft_frame *outer = l->frame;

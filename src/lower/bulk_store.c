@@ -121,9 +121,8 @@ void weft_put_row_store(weft_lowering *l, const weft_product *product, const wef
     store = weft_placed_stage(&along, true)->stores.items;
     const weft_expr *guard = weft_and(ir, is_mine, weft_inside(ir, store->buffer, store->subscripts));
     const weft_expr *offset = weft_lower(l, weft_offset(ir, store->buffer, store->subscripts));
-    if (!weft_is_int(guard, 0))
-        weft_put_store(l, weft_load_if(ir, store->buffer, offset, weft_lower(l, guard), weft_zero(ir, shared->type)),
-                       value);
+    weft_put_store(l, weft_load_if(ir, store->buffer, offset, weft_lower(l, guard), weft_zero(ir, shared->type)),
+                   value);
     weft_close(l, outer);
     weft_put_call(l, "__syncwarp", 0, NULL);
     weft_close(l, outside);

@@ -1,11 +1,13 @@
 /* An unfolded reduction (see stage/unfold.c): a thread reduces its points along the last axis, and stores one part. */
 #include "lower/lowering.h"
 
+#define ONE_TILED_AXIS "with unfold=1, the last axis must be the only one of its side with a tile"
+
 static int64_t weight_in(weft_lowering *l, const weft_expr *place, const weft_expr *digit)
 {
     int64_t weight;
     if (!weft_coefficient(place, digit->var, &weight))
-        WEFT_ILLEGAL(l, "with unfold=1, the last axis must be the only one of its side with a tile");
+        WEFT_ILLEGAL(l, ONE_TILED_AXIS);
     return weight;
 }
 
@@ -39,8 +41,14 @@ static const weft_expr *part_in_row(weft_lowering *l, int axis, weft_exprs digit
         sharers /= count;
     }
     if (sharers != weft_threads_along(l->choice, axis))
-        WEFT_ILLEGAL(l, "with unfold=1, the last axis must be the only one of its side with a tile");
+        WEFT_ILLEGAL(l, ONE_TILED_AXIS);
     return weft_add(ir, weft_muli(ir, weft_divi(ir, l->origins[axis], l->choice->tile[axis]), sharers), number);
+}
+
+static const weft_expr *is_inside(weft_lowering *l, int axis)
+{
+    const weft_var *var = l->stage->axes[axis];
+    return weft_lt(l->ir, weft_in_thread(l, weft_in_tile(l, var->expr)), var->hi);
 }
 
 void weft_gather_points(weft_lowering *l, weft_stage *placed)
@@ -49,12 +57,10 @@ void weft_gather_points(weft_lowering *l, weft_stage *placed)
     const weft_loop *loop = l->stage->reduction->loop;
     int last = placed->axis_count - 1;
     weft_exprs own = digits_in_order(l, l->places[last]), rows = {0};
-    const weft_expr *is_row = weft_truth(ir, true), *inside = NULL;
-    for (int k = 0; k <= last; k++) {
-        const weft_var *axis = l->stage->axes[k];
-        inside = weft_lt(ir, weft_in_thread(l, weft_in_tile(l, axis->expr)), axis->hi);
-        is_row = k < last ? weft_and(ir, is_row, inside) : is_row;
-        if (k < last && l->locals[k])
+    const weft_expr *is_row = weft_truth(ir, true);
+    for (int k = 0; k < last; k++) {
+        is_row = weft_and(ir, is_row, is_inside(l, k));
+        if (l->locals[k])
             weft_add_digits(l, l->places[k], &rows);
     }
     const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
@@ -66,7 +72,7 @@ void weft_gather_points(weft_lowering *l, weft_stage *placed)
     weft_accumulate(ir, loop, state, next, next);
     weft_frame *outer = weft_open_digits(l, own, false);
     weft_open_digits(l, rows, false);
-    weft_set_state(l, loop, state, next, weft_assume(ir, inside, l->frame->facts));
+    weft_set_state(l, loop, state, next, weft_assume(ir, is_inside(l, last), l->frame->facts));
     weft_close(l, outer);
     const weft_expr *part = part_in_row(l, last, own);
     for (int k = 0; k < loop->width; k++) {

@@ -29,11 +29,11 @@ const char *weft_name_factors(weft_lowering *l, const weft_product *product)
     return a == b ? a : weft_format(l->arena, "%s_%s", a, b);
 }
 
-static const char *define_instruction(weft_lowering *l, const weft_product *product)
+static const char *define_instruction(weft_lowering *l, const warp_tile *tile)
 {
-    const weft_instruction *instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, product);
+    const weft_instruction *instruction = tile->instruction;
     bool is_double = instruction->type == WEFT_F64, is_float = weft_types[instruction->type].is_float;
-    const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_name_factors(l, product));
+    const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_name_factors(l, &tile->product));
     const char *sum = is_double ? "double" : is_float ? "float" : "int", *word = is_double ? "double" : "unsigned";
     char s = is_double ? 'd' : is_float ? 'f' : 'r', w = is_double ? 'd' : 'r';
     weft_support(
@@ -101,7 +101,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
     const weft_expr *sums = weft_at(ir, weft_at(ir, w->sums, w->half, zero), w->pair, zero);
     const weft_expr *b =
         weft_address(ir, words[1]->buffer, weft_add(ir, words[1]->args[0], weft_muli(ir, w->eighth, 2)));
-    weft_put_call(l, define_instruction(l, &w->product), WEFT_ARGS(address_of(ir, sums), words[0], b));
+    weft_put_call(l, define_instruction(l, w), WEFT_ARGS(address_of(ir, sums), words[0], b));
     weft_close(l, outer);
 }
 

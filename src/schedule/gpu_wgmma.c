@@ -45,7 +45,7 @@ static int best_row_bytes(const weft_profile *s, int bytes)
 }
 
 static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_shape *tile,
-                             int bytes)
+                             int bytes, bool in_halves)
 {
     static const struct {
         int cluster, store;
@@ -60,7 +60,7 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         first++;
     for (int k = 0; k < s->stage->axis_count; k++)
         columns += s->sides[k] == WEFT_SIDE_N;
-    bool in_halves = !c.persist, is_even = !(tile->n & (tile->n - 1));
+    bool is_even = !(tile->n & (tile->n - 1));
     int64_t bands = (s->extents[first] + c.tile[first] - 1) / c.tile[first];
     bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2;
     bool pairs_up = !masked->triangle && !in_halves && bands % 2 == 0 &&
@@ -115,7 +115,7 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, bo
         c.producer = 1;
         c.persist = !in_halves; /* Halves are fastest with a block for each tile, and without clusters. */
         if (c.crews == 1 || (!in_halves && row_bytes == ROW_BYTES && weft_count_tiles(s, &c) > s->machine->units))
-            offer_wgmma_tile(s, masked, c, tile, bytes);
+            offer_wgmma_tile(s, masked, c, tile, bytes, in_halves);
     }
 }
 

@@ -94,8 +94,6 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         *c = *base; /* Two blocks take turns, so that one multiplies while the other stores. */
         c->resident = c->persist = 3 - base->resident;
         c->stages = c->resident == 2 ? WEFT_MAX((base->stages - 1) / 2, 2) : 2 * base->stages;
-    }
-    if (base->unit == WEFT_UNIT_WGMMA) {
         step(&w)->crews = 3 - base->crews;
         c = step(&w);
         c->crews = 3 - base->crews;
