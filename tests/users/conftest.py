@@ -9,11 +9,23 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 WEFT = BUILD / "bin" / "weft"
+STAND_IN = BUILD / "tests" / "stand_in"
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
 
 
-def weft(*words, status=0, cwd=ROOT):
-    done = subprocess.run([WEFT, *map(str, words)], capture_output=True, text=True, cwd=cwd, check=False)
+def stand_in(tmp_path, **settings):
+    """The environment of a process that gets the drivers of tests/stand_in. `cuda="sm_90"` sets STAND_IN_CUDA."""
+    return os.environ | {
+        "LD_LIBRARY_PATH": str(STAND_IN / "drivers"),
+        "WEFT_NVRTC": str(STAND_IN / "nvrtc" / "libnvrtc.so.13"),
+        "WEFT_CACHE": str(tmp_path / "cache"),
+        "TMPDIR": str(tmp_path),
+        **{f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()},
+    }
+
+
+def weft(*words, status=0, cwd=ROOT, env=None):
+    done = subprocess.run([WEFT, *map(str, words)], capture_output=True, text=True, cwd=cwd, env=env, check=False)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

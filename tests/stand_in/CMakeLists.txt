@@ -1,0 +1,28 @@
+# The target stand_ins builds them all. They have no sanitizers, so that Python can load them.
+set_directory_properties(PROPERTIES LINK_OPTIONS "")
+add_compile_options(-fno-sanitize=all -fvisibility=default -Wno-missing-prototypes -Wno-unused-parameter)
+add_custom_target(stand_ins)
+
+function(weft_stand_in name file)
+  add_library(stand_in_${name} MODULE common.c ${ARGN})
+  get_filename_component(folder ${CMAKE_CURRENT_BINARY_DIR}/${file} DIRECTORY)
+  get_filename_component(file ${file} NAME)
+  set_target_properties(stand_in_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} OUTPUT_NAME ${file} PREFIX "" SUFFIX "")
+  target_compile_definitions(stand_in_${name} PRIVATE STAND_IN_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_options(stand_in_${name} PRIVATE LINKER:-Bsymbolic)
+  target_link_libraries(stand_in_${name} PRIVATE pthread ${CMAKE_DL_LIBS})
+  add_dependencies(stand_ins stand_in_${name})
+endfunction()
+
+weft_stand_in(cuda drivers/libcuda.so.1 driver.c queue.c blocks.c)
+weft_stand_in(hip drivers/libamdhip64.so driver.c queue.c blocks.c)
+weft_stand_in(nvrtc nvrtc/libnvrtc.so.13 rtc.c)
+weft_stand_in(hiprtc drivers/libhiprtc.so rtc.c)
+target_compile_definitions(stand_in_hip PRIVATE STAND_IN_FOR_HIP)
+target_compile_definitions(stand_in_hiprtc PRIVATE STAND_IN_FOR_HIP)
+
+# The runtime's own tests of CUDA and HIP, which are skipped without a GPU.
+set(here ${CMAKE_CURRENT_BINARY_DIR})
+weft_test_command(
+  device_on_stand_ins ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${here}/drivers WEFT_NVRTC=${here}/nvrtc/libnvrtc.so.13
+  WEFT_CACHE=${here}/cache STAND_IN_CUDA=sm_86 STAND_IN_HIP=gfx1100 STAND_IN_LAZY=1 WEFT_REQUIRE_GPU=1 $<TARGET_FILE:test_device>)

@@ -1,0 +1,27 @@
+/* What the stand-in driver and a compiled kernel know of each other. */
+#ifndef WEFT_TESTS_STAND_IN_KERNEL_H
+#define WEFT_TESTS_STAND_IN_KERNEL_H
+
+enum { STAND_IN_MAX_ARGS = 256, STAND_IN_SHARED_BYTES = 227 << 10 };
+
+typedef struct stand_in_index {
+    unsigned x;
+} stand_in_index;
+
+/* The thread that runs now. A module has a pointer to it, stand_in_now. */
+typedef struct stand_in_thread {
+    stand_in_index thread, block, threads, blocks;
+    int warp;
+    void (*barrier)(void);
+    /* Each thread of an aligned group of `width` gives a value, and gets those of all. */
+    void (*exchange)(unsigned long long value, int width, unsigned long long *all);
+} stand_in_thread;
+
+/* A module has one for each kernel, stand_in_entry_NAME. */
+typedef struct stand_in_entry {
+    void (*run)(void *const *args);
+    int arg_count;
+    unsigned long arg_bytes[STAND_IN_MAX_ARGS];
+} stand_in_entry;
+
+#endif
