@@ -41,6 +41,11 @@ typedef struct weft_backend {
     void (*forget)(weft_device *device, void *function);
     weft_status (*encode_map)(weft_device *device, const weft_tile_view *view, weft_tile_map *map, weft_diag *diag);
     weft_status (*sample)(weft_device *device, weft_batch *batch, weft_diag *diag);
+    /* For the devices that have streams. */
+    weft_status (*finish)(weft_device *device, weft_diag *diag);
+    bool (*is_capturing)(weft_device *device, void *stream);
+    weft_status (*allocate_mapped)(weft_device *device, size_t bytes, void **address, weft_diag *diag);
+    void (*release_mapped)(weft_device *device, void *address);
 } weft_backend;
 
 struct weft_device { /* The first member of each backend's own record. */

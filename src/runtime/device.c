@@ -154,6 +154,33 @@ weft_status weft_device_synchronize(weft_device *device, void *stream, weft_diag
     return device->backend->synchronize(device, stream, diag);
 }
 
+bool weft_device_has_streams(const weft_device *device)
+{
+    return device->backend->finish != NULL;
+}
+
+weft_status weft_device_finish(weft_device *device, weft_diag *diag)
+{
+    return device->backend->finish ? device->backend->finish(device, diag)
+                                   : weft_device_synchronize(device, NULL, diag);
+}
+
+bool weft_device_is_capturing(weft_device *device, void *stream)
+{
+    /* The default stream cannot be captured. */
+    return stream && device->backend->is_capturing && device->backend->is_capturing(device, stream);
+}
+
+weft_status weft_device_allocate_mapped(weft_device *device, size_t bytes, void **address, weft_diag *diag)
+{
+    return device->backend->allocate_mapped(device, bytes, address, diag);
+}
+
+void weft_device_free_mapped(weft_device *device, void *address)
+{
+    device->backend->release_mapped(device, address);
+}
+
 static weft_key binary_key(const weft_device *device, const char *source, weft_binary_form form)
 {
     const size_t layout[] = {form, sizeof(weft_binary)};

@@ -67,6 +67,18 @@ weft_status weft_device_copy(weft_device *device, void *to, const void *from, si
 weft_status weft_device_fill(weft_device *device, void *to, uint8_t byte, size_t bytes, void *stream, weft_diag *diag);
 weft_status weft_device_synchronize(weft_device *device, void *stream, weft_diag *diag);
 
+/* ---- Streams. Only CUDA and HIP have them. ---- */
+
+bool weft_device_has_streams(const weft_device *device);
+/* Waits for every stream. This invalidates a graph that any of them is capturing. */
+weft_status weft_device_finish(weft_device *device, weft_diag *diag);
+bool weft_device_is_capturing(weft_device *device, void *stream);
+
+/* Pinned host memory that kernels reach at the same address. It may be allocated during a capture. A forked child must
+ * not touch it. Only for a device that has streams. */
+weft_status weft_device_allocate_mapped(weft_device *device, size_t bytes, void **address, weft_diag *diag);
+void weft_device_free_mapped(weft_device *device, void *address);
+
 /* ---- Compilation ---- */
 
 typedef enum {

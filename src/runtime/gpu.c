@@ -117,6 +117,45 @@ static weft_status synchronize(weft_device *device, void *stream, weft_diag *dia
     return weft_gpu_leave(gpu, &scope, gpu->driver.synchronize(stream), "finish its work", diag);
 }
 
+static weft_status finish(weft_device *device, weft_diag *diag)
+{
+    const weft_gpu *gpu = (weft_gpu *)device;
+    weft_gpu_scope scope;
+    if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
+        return WEFT_ERR_DEVICE;
+    return weft_gpu_leave(gpu, &scope, gpu->driver.finish(), "finish its work", diag);
+}
+
+static bool is_capturing(weft_device *device, void *stream)
+{
+    const weft_gpu *gpu = (weft_gpu *)device;
+    weft_gpu_scope scope;
+    int status = 0;
+    return weft_gpu_enter(gpu, &scope, NULL) == WEFT_OK &&
+           weft_gpu_leave(gpu, &scope, gpu->driver.capture_status(stream, &status), "ask", NULL) == WEFT_OK && status;
+}
+
+/* With unified addressing, which every 64-bit driver has, the host's address is also the device's. */
+static weft_status allocate_mapped(weft_device *device, size_t bytes, void **address, weft_diag *diag)
+{
+    enum { CAPTURE_MODE_RELAXED = 2, HOST_MAPPED = 2, HIP_HOST_COHERENT = 0x40000000 };
+    const weft_gpu *gpu = (weft_gpu *)device;
+    weft_gpu_scope scope;
+    if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
+        return WEFT_ERR_DEVICE;
+    int mode = CAPTURE_MODE_RELAXED;
+    gpu->driver.swap_capture_mode(&mode);
+    int result = gpu->driver.allocate_mapped(address, bytes, HOST_MAPPED | (gpu->is_hip ? HIP_HOST_COHERENT : 0));
+    gpu->driver.swap_capture_mode(&mode);
+    return weft_gpu_leave(gpu, &scope, result, "allocate pinned memory", diag);
+}
+
+static void release_mapped(weft_device *device, void *address)
+{
+    const weft_gpu *gpu = (weft_gpu *)device;
+    discard(gpu, gpu->driver.release_mapped, address);
+}
+
 static weft_status load(weft_device *device, const weft_binary *binary, void **module, weft_diag *diag)
 {
     const weft_gpu *gpu = (weft_gpu *)device;
@@ -229,4 +268,8 @@ const weft_backend weft_gpu_backend = {.close = close_gpu,
                                        .find = find,
                                        .launch = launch,
                                        .encode_map = encode_map,
-                                       .sample = weft_gpu_sample};
+                                       .sample = weft_gpu_sample,
+                                       .finish = finish,
+                                       .is_capturing = is_capturing,
+                                       .allocate_mapped = allocate_mapped,
+                                       .release_mapped = release_mapped};

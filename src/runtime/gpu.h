@@ -32,6 +32,11 @@
     X(copy, "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync", (void *to, const void *from, size_t bytes, void *stream))    \
     X(fill, "cuMemsetD8Async", "hipMemsetD8Async", (void *to, unsigned char byte, size_t bytes, void *stream))         \
     X(synchronize, "cuStreamSynchronize", "hipStreamSynchronize", (void *stream))                                      \
+    X(finish, "cuCtxSynchronize", "hipDeviceSynchronize", (void))                                                      \
+    X(capture_status, "cuStreamIsCapturing", "hipStreamIsCapturing", (void *stream, int *status))                      \
+    X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", (int *mode))       \
+    X(allocate_mapped, "cuMemHostAlloc", "hipHostMalloc", (void **address, size_t bytes, unsigned flags))              \
+    X(release_mapped, "cuMemFreeHost", "hipHostFree", (void *address))                                                 \
     X(load, "cuModuleLoadDataEx", "hipModuleLoadDataEx",                                                               \
       (void **module, const void *image, unsigned count, int *options, void **values))                                 \
     X(unload, "cuModuleUnload", "hipModuleUnload", (void *module))                                                     \

@@ -216,6 +216,7 @@ int cuTensorMapEncodeTiled(void *map)
 int EITHER(cuMemAlloc_v2, hipMalloc)(void **address, size_t bytes)
 {
     ENTER("");
+    forbid_in_capture(__func__);
     if (bytes > MEMORY_BYTES || posix_memalign(address, ALIGN_BYTES, bytes) != 0)
         return OUT_OF_MEMORY;
     memset(*address, UNWRITTEN_BYTE, bytes);
@@ -238,6 +239,7 @@ int EITHER(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer)(void **address
     int name(void *address)          \
     {                                \
         ENTER("");                   \
+        forbid_in_capture(__func__); \
         int result = finish_queue(); \
         free(address);               \
         return result;               \

@@ -34,5 +34,6 @@ int driver_version(void); /* 1202 for 12.2. */
 int check_context(const char *function, const char *detail);
 
 int finish_queue(void); /* Runs the launches that wait. */
+void forbid_in_capture(const char *function);
 
 #endif

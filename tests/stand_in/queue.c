@@ -22,7 +22,7 @@ typedef struct kernel {
 typedef struct module {
     void *library;
     kernel *kernels;
-    int waiting; /* Launches. */
+    int waiting; /* Launches, in the queue or in a graph. */
 } module;
 
 typedef struct event {
@@ -41,6 +41,17 @@ typedef struct task { /* A launch, or an event to record. */
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static task *queue, **queue_end = &queue;
 static int fault; /* It stays, as on a real device. */
+
+static void *capturing; /* A stream, or NULL. */
+static task *graph, **graph_end;
+static _Thread_local int capture_mode;
+
+void forbid_in_capture(const char *function)
+{
+    enum { RELAXED = 2 };
+    if (capturing && capture_mode != RELAXED)
+        misuse(function, "was called during a capture");
+}
 
 static void perform(task *t)
 {
@@ -83,11 +94,12 @@ static int enqueue(task wanted)
     return setting("STAND_IN_LAZY", NULL) ? 0 : finish_queue();
 }
 
-#define WAIT(name, ...)        \
-    int name(__VA_ARGS__)      \
-    {                          \
-        ENTER("");             \
-        return finish_queue(); \
+#define WAIT(name, ...)              \
+    int name(__VA_ARGS__)            \
+    {                                \
+        ENTER("");                   \
+        forbid_in_capture(__func__); \
+        return finish_queue();       \
     }
 WAIT(EITHER(cuStreamSynchronize, hipStreamSynchronize), void *stream)
 WAIT(EITHER(cuEventSynchronize, hipEventSynchronize), event *e)
@@ -143,6 +155,7 @@ int EITHER(cuModuleLoadDataEx, hipModuleLoadDataEx)(module **out, const char *co
 int EITHER(cuModuleUnload, hipModuleUnload)(module *m)
 {
     ENTER("");
+    forbid_in_capture(__func__);
     if (m->waiting)
         misuse(__func__, "was called before the module's launches were done");
     for (kernel *k; (k = m->kernels); free(k))
@@ -168,6 +181,14 @@ int EITHER(cuModuleGetFunction, hipModuleGetFunction)(kernel **out, module *m, c
     return 0;
 }
 
+static task launch_of(kernel *k, unsigned blocks, unsigned threads, void *const *args)
+{
+    task launch = {.kernel = k, .blocks = blocks, .threads = threads};
+    for (int at = 0; at < k->entry->arg_count; at++)
+        launch.args[at] = memcpy(malloc(k->entry->arg_bytes[at]), args[at], k->entry->arg_bytes[at]);
+    return launch;
+}
+
 int EITHER(cuLaunchKernel, hipModuleLaunchKernel)(kernel *k, unsigned blocks, unsigned grid_y, unsigned grid_z,
                                                   unsigned threads, unsigned block_y, unsigned block_z,
                                                   unsigned shared_bytes, void *stream, void *const *args, void **extra)
@@ -177,16 +198,49 @@ int EITHER(cuLaunchKernel, hipModuleLaunchKernel)(kernel *k, unsigned blocks, un
         return INVALID_VALUE;
     if (!k->entry)
         return 0;
-    task launch = {.kernel = k, .blocks = blocks, .threads = threads};
-    for (int at = 0; at < k->entry->arg_count; at++)
-        launch.args[at] = memcpy(malloc(k->entry->arg_bytes[at]), args[at], k->entry->arg_bytes[at]);
-    return enqueue(launch);
+    task launch = launch_of(k, blocks, threads, args);
+    if (!stream || stream != capturing)
+        return enqueue(launch);
+    k->owner->waiting++;
+    *graph_end = memcpy(malloc(sizeof launch), &launch, sizeof launch);
+    graph_end = &(*graph_end)->next;
+    return 0;
+}
+
+int EITHER(cuStreamIsCapturing, hipStreamIsCapturing)(const void *stream, int *status)
+{
+    ENTER("");
+    *status = stream && stream == capturing;
+    return 0;
+}
+
+int EITHER(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode)(int *mode)
+{
+    int before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return 0;
+}
+
+void stand_in_capture(void *stream)
+{
+    capturing = stream;
+    if (stream)
+        graph_end = &graph;
+}
+
+void stand_in_replay(void)
+{
+    for (const task *t = graph; t; t = t->next)
+        enqueue(launch_of(t->kernel, t->blocks, t->threads, t->args));
 }
 
 #ifndef STAND_IN_FOR_HIP
 int cuLaunchKernelEx(const unsigned *config, kernel *k, void *const *args, void **extra)
 {
-    return cuLaunchKernel(k, config[0], 1, 1, config[3], 1, 1, config[6], NULL, args, extra);
+    void *stream;
+    memcpy(&stream, &config[8], sizeof stream);
+    return cuLaunchKernel(k, config[0], 1, 1, config[3], 1, 1, config[6], stream, args, extra);
 }
 
 /* Weft asks about one attribute only: the most dynamic shared memory. */
