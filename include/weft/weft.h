@@ -41,6 +41,7 @@ typedef struct weft_param {
     int is_input, is_output;   /* Both if it is updated in place. */
     const char *dim_texts[WEFT_MAX_RANK];
     int64_t dims[WEFT_MAX_RANK]; /* -1 in a program, and for one that depends on a dynamic size. */
+    int output_position;         /* Among the outputs as they are declared, from 0; -1 if it is no output. */
 } weft_param;
 
 /* `name` stands for the file in messages. The text need not end in a NUL. */

@@ -22,12 +22,14 @@ class Parameter:
     dims: tuple[str, ...]
     is_input: bool
     is_output: bool
+    output_position: int  # Among the outputs as they are declared; -1 if it is no output.
 
     @staticmethod
     def of(param: _native.Param) -> Parameter:
         declared = param.type_variable.decode() if param.type_variable else TYPE_NAMES[param.type]
         dims = tuple(dim.decode() for dim in param.dim_texts[: param.rank])
-        return Parameter(param.name.decode(), declared, dims, bool(param.is_input), bool(param.is_output))
+        roles = bool(param.is_input), bool(param.is_output), param.output_position
+        return Parameter(param.name.decode(), declared, dims, *roles)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.type}" + (f"[{','.join(self.dims)}]" if self.dims else "")

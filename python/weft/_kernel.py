@@ -64,7 +64,7 @@ class Kernel:
     def __init__(self, program: Handle, name: str, parameters: tuple[Parameter, ...], options: Options) -> None:
         self.name, self.parameters, self.options = name, parameters, options
         self.inputs = tuple(parameter for parameter in parameters if parameter.is_input)
-        self.outputs = tuple(parameter for parameter in parameters if parameter.is_output)
+        self.outputs = tuple(sorted((p for p in parameters if p.is_output), key=lambda p: p.output_position))
         self._places = {parameter.name: place for place, parameter in enumerate(parameters)}
         self._bindings = Bindings(program, name, parameters, options)
         self._forms: dict[Hashable, Form] = {}

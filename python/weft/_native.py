@@ -90,6 +90,7 @@ class Param(ctypes.Structure):
         *fields(c_int, "type rank is_input is_output"),
         ("dim_texts", c_char_p * MAX_RANK),
         ("dims", Dims),
+        ("output_position", c_int),
     ]
 
 

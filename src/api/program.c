@@ -15,7 +15,8 @@ static weft_param publish_param(const weft_declared_param *declared)
                         .type = declared->type,
                         .rank = declared->rank,
                         .is_input = declared->is_input,
-                        .is_output = declared->is_output};
+                        .is_output = declared->is_output,
+                        .output_position = declared->output_position};
     for (int axis = 0; axis < param.rank; axis++) {
         param.dim_texts[axis] = declared->dims[axis];
         param.dims[axis] = -1;

@@ -19,6 +19,7 @@ typedef struct weft_declared_param {
     int rank;
     const char *dims[WEFT_MAX_RANK]; /* Their text, such as "H-R+1". */
     bool is_input, is_output;
+    int output_position; /* Among the outputs as they are declared; -1 if it is none. */
 } weft_declared_param;
 
 typedef struct weft_declared_kernel {

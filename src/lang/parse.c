@@ -190,11 +190,16 @@ static bool same_type(const signature *s, int first, const weft_declared_param *
     return same;
 }
 
-static void parse_param(parser *p, signature *s, bool is_output)
+static void parse_param(parser *p, signature *s, int output_position)
 {
+    bool is_output = output_position >= 0;
     limit(p, s->declared.count, MAX_PARAMS, "parameters");
     token name = weft_parse_name(p, "a parameter's name");
-    weft_declared_param declared = {.name = name.text, .loc = name.loc, .is_input = !is_output, .is_output = is_output};
+    weft_declared_param declared = {.name = name.text,
+                                    .loc = name.loc,
+                                    .is_input = !is_output,
+                                    .is_output = is_output,
+                                    .output_position = output_position};
     param_syntax written = {0};
     bool has_type = takes(p, ":");
     if (has_type)
@@ -210,6 +215,7 @@ static void parse_param(parser *p, signature *s, bool is_output)
                           "'%s' is updated in place, so it keeps its type, dims and modes; give only its name here",
                           name.text);
         other->is_output = true;
+        other->output_position = output_position;
         return;
     }
     if (!has_type)
@@ -225,7 +231,7 @@ static void parse_params(parser *p, signature *s, bool are_outputs)
     if (are_outputs && sees(p, ")"))
         weft_parse_expected(p, "an output");
     for (int count = 0; weft_parse_more(p, count, ")"); count++)
-        parse_param(p, s, are_outputs);
+        parse_param(p, s, are_outputs ? count : -1);
     skip_newline(p);
 }
 

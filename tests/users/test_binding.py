@@ -74,6 +74,12 @@ def test_nothing_is_read_beside_an_array():
     assert weft.kernel(source, untuned=True)(pages[1]).sum() == 2 * len(pages[1]) - 8
 
 
+def test_outputs_come_in_their_declared_order():
+    kernel = weft.kernel("kernel k(a: i64, b: i64) -> (b, c: i64, a) { c = 3\n a = a + 10\n b = b + 20 }")
+    assert kernel(np.array(1), np.array(2)) == (22, 3, 11)
+    assert repr(kernel).endswith("-> (b: i64, c: i64, a: i64)")
+
+
 def test_errors_are_exceptions():
     gather = weft.kernel("kernel k(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }")
     with pytest.raises(weft.BoundsError, match="table"):
