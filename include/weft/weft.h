@@ -72,6 +72,7 @@ typedef struct weft_context_info {
     int units; /* Multiprocessors, compute units or CPU threads. */
     int64_t memory_bytes, cache_bytes;
     double peak_gbytes_per_s; /* From the clock rates that the driver reports; 0 if it reports none. */
+    const char *passed_over;  /* Why "auto" did not take a GPU that the machine has, to tell the user; else NULL. */
 } weft_context_info;
 
 /* `target` is "auto" (or NULL: a GPU if there is one, else the CPU), "cpu", "ref" (the interpreter), "cuda", "opencl"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -81,7 +82,10 @@ class Options:
 
 @functools.cache
 def open_context(target: str, threads: int) -> Handle:
-    return Handle(lib.weft_context_open, lib.weft_context_destroy, text(target), threads)
+    context = Handle(lib.weft_context_open, lib.weft_context_destroy, text(target), threads)
+    if reason := lib.weft_context_describe(context).contents.passed_over:
+        warnings.warn(reason.decode(errors="replace"), RuntimeWarning, stacklevel=2)
+    return context
 
 
 class Bindings:

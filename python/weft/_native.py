@@ -94,6 +94,16 @@ class Param(ctypes.Structure):
     ]
 
 
+class ContextInfo(ctypes.Structure):
+    _fields_ = [
+        *fields(c_char_p, "target name arch"),
+        *fields(c_int, "index is_gpu units"),
+        *fields(c_int64, "memory_bytes cache_bytes"),
+        ("peak_gbytes_per_s", c_double),
+        ("passed_over", c_char_p),
+    ]
+
+
 class Argument(ctypes.Structure):
     _fields_ = [
         *fields(c_int, "kind type rank"),
@@ -191,6 +201,7 @@ INFALLIBLE: dict[str, tuple[Any, list[Any]]] = {
     "program_kernel_name": (c_char_p, [c_void_p, c_int]),
     "program_param": (POINTER(Param), [c_void_p, c_int, c_int]),
     "kernel_param": (POINTER(Param), [c_void_p, c_int]),
+    "context_describe": (POINTER(ContextInfo), [c_void_p]),
     "program_destroy": (None, [c_void_p]),
     "context_destroy": (None, [c_void_p]),
     "options_destroy": (None, [c_void_p]),

@@ -14,7 +14,7 @@ static weft_status open_device(weft_context *context, const char *target, int th
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the number of threads must be at most %d, not %d", MAX_THREADS,
                          threads);
     if (!target || strcmp(target, "auto") == 0)
-        return weft_device_open_best(threads, &context->device, diag);
+        return weft_device_open_best(threads, &context->device, &context->passed_over, diag);
     context->interprets = strcmp(target, "ref") == 0;
     if (context->interprets)
         return weft_device_open(WEFT_DIALECT_C, 0, threads, &context->device, diag);
@@ -62,6 +62,7 @@ weft_status weft_context_open(const char *target, int threads, weft_context **ou
         .memory_bytes = device->memory_bytes,
         .cache_bytes = device->last_cache_bytes,
         .peak_gbytes_per_s = device->peak_gbytes_per_s,
+        .passed_over = context->passed_over.status ? context->passed_over.message : NULL,
     };
     *out = context;
     return WEFT_OK;

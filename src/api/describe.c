@@ -53,10 +53,10 @@ static weft_status compile_cuda(const weft_context *context, const weft_variant 
 static weft_status keep_text(weft_kernel *kernel, const weft_variant *variant, weft_binary_form form, weft_binary *kept,
                              const char **text, weft_diag *diag)
 {
-    pthread_mutex_lock(&kernel->compile_lock);
+    weft_lock_acquire(&kernel->compile_lock);
     weft_status status = kept->bytes ? WEFT_OK : compile_cuda(kernel->context, variant, form, kept, diag);
     *text = kept->bytes;
-    pthread_mutex_unlock(&kernel->compile_lock);
+    weft_lock_release(&kernel->compile_lock);
     return status;
 }
 

@@ -40,8 +40,8 @@ weft_status weft_kernel_replace_ptx(weft_kernel *kernel, const weft_call *outlin
     weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
     if (status)
         return status;
-    pthread_mutex_lock(&kernel->compile_lock);
+    weft_lock_acquire(&kernel->compile_lock);
     status = replace(kernel, variant, &(edit){.given = {name, text, text_bytes}}, diag);
-    pthread_mutex_unlock(&kernel->compile_lock);
+    weft_lock_release(&kernel->compile_lock);
     return status;
 }

@@ -5,8 +5,8 @@
 #include "compile/compile.h"
 #include "lang/lang.h"
 #include "runtime/device.h"
+#include "runtime/fork.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <weft/weft.h>
 
@@ -24,6 +24,7 @@ struct weft_context {
     weft_machine machine;
     weft_context_info info;
     char arch[WEFT_DEVICE_NAME_BYTES];
+    weft_diag passed_over;
 };
 
 typedef struct weft_settings {
@@ -55,12 +56,12 @@ struct weft_kernel {
     weft_size_source size_sources[WEFT_MAX_DYNAMIC_SIZES];
 
     /* The two lists only grow, at their heads, so a launch walks them without the lock. */
-    pthread_mutex_t compile_lock; /* Also guards the arena. */
+    weft_lock compile_lock; /* Also guards the arena. */
     weft_arena arena;
     _Atomic(struct weft_variant *) variants;
     _Atomic(struct weft_route *) routes;
 
-    pthread_mutex_t workspace_lock;
+    weft_lock workspace_lock;
     struct weft_workspace *workspaces;
 };
 

@@ -80,10 +80,7 @@ weft_status weft_kernel_create(weft_context *context, weft_program *program, con
     weft_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel)
         return weft_out_of_memory(diag);
-    *kernel = (weft_kernel){.context = context,
-                            .program = program,
-                            .compile_lock = PTHREAD_MUTEX_INITIALIZER,
-                            .workspace_lock = PTHREAD_MUTEX_INITIALIZER};
+    *kernel = (weft_kernel){.context = context, .program = program};
     atomic_fetch_add(&context->references, 1);
     atomic_fetch_add(&program->references, 1);
 
@@ -103,8 +100,6 @@ void weft_kernel_destroy(weft_kernel *kernel)
     weft_workspaces_destroy(kernel);
     weft_variants_destroy(kernel);
     weft_arena_free(&kernel->arena);
-    pthread_mutex_destroy(&kernel->compile_lock);
-    pthread_mutex_destroy(&kernel->workspace_lock);
     weft_program_destroy(kernel->program);
     weft_context_destroy(kernel->context);
     free(kernel);

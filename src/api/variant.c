@@ -157,11 +157,11 @@ weft_status weft_variant_for(weft_kernel *kernel, const weft_site *site, weft_va
     if (*out)
         return WEFT_OK;
     weft_status status = WEFT_OK;
-    pthread_mutex_lock(&kernel->compile_lock);
+    weft_lock_acquire(&kernel->compile_lock);
     *out = follow_route(kernel, site);
     if (!*out && !(status = choose(kernel, site, out, diag)))
         status = add_route(kernel, site, *out, diag);
-    pthread_mutex_unlock(&kernel->compile_lock);
+    weft_lock_release(&kernel->compile_lock);
     return status;
 }
 
@@ -178,11 +178,11 @@ weft_status weft_variant_for_cuda(weft_kernel *kernel, const weft_call *outline,
 weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const char *schedule, weft_variant **out,
                                weft_diag *diag)
 {
-    pthread_mutex_lock(&kernel->compile_lock);
+    weft_lock_acquire(&kernel->compile_lock);
     weft_status status = find_or_plan(kernel, site, schedule, WEFT_SCHEDULE_TUNED, out, diag);
     if (!status)
         status = add_route(kernel, site, *out, diag);
-    pthread_mutex_unlock(&kernel->compile_lock);
+    weft_lock_release(&kernel->compile_lock);
     return status;
 }
 
@@ -207,9 +207,9 @@ weft_status weft_variant_load(weft_kernel *kernel, weft_variant *variant, void *
 {
     if (atomic_load(&variant->exec))
         return WEFT_OK;
-    pthread_mutex_lock(&kernel->compile_lock);
+    weft_lock_acquire(&kernel->compile_lock);
     weft_status status = atomic_load(&variant->exec) ? WEFT_OK : load(kernel, variant, stream, diag);
-    pthread_mutex_unlock(&kernel->compile_lock);
+    weft_lock_release(&kernel->compile_lock);
     return status;
 }
 

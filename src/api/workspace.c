@@ -47,11 +47,11 @@ static weft_status find_or_add(weft_kernel *kernel, int64_t bytes, void *stream,
 weft_status weft_workspace_borrow(weft_kernel *kernel, int64_t bytes, void *stream, weft_workspace **out,
                                   weft_diag *diag)
 {
-    pthread_mutex_lock(&kernel->workspace_lock);
+    weft_lock_acquire(&kernel->workspace_lock);
     weft_status status = find_or_add(kernel, bytes, stream, out, diag);
     if (*out)
         atomic_store(&(*out)->is_lent, true);
-    pthread_mutex_unlock(&kernel->workspace_lock);
+    weft_lock_release(&kernel->workspace_lock);
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* Launches: on a GPU through Weft's runtime, and on the CPU over threads that take items as they come. */
 #include "bwc/engine.h"
+#include "runtime/affinity.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 extern const char *const weft_bwc_kernel_texts[]; /* The files of kernels/, up to a NULL. */
@@ -81,7 +81,7 @@ static void run_on_host(bwc_engine *engine, bool is_single, bwc_kernel kernel, c
                  0};
     pthread_t helpers[MAX_HELPERS];
     int started = 0;
-    while (started < WEFT_MIN(wanted, MAX_HELPERS) && pthread_create(&helpers[started], NULL, help, &work) == 0)
+    while (started < WEFT_MIN(wanted, MAX_HELPERS) && weft_start_thread(&helpers[started], help, &work))
         started++;
     for (i64 done; (done = run_batch(&work));)
         if (kernels[kernel].is_coder && kernel != BWC_TRY_STRANDS)

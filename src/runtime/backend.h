@@ -3,6 +3,7 @@
 #define WEFT_RUNTIME_BACKEND_H
 
 #include "runtime/device.h"
+#include "runtime/fork.h"
 
 #include <limits.h>
 
@@ -52,6 +53,9 @@ struct weft_device { /* The first member of each backend's own record. */
     const weft_backend *backend;
     weft_device_info info;
     char identity[WEFT_IDENTITY_BYTES], compiler_path[PATH_MAX];
+    unsigned generation;      /* Of the process that started its driver; 0 if it has none. */
+    bool is_present;          /* The machine has such a GPU, even if opening it fails. */
+    weft_diag compiler_fault; /* Why a GPU has no compiler, if it has none. Loading code needs none. */
 };
 
 /* A zeroed record of `bytes` that starts with a device, for free(). NULL, with diag filled, if memory has run out. */
@@ -63,6 +67,7 @@ weft_status weft_opencl_open(int index, bool gpus_only, weft_device **out, weft_
 weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag);
 weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *diag);
 
+weft_status weft_fail_after_fork(weft_dialect_id dialect, weft_diag *diag);
 weft_status weft_fail_to_fit(const weft_device *device, size_t bytes, weft_diag *diag);
 /* Quotes the log from the line of its first error. */
 weft_status weft_fail_to_compile(const char *compiler, const char *log, weft_diag *diag);

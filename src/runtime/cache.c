@@ -1,5 +1,7 @@
 #include "runtime/cache.h"
 
+#include "runtime/fork.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -110,8 +112,10 @@ int weft_cache_lock(weft_shelf shelf, weft_key key)
         return -1;
     make_parents(path);
     int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, DEFFILEMODE);
-    if (lock >= 0)
-        TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
+    if (lock < 0)
+        return -1;
+    weft_delay_forks(); /* A child would keep the lock alive if this process died. */
+    TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
     return lock;
 }
 
@@ -124,4 +128,5 @@ void weft_cache_unlock(weft_shelf shelf, weft_key key, int lock)
         unlink(path);     /* Those that wait on the old file find the entry next. */
     flock(lock, LOCK_UN); /* Closing is not enough if the host has forked meanwhile. */
     close(lock);
+    weft_allow_forks();
 }

@@ -1,7 +1,9 @@
 /* The CPU as a device: the system's C compiler makes a shared object, and a launch is a call. */
 #include "base/arena.h"
+#include "runtime/affinity.h"
 #include "runtime/backend.h"
 #include "runtime/host.h"
+#include "runtime/openmp.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -52,6 +54,16 @@ typedef struct cpu_device {
     atomic_size_t live_bytes;
     atomic_uint large_count;
 } cpu_device;
+
+typedef struct cpu_module {
+    void *library;
+    bool uses_libgomp; /* It has a parallel region, and GCC has compiled it. */
+} cpu_module;
+
+typedef struct cpu_function {
+    weft_cpu_entry *entry;
+    bool uses_libgomp;
+} cpu_function;
 
 typedef struct block_header { /* Right before an allocation. */
     void *start;
@@ -173,18 +185,33 @@ static weft_status compile(weft_device *device, const char *source, weft_binary_
     return status;
 }
 
-/* OpenMP's idle threads run the code of its library, which must therefore outlast the kernel that brought it in. */
-static void pin_openmp(void *module)
+/* OpenMP's library may come in with the kernel, and takes its places from the thread's affinity. Its idle threads run
+ * its code, so it must outlast the kernel. */
+static void *open_library(const char *path, weft_diag *diag)
 {
+    weft_affinity affinity;
+    weft_openmp_prepare();
+    weft_widen_affinity(&affinity);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    weft_restore_affinity(&affinity);
+    if (!library) {
+        weft_fail(diag, WEFT_ERR_DEVICE, "cannot load the kernel (TMPDIR must allow programs to run): %s", dlerror());
+        return NULL;
+    }
     Dl_info owner;
-    void *function = dlsym(module, "omp_get_max_threads");
+    void *function = dlsym(library, "omp_get_max_threads");
     if (function && dladdr(function, &owner))
         dlopen(owner.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+    return library;
 }
 
-static weft_status load(weft_device *device, const weft_binary *binary, void **module, weft_diag *diag)
+static weft_status load(weft_device *device, const weft_binary *binary, void **out, weft_diag *diag)
 {
     (void)device;
+    cpu_module *module = *out = malloc(sizeof *module);
+    if (!module)
+        return weft_fail_no_memory(diag);
+    module->uses_libgomp = memmem(binary->bytes, binary->size_bytes, "GOMP_parallel", strlen("GOMP_parallel"));
     char folder[PATH_MAX], path[PATH_MAX], name[sizeof "0123456789abcdef.so"];
     weft_key key = {0}; /* dlopen knows a library by its path, so no two may ever share one. */
     weft_key_add(&key, binary->bytes, binary->size_bytes);
@@ -192,35 +219,51 @@ static weft_status load(weft_device *device, const weft_binary *binary, void **m
     weft_status status = weft_make_temporary(folder, diag);
     if (status == WEFT_OK)
         status = put_file(path, folder, name, (weft_bytes){binary->bytes, binary->size_bytes}, diag);
-    if (status == WEFT_OK && !(*module = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
-        status = weft_fail(diag, WEFT_ERR_DEVICE, "cannot load the kernel (TMPDIR must allow programs to run): %s",
-                           dlerror());
-    if (status == WEFT_OK)
-        pin_openmp(*module);
+    if (status == WEFT_OK && !(module->library = open_library(path, diag)))
+        status = WEFT_ERR_DEVICE;
     weft_remove_temporary(folder);
+    if (status != WEFT_OK)
+        free(module);
     return status;
 }
 
 static void unload(weft_device *device, void *module)
 {
     (void)device;
-    dlclose(module);
+    dlclose(((cpu_module *)module)->library);
+    free(module);
 }
 
-static weft_status find(weft_device *device, void *module, const char *name, int64_t max_shared_bytes, void **function,
+static weft_status find(weft_device *device, void *handle, const char *name, int64_t max_shared_bytes, void **out,
                         weft_diag *diag)
 {
     (void)device, (void)max_shared_bytes;
-    *function = dlsym(module, name);
-    return *function ? WEFT_OK : weft_fail(diag, WEFT_ERR_DEVICE, "the module has no such function");
+    const cpu_module *module = handle;
+    void *address = dlsym(module->library, name);
+    if (!address)
+        return weft_fail(diag, WEFT_ERR_DEVICE, "the module has no such function");
+    cpu_function *function = *out = malloc(sizeof *function);
+    if (!function)
+        return weft_fail_no_memory(diag);
+    memcpy(&function->entry, &address, sizeof address);
+    function->uses_libgomp = module->uses_libgomp;
+    return WEFT_OK;
 }
 
-static weft_status launch(weft_device *device, void *function, const weft_launch *call, void *stream, weft_diag *diag)
+static void forget(weft_device *device, void *function)
+{
+    (void)device;
+    free(function);
+}
+
+static weft_status launch(weft_device *device, void *handle, const weft_launch *call, void *stream, weft_diag *diag)
 {
     (void)stream, (void)diag;
-    void (*entry)(void *const *args, int threads);
-    memcpy(&entry, &function, sizeof entry);
-    entry(call->args, device->info.machine.units);
+    const cpu_function *function = handle;
+    if (function->uses_libgomp)
+        weft_openmp_call(function->entry, call->args, device->info.machine.units);
+    else
+        function->entry(call->args, device->info.machine.units);
     return WEFT_OK;
 }
 
@@ -234,7 +277,8 @@ static const weft_backend backend = {.close = close_cpu,
                                      .load = load,
                                      .unload = unload,
                                      .find = find,
-                                     .launch = launch};
+                                     .launch = launch,
+                                     .forget = forget};
 
 static bool is_program(const char *path, struct stat *facts)
 {

@@ -32,6 +32,21 @@ weft_status weft_fail_to_fit(const weft_device *device, size_t bytes, weft_diag 
         (double)bytes / bytes_per_gib, device->info.name, (double)device->info.memory_bytes / bytes_per_gib);
 }
 
+weft_status weft_fail_after_fork(weft_dialect_id dialect, weft_diag *diag)
+{
+    return weft_fail(diag, WEFT_ERR_DEVICE,
+                     "the target %s cannot be used in a forked child, since its driver was started before the fork; "
+                     "start the process with 'spawn' (or exec), or use the CPU",
+                     weft_dialect_target(dialect));
+}
+
+weft_status weft_device_check_process(const weft_device *device, weft_diag *diag)
+{
+    if (device->generation && device->generation != weft_fork_generation())
+        return weft_fail_after_fork(device->info.machine.dialect, diag);
+    return WEFT_OK;
+}
+
 weft_status weft_fail_to_compile(const char *compiler, const char *log, weft_diag *diag)
 {
     const char *start = strstr(log, "error");
@@ -67,29 +82,46 @@ static weft_status close_unless_open(weft_status status, weft_device **device)
     return status;
 }
 
+static weft_status open_driver(weft_dialect_id dialect, int index, bool gpus_only, weft_device **out, weft_diag *diag)
+{
+    *out = NULL;
+    return dialect == WEFT_DIALECT_OPENCL ? weft_opencl_open(index, gpus_only, out, diag)
+                                          : weft_gpu_open(dialect, index, out, diag);
+}
+
 weft_status weft_device_open(weft_dialect_id dialect, int index, int threads, weft_device **out, weft_diag *diag)
 {
     *out = NULL;
     if (index < 0 || threads < 0)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "a device's number and its threads cannot be negative");
-    switch (dialect) {
-    case WEFT_DIALECT_C: return close_unless_open(weft_cpu_open(index, threads, out, diag), out);
-    case WEFT_DIALECT_OPENCL: return close_unless_open(weft_opencl_open(index, false, out, diag), out);
-    default: return close_unless_open(weft_gpu_open(dialect, index, out, diag), out);
+    return close_unless_open(dialect == WEFT_DIALECT_C ? weft_cpu_open(index, threads, out, diag)
+                                                       : open_driver(dialect, index, false, out, diag),
+                             out);
+}
+
+/* The first GPU of a dialect that can run kernels. `passed_over` keeps the first reason why one cannot. */
+static bool open_usable_gpu(weft_dialect_id dialect, weft_device **out, weft_diag *passed_over)
+{
+    for (int index = 0;; index++) {
+        weft_diag diag;
+        weft_status status = open_driver(dialect, index, true, out, &diag);
+        if (status == WEFT_OK && (*out)->compiler_fault.status == WEFT_OK)
+            return true;
+        bool is_present = *out && (*out)->is_present, has_driver = *out && (*out)->generation == weft_fork_generation();
+        if (is_present && passed_over->status == WEFT_OK)
+            weft_fail(passed_over, WEFT_ERR_DEVICE, "the GPU %s:%d is passed over: %s", weft_dialect_target(dialect),
+                      index, status ? diag.message : (*out)->compiler_fault.message);
+        close_unless_open(WEFT_ERR_DEVICE, out);
+        if (!is_present || !has_driver)
+            return false;
     }
 }
 
-static bool opens_with_compiler(weft_dialect_id dialect, weft_device **out)
+weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *passed_over, weft_diag *diag)
 {
-    if (weft_device_open(dialect, 0, 0, out, NULL) != WEFT_OK)
-        return false;
-    return close_unless_open((*out)->compiler_path[0] ? WEFT_OK : WEFT_ERR_DEVICE, out) == WEFT_OK;
-}
-
-weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *diag)
-{
-    if (opens_with_compiler(WEFT_DIALECT_CUDA, out) || opens_with_compiler(WEFT_DIALECT_HIP, out) ||
-        close_unless_open(weft_opencl_open(0, true, out, NULL), out) == WEFT_OK)
+    *passed_over = (weft_diag){0};
+    if (open_usable_gpu(WEFT_DIALECT_CUDA, out, passed_over) || open_usable_gpu(WEFT_DIALECT_HIP, out, passed_over) ||
+        open_usable_gpu(WEFT_DIALECT_OPENCL, out, passed_over))
         return WEFT_OK;
     return weft_device_open(WEFT_DIALECT_C, 0, threads, out, diag);
 }
@@ -221,7 +253,9 @@ static weft_status compile(weft_device *device, const char *source, weft_binary_
     *out = (weft_binary){0};
     if (form != WEFT_BINARY_NATIVE && device->info.machine.dialect != WEFT_DIALECT_CUDA)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "only CUDA compiles to PTX");
+    weft_delay_forks();
     weft_status status = device->backend->compile(device, source, form, out, diag);
+    weft_allow_forks();
     if (status != WEFT_OK)
         weft_binary_free(out);
     return status;
@@ -266,7 +300,9 @@ weft_status weft_module_load(weft_device *device, const weft_binary *binary, wef
     if (!module)
         return weft_fail_no_memory(diag);
     module->device = device;
+    weft_delay_forks();
     weft_status status = device->backend->load(device, binary, &module->handle, diag);
+    weft_allow_forks();
     if (status == WEFT_OK)
         *out = module;
     else
@@ -296,7 +332,9 @@ void weft_module_unload(weft_module *module)
             backend->forget(module->device, entry->function);
         free(entry);
     }
+    weft_delay_forks();
     backend->unload(module->device, module->handle);
+    weft_allow_forks();
     free(module);
 }
 

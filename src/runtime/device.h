@@ -44,11 +44,15 @@ const char *weft_machine_name(int index); /* Each name in turn, then NULL. */
 /* WEFT_ERR_DEVICE, naming the cause, if the driver or the index-th device is missing. To list the devices, count up
  * from 0 until it fails. `threads` is for the CPU; 0 takes $OMP_NUM_THREADS, else all that the process may run on. */
 weft_status weft_device_open(weft_dialect_id dialect, int index, int threads, weft_device **out, weft_diag *diag);
-weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *diag); /* A GPU, else the CPU. */
+/* A GPU, else the CPU. If the machine has a GPU that would have come first but cannot be used, passed_over says why. */
+weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *passed_over, weft_diag *diag);
 /* A CUDA or HIP device of which only info and compile work. It needs neither the GPU nor its driver. */
 weft_status weft_device_open_arch(const char *arch, weft_device **out, weft_diag *diag);
 void weft_device_close(weft_device *device); /* After its memory and modules are freed. Accepts NULL. */
 const weft_device_info *weft_device_describe(const weft_device *device);
+/* Fails in a forked child, unless the device is the CPU: drivers do not survive a fork. So does every function here
+ * that needs the driver, and what would free its objects does nothing. */
+weft_status weft_device_check_process(const weft_device *device, weft_diag *diag);
 
 /* ---- Memory ---- */
 

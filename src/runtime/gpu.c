@@ -34,6 +34,8 @@ weft_status weft_gpu_enter(const weft_gpu *gpu, weft_gpu_scope *scope, weft_diag
     if (gpu->base.info.index < 0)
         return weft_fail(diag, WEFT_ERR_DEVICE, "%s is an architecture, not a device: it can only be compiled for",
                          gpu->base.info.arch);
+    if (weft_device_check_process(&gpu->base, diag) != WEFT_OK)
+        return WEFT_ERR_DEVICE;
     int result = gpu->is_hip ? gpu->driver.get_device(&scope->device) : gpu->driver.get_context(&scope->context);
     scope->switched = gpu->is_hip ? scope->device != gpu->handle : scope->context != gpu->context;
     if (result == 0 && scope->switched)
@@ -55,8 +57,7 @@ static void close_gpu(weft_device *device)
 {
     weft_gpu *gpu = (weft_gpu *)device;
     weft_gpu_end_timing(gpu);
-    pthread_mutex_destroy(&gpu->timing_lock);
-    if (gpu->context)
+    if (gpu->context && weft_device_check_process(device, NULL) == WEFT_OK)
         gpu->driver.release_context(gpu->handle);
 }
 

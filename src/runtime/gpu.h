@@ -5,8 +5,6 @@
 
 #include "runtime/backend.h"
 
-#include <pthread.h>
-
 /* X(field, CUDA's symbol, HIP's symbol, parameters) */
 #define WEFT_DRIVER_FUNCTIONS(X)                                                                                       \
     X(init, "cuInit", "hipInit", (unsigned flags))                                                                     \
@@ -88,10 +86,9 @@ typedef struct weft_gpu {
     void *context;
 
     weft_rtc rtc;
-    int rtc_version;     /* 1300 for 13.0. */
-    weft_diag rtc_fault; /* Why there is no compiler, if there is none. Loading PTX needs none. */
+    int rtc_version; /* 1300 for 13.0. */
 
-    pthread_mutex_t timing_lock; /* Guards the rest, which the first timing makes. */
+    weft_lock timing_lock; /* Guards the rest, which the first timing makes. */
     weft_module *settle_module;
     weft_entry *settle;
     void *zeros;

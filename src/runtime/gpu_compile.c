@@ -59,7 +59,7 @@ static weft_status load_nvrtc(weft_gpu *gpu, int driver_version, void **library)
     bool driver_is_older = driver_version > 0 && driver_version < DRIVER_OF_CUDA_13;
     return weft_load_library("CUDA's run-time compiler NVRTC (WEFT_NVRTC may name its file)",
                              chosen[0] ? chosen : usual + driver_is_older, symbols, WEFT_COUNT(symbols), &gpu->rtc,
-                             library, &gpu->rtc_fault);
+                             library, &gpu->base.compiler_fault);
 }
 
 static weft_status load_hiprtc(weft_gpu *gpu, void **library)
@@ -68,7 +68,7 @@ static weft_status load_hiprtc(weft_gpu *gpu, void **library)
     static const char *const files[] = {
         "libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6", "/opt/rocm/lib/libhiprtc.so", "libamdhip64.so.5", NULL};
     return weft_load_library("ROCm's run-time compiler hipRTC", files, symbols, WEFT_COUNT(symbols), &gpu->rtc, library,
-                             &gpu->rtc_fault);
+                             &gpu->base.compiler_fault);
 }
 
 void weft_gpu_find_compiler(weft_gpu *gpu, int driver_version)
@@ -76,7 +76,7 @@ void weft_gpu_find_compiler(weft_gpu *gpu, int driver_version)
     void *library;
     if ((gpu->is_hip ? load_hiprtc(gpu, &library) : load_nvrtc(gpu, driver_version, &library)) != WEFT_OK)
         return;
-    gpu->rtc_fault.status = WEFT_OK;
+    gpu->base.compiler_fault.status = WEFT_OK;
     int major = 0, minor = 0;
     gpu->rtc.version(&major, &minor);
     gpu->rtc_version = 100 * major + minor;
@@ -153,8 +153,8 @@ weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binar
 {
     const weft_gpu *gpu = (weft_gpu *)device;
     const weft_rtc *rtc = &gpu->rtc;
-    if (gpu->rtc_fault.status != WEFT_OK)
-        return weft_fail(diag, gpu->rtc_fault.status, "%s", gpu->rtc_fault.message);
+    if (gpu->base.compiler_fault.status != WEFT_OK)
+        return weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message);
     void *program;
     if (rtc->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
         return weft_fail_no_memory(diag);

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CUDA_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_driver, field)},
 #define HIP_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_driver, field)},
@@ -80,13 +81,17 @@ static weft_status load_driver(weft_gpu *gpu, weft_diag *diag)
                                             "libamdhip64.so.5",
                                             "/opt/rocm/lib/libamdhip64.so",
                                             NULL};
-    if (!gpu->is_hip)
-        return weft_load_library("the NVIDIA driver (CUDA 12 or later)", cuda_files, cuda_symbols,
-                                 WEFT_COUNT(cuda_symbols), &gpu->driver, NULL, diag);
-    void *library;
-    weft_status status = weft_load_library("AMD's HIP runtime and driver (ROCm)", hip_files, hip_symbols,
-                                           WEFT_COUNT(hip_symbols), &gpu->driver, &library, diag);
-    if (status == WEFT_OK) {
+    void *library = NULL;
+    weft_status status = gpu->is_hip
+                             ? weft_load_library("AMD's HIP runtime and driver (ROCm)", hip_files, hip_symbols,
+                                                 WEFT_COUNT(hip_symbols), &gpu->driver, &library, diag)
+                             : weft_load_library("the NVIDIA driver (CUDA 12 or later)", cuda_files, cuda_symbols,
+                                                 WEFT_COUNT(cuda_symbols), &gpu->driver, &library, diag);
+    /* A container may have NVIDIA's GPU without its library. AMD's kernel driver also serves chips that ROCm does not.
+     */
+    gpu->base.is_present =
+        gpu->is_hip ? library && access("/dev/kfd", F_OK) == 0 : library || access("/dev/nvidiactl", F_OK) == 0;
+    if (status == WEFT_OK && gpu->is_hip) {
         void *function = dlsym(library, "hipGetErrorString");
         memcpy(&gpu->hip_error_text, &function, sizeof function);
     }
@@ -99,18 +104,36 @@ static weft_gpu *create(weft_dialect_id dialect, int index, weft_device **out, w
     if (!gpu)
         return NULL;
     *out = &gpu->base;
-    pthread_mutex_init(&gpu->timing_lock, NULL);
+    gpu->base.info.machine.dialect = dialect;
     gpu->is_hip = dialect == WEFT_DIALECT_HIP;
     gpu->base.info.index = index;
     gpu->base.info.is_gpu = true;
     return gpu;
 }
 
+/* If another library started the driver before a fork, only the driver knows, and it answers "not initialized". */
+static weft_status start_driver(weft_gpu *gpu, weft_diag *diag)
+{
+    enum { ERROR_NOT_INITIALIZED = 3, ERROR_STUB_LIBRARY = 34, ERROR_NO_DEVICE = 100, ERROR_INVALID_DEVICE = 101 };
+    static atomic_uint started_in[2]; /* For CUDA and for HIP: the generation of that process. */
+    atomic_uint *generation = &started_in[gpu->is_hip];
+    if (*generation && *generation != weft_fork_generation())
+        return weft_fail_after_fork(gpu->base.info.machine.dialect, diag);
+    weft_delay_forks();
+    int result = gpu->driver.init(0);
+    if (result == 0)
+        gpu->base.generation = *generation = weft_fork_generation();
+    weft_allow_forks();
+    if (result == ERROR_NOT_INITIALIZED && weft_may_be_forked())
+        return weft_fail_after_fork(gpu->base.info.machine.dialect, diag);
+    gpu->base.is_present = result != ERROR_STUB_LIBRARY && result != ERROR_NO_DEVICE && result != ERROR_INVALID_DEVICE;
+    return weft_gpu_check(gpu, result, "start the driver", diag);
+}
+
 static weft_status find_device(weft_gpu *gpu, int index, weft_diag *diag)
 {
-    int count = 0, result = gpu->driver.init(0);
-    if (result == 0)
-        result = gpu->driver.count(&count);
+    int count = 0, result = gpu->driver.count(&count);
+    gpu->base.is_present = index < count;
     if (result == 0 && index >= count)
         return weft_fail(diag, WEFT_ERR_DEVICE, "there is no %s device %d: the driver finds %d",
                          gpu->is_hip ? "HIP" : "CUDA", index, count);
@@ -118,7 +141,7 @@ static weft_status find_device(weft_gpu *gpu, int index, weft_diag *diag)
         result = gpu->driver.get(&gpu->handle, index);
     if (result == 0 && !gpu->is_hip) /* The primary context is the one that CUDA's runtime, and so PyTorch, uses. */
         result = gpu->driver.retain_context(&gpu->context, gpu->handle);
-    return weft_gpu_check(gpu, result, "start the driver", diag);
+    return weft_gpu_check(gpu, result, "open the device", diag);
 }
 
 weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag)
@@ -127,6 +150,8 @@ weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out,
     if (!gpu)
         return WEFT_ERR_MEMORY;
     weft_status status = load_driver(gpu, diag);
+    if (status == WEFT_OK)
+        status = start_driver(gpu, diag);
     if (status == WEFT_OK)
         status = find_device(gpu, index, diag);
     if (status != WEFT_OK)
@@ -156,5 +181,7 @@ weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *d
     if (!gpu->is_hip)
         name_cuda_arch(info);
     weft_gpu_find_compiler(gpu, 0);
-    return gpu->rtc_fault.status ? weft_fail(diag, gpu->rtc_fault.status, "%s", gpu->rtc_fault.message) : WEFT_OK;
+    return gpu->base.compiler_fault.status
+               ? weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message)
+               : WEFT_OK;
 }

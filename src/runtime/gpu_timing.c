@@ -82,9 +82,9 @@ weft_status weft_gpu_sample(weft_device *device, weft_batch *batch, weft_diag *d
     weft_gpu_scope scope;
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
         return WEFT_ERR_DEVICE;
-    pthread_mutex_lock(&gpu->timing_lock);
+    weft_lock_acquire(&gpu->timing_lock);
     weft_status status = run_batch(gpu, batch, diag);
-    pthread_mutex_unlock(&gpu->timing_lock);
+    weft_lock_release(&gpu->timing_lock);
     weft_gpu_leave(gpu, &scope, 0, "", NULL);
     return status;
 }

@@ -1,41 +1,25 @@
 #include "runtime/host.h"
 
 #include "base/arena.h"
+#include "runtime/affinity.h"
+#include "runtime/cgroup.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The first two numbers of a small file; 0 for what is missing or is a word, such as "max". */
-static int64_t read_numbers(const char *path, int64_t *second)
-{
-    char *text = weft_slurp(path, NULL), *rest = NULL;
-    int64_t first = text ? strtoll(text, &rest, 10) : 0;
-    if (second)
-        *second = text ? strtoll(rest, NULL, 10) : 0;
-    free(text);
-    return first;
-}
-
 int weft_host_cores(void)
 {
-    cpu_set_t allowed;
-    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN), period;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cores = CPU_COUNT(&allowed);
-    int64_t quota = read_numbers("/sys/fs/cgroup/cpu.max", &period);
-    if (quota > 0 && period > 0)
-        cores = WEFT_MIN(cores, (quota + period - 1) / period);
-    return (int)WEFT_MAX(cores, 1);
+    int64_t allowed = weft_allowed_cpus(), quota = weft_read_cgroups("/proc/self").cpus;
+    return (int)WEFT_MAX(WEFT_MIN(allowed, quota), 1);
 }
 
 int64_t weft_host_memory_bytes(void)
 {
     int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t limit = read_numbers("/sys/fs/cgroup/memory.max", NULL);
-    return limit > 0 ? WEFT_MIN(bytes, limit) : bytes;
+    int64_t limit = weft_read_cgroups("/proc/self").memory_bytes;
+    return WEFT_MIN(bytes, limit);
 }
 
 /* The value of the first line "name : value" of /proc/cpuinfo, up to its line's end. */

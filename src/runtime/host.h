@@ -5,7 +5,7 @@
 #include "runtime/cache.h"
 #include "runtime/device.h"
 
-int weft_host_cores(void);            /* Those that the process may run on, within its container's quota. */
+int weft_host_cores(void);            /* Those that the process may run on, within its cgroups' quota. */
 int64_t weft_host_memory_bytes(void); /* Likewise. */
 
 /* Fills in all but machine.units. Returns a digest of the model and its features, which -march=native depends on. */

@@ -60,13 +60,14 @@ weft_status weft_opencl_check(int result, const char *action, weft_diag *diag)
 static void close_opencl(weft_device *device)
 {
     weft_opencl *opencl = (weft_opencl *)device;
+    if (weft_device_check_process(device, NULL))
+        return;
     if (opencl->queue) {
         opencl->cl.Finish(opencl->queue);
         opencl->cl.ReleaseCommandQueue(opencl->queue);
     }
     if (opencl->context)
         opencl->cl.ReleaseContext(opencl->context);
-    pthread_mutex_destroy(&opencl->lock);
 }
 
 /* One byte more than the buffer has, so that its end is not the start of another. */
@@ -77,7 +78,7 @@ static size_t reserved_bytes(const buffer *b)
 
 static void destroy_buffer(const weft_opencl *opencl, buffer *b)
 {
-    if (b->handle)
+    if (b->handle && weft_device_check_process(&opencl->base, NULL) == WEFT_OK)
         opencl->cl.ReleaseMemObject(b->handle);
     if (b->start != MAP_FAILED)
         munmap(b->start, reserved_bytes(b));
@@ -87,19 +88,21 @@ static void destroy_buffer(const weft_opencl *opencl, buffer *b)
 /* Drivers allocate on first use, when it is too late to refuse; so keep count. */
 static bool enlist(weft_opencl *opencl, buffer *b)
 {
-    pthread_mutex_lock(&opencl->lock);
+    weft_lock_acquire(&opencl->lock);
     bool fits = opencl->live_bytes + b->bytes <= (uint64_t)opencl->base.info.memory_bytes;
     if (fits) {
         opencl->live_bytes += b->bytes;
         b->next = opencl->buffers;
         opencl->buffers = b;
     }
-    pthread_mutex_unlock(&opencl->lock);
+    weft_lock_release(&opencl->lock);
     return fits;
 }
 
 static weft_status allocate(weft_device *device, size_t bytes, void **address, weft_diag *diag)
 {
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     if (bytes > opencl->largest_buffer_bytes)
         return weft_fail(diag, WEFT_ERR_MEMORY,
@@ -123,7 +126,7 @@ static weft_status allocate(weft_device *device, size_t bytes, void **address, w
 static void release(weft_device *device, void *address)
 {
     weft_opencl *opencl = (weft_opencl *)device;
-    pthread_mutex_lock(&opencl->lock);
+    weft_lock_acquire(&opencl->lock);
     buffer **link = &opencl->buffers;
     while (*link && (*link)->start != address)
         link = &(*link)->next;
@@ -133,7 +136,7 @@ static void release(weft_device *device, void *address)
         opencl->live_bytes -= b->bytes;
         destroy_buffer(opencl, b);
     }
-    pthread_mutex_unlock(&opencl->lock);
+    weft_lock_release(&opencl->lock);
 }
 
 static place locate_locked(const weft_opencl *opencl, const void *address)
@@ -148,9 +151,9 @@ static place locate_locked(const weft_opencl *opencl, const void *address)
 
 static place locate(weft_opencl *opencl, const void *address)
 {
-    pthread_mutex_lock(&opencl->lock);
+    weft_lock_acquire(&opencl->lock);
     place found = locate_locked(opencl, address);
-    pthread_mutex_unlock(&opencl->lock);
+    weft_lock_release(&opencl->lock);
     return found;
 }
 
@@ -158,6 +161,8 @@ static weft_status copy(weft_device *device, weft_direction direction, void *to,
                         void *stream, weft_diag *diag)
 {
     (void)stream;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     const weft_opencl_api *cl = &opencl->cl;
     place target = locate(opencl, to), source = locate(opencl, from);
@@ -175,6 +180,8 @@ static weft_status copy(weft_device *device, weft_direction direction, void *to,
 static weft_status fill(weft_device *device, void *to, uint8_t byte, size_t bytes, void *stream, weft_diag *diag)
 {
     (void)stream;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     place target = locate(opencl, to);
     int result = ERROR_NOT_A_BUFFER;
@@ -187,6 +194,8 @@ static weft_status fill(weft_device *device, void *to, uint8_t byte, size_t byte
 static weft_status synchronize(weft_device *device, void *stream, weft_diag *diag)
 {
     (void)stream;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     const weft_opencl *opencl = (weft_opencl *)device;
     return weft_opencl_check(opencl->cl.Finish(opencl->queue), "finish its work", diag);
 }
@@ -221,6 +230,8 @@ static weft_status compile(weft_device *device, const char *source, weft_binary_
                            weft_diag *diag)
 {
     (void)form;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     int result;
     void *program = opencl->cl.CreateProgramWithSource(opencl->context, 1, &source, NULL, &result);
@@ -235,6 +246,8 @@ static weft_status compile(weft_device *device, const char *source, weft_binary_
 
 static weft_status load(weft_device *device, const weft_binary *binary, void **module, weft_diag *diag)
 {
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     int result;
     *module = opencl->cl.CreateProgramWithBinary(opencl->context, 1, &opencl->handle, &binary->size_bytes,
@@ -249,13 +262,16 @@ static weft_status load(weft_device *device, const weft_binary *binary, void **m
 
 static void unload(weft_device *device, void *module)
 {
-    ((weft_opencl *)device)->cl.ReleaseProgram(module);
+    if (weft_device_check_process(device, NULL) == WEFT_OK)
+        ((weft_opencl *)device)->cl.ReleaseProgram(module);
 }
 
 static weft_status find(weft_device *device, void *module, const char *name, int64_t max_shared_bytes, void **function,
                         weft_diag *diag)
 {
     (void)max_shared_bytes;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     int result;
     *function = ((weft_opencl *)device)->cl.CreateKernel(module, name, &result);
     return weft_opencl_check(result, "find it", diag);
@@ -263,7 +279,8 @@ static weft_status find(weft_device *device, void *module, const char *name, int
 
 static void forget(weft_device *device, void *function)
 {
-    ((weft_opencl *)device)->cl.ReleaseKernel(function);
+    if (weft_device_check_process(device, NULL) == WEFT_OK)
+        ((weft_opencl *)device)->cl.ReleaseKernel(function);
 }
 
 typedef struct part_list { /* The sub-buffers of one launch. */
@@ -294,6 +311,8 @@ static int pass_address(const weft_opencl *opencl, void *kernel, int position, c
 static weft_status launch(weft_device *device, void *function, const weft_launch *call, void *stream, weft_diag *diag)
 {
     (void)stream;
+    if (weft_device_check_process(device, diag))
+        return WEFT_ERR_DEVICE;
     weft_opencl *opencl = (weft_opencl *)device;
     size_t local = (size_t)call->threads, global;
     if (__builtin_mul_overflow(local, call->blocks, &global))
@@ -301,14 +320,14 @@ static weft_status launch(weft_device *device, void *function, const weft_launch
     part_list parts;
     parts.count = 0;
     int result = 0;
-    pthread_mutex_lock(&opencl->lock);
+    weft_lock_acquire(&opencl->lock);
     for (int k = 0; result == 0 && k < call->arg_count; k++)
         result = call->arg_bytes[k] == WEFT_ADDRESS_ARG
                      ? pass_address(opencl, function, k, *(void *const *)call->args[k], &parts)
                      : opencl->cl.SetKernelArg(function, (unsigned)k, (size_t)call->arg_bytes[k], call->args[k]);
     if (result == 0)
         result = opencl->cl.EnqueueNDRangeKernel(opencl->queue, function, 1, NULL, &global, &local, 0, NULL, NULL);
-    pthread_mutex_unlock(&opencl->lock);
+    weft_lock_release(&opencl->lock);
     for (int k = 0; k < parts.count; k++) /* The queue keeps them for as long as it needs them. */
         opencl->cl.ReleaseMemObject(parts.handles[k]);
     return weft_opencl_check(result, "launch the kernel", diag);

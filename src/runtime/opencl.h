@@ -4,8 +4,6 @@
 
 #include "runtime/backend.h"
 
-#include <pthread.h>
-
 /* X(result, name without "cl", parameters). A `void *` called `none` stands for a list or callback that is not used. */
 #define WEFT_OPENCL_FUNCTIONS(X)                                                                                       \
     X(int, GetPlatformIDs, (unsigned room, void **platforms, unsigned *count))                                         \
@@ -16,6 +14,10 @@
     X(int, ReleaseContext, (void *context))                                                                            \
     X(void *, CreateCommandQueue, (void *context, void *device, uint64_t properties, int *error))                      \
     X(int, ReleaseCommandQueue, (void *queue))                                                                         \
+    X(int, Flush, (void *queue))                                                                                       \
+    X(int, EnqueueMarkerWithWaitList, (void *queue, unsigned zero, void *none, void **event))                          \
+    X(int, GetEventInfo, (void *event, unsigned name, size_t room, void *value, size_t *bytes))                        \
+    X(int, ReleaseEvent, (void *event))                                                                                \
     X(int, Finish, (void *queue))                                                                                      \
     X(void *, CreateBuffer, (void *context, uint64_t flags, size_t bytes, void *host, int *error))                     \
     X(void *, CreateSubBuffer, (void *buffer, uint64_t flags, unsigned kind, const size_t *region, int *error))        \
@@ -60,7 +62,7 @@ typedef struct weft_opencl {
     void *handle, *context, *queue;
     const char *build_options;
     uint64_t largest_buffer_bytes;
-    pthread_mutex_t lock; /* Guards the list of buffers, and a kernel's arguments until it is enqueued. */
+    weft_lock lock; /* Guards the list of buffers, and a kernel's arguments until it is enqueued. */
     struct weft_opencl_buffer *buffers;
     uint64_t live_bytes;
 } weft_opencl;

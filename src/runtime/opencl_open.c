@@ -1,9 +1,11 @@
 /* Finds an OpenCL device, and asks what it is. The GPUs of all platforms are numbered first. */
 #include "base/arena.h"
+#include "runtime/affinity.h"
 #include "runtime/opencl.h"
 #include "runtime/system.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define SYMBOL(result, name, parameters) {"cl" #name, offsetof(weft_opencl_api, name)},
 
@@ -24,7 +26,8 @@ enum { /* From cl.h. */
        DEVICE_NAME = 0x102B,
        DRIVER_VERSION = 0x102D,
        DEVICE_VERSION = 0x102F,
-       CONTEXT_PLATFORM = 0x1084
+       CONTEXT_PLATFORM = 0x1084,
+       EVENT_STATUS = 0x11D3
 };
 
 enum { MAX_LISTED = 64, MAX_BLOCK_THREADS = 1024, TEXT_BYTES = 256 };
@@ -82,6 +85,7 @@ static weft_status find_device(weft_opencl *opencl, int index, bool gpus_only, v
                 continue;
             count = WEFT_MIN(count, MAX_LISTED);
             if ((unsigned)index < seen + count) {
+                opencl->base.is_present = types[type] == TYPE_GPU;
                 opencl->handle = devices[(unsigned)index - seen];
                 *platform = platforms[k];
                 return WEFT_OK;
@@ -92,22 +96,28 @@ static weft_status find_device(weft_opencl *opencl, int index, bool gpus_only, v
     return weft_fail(diag, WEFT_ERR_DEVICE, "there is no OpenCL device %d: the drivers find %u", index, seen);
 }
 
-weft_status weft_opencl_open(int index, bool gpus_only, weft_device **out, weft_diag *diag)
+/* If another library started the driver before a fork, its threads are gone, and nothing in a queue ever completes. */
+static bool answers(const weft_opencl *opencl)
 {
-    static const weft_symbol symbols[] = {WEFT_OPENCL_FUNCTIONS(SYMBOL)};
-    static const char *const files[] = {"libOpenCL.so.1", NULL};
-    weft_opencl *opencl = weft_device_create(&weft_opencl_backend, sizeof *opencl, diag);
-    if (!opencl)
-        return WEFT_ERR_MEMORY;
-    *out = &opencl->base;
-    opencl->base.info.index = index;
-    pthread_mutex_init(&opencl->lock, NULL);
+    enum { PATIENCE_SECONDS = 5, PAUSE_MICROSECONDS = 200, COMPLETE = 0 };
+    const weft_opencl_api *cl = &opencl->cl;
+    void *event;
+    if (cl->EnqueueMarkerWithWaitList(opencl->queue, 0, NULL, &event) != 0)
+        return false;
+    cl->Flush(opencl->queue);
+    int state = -1;
+    double limit = weft_clock_seconds() + PATIENCE_SECONDS;
+    while (cl->GetEventInfo(event, EVENT_STATUS, sizeof state, &state, NULL) == 0 && state > COMPLETE &&
+           weft_clock_seconds() < limit)
+        usleep(PAUSE_MICROSECONDS);
+    cl->ReleaseEvent(event);
+    return state == COMPLETE;
+}
 
+static weft_status start_device(weft_opencl *opencl, int index, bool gpus_only, weft_diag *diag)
+{
     void *platform = NULL;
-    weft_status status =
-        weft_load_library("the OpenCL driver loader", files, symbols, WEFT_COUNT(symbols), &opencl->cl, NULL, diag);
-    if (status == WEFT_OK)
-        status = find_device(opencl, index, gpus_only, &platform, diag);
+    weft_status status = find_device(opencl, index, gpus_only, &platform, diag);
     if (status != WEFT_OK)
         return status;
     describe(opencl);
@@ -116,5 +126,41 @@ weft_status weft_opencl_open(int index, bool gpus_only, weft_device **out, weft_
     opencl->context = opencl->cl.CreateContext(properties, 1, &opencl->handle, NULL, NULL, &result);
     if (result == 0)
         opencl->queue = opencl->cl.CreateCommandQueue(opencl->context, opencl->handle, 0, &result);
+    if (result == 0 && weft_may_be_forked() && !answers(opencl)) {
+        opencl->queue = opencl->context = NULL; /* Closing them would hang. */
+        return weft_fail_after_fork(WEFT_DIALECT_OPENCL, diag);
+    }
     return weft_opencl_check(result, "open the device", diag);
+}
+
+weft_status weft_opencl_open(int index, bool gpus_only, weft_device **out, weft_diag *diag)
+{
+    static const weft_symbol symbols[] = {WEFT_OPENCL_FUNCTIONS(SYMBOL)};
+    static const char *const files[] = {"libOpenCL.so.1", NULL};
+    static weft_lock lock;      /* Guards the next two. */
+    static unsigned started_in; /* The generation of the process that started the drivers. */
+    static bool has_seen_gpu;
+    weft_opencl *opencl = weft_device_create(&weft_opencl_backend, sizeof *opencl, diag);
+    if (!opencl)
+        return WEFT_ERR_MEMORY;
+    *out = &opencl->base;
+    opencl->base.info.index = index;
+    opencl->base.info.machine.dialect = WEFT_DIALECT_OPENCL;
+    weft_status status =
+        weft_load_library("the OpenCL driver loader", files, symbols, WEFT_COUNT(symbols), &opencl->cl, NULL, diag);
+    if (status != WEFT_OK)
+        return status;
+
+    weft_affinity affinity; /* A driver for the CPU starts threads. */
+    weft_widen_affinity(&affinity);
+    weft_lock_acquire(&lock);
+    opencl->base.generation = started_in = started_in ? started_in : weft_fork_generation();
+    if ((status = weft_device_check_process(*out, diag)) == WEFT_OK)
+        status = start_device(opencl, index, gpus_only, diag);
+    else
+        opencl->base.is_present = has_seen_gpu && index == 0;
+    has_seen_gpu |= opencl->base.is_present;
+    weft_lock_release(&lock);
+    weft_restore_affinity(&affinity);
+    return status;
 }

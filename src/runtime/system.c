@@ -1,9 +1,14 @@
 #include "runtime/system.h"
 
+#include "runtime/affinity.h"
+#include "runtime/fork.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
+#include <link.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,7 +115,10 @@ int weft_run_program(const char *path, const char *const *arguments, const char 
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t child;
+    weft_affinity affinity;
+    weft_widen_affinity(&affinity);
     int error = posix_spawn(&child, path, &actions, NULL, (char *const *)arguments, environ);
+    weft_restore_affinity(&affinity);
     posix_spawn_file_actions_destroy(&actions);
     if (error)
         return -error;
@@ -120,24 +128,56 @@ int weft_run_program(const char *path, const char *const *arguments, const char 
     return status;
 }
 
+typedef struct library_search {
+    const char *pattern;
+    int skipped;
+    char *path;
+} library_search;
+
+static int match_library(struct dl_phdr_info *library, size_t bytes, void *data)
+{
+    (void)bytes;
+    library_search *search = data;
+    if (fnmatch(search->pattern, basename(library->dlpi_name), 0) != 0 || search->skipped--)
+        return false;
+    snprintf(search->path, PATH_MAX, "%s", library->dlpi_name);
+    return true;
+}
+
+bool weft_find_loaded(const char *pattern, int index, char path[PATH_MAX])
+{
+    weft_delay_forks();
+    bool is_found = dl_iterate_phdr(match_library, &(library_search){pattern, index, path});
+    weft_allow_forks();
+    return is_found;
+}
+
 weft_status weft_load_library(const char *what, const char *const *files, const weft_symbol *symbols, int symbol_count,
                               void *functions, void **library, weft_diag *diag)
 {
     void *handle = NULL;
+    weft_delay_forks();
     for (const char *const *file = files; *file && !handle; file++)
         if (!(handle = dlopen(*file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) && file == files)
             weft_fail(diag, WEFT_ERR_DEVICE, "%s is missing: %s", what, dlerror());
+    weft_allow_forks();
     if (!handle)
         return WEFT_ERR_DEVICE;
+    if (library)
+        *library = handle;
+    return weft_bind_symbols(what, handle, symbols, symbol_count, functions, diag);
+}
+
+weft_status weft_bind_symbols(const char *what, void *library, const weft_symbol *symbols, int symbol_count,
+                              void *functions, weft_diag *diag)
+{
     for (int k = 0; k < symbol_count; k++) {
         if (!symbols[k].name)
             continue;
-        void *address = dlsym(handle, symbols[k].name);
+        void *address = dlsym(library, symbols[k].name);
         if (!address)
             return weft_fail(diag, WEFT_ERR_DEVICE, "%s is too old: it lacks %s", what, symbols[k].name);
         memcpy((char *)functions + symbols[k].offset, &address, sizeof address);
     }
-    if (library)
-        *library = handle;
     return WEFT_OK;
 }

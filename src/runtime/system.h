@@ -28,8 +28,14 @@ typedef struct weft_symbol {
     size_t offset;
 } weft_symbol;
 
-/* Loads the first of the files that can be loaded, for good, and fills `functions`. `what` names it in messages. */
+/* The path of a library that the process has loaded: the index-th whose file's name matches a shell pattern. */
+bool weft_find_loaded(const char *pattern, int index, char path[PATH_MAX]);
+
+/* Loads the first of the files that can be loaded, for good, and fills `functions`. `what` names it in messages.
+ * *library is set even if a function is missing. */
 weft_status weft_load_library(const char *what, const char *const *files, const weft_symbol *symbols, int symbol_count,
                               void *functions, void **library, weft_diag *diag);
+weft_status weft_bind_symbols(const char *what, void *library, const weft_symbol *symbols, int symbol_count,
+                              void *functions, weft_diag *diag);
 
 #endif

@@ -234,7 +234,7 @@ static void a_missing_driver_is_a_status(void **state)
         }
         weft_device_close(device);
     }
-    assert_ok(weft_device_open_best(3, &device, &diag));
+    assert_ok(weft_device_open_best(3, &device, &(weft_diag){0}, &diag));
     const weft_device_info *info = weft_device_describe(device);
     assert_true(info->is_gpu || (info->machine.dialect == WEFT_DIALECT_C && info->machine.units == 3));
     weft_device_close(device);

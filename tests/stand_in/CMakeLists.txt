@@ -23,6 +23,8 @@ target_compile_definitions(stand_in_hiprtc PRIVATE STAND_IN_FOR_HIP)
 
 # The runtime's own tests of CUDA and HIP, which are skipped without a GPU.
 set(here ${CMAKE_CURRENT_BINARY_DIR})
-weft_test_command(
-  device_on_stand_ins ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${here}/drivers WEFT_NVRTC=${here}/nvrtc/libnvrtc.so.13
-  WEFT_CACHE=${here}/cache STAND_IN_CUDA=sm_86 STAND_IN_HIP=gfx1100 STAND_IN_LAZY=1 WEFT_REQUIRE_GPU=1 $<TARGET_FILE:test_device>)
+set(environment LD_LIBRARY_PATH=${here}/drivers WEFT_NVRTC=${here}/nvrtc/libnvrtc.so.13 WEFT_CACHE=${here}/cache
+                STAND_IN_CUDA=sm_86 STAND_IN_HIP=gfx1100 STAND_IN_LAZY=1 WEFT_REQUIRE_GPU=1)
+foreach(name device fork)
+  weft_test_command(${name}_on_stand_ins ${CMAKE_COMMAND} -E env ${environment} $<TARGET_FILE:test_${name}>)
+endforeach()

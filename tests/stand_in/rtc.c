@@ -122,8 +122,8 @@ static void compile_in(program *p, const char *folder, const char *arch)
     fputs(p->source, file);
     fclose(file);
     FILE *log = open_in(path, folder, "log", "w+e");
-    run((const char *[]){STAND_IN_SOURCE_DIR "/compile.sh", folder, EITHER(NULL, "-D__HIP__"), "-D__HIPCC_RTC__", NULL},
-        path);
+    const char *script = STAND_IN_SOURCE_DIR "/compile.sh";
+    run((const char *[]){script, folder, EITHER(NULL, "-D__HIP__"), "-D__HIPCC_RTC__", NULL}, path);
     fread(p->log, 1, sizeof p->log - 1, log);
     fclose(log);
     if (!(file = open_in(path, folder, "kernel.so", "re")))
