@@ -20,6 +20,8 @@ struct weft_output {
     char place[PATH_MAX]; /* With links resolved, so that a link is written through and duplicates show. */
     char fresh[SIDE_NAME_BYTES], former[SIDE_NAME_BYTES]; /* The new and the old contents; empty if there are none. */
     bool exists, is_stream, placed;
+    bool is_unnamed; /* The new contents have no name, and are open as `descriptor`. */
+    int descriptor;
     mode_t mode;
 };
 
@@ -56,12 +58,21 @@ static int resolve(const char *path, struct weft_output *file)
     return access(path, W_OK) || (!file->is_stream && !realpath(path, file->place)) ? errno : 0;
 }
 
+static int folder_bytes(const char *place)
+{
+    return (int)(strrchr(place, '/') - place) + 1;
+}
+
+static void name_beside(const char *place, unsigned attempt, char name[SIDE_NAME_BYTES])
+{
+    snprintf(name, SIDE_NAME_BYTES, "%.*s.weft-%ld-%u", folder_bytes(place), place, (long)getpid(), attempt);
+}
+
 /* Creates an empty file in the folder of `place`. Returns its descriptor, or -1 with errno set and `name` empty. */
 static int create_beside(const char *place, char name[SIDE_NAME_BYTES])
 {
-    int folder_bytes = (int)(strrchr(place, '/') - place);
     for (unsigned attempt = 0;; attempt++) {
-        snprintf(name, SIDE_NAME_BYTES, "%.*s/.weft-%ld-%u", folder_bytes, place, (long)getpid(), attempt);
+        name_beside(place, attempt, name);
         int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (descriptor >= 0)
             return descriptor;
@@ -70,6 +81,29 @@ static int create_beside(const char *place, char name[SIDE_NAME_BYTES])
             return -1;
         }
     }
+}
+
+/* Makes `fresh` a path to the new contents, and returns a descriptor for them, or -1 with errno set. */
+static int create_fresh(struct weft_output *file)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", folder_bytes(file->place), file->place);
+    file->descriptor = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+    if (file->descriptor >= 0) {
+        snprintf(file->fresh, sizeof file->fresh, "/proc/self/fd/%d", file->descriptor);
+        if ((file->is_unnamed = access(file->fresh, F_OK) == 0))
+            return file->descriptor;
+        close(file->descriptor);
+    }
+    return create_beside(file->place, file->fresh);
+}
+
+static void drop_fresh(const struct weft_output *file)
+{
+    if (file->is_unnamed)
+        close(file->descriptor);
+    else if (file->fresh[0])
+        unlink(file->fresh);
 }
 
 static int write_piece(int descriptor, weft_bytes piece)
@@ -85,7 +119,7 @@ static int write_piece(int descriptor, weft_bytes piece)
 
 static int write_file(struct weft_output *file, const char *path, const weft_bytes *pieces, int piece_count)
 {
-    int descriptor = file->is_stream ? open(path, O_WRONLY | O_CLOEXEC) : create_beside(file->place, file->fresh);
+    int descriptor = file->is_stream ? open(path, O_WRONLY | O_CLOEXEC) : create_fresh(file);
     if (descriptor < 0)
         return errno;
     if (file->exists && !file->is_stream)
@@ -93,7 +127,7 @@ static int write_file(struct weft_output *file, const char *path, const weft_byt
     int error = 0;
     for (int k = 0; k < piece_count && !error; k++)
         error = write_piece(descriptor, pieces[k]);
-    return close(descriptor) && !error ? errno : error;
+    return !file->is_unnamed && close(descriptor) && !error ? errno : error;
 }
 
 weft_status weft_outputs_probe(const char *path, weft_diag *diag)
@@ -102,8 +136,7 @@ weft_status weft_outputs_probe(const char *path, weft_diag *diag)
     int error = resolve(path, &file);
     if (!error && !file.is_stream)
         error = write_file(&file, path, NULL, 0);
-    if (file.fresh[0])
-        unlink(file.fresh);
+    drop_fresh(&file);
     return error ? cannot_write(path, error, diag) : WEFT_OK;
 }
 
@@ -156,12 +189,35 @@ static int set_aside(struct weft_output *file)
     return error;
 }
 
+static int link_fresh(const struct weft_output *file, const char *name)
+{
+    return linkat(AT_FDCWD, file->fresh, AT_FDCWD, name, AT_SYMLINK_FOLLOW) ? errno : 0;
+}
+
+/* A link cannot replace a file, so then the new contents have a temporary name from one call to the next. */
+static int link_in_place(const struct weft_output *file)
+{
+    char name[SIDE_NAME_BYTES] = "";
+    int error = link_fresh(file, file->place);
+    for (unsigned attempt = 0; error == EEXIST; attempt++) {
+        name_beside(file->place, attempt, name);
+        error = link_fresh(file, name);
+    }
+    if (!error && name[0] && rename(name, file->place)) {
+        error = errno;
+        unlink(name);
+    }
+    return error;
+}
+
 static int put_in_place(struct weft_output *file)
 {
     /* Nothing can fail after the last rename, so that one replaces its file atomically. */
     int error = file->exists && file->next ? set_aside(file) : 0;
-    if (error || rename(file->fresh, file->place))
-        return error ? error : errno;
+    if (!error)
+        error = file->is_unnamed ? link_in_place(file) : rename(file->fresh, file->place) ? errno : 0;
+    if (error)
+        return error;
     file->fresh[0] = '\0';
     file->placed = true;
     return 0;
@@ -169,8 +225,7 @@ static int put_in_place(struct weft_output *file)
 
 static void clean_up(const struct weft_output *file, bool keep)
 {
-    if (file->fresh[0])
-        unlink(file->fresh);
+    drop_fresh(file);
     if (file->former[0] && keep)
         unlink(file->former);
     else if (file->former[0])

@@ -1,7 +1,8 @@
 /* A command's output files, written all or none.
  *
- * Each is written beside its place under a temporary name, and the commit renames them. A path that names a device or
- * a pipe has nothing to lose, and is written directly. */
+ * Each is written in the folder of its place as a file without a name, which the system removes however the process
+ * ends, and the commit links them. On a file system without O_TMPFILE, such as NFS, they have temporary names. A path
+ * that names a device or a pipe has nothing to lose, and is written directly. */
 #ifndef WEFT_NPY_OUTPUTS_H
 #define WEFT_NPY_OUTPUTS_H
 

@@ -1,6 +1,7 @@
 #include "npy/outputs.h"
 #include "support/scratch.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 static weft_status add(weft_outputs *outputs, const char *path, weft_diag *diag)
@@ -86,6 +87,22 @@ static void probes_without_a_trace(void **state)
     assert_int_equal(count_files("."), 0);
 }
 
+/* So nothing is left, however the process ends. */
+static void names_nothing_before_the_commit(void **state)
+{
+    (void)state;
+    int unnamed = open(".", O_WRONLY | O_TMPFILE, 0600);
+    if (unnamed < 0)
+        skip();
+    close(unnamed);
+    weft_diag diag;
+    weft_outputs outputs = {0};
+    assert_ok(add(&outputs, "fresh", &diag));
+    assert_int_equal(count_files("."), 0);
+    assert_ok(weft_outputs_finish(&outputs, WEFT_OK, &diag));
+    assert_holds("fresh", "new");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -94,6 +111,7 @@ int main(void)
         scratch_test(restores_all_if_a_rename_fails),
         scratch_test(refuses_one_path_twice),
         scratch_test(probes_without_a_trace),
+        scratch_test(names_nothing_before_the_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
