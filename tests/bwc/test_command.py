@@ -93,7 +93,6 @@ def test_replaces_only_what_is_named():
     np.save("a.npy", waves(30, 30))
     Path("a.bwc").write_text("precious")
     assert "a.bwc exists" in bwc("-C a.npy", status=1).stderr
-    assert "a.bwc exists" in bwc("-C a.npy -O a.other", status=1).stderr
     assert "is the input" in bwc("-C a.bwc --force", status=1).stderr
     assert "need at least" in bwc("-C a.npy -O a.bwc -b 0.1", status=1).stderr
     assert Path("a.bwc").read_text() == "precious"
@@ -102,9 +101,34 @@ def test_replaces_only_what_is_named():
     assert files() == ["a.bwc", "a.npy"]
 
 
+def test_an_output_has_the_very_name_that_is_given():
+    np.save("a.npy", waves(30, 30))
+    streams, fields = ["run.1.dat", "snap", "snap.001", "snap.002"], ["back", "back.001", "back.eas"]
+    for name in streams:
+        bwc("-C a.npy -b 8 -O", name)
+    for name in fields:
+        bwc("-D snap.002 -O", name)
+    assert files() == ["a.npy", *fields, *streams]
+    assert len({Path(name).read_bytes() for name in fields}) == 1
+
+
+@pytest.mark.parametrize("source", ["f32", "f64"])
+def test_a_raw_name_holds_its_type(source):
+    types = {"f32": "f4", "f64": "f8"}
+    field = waves(20, 30, dtype=types[source])
+    field[3, 4:7] = np.nan, np.inf, 1e20
+    field.tofile(f"a.{source}")
+    bwc(f"-C a.{source} --shape 30,20 --max-error 0")
+    for name, dtype in {**types, "raw": field.dtype}.items():
+        bwc(f"-D a.bwc -O b.{name}")
+        assert Path(f"b.{name}").read_bytes() == field.astype(dtype).tobytes()
+
+
 def test_bad_input_leaves_no_output():
     np.save("a.npy", waves(64, 64))
     np.save("whole.npy", np.arange(9))
+    np.save("huge.npy", np.full(9, 1e300))
+    bwc("-C huge.npy")
     bwc("-C a.npy -b 4 -t 32")
     stream = Path("a.bwc").read_bytes()
     Path("cut.bwc").write_bytes(stream[:-9])
@@ -119,6 +143,7 @@ def test_bad_input_leaves_no_output():
         "-D a.bwc --region 60:70": "outside",
         "-D missing.bwc": "cannot read missing.bwc",
         "-D a.bwc -O no/such.npy": "cannot write",
+        "-D huge.bwc -O back.f32": "f32 cannot hold",
         "-C cut.npy -O b.bwc": "its shape and type take",
         "-C cut.eas -O b.bwc": "EAS3 header",
         "-C whole.npy": "i64 values",
@@ -130,18 +155,28 @@ def test_bad_input_leaves_no_output():
 
 
 def test_misuse_has_its_own_status():
-    misuses = "|-C a -D b|-C a -b 65|-C a -b 1 -r 2|-C a -t 8|-C a -c 1,2|-A a|-D a --fast|-D a.bwc -O b|--nothing|-C"
-    for line in (*misuses.split("|"), "-C a --shape 4,4", "-C a -b 1 --max-error 1", "-H a b"):
+    misuses = "|-C a -D b|-C a -b 65|-C a -b 1 -r 2|-C a -t 8|-C a -c 1,2|-A a|-D a --fast|--nothing|-C"
+    misnamed = ("-C a -O b.npy", "-C a -O b.f32", "-D a -O b.bwc", "-C a.f64 --shape 4 --type f32")
+    for line in (*misuses.split("|"), "-C a --shape 4,4", "-C a -b 1 --max-error 1", "-H a b", *misnamed):
         assert "Try 'bwc --help'" in bwc(line, status=64).stderr
 
 
-def test_a_signal_leaves_no_output():
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_run_leaves_nothing(number, tmp_path):
+    try:
+        os.close(os.open(".", os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        if number == signal.SIGKILL:
+            pytest.skip("this file system has no O_TMPFILE")
     np.save("a.npy", np.zeros((64, 256, 256), "f4"))
     bwc("-C a.npy -t 16 --target cpu")
-    with subprocess.Popen([BWC, "-D", "a.bwc", "--target", "cpu"]) as process:
-        while process.poll() is None and ".weft-" not in Path(f"/proc/{process.pid}/maps").read_text():
+    Path("a.eas").write_text("precious")
+    has_mapped_its_output = re.compile(f"rw-s .*{re.escape(str(tmp_path))}").search
+    with subprocess.Popen([BWC, "-D", "a.bwc", "-O", "a.eas", "--target", "cpu"]) as process:
+        while process.poll() is None and not has_mapped_its_output(Path(f"/proc/{process.pid}/maps").read_text()):
             time.sleep(0.001)
-        process.send_signal(signal.SIGTERM)
-    if process.returncode == 0:
+        process.send_signal(number)
+    if Path("a.eas").read_bytes() != b"precious" and process.returncode == 0:
         pytest.skip("it had finished")
-    assert (process.returncode, files()) == (-signal.SIGTERM, ["a.bwc", "a.npy"])
+    assert (process.returncode, files()) == (-number, ["a.bwc", "a.eas", "a.npy"])
+    assert Path("a.eas").read_text() == "precious"

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -37,6 +38,12 @@ bwc_file_kind weft_bwc_file_kind(const char *path)
         if (strcasecmp(weft_bwc_extension(path), known[k].extension) == 0)
             return known[k].kind;
     return BWC_FILE_UNKNOWN;
+}
+
+weft_type weft_bwc_named_type(const char *path)
+{
+    const char *extension = weft_bwc_extension(path);
+    return strcasecmp(extension, ".f32") == 0 ? WEFT_F32 : strcasecmp(extension, ".f64") == 0 ? WEFT_F64 : 0;
 }
 
 weft_bytes weft_bwc_map_file(bwc_files *files, const char *path)
@@ -153,9 +160,12 @@ static void put_npy_header(bwc_writer *writer, const weft_bwc_field *field)
 void weft_bwc_create_field(bwc_files *files, const char *path, weft_bwc_field *field, weft_bytes aux)
 {
     bwc_writer header = {.arena = files->arena};
-    if (weft_bwc_file_kind(path) == BWC_FILE_NPY)
+    bwc_file_kind kind = weft_bwc_file_kind(path);
+    if (weft_bwc_named_type(path))
+        field->type = weft_bwc_named_type(path);
+    if (kind == BWC_FILE_NPY) {
         put_npy_header(&header, field);
-    if (weft_bwc_file_kind(path) == BWC_FILE_EAS3) {
+    } else if (kind != BWC_FILE_RAW) {
         weft_bytes eas3 = weft_bwc_eas3_header(files->arena, field, aux);
         weft_bwc_put_bytes(&header, BWC_EAS3_SIGNATURE, BWC_EAS3_SIGNATURE_BYTES);
         weft_bwc_put_bytes(&header, eas3.data, (i64)eas3.count);
@@ -169,4 +179,20 @@ void weft_bwc_create_field(bwc_files *files, const char *path, weft_bwc_field *f
     field->values = (char *)address + header.count;
     if (header.count)
         memcpy(address, header.bytes, (size_t)header.count);
+}
+
+void weft_bwc_convert_field(bwc_files *files, const char *path, const weft_bwc_field *from, const weft_bwc_field *to)
+{
+    bool widens = to->type == WEFT_F64;
+    float *narrow = (widens ? from : to)->values;
+    double *wide = (widens ? to : from)->values;
+    size_t count = weft_bwc_field_bytes(widens ? to : from) / sizeof *wide;
+    for (size_t k = 0; k < count; k++) {
+        if (widens)
+            wide[k] = narrow[k];
+        else
+            narrow[k] = (float)wide[k];
+        if (isinf(narrow[k]) && !isinf(wide[k]))
+            weft_throw(files->arena, WEFT_ERR_FORMAT, "%s: f32 cannot hold the value %g", path, wide[k]);
+    }
 }

@@ -22,6 +22,7 @@ weft_status weft_bwc_close_files(bwc_files *files, weft_status status, weft_diag
 
 const char *weft_bwc_extension(const char *path); /* From its dot, or the path's end. */
 bwc_file_kind weft_bwc_file_kind(const char *path);
+weft_type weft_bwc_named_type(const char *path); /* That of .f32 and .f64; else 0. */
 
 weft_bytes weft_bwc_map_file(bwc_files *files, const char *path);
 void *weft_bwc_map_memory(bwc_files *files, size_t bytes); /* Pages cost nothing until they are written. */
@@ -32,7 +33,10 @@ size_t weft_bwc_field_bytes(const weft_bwc_field *field); /* 0 if it is empty, o
  * the file's EAS3 header, if it has one. */
 weft_bytes weft_bwc_load_field(bwc_files *files, const char *path, weft_bwc_field *field);
 
-/* Adds a file for the field to the outputs, and points the field at its values. */
+/* Adds a file for the field to the outputs, and points the field at its values. It takes the type that the name has. */
 void weft_bwc_create_field(bwc_files *files, const char *path, weft_bwc_field *field, weft_bytes aux);
+
+/* Between f32 and f64, in the machine's byte order. Throws if a value overflows. */
+void weft_bwc_convert_field(bwc_files *files, const char *path, const weft_bwc_field *from, const weft_bwc_field *to);
 
 #endif

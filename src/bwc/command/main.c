@@ -29,6 +29,26 @@ static void note_signal(int number)
     stopped_by = number;
 }
 
+/* From now on a signal waits until the unfinished output is gone, which has a name on some file systems. */
+static void defer_signals(void)
+{
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU, SIGUSR1, SIGUSR2};
+    for (int k = 0; k < WEFT_COUNT(signals); k++) {
+        struct sigaction former;
+        if (sigaction(signals[k], NULL, &former) == 0 && former.sa_handler != SIG_IGN)
+            sigaction(signals[k], &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART},
+                      NULL);
+    }
+}
+
+static void obey_signal(command *self)
+{
+    if (stopped_by) {
+        weft_outputs_finish(&self->files.outputs, WEFT_ERR_FILE, NULL);
+        raise(stopped_by);
+    }
+}
+
 static void end_progress(command *self)
 {
     if (self->has_open_line)
@@ -36,14 +56,10 @@ static void end_progress(command *self)
     self->has_open_line = false;
 }
 
-/* Also the place where a signal takes effect, once the unfinished output is gone. */
 static void show_progress(void *data, double fraction)
 {
     command *self = data;
-    if (stopped_by) {
-        weft_outputs_finish(&self->files.outputs, WEFT_ERR_FILE, NULL);
-        raise(stopped_by);
-    }
+    obey_signal(self);
     bool is_terminal = isatty(STDERR_FILENO);
     if (fraction == 1) {
         end_progress(self);
@@ -113,6 +129,7 @@ static void compress(command *self)
     stream.bytes = weft_bwc_map_memory(&self->files, stream.size_bytes);
     check(self, weft_bwc_compress(self->codec, &options->field, settings, stream, &stream.size_bytes, &diag),
           options->input, &diag);
+    defer_signals();
     check(self,
           weft_outputs_add(&self->files.outputs, options->output, &(weft_bytes){stream.bytes, stream.size_bytes}, 1,
                            &diag),
@@ -148,21 +165,27 @@ static void read_stream(command *self)
         bwc_print_header(&info, file.count);
     if (options->mode == 'H')
         return;
-    weft_bwc_field field = *info.field;
+    weft_bwc_field field = *info.field, stored = field;
     if (options->mode == 'D') {
-        weft_bwc_create_field(&self->files, options->output, &field,
+        defer_signals();
+        weft_bwc_create_field(&self->files, options->output, &stored,
                               (weft_bytes){info.settings->aux, info.settings->aux_bytes});
     } else {
         weft_bwc_load_field(&self->files, options->reference, &options->field);
         if (!has_same_axes(&options->field, &field))
             weft_throw(self->files.arena, WEFT_ERR_FORMAT, "%s and %s differ in shape", options->reference,
                        options->input);
-        field.values = weft_bwc_map_memory(&self->files, weft_bwc_field_bytes(&field));
     }
+    if (stored.values && stored.type == field.type)
+        field = stored;
+    else
+        field.values = weft_bwc_map_memory(&self->files, weft_bwc_field_bytes(&field));
     weft_diag diag;
     check(self, weft_bwc_decompress(self->codec, stream, &options->selection, &field, &diag), options->input, &diag);
     if (options->mode == 'A')
         bwc_print_errors(&info, &options->field, &field);
+    else if (stored.type != field.type)
+        weft_bwc_convert_field(&self->files, options->output, &field, &stored);
 }
 
 static void work(weft_arena *arena, void *data)
@@ -182,14 +205,8 @@ static void work(weft_arena *arena, void *data)
                options->output ? options->output : "none", weft_context_describe(self->context)->name);
     self->shown_at = weft_clock_seconds();
     weft_bwc_set_progress(self->codec, show_progress, self);
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (int k = 0; k < WEFT_COUNT(signals); k++) {
-        struct sigaction former;
-        if (sigaction(signals[k], NULL, &former) == 0 && former.sa_handler != SIG_IGN)
-            sigaction(signals[k], &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART},
-                      NULL);
-    }
     (options->mode == 'C' ? compress : read_stream)(self);
+    obey_signal(self);
 }
 
 static void parse(weft_arena *arena, void *data)

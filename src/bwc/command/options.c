@@ -12,7 +12,7 @@ const char bwc_usage[] =
     "usage: bwc MODE [OPTION]...\n"
     "\n"
     "  -C, --comp FILE           compress a .npy, EAS3 or raw file\n"
-    "  -D, --decomp FILE         decompress, to .npy, .eas or .raw as -O says\n"
+    "  -D, --decomp FILE         decompress, to .npy, .eas, .raw, .f32 or .f64 as -O says\n"
     "  -H, --header FILE         print a stream's settings\n"
     "  -A, --analysis FILE       compare a stream with the field that -R, --reference FILE names\n"
     "\n"
@@ -21,7 +21,7 @@ const char bwc_usage[] =
     "      --target TARGET       auto, cpu, cuda or hip\n"
     "  -n, --nthreads N          on the CPU\n"
     "  -v, --verbose\n"
-    "      --shape NX,NY,...     of a raw file, which also needs --type f32 or f64\n"
+    "      --shape NX,NY,...     of a raw file, with --type f32 or f64 unless its name ends so\n"
     "      --parameters N        in a raw file, or on the first axis of a .npy file\n"
     "\n"
     "Compressing (AXES is one value for all axes, or x,y,z,t):\n"
@@ -209,28 +209,39 @@ static void take_option(int code, argument given, bwc_options *options)
     }
 }
 
-/* As upstream does, this replaces an extension that does not suit. Only a name that stays as given may be replaced. */
+/* The output has the name that is given, unless that promises other contents. */
 static void name_output(weft_arena *arena, bwc_options *options)
 {
-    const char *given = options->output, *name = given ? given : options->input, *extension = weft_bwc_extension(name);
-    bwc_file_kind kind = weft_bwc_file_kind(name);
-    if (given && (options->mode == 'C' ? kind == BWC_FILE_STREAM || !*extension : kind > BWC_FILE_STREAM))
-        options->may_replace = true;
-    else if (given && !*extension)
-        weft_throw(arena, WEFT_ERR_ARGUMENT, "the output's name must end in .npy, .eas or .raw, which says its format");
-    else
-        options->output =
-            weft_format(arena, "%.*s.%s", (int)(extension - name), name, options->mode == 'C' ? "bwc" : "eas");
+    bool compresses = options->mode == 'C';
+    if (!options->output) {
+        int stem = (int)(weft_bwc_extension(options->input) - options->input);
+        options->output = weft_format(arena, "%.*s.%s", stem, options->input, compresses ? "bwc" : "eas");
+        return;
+    }
+    options->may_replace = true;
+    bwc_file_kind kind = weft_bwc_file_kind(options->output);
+    bool names_field = kind == BWC_FILE_NPY || kind == BWC_FILE_EAS3 || weft_bwc_named_type(options->output);
+    if (compresses ? names_field : kind == BWC_FILE_STREAM)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "-%c writes %s, which a name that ends in %s does not hold", options->mode,
+                   compresses ? "a stream" : "a field", weft_bwc_extension(options->output));
+    if (!compresses && kind == BWC_FILE_UNKNOWN)
+        fprintf(stderr, "bwc: warning: the name %s tells no format, so the file is EAS3\n", options->output);
 }
 
-static void check_together(weft_arena *arena, const bwc_options *options)
+static void check_together(weft_arena *arena, bwc_options *options)
 {
     const weft_bwc_settings *settings = &options->settings;
-    const char *field_path = options->mode == 'A' ? options->reference : options->input, *fault = NULL;
+    const char *field_path = options->mode == 'A' ? options->reference : options->mode == 'C' ? options->input : NULL;
+    const char *fault = NULL;
+    weft_type named = field_path ? weft_bwc_named_type(field_path) : 0;
+    if (!options->field.type && options->field.size[0])
+        options->field.type = named;
     if (options->mode == 'A' && !options->reference)
         fault = "-A needs -R, with the field to compare with";
     else if ((options->field.size[0] != 0) != (options->field.type != 0))
         fault = "a raw file needs both --shape and --type";
+    else if (named && options->field.type && options->field.type != named)
+        fault = "--type is not the type that the file's name ends in";
     else if (options->field.size[0] && weft_bwc_file_kind(field_path) == BWC_FILE_NPY)
         fault = "a .npy file has its own shape and type";
     else if (settings->has_max_error && settings->rate_count)
