@@ -1,13 +1,15 @@
 /* Weft's C API: parse a program, bind one of its kernels to a device, and launch it on your own memory and stream.
  *
  * Errors. A function that can fail returns a status, and explains a failure in its weft_diag, which may be NULL. It
- * then sets any handle that it would have made to NULL. The library never prints or exits.
+ * then sets any handle that it would have made to NULL. The library never prints or exits. NULL for a pointer that a
+ * function needs is WEFT_ERR_ARGUMENT; a function without a status then gives NULL or 0, or does nothing.
  *
  * Ownership. What a create, open, parse or load gives is the caller's to destroy, in any order: a kernel keeps what it
  * needs of its context and program. Every destroy accepts NULL. A pointer that a handle gives lasts as long as the
  * handle. No function keeps a pointer to the caller's strings or structs.
  *
- * Threads may share a context, a program and a kernel. Options may be shared while nobody changes them.
+ * Threads may share a context, a program and a kernel. Options may be shared while nobody changes them. A forked child
+ * may go on using the CPU's contexts and kernels; those of other devices fail there with WEFT_ERR_DEVICE.
  *
  * Later releases. A struct that begins with struct_bytes may gain fields at its end: zero it, and set struct_bytes to
  * its size, as in `weft_call call = {sizeof call}`. A struct that the library gives by pointer may gain fields too.
@@ -49,6 +51,8 @@ WEFT_API weft_status weft_program_parse(const char *name, const char *text, size
                                         weft_diag *diag);
 WEFT_API weft_status weft_program_load(const char *path, weft_program **out, weft_diag *diag);
 WEFT_API void weft_program_destroy(weft_program *program);
+/* The text that was parsed or loaded, without a byte-order mark. */
+WEFT_API const char *weft_program_text(const weft_program *program, size_t *text_bytes);
 
 /* Checks the names and types of every declaration, with nothing bound. */
 WEFT_API weft_status weft_program_check(const weft_program *program, weft_diag *diag);
@@ -83,6 +87,13 @@ WEFT_API weft_status weft_context_open(const char *target, int threads, weft_con
 WEFT_API weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag);
 WEFT_API void weft_context_destroy(weft_context *context); /* Free its memory first. */
 WEFT_API const weft_context_info *weft_context_describe(const weft_context *context);
+
+enum { WEFT_ALL_THREADS = 1 }; /* A flag: report the launches of other threads too. */
+
+/* Waits for every stream of the device, none of which may be capturing a graph. Fails with WEFT_ERR_BOUNDS if a
+ * subscript fell outside its array, in a launch by this thread or by one that has ended, of any kernel of the context,
+ * even a destroyed one. Each call reports one such fault that has not been reported. */
+WEFT_API weft_status weft_context_synchronize(weft_context *context, unsigned flags, weft_diag *diag);
 
 /* For callers with no allocator of their own; OpenCL takes only these addresses. A stream, here and below, is a
  * cudaStream_t or a hipStream_t, or NULL for the default one; other targets ignore it. The copies follow the stream's
@@ -119,6 +130,7 @@ WEFT_API weft_status weft_options_dynamic(weft_options *options, const char *nam
 /* A schedule to use in place of the tuned or default one, as text or from a file. */
 WEFT_API weft_status weft_options_schedule(weft_options *options, const char *text, weft_diag *diag);
 WEFT_API weft_status weft_options_schedule_file(weft_options *options, const char *path, weft_diag *diag);
+WEFT_API const char *weft_options_schedule_text(const weft_options *options); /* What either has set, or NULL. */
 /* Each call's launches lie in an NVTX range, for a profiler. It has this name; with NULL, the kernel's. */
 WEFT_API weft_status weft_options_label(weft_options *options, const char *label, weft_diag *diag);
 
@@ -129,7 +141,12 @@ typedef struct weft_kernel weft_kernel;
 /* Binds and checks a kernel. It is compiled when a call first needs it. `name` and `options` may be NULL. */
 WEFT_API weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,
                                         const weft_options *options, weft_kernel **out, weft_diag *diag);
-WEFT_API void weft_kernel_destroy(weft_kernel *kernel); /* Once its launches are done. */
+/* Waits for the device if the kernel has run there, so no stream may be capturing a graph. A launch that another thread
+ * has begun is completed. A kernel that a graph has captured stays loaded until the process ends. */
+WEFT_API void weft_kernel_destroy(weft_kernel *kernel);
+/* The same at any moment, as a garbage collector needs. On CUDA and HIP it leaves the waiting and the freeing to the
+ * next call that compiles for the device. */
+WEFT_API void weft_kernel_destroy_later(weft_kernel *kernel);
 
 WEFT_API const char *weft_kernel_name(const weft_kernel *kernel);
 WEFT_API int weft_kernel_param_count(const weft_kernel *kernel);
@@ -161,6 +178,15 @@ WEFT_API weft_argument weft_argument_array(const void *data, weft_type type, int
 WEFT_API weft_argument weft_argument_real(double value);
 WEFT_API weft_argument weft_argument_integer(int64_t value);
 
+enum {
+    /* Wait for the launch, and fail with WEFT_ERR_BOUNDS if one of its subscripts was outside its array. */
+    WEFT_CALL_WAIT = 1,
+    /* If an earlier launch has by now left a fault for weft_context_synchronize to report, fail as that does, and
+     * launch nothing. Finding out does not wait, on CUDA and HIP either. It is left out during a capture, and on
+     * OpenCL. */
+    WEFT_CALL_POLL = 2
+};
+
 typedef struct weft_call {
     size_t struct_bytes;
     const weft_argument *arguments; /* One for each parameter, in order. */
@@ -171,13 +197,17 @@ typedef struct weft_call {
     /* NULL: the kernel keeps a workspace for each stream. Else the caller's, aligned to 256 bytes (64 on the CPU). */
     void *workspace;
     size_t workspace_bytes;
+    uint64_t flags; /* WEFT_CALL_ flags, for weft_kernel_launch. */
 } weft_call;
 
 /* Checks the arguments and enqueues the kernel. What it writes may overlap nothing else, nor itself.
  *
  * The first call with certain strides, alignment and range of dynamic sizes compiles a variant for them, and the first
  * on a stream may allocate a workspace. Later ones neither allocate nor synchronise, so a CUDA graph may capture them.
- */
+ *
+ * All the kernels on a device keep at most 4096 variants and workspaces, and the workspaces at most a quarter of a
+ * GPU's memory, or a sixteenth of the host's. Past that, a first call waits for the device and evicts the least
+ * recently used, whose next call is a first one again. What is in use or has been captured is never evicted. */
 WEFT_API weft_status weft_kernel_launch(weft_kernel *kernel, const weft_call *call, weft_diag *diag);
 /* The same, for a call that has only arguments and a stream. */
 WEFT_API weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *arguments, int argument_count,
@@ -185,8 +215,10 @@ WEFT_API weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *a
 /* Does all that a first launch does except to launch. */
 WEFT_API weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *call, weft_diag *diag);
 
-/* Waits for the stream. Fails with WEFT_ERR_BOUNDS, naming the array, if a subscript fell outside it in any launch of
- * this kernel since the last such report. */
+/* Waits for the stream. Fails with WEFT_ERR_BOUNDS, naming the array, if a subscript fell outside it since the last
+ * such report, in a launch of this kernel by this thread or by one that has ended. A thread that has never launched the
+ * kernel is told of every thread's launches. The replays of a graph count as launches by the thread that captured it.
+ */
 WEFT_API weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag);
 
 /* ---- Questions about a call ----
@@ -197,6 +229,10 @@ WEFT_API weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, 
 /* Fills dims with a parameter's, such as those of an output that is yet to be allocated. */
 WEFT_API weft_status weft_kernel_shape(const weft_kernel *kernel, const weft_call *outline, int param, int64_t *dims,
                                        weft_diag *diag);
+
+/* The size of the workspace that the call needs. */
+WEFT_API weft_status weft_kernel_workspace(weft_kernel *kernel, const weft_call *outline, size_t *bytes,
+                                           weft_diag *diag);
 
 /* Fills a dense array in host memory with seeded values that suit an input's use: subscripts, say, are in range. */
 WEFT_API weft_status weft_kernel_random_input(const weft_kernel *kernel, const weft_call *outline, int param,
@@ -223,7 +259,7 @@ typedef struct weft_description {
 } weft_description;
 
 /* Needs neither the device nor its compiler. For "ref", the source and the schedule are empty. If a dynamic size has
- * no value, workspace_bytes, flops and traffic_bytes are -1. */
+ * no value, workspace_bytes, flops and traffic_bytes are -1. Eviction never frees the plan that has these texts. */
 WEFT_API weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, weft_description *out,
                                           weft_diag *diag);
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,9 @@ DTYPE_NAMES = {
     for kind in [name.rstrip("0123456789")]
 }
 TYPE_OF_DTYPE_NAME = {dtype: name for name, dtype in DTYPE_NAMES.items()}
+
+
+Guard = Callable[[], None]  # Raises ArgumentError if an array can no longer be used as it was when it was bound.
 
 
 class View(NamedTuple):
@@ -42,6 +47,7 @@ class Library:
     name = "DLPack"
     is_mutable = True
     has_streams = False  # Else a call waits for its result, and leaves the workspace to libweft.
+    can_be_bound = False  # Else a bound call asks for the view again each time.
 
     def device(self, array: Any) -> str:
         return _dlpack.device_of(array)
@@ -50,7 +56,7 @@ class Library:
         return 0
 
     def view(self, array: Any, device: str, stream: int, is_written: bool) -> View:
-        tensor, capsule = _dlpack.borrow(array, device, stream)
+        tensor, capsule = _dlpack.borrow(array, device, stream, is_written)
         if (name := tensor.type_name()) not in TYPE_NAMES:
             raise ArgumentError(f"Weft has no type {name}")
         shape = tuple(tensor.shape[: tensor.ndim])
@@ -62,6 +68,24 @@ class Library:
         if namespace is None:
             raise ArgumentError(f"Weft cannot make a {type(like).__name__}; pass the outputs by name")
         return namespace().empty(shape, dtype=getattr(namespace(), DTYPE_NAMES[type_name]), device=like.device)
+
+    def writable(self, array: Any) -> Any:
+        """What a kernel that updates the array in place is to write."""
+        return array
+
+    def note_write(self, array: Any) -> None:
+        """Tells the library that the array's memory is about to be written."""
+
+    def is_autocasting(self, device: str) -> bool:
+        return False
+
+    def pin(self, array: Any, device: str) -> object:
+        """What a bound call must keep, so that the array's memory and the current stream stay valid."""
+        return None
+
+    def guard(self, array: Any, is_written: bool) -> Guard | None:
+        """The check that a bound call must make each time, for what it cannot pin."""
+        return None
 
 
 @functools.cache
@@ -75,6 +99,7 @@ class NumPy(Library):
     """Seen directly: DLPack would refuse its read-only arrays, and those of bfloat16."""
 
     name = "NumPy"
+    can_be_bound = True
 
     def device(self, array: Any) -> str:
         return "cpu"
@@ -95,17 +120,35 @@ class NumPy(Library):
             raise ArgumentError("NumPy has no bfloat16 until ml_dtypes is imported")
         return np.empty(shape, DTYPE_NAMES[type_name])
 
+    def pin(self, array: Any, device: str) -> object:
+        """NumPy refuses to resize an array that has a weak reference, even with refcheck=False."""
+        references = []
+        while array is not None:
+            if isinstance(array, np.ndarray):
+                references.append(weakref.ref(array))
+            array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+        return references
+
+    def guard(self, array: Any, is_written: bool) -> Guard | None:
+        def check() -> None:
+            if not array.flags.writeable:
+                raise ArgumentError("it is written, but the array has become read-only")
+
+        return check if is_written else None
+
 
 class PyTorch(Library):
     """Seen through a tensor's own accessors, which cost a fraction of an export."""
 
     name = "PyTorch"
-    has_streams = True
+    has_streams = can_be_bound = True
 
     def __init__(self) -> None:
         self.torch = torch = importlib.import_module("torch")
         self.dtypes = {name: getattr(torch, dtype) for name, dtype in DTYPE_NAMES.items()}
         self.types = {dtype: name for name, dtype in self.dtypes.items()}
+        self.forward_ad = torch.autograd.forward_ad
+        self.proxy_mode = torch._C._TorchDispatchModeKey.PROXY
         self.gpu = "hip" if torch.version.hip else "cuda"
 
     def device(self, array: Any) -> str:
@@ -118,23 +161,66 @@ class PyTorch(Library):
     def stream(self, device: str) -> int:
         return 0 if device == "cpu" else int(self.torch.cuda.current_stream(int(device.split(":")[1])).cuda_stream)
 
-    def view(self, array: Any, device: str, stream: int, is_written: bool) -> View:
-        if array.requires_grad and self.torch.is_grad_enabled():
+    def has_tangent(self, tensor: Any) -> bool:
+        # The level spares a call the cost of unpacking, outside forward-mode differentiation.
+        return self.forward_ad._current_level >= 0 and self.forward_ad.unpack_dual(tensor).tangent is not None
+
+    def is_recording(self) -> bool:
+        """Whether a graph is being traced from real tensors. It would leave the kernel out."""
+        return bool(self.torch.jit.is_tracing() or self.torch._C._get_dispatch_mode(self.proxy_mode))
+
+    def check_values(self, tensor: Any) -> None:
+        """Refuses a tensor that is more than the values in its memory."""
+        if tensor.requires_grad and self.torch.is_grad_enabled():
             raise ArgumentError("its gradient would be lost; detach it, or make an operator with weft.torch.register")
-        if array.layout != self.torch.strided or array.is_neg():
-            raise ArgumentError("it is sparse or lazily negated, so its memory does not hold its values")
-        if is_written:
-            self.torch.autograd.graph.increment_version(array)
+        if self.has_tangent(tensor):
+            raise ArgumentError("its tangent would be lost, since Weft has no forward-mode derivatives; detach it")
+        if tensor.is_neg() or tensor.is_conj():
+            raise ArgumentError("it is lazily negated or conjugated; pass its resolve_neg().resolve_conj()")
+
+    def view(self, array: Any, device: str, stream: int, is_written: bool) -> View:
+        self.check_values(array)
+        if array.layout != self.torch.strided or array.is_nested:
+            raise ArgumentError("it is sparse or nested, so its memory does not hold its values in order")
         name = self.types.get(array.dtype) or known_type(str(array.dtype))
-        return View(name, array.shape, array.stride(), array.data_ptr())
+        try:
+            address = array.data_ptr()
+        except RuntimeError:
+            address = 0
+        if (not address and array.numel()) or (is_written and self.is_recording()):
+            raise ArgumentError(
+                "PyTorch is tracing or transforming it, as under vmap or export, or its values are not in memory; "
+                "make an operator with weft.torch.register"
+            )
+        return View(name, array.shape, array.stride(), address)
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[type_name], device=like.device)
 
+    def note_write(self, array: Any) -> None:
+        self.torch.autograd.graph.increment_version(array)
+
+    def is_autocasting(self, device: str) -> bool:
+        return bool(self.torch.is_autocast_enabled("cpu" if device == "cpu" else "cuda"))
+
+    def guard(self, array: Any, is_written: bool) -> Guard | None:
+        def memory() -> tuple[Any, ...]:
+            return array.data_ptr(), array.untyped_storage().nbytes(), array.dtype, array.shape, array.stride()
+
+        def check() -> None:
+            if memory() != bound:
+                raise ArgumentError("its memory, shape or type has changed since it was bound; bind it again")
+            self.check_values(array)
+            if is_written:
+                self.note_write(array)
+
+        bound = memory()
+        return check
+
 
 class CuPy(Library):
     name = "CuPy"
-    has_streams = True
+    has_streams = can_be_bound = True
 
     def __init__(self) -> None:
         self.cupy = importlib.import_module("cupy")
@@ -145,6 +231,10 @@ class CuPy(Library):
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         with like.device:
             return self.cupy.empty(shape, DTYPE_NAMES[type_name])
+
+    def pin(self, array: Any, device: str) -> object:
+        """CuPy destroys a stream with its last reference."""
+        return self.cupy.cuda.get_current_stream(int(device.split(":")[1]))
 
 
 class Jax(Library):
@@ -159,14 +249,26 @@ class Jax(Library):
     def device(self, array: Any) -> str:
         if isinstance(array, self.jax.core.Tracer):
             raise ArgumentError("JAX is tracing it; call the kernel outside jit, or through jax.pure_callback")
+        if array.is_deleted():
+            raise ArgumentError("it has been deleted, or donated to a jitted function")
+        if len(array.devices()) > 1:
+            raise ArgumentError("it lies on several devices; call the kernel on each of its shards")
         return super().device(array)
+
+    def view(self, array: Any, device: str, stream: int, is_written: bool) -> View:
+        return super().view(array, device, stream, False)  # What is written is new, though JAX may call it read-only.
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         dtype = DTYPE_NAMES[type_name]
         if self.jax.dtypes.canonicalize_dtype(dtype).name != dtype:
             raise ArgumentError(f"JAX has {dtype} arrays only with jax_enable_x64")
         # An operation's result is surely a buffer of its own, which a constant need not be.
-        return self.jax.numpy.zeros(shape, dtype, device=like.device).copy()
+        return self.writable(self.jax.numpy.zeros(shape, dtype, device=like.device))
+
+    def writable(self, array: Any) -> Any:
+        copy = array.copy()
+        self.device(copy)  # Under jit, even the copy of a constant is a tracer.
+        return copy
 
 
 LIBRARIES: dict[str, type[Library]] = {"numpy": NumPy, "torch": PyTorch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}

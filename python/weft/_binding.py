@@ -6,12 +6,17 @@ import functools
 import os
 import re
 import warnings
+import weakref
+from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from . import _native
 from ._arrays import TYPE_OF_DTYPE_NAME, View
 from ._native import MATH_FLAGS, TYPE_NAMES, ArgumentError, Dims, Handle, call, lib, text
+
+MAX_FORMS = 4096  # In the process. Each may keep a compiled kernel, and libweft keeps as many loaded.
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,22 @@ def define_text(value: object) -> str:
     return TYPE_OF_DTYPE_NAME.get(spelled.removeprefix("torch."), spelled)
 
 
+def schedule_text(schedule: str | os.PathLike[str] | None) -> str | None:
+    """A file is read once, since it may be gone when another shape comes, or in the process that unpickles."""
+    if schedule is None or isinstance(schedule, str):
+        return schedule
+    options = Handle(lib.weft_options_create, lib.weft_options_destroy)
+    call(lib.weft_options_schedule_file, options, text(schedule))
+    return os.fsdecode(lib.weft_options_schedule_text(options))
+
+
 @dataclass(frozen=True)
 class Options:
-    define: dict[str, object]
+    define: dict[str, str]
     dynamic: tuple[str, ...]
     math: tuple[str, ...]
     deterministic: bool
-    schedule: str | os.PathLike[str] | None
+    schedule: str | None
     untuned: bool
     threads: int
     interpret: bool
@@ -66,18 +80,17 @@ class Options:
         call(lib.weft_options_set, options, _native.OPTION_DETERMINISTIC, bool(self.deterministic))
         call(lib.weft_options_set, options, _native.OPTION_IGNORE_TUNED, bool(self.untuned))
         for name, value in self.define.items():
-            call(lib.weft_options_define, options, text(name), text(define_text(value)))
+            call(lib.weft_options_define, options, text(name), text(value))
         for name in self.dynamic:
             call(lib.weft_options_dynamic, options, text(name))
         if self.schedule is not None:
-            is_text = isinstance(self.schedule, str)
-            call(lib.weft_options_schedule if is_text else lib.weft_options_schedule_file, options, text(self.schedule))
+            call(lib.weft_options_schedule, options, text(self.schedule))
         return options
 
     def context(self, device: str) -> Handle:
         if self.interpret and device != "cpu":
             raise ArgumentError(f"the interpreter takes arrays in the host's memory, not on {device}")
-        return open_context("ref" if self.interpret else device, self.threads)
+        return open_context("ref" if self.interpret else device, self.threads if device == "cpu" else 0)
 
 
 @functools.cache
@@ -88,12 +101,51 @@ def open_context(target: str, threads: int) -> Handle:
     return context
 
 
+@dataclass
+class Form:
+    """What calls with the same device, types, shapes, strides and alignment have in common."""
+
+    kernel: Handle
+    types: list[str]
+    shapes: list[tuple[int, ...]]
+    arguments: Any  # An array of Argument, to be copied and given addresses and numbers.
+    needs_workspace: bool = False  # From the allocator of the arrays' library.
+    was_used: bool = False
+
+
+# Every form in the process, oldest first. Each step on it is atomic: a lock could be held for ever in a forked child.
+form_queue: deque[tuple[weakref.ref[Bindings], Hashable]] = deque()
+
+
+def evict_forms() -> None:
+    """Drops the oldest, but gives a second chance to one that has been used since its last turn."""
+    while len(form_queue) >= MAX_FORMS:
+        owner, key = form_queue.popleft()
+        forms = bindings.forms if (bindings := owner()) else {}
+        if (form := forms.get(key)) and form.was_used:
+            form.was_used = False
+            form_queue.append((owner, key))
+        else:
+            forms.pop(key, None)
+
+
 class Bindings:
-    """libweft's kernels for one declaration: one for each device, and each set of types and fixed sizes."""
+    """libweft's kernels for one declaration: one for each device, and each set of types and fixed sizes.
+
+    One lasts while a form, a call or a bound call has it, or once it has been tuned.
+    """
 
     def __init__(self, program: Handle, name: str, parameters: Sequence[Parameter], options: Options) -> None:
         self.program, self.name, self.parameters, self.options = program, name, parameters, options
-        self.kernels: dict[Hashable, Handle] = {}
+        self.kernels: weakref.WeakValueDictionary[Hashable, Handle] = weakref.WeakValueDictionary()
+        self.tuned: set[Handle] = set()
+        self.forms: dict[Hashable, Form] = {}
+        self.gpus: set[Handle] = set()  # The contexts in which calls are only enqueued.
+
+    def remember(self, key: Hashable, form: Form) -> None:
+        evict_forms()
+        self.forms[key] = form
+        form_queue.append((weakref.ref(self), key))
 
     def fixed_dims(self, parameter: Parameter, view: View) -> tuple[int, ...]:
         varies = [not set(re.findall(r"\w+", dim)).isdisjoint(self.options.dynamic) for dim in parameter.dims]
@@ -102,8 +154,8 @@ class Bindings:
     def find(self, device: str, views: Sequence[View | None]) -> Handle:
         inputs = [(p, view) for p, view in zip(self.parameters, views, strict=True) if p.is_input and view]
         key = (device, *((p.name, view.type, self.fixed_dims(p, view)) for p, view in inputs))
-        if key in self.kernels:
-            return self.kernels[key]
+        if known := self.kernels.get(key):
+            return known
         options = self.options.native()
         for parameter, view in inputs:
             shape = Dims(*view.shape)
@@ -116,5 +168,7 @@ class Bindings:
                 shape,
             )
         context = self.options.context(device)
-        made = Handle(lib.weft_kernel_create, lib.weft_kernel_destroy, context, self.program, text(self.name), options)
+        made = Handle(
+            lib.weft_kernel_create, lib.weft_kernel_destroy_later, context, self.program, text(self.name), options
+        )
         return self.kernels.setdefault(key, made)

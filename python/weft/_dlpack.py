@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from ._native import ArgumentError, fields
@@ -12,6 +12,8 @@ from ._native import ArgumentError, fields
 TARGETS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
 TYPE_PREFIXES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex"}  # By DLDataTypeCode.
 BOOL_CODE = 6
+VERSION = (1, 0)  # Later minor versions keep the layout.
+READ_ONLY, IS_COPIED = 1, 2  # DLPACK_FLAG_BITMASK_*.
 
 
 class Tensor(ctypes.Structure):
@@ -34,6 +36,18 @@ class Tensor(ctypes.Structure):
         return f"DLPack's type {self.code}, {self.lanes} x {self.bits} bits"
 
 
+class VersionedTensor(ctypes.Structure):
+    """DLManagedTensorVersioned. Another major version may change all that follows the deleter."""
+
+    _fields_ = [
+        *fields(c_uint32, "major minor"),
+        *fields(c_void_p, "manager deleter"),
+        ("flags", c_uint64),
+        ("tensor", Tensor),
+    ]
+
+
+is_capsule = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
 capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
@@ -45,10 +59,30 @@ def device_of(array: Any) -> str:
     return target if target == "cpu" else f"{target}:{index}"
 
 
-def borrow(array: Any, device: str, stream: int) -> tuple[Tensor, object]:
+def export(array: Any, device: str, stream: int) -> object:
+    # The protocol calls CUDA's default stream 1, and HIP's 0.
+    where = {} if device == "cpu" else {"stream": stream or int(device.startswith("cuda"))}
+    try:
+        return array.__dlpack__(**where, max_version=VERSION)
+    except TypeError:  # This is how the protocol finds a library that has no versions.
+        return array.__dlpack__(**where)
+
+
+def borrow(array: Any, device: str, stream: int, is_written: bool) -> tuple[Tensor, object]:
     """The array, ready for work on the stream, and the capsule that keeps it valid."""
-    if device == "cpu":
-        capsule = array.__dlpack__()
-    else:  # The protocol calls CUDA's default stream 1, and HIP's 0.
-        capsule = array.__dlpack__(stream=stream or int(device.startswith("cuda")))
-    return Tensor.from_address(capsule_pointer(capsule, b"dltensor")), capsule
+    try:
+        capsule = export(array, device, stream)
+    except BufferError as error:
+        raise ArgumentError(f"its library cannot share it: {error}") from None
+    if is_capsule(capsule, b"dltensor"):
+        return Tensor.from_address(capsule_pointer(capsule, b"dltensor")), capsule
+    if not is_capsule(capsule, b"dltensor_versioned"):
+        raise ArgumentError(f"its __dlpack__ gave {capsule!r}, which is no unused DLPack capsule")
+    managed = VersionedTensor.from_address(capsule_pointer(capsule, b"dltensor_versioned"))
+    if managed.major != VERSION[0]:
+        raise ArgumentError(f"it comes in DLPack {managed.major}.{managed.minor}, and Weft reads version {VERSION[0]}")
+    if is_written and managed.flags & READ_ONLY:
+        raise ArgumentError("it is written, but the array is read-only")
+    if is_written and managed.flags & IS_COPIED:
+        raise ArgumentError("it is written, but its library shares only a copy of it")
+    return managed.tensor, capsule

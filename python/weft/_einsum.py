@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import DTYPE_NAMES, TYPE_OF_DTYPE_NAME, library_of
+from ._binding import MAX_FORMS
 from ._kernel import Kernel
 from ._native import ArgumentError
 from ._program import kernel
@@ -71,7 +72,7 @@ def bracket(items: Sequence[object]) -> str:
     return f"[{','.join(map(str, items))}]" if items else ""
 
 
-@functools.cache  # A GPU may still be running one, so none is ever dropped.
+@functools.lru_cache(MAX_FORMS)
 def einsum_kernel(subscripts: str, types: tuple[str, ...], shapes: tuple[tuple[int, ...], ...], math: str) -> Kernel:
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")

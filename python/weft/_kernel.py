@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_void_p
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._binding import Bindings, Options, Parameter
-from ._native import ArgumentError, Handle, call, lib, prepared, sized
-from ._site import Form, Site
+from ._bound import Bound
+from ._native import ArgumentError, call, lib, sized
+from ._site import Site
+
+if TYPE_CHECKING:
+    from ._program import Program
 
 
 @dataclass(frozen=True)
@@ -61,19 +65,23 @@ class Kernel:
     outputs that are to be written in place of new ones. Threads may share a kernel.
     """
 
-    def __init__(self, program: Handle, name: str, parameters: tuple[Parameter, ...], options: Options) -> None:
+    def __init__(self, program: Program, name: str, parameters: tuple[Parameter, ...], options: Options) -> None:
         self.name, self.parameters, self.options = name, parameters, options
         self.inputs = tuple(parameter for parameter in parameters if parameter.is_input)
         self.outputs = tuple(sorted((p for p in parameters if p.is_output), key=lambda p: p.output_position))
+        self._program = program
         self._places = {parameter.name: place for place, parameter in enumerate(parameters)}
-        self._bindings = Bindings(program, name, parameters, options)
-        self._forms: dict[Hashable, Form] = {}
-        self._in_flight: set[tuple[Handle, int]] = set()
+        self._output_places = [self._places[output.name] for output in self.outputs]
+        self._bindings = Bindings(program._handle, name, parameters, options)
 
     def __repr__(self) -> str:
         return f"kernel {self.name}({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"
 
-    def _site(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> Site:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the program's text and the options. Compiled code and tuned schedules come from the cache."""
+        return operator.methodcaller("kernel", self.name, **asdict(self.options)), (self._program,)
+
+    def _values(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         if len(ordered) > len(self.inputs):
             raise ArgumentError(f"{self!r} takes {len(self.inputs)} inputs, not {len(ordered)}; outputs go by name")
         values = [*ordered, *[None] * (len(self.parameters) - len(ordered))]
@@ -86,34 +94,31 @@ class Kernel:
         for parameter, value in zip(self.inputs, values, strict=False):
             if value is None:
                 raise ArgumentError(f"the input {parameter.name} of {self!r} is missing")
-        return Site(self._bindings, self._forms, values)
+        return values
+
+    def _site(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> Site:
+        return Site(self._bindings, self._values(ordered, named))
+
+    def _run(self, values: list[Any]) -> Any:
+        site = Site(self._bindings, values)
+        site.run()
+        return site.result(self._output_places)
 
     def __call__(self, /, *ordered: Any, **named: Any) -> Any:
         """Runs the kernel, and returns its output or a tuple of them. With PyTorch or CuPy on a GPU, only enqueues."""
-        return self.bind(*ordered, **named)()
+        return self._run(self._values(ordered, named))
 
     def bind(self, /, *ordered: Any, **named: Any) -> Callable[[], Any]:
         """A call that is checked once and then costs little: it keeps its arrays, its outputs and its stream."""
-        site = self._site(ordered, named)
-        results = [site.values[self._places[output.name]] for output in self.outputs]
-        result = results[0] if len(results) == 1 else tuple(results)
-        launch = prepared(_native.bare_launch, site.kernel._as_parameter_, byref(site.call))
-        wait = prepared(_native.bare_synchronize, site.kernel._as_parameter_, c_void_p(site.stream))
-
-        def run() -> Any:
-            launch()
-            if site.is_asynchronous:
-                self._in_flight.add((site.kernel, site.stream))
-            else:
-                wait()
-            return result
-
-        return run
+        return Bound(self, self._values(ordered, named))
 
     def synchronize(self) -> None:
-        """Waits for the calls that were only enqueued, and raises BoundsError if a subscript of one was outside."""
-        while self._in_flight:
-            call(lib.weft_kernel_synchronize, *self._in_flight.pop())
+        """Waits for the GPUs on which calls were only enqueued, and raises BoundsError if a subscript was outside."""
+        for context in list(self._bindings.gpus):
+            call(lib.weft_context_synchronize, context, 0)
+        for reference in self._bindings.kernels.valuerefs():  # For a thread that waits for the calls of others.
+            if handle := reference():
+                call(lib.weft_kernel_synchronize, handle, None)
 
     def explain(self, /, *ordered: Any, **named: Any) -> Plan:
         """The plan for a call, which is not made."""
@@ -133,12 +138,14 @@ class Kernel:
     def check(self, /, *ordered: Any, **named: Any) -> Verdict:
         """Runs once, and raises CheckError unless the result agrees with the interpreter's in higher precision."""
         site, found = self._site(ordered, named), sized(_native.Verdict)
+        site.prepare_to_run()
         call(lib.weft_kernel_verify, site.kernel, site.call, found)
         return Verdict(found.elements, found.compared, found.worst)
 
     def time(self, /, *ordered: Any, seconds: float = 0.2, **named: Any) -> Timing:
         """Runs many times. What the kernel updates in place is updated as often."""
         site, found = self._site(ordered, named), sized(_native.Measurement)
+        site.prepare_to_run()
         call(lib.weft_kernel_time, site.kernel, site.call, seconds, 0, found)
         return Timing(found.median_us, found.min_us, found.max_us, found.samples)
 
@@ -150,13 +157,11 @@ class Kernel:
         site, found, stop = self._site(ordered, named), sized(_native.Tuned), threading.Event()
         callback = _native.ProgressCallback(lambda data, progress: stop.is_set())
         tuning = sized(_native.Tuning, budget_seconds=budget, callback=callback)
-        try:
-            with ThreadPoolExecutor(1) as searcher:  # Python handles signals in this thread, and not within C.
-                search = searcher.submit(call, lib.weft_kernel_tune, site.kernel, site.call, tuning, found)
-                try:
-                    search.result()
-                finally:
-                    stop.set()
-        finally:
-            self._forms.clear()  # The winner may need another workspace.
+        self._bindings.tuned.add(site.kernel)
+        with ThreadPoolExecutor(1) as searcher:  # Python handles signals in this thread, and not within C.
+            search = searcher.submit(call, lib.weft_kernel_tune, site.kernel, site.call, tuning, found)
+            try:
+                search.result()
+            finally:
+                stop.set()
         return Tuned(found.schedule.decode(), found.default_us, found.best_us, found.tried)

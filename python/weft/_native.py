@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -15,6 +15,8 @@ TYPE_NAMES = ("bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16
 DENSE, STRIDED, REAL, INTEGER = range(4)
 OPTION_MATH, OPTION_DETERMINISTIC, OPTION_IGNORE_TUNED = 1, 2, 3
 MATH_FLAGS = {"tf32": 1, "split": 2, "fast": 4}
+CALL_WAIT, CALL_POLL = 1, 2
+ALL_THREADS = 1
 SCHEDULE_ORIGINS = ("default", "given", "tuned")
 
 Dims = c_int64 * MAX_RANK
@@ -124,6 +126,7 @@ class Call(Sized):
         ("argument_count", c_int),
         *fields(c_void_p, "sizes stream workspace"),
         ("workspace_bytes", c_size_t),
+        ("flags", c_uint64),
     ]
 
 
@@ -179,6 +182,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "program_check": [c_void_p],
     "program_find": [c_void_p, c_char_p, POINTER(c_int)],
     "context_open": [c_char_p, c_int, POINTER(c_void_p)],
+    "context_synchronize": [c_void_p, c_uint],
     "options_create": [POINTER(c_void_p)],
     "options_set": [c_void_p, c_int, c_int64],
     "options_define": [c_void_p, c_char_p, c_char_p],
@@ -190,6 +194,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "kernel_launch": [c_void_p, POINTER(Call)],
     "kernel_synchronize": [c_void_p, c_void_p],
     "kernel_shape": [c_void_p, POINTER(Call), c_int, Dims],
+    "kernel_workspace": [c_void_p, POINTER(Call), POINTER(c_size_t)],
     "kernel_describe": [c_void_p, POINTER(Call), POINTER(Description)],
     "kernel_verify": [c_void_p, POINTER(Call), POINTER(Verdict)],
     "kernel_time": [c_void_p, POINTER(Call), c_double, c_uint, POINTER(Measurement)],
@@ -198,6 +203,8 @@ FALLIBLE: dict[str, list[Any]] = {
 
 INFALLIBLE: dict[str, tuple[Any, list[Any]]] = {
     "version": (c_char_p, []),
+    "program_text": (c_void_p, [c_void_p, POINTER(c_size_t)]),
+    "options_schedule_text": (c_char_p, [c_void_p]),
     "program_kernel_name": (c_char_p, [c_void_p, c_int]),
     "program_param": (POINTER(Param), [c_void_p, c_int, c_int]),
     "kernel_param": (POINTER(Param), [c_void_p, c_int]),
@@ -205,7 +212,7 @@ INFALLIBLE: dict[str, tuple[Any, list[Any]]] = {
     "program_destroy": (None, [c_void_p]),
     "context_destroy": (None, [c_void_p]),
     "options_destroy": (None, [c_void_p]),
-    "kernel_destroy": (None, [c_void_p]),
+    "kernel_destroy_later": (None, [c_void_p]),
 }
 
 
@@ -220,25 +227,20 @@ def load_library() -> ctypes.CDLL:
 
 lib = load_library()
 # Indexing gives a function without argtypes, which takes only ctypes' own objects and costs half as much to call.
-bare_launch, bare_synchronize = lib["weft_kernel_launch"], lib["weft_kernel_synchronize"]
+bare_launch = lib["weft_kernel_launch"]
 
 
-def prepared(function: Any, *arguments: Any) -> Callable[[], None]:
-    """A call of a fallible function, which runs without the interpreter's lock and raises what it reports."""
-    diag = Diag()
-    arguments = (*arguments, ctypes.byref(diag))
-
-    def run() -> None:
-        if status := function(*arguments):
-            error = ERRORS.get(status, Error)(diag.message.decode(errors="replace"))
-            error.line, error.column = diag.line, diag.column
-            raise error
-
-    return run
+def error_of(diag: Diag) -> Error:
+    error = ERRORS.get(diag.status, Error)(diag.message.decode(errors="replace"))
+    error.line, error.column = diag.line, diag.column
+    return error
 
 
 def call(function: Any, *arguments: Any) -> None:
-    prepared(function, *arguments)()
+    """Calls a fallible function, which runs without the interpreter's lock, and raises what it reports."""
+    diag = Diag()
+    if function(*arguments, ctypes.byref(diag)):
+        raise error_of(diag)
 
 
 def text(value: str | os.PathLike[str]) -> bytes:

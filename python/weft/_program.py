@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable, Mapping
-from ctypes import c_int
+from ctypes import c_int, c_size_t, string_at
 from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._binding import Options, Parameter
+from ._binding import Options, Parameter, define_text, schedule_text
 from ._kernel import Kernel
 from ._native import ArgumentError, Handle, lib
 
@@ -18,11 +18,18 @@ from ._native import ArgumentError, Handle, lib
 class Program:
     """The kernels of one .weft text. `program.gemm` is short for `program.kernel("gemm")`."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, name: str) -> None:
         _native.call(lib.weft_program_check, handle)
-        self._handle = handle
+        self._handle, self._name = handle, name
         names = (lib.weft_program_kernel_name(handle, index) for index in itertools.count())
         self.names: tuple[str, ...] = tuple(name.decode() for name in itertools.takewhile(bool, names))
+
+    def _text(self) -> str:
+        size = c_size_t()
+        return string_at(lib.weft_program_text(self._handle, size), size.value).decode(errors="surrogateescape")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse, (self._text(), self._name)
 
     def kernel(
         self,
@@ -45,10 +52,11 @@ class Program:
         _native.call(lib.weft_program_find, self._handle, None if name is None else _native.text(name), index)
         params = (lib.weft_program_param(self._handle, index, param) for param in itertools.count())
         parameters = tuple(Parameter.of(param.contents) for param in itertools.takewhile(bool, params))
+        defined = {name: define_text(value) for name, value in (define or {}).items()}
         options = Options(
-            dict(define or {}), words(dynamic), words(math), deterministic, schedule, untuned, threads, interpret
+            defined, words(dynamic), words(math), deterministic, schedule_text(schedule), untuned, threads, interpret
         )
-        return Kernel(self._handle, self.names[index.value], parameters, options)
+        return Kernel(self, self.names[index.value], parameters, options)
 
     def __getattr__(self, name: str) -> Kernel:
         if name not in self.__dict__.get("names", ()):
@@ -62,13 +70,13 @@ def words(value: str | Iterable[str]) -> tuple[str, ...]:
 
 def parse(text: str, name: str = "<text>") -> Program:
     """Parses and checks a program. `name` stands for it in messages."""
-    data = text.encode()
-    return Program(Handle(lib.weft_program_parse, lib.weft_program_destroy, _native.text(name), data, len(data)))
+    data = text.encode(errors="surrogateescape")
+    return Program(Handle(lib.weft_program_parse, lib.weft_program_destroy, _native.text(name), data, len(data)), name)
 
 
 def load(path: str | os.PathLike[str]) -> Program:
     """Parses and checks a .weft file."""
-    return Program(Handle(lib.weft_program_load, lib.weft_program_destroy, _native.text(path)))
+    return Program(Handle(lib.weft_program_load, lib.weft_program_destroy, _native.text(path)), os.fsdecode(path))
 
 
 def library(name: str) -> Program:

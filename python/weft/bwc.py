@@ -128,6 +128,8 @@ def _place(array: Any, target: str | None, threads: int, is_written: bool) -> tu
         raise ArgumentError(f"the array is on {device}, so the target cannot be {target}")
     stream = library.stream(device)
     view = library.view(array, device, stream, is_written)
+    if is_written:
+        library.note_write(array)
     dense = 1
     for length, stride in zip(view.shape[::-1], (view.strides or ())[::-1], strict=False):
         if length > 1 and stride != dense:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch._library.autograd import make_autograd_impl
 
-from ._arrays import DTYPE_NAMES
-from ._binding import Parameter, define_text
+from ._arrays import DTYPE_NAMES, PyTorch
+from ._autocast import autocast
+from ._binding import Parameter
 from ._kernel import Kernel
 from ._native import ArgumentError
 
@@ -28,6 +31,21 @@ OPERATIONS: dict[Any, Callable[..., Any]] = {
     "min": torch.sym_min,
     "max": torch.sym_max,
 }
+
+AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(torch._C.DispatchKey.AutocastCUDA)
+
+_pytorch = PyTorch()
+_operators: dict[str, Operator] = {}
+_interceptions: dict[str, torch.library.Library] = {}
+
+
+class Operator(torch.library.CustomOpDef):  # type: ignore[misc]
+    """A custom operator that can be pickled and copied, as a module that holds it must be."""
+
+    definition: tuple[str, Kernel, Kernel | None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, self.definition
 
 
 def _evaluate(node: ast.expr, sizes: Mapping[str, Any]) -> Any:
@@ -66,8 +84,7 @@ def _fake_results(kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
     for parameter, tensor in tensors:
         dtypes.setdefault(parameter.type, tensor.dtype)
         sizes.update(zip(parameter.dims, tensor.shape, strict=False))
-    for name, value in kernel.options.define.items():
-        spelled = define_text(value)
+    for name, spelled in kernel.options.define.items():
         if spelled in DTYPE_NAMES:
             dtypes[name] = dtypes[spelled]
         elif spelled.lstrip("-").isdigit():
@@ -81,6 +98,44 @@ def _fake_results(kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
 
 def _is_tensor(parameter: Parameter) -> bool:
     return bool(parameter.dims) or parameter.is_output
+
+
+def _check_derivatives(name: str, kernel: Kernel, inputs: tuple[Any, ...]) -> None:
+    """Refuses the calls in which PyTorch's custom operators would lose a derivative, or give no clear reason."""
+    tensors = [(p, value) for p, value in zip(kernel.inputs, inputs, strict=True) if isinstance(value, torch.Tensor)]
+    writes_floats = any(parameter.is_output and tensor.is_floating_point() for parameter, tensor in tensors)
+    for parameter, tensor in tensors:
+        if _pytorch.has_tangent(tensor):
+            raise ArgumentError(f"{parameter.name} has a tangent, but {name} has no forward-mode derivative")
+        if not (tensor.requires_grad and torch.is_grad_enabled()):
+            continue
+        if writes_floats:
+            raise ArgumentError(
+                f"the gradient of {parameter.name} would be lost, since {name} updates an input in place; "
+                "detach it, or call the operator under torch.no_grad()"
+            )
+        if torch._C._are_functorch_transforms_active():
+            raise ArgumentError(f"torch.func cannot differentiate {name}; use torch.autograd")
+
+
+def _intercept(made: Any, name: str, kernel: Kernel) -> torch.library.Library:
+    """Works in the dispatcher, so that it holds for torch.ops and for traced graphs too, while the result lives."""
+    overload = made._opoverload
+    differentiate = make_autograd_impl(overload, made)
+
+    def check_and_differentiate(keys: Any, *inputs: Any) -> Any:
+        _check_derivatives(name, kernel, inputs)
+        return differentiate(keys, *inputs)
+
+    def cast(*inputs: Any) -> Any:
+        with torch._C._ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
+            return overload(*autocast(kernel.inputs, kernel.options.define, inputs))
+
+    library = torch.library.Library(overload.namespace, "FRAGMENT")
+    for device in ("CPU", "CUDA"):  # These come before the custom operator's own, which is for all devices.
+        library.impl(overload, check_and_differentiate, f"Autograd{device}", with_keyset=True)
+        library.impl(overload, cast, f"Autocast{device}")
+    return library
 
 
 def _operator(name: str, kernel: Kernel, in_memory: frozenset[str]) -> Any:
@@ -98,8 +153,11 @@ def _operator(name: str, kernel: Kernel, in_memory: frozenset[str]) -> Any:
         return _pack([value for output, value in outputs if not output.is_input])
 
     updated = [f"x{place}" for place, parameter in enumerate(kernel.inputs) if parameter.is_output]
+    if replaced := _interceptions.pop(name, None):
+        replaced._destroy()
     made = torch.library.custom_op(name, run, mutates_args=updated, schema=schema)
     made.register_fake(lambda *inputs: _fake_results(kernel, inputs))
+    _interceptions[name] = _intercept(made, name, kernel)
     return made
 
 
@@ -125,10 +183,16 @@ def _register_backward(made: Any, name: str, forward: Kernel, backward: Kernel) 
         ctx.numbers = {name: value for name, value in kept.items() if not isinstance(value, torch.Tensor)}
         ctx.tensor_names = [name for name in kept if name not in ctx.numbers]
         ctx.save_for_backward(*(kept[name] for name in ctx.tensor_names))
+        ctx.set_materialize_grads(False)  # None then tells an unused output from one whose gradient is zero.
+        ctx.outputs = [(value.shape, value.dtype, value.device) for value in _unpack(output)]
 
     def differentiate(ctx: Any, *output_gradients: Any) -> tuple[Any, ...]:
         values = ctx.numbers | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
-        values |= {f"d{p.name}": gradient for p, gradient in zip(forward.outputs, output_gradients, strict=True)}
+        for p, gradient, (shape, dtype, device) in zip(forward.outputs, output_gradients, ctx.outputs, strict=True):
+            if f"d{p.name}" in needed:
+                values[f"d{p.name}"] = torch.zeros(shape, dtype=dtype, device=device) if gradient is None else gradient
+            elif gradient is not None and dtype.is_floating_point:
+                raise ArgumentError(f"{p.name} has a gradient, but {backward.name} takes no d{p.name}; detach {p.name}")
         results = _unpack(gradient_operator(*(values[name] for name in needed)))
         gradients = {p.name: gradient for p, gradient in zip(backward.outputs, results, strict=True)}
         for parameter, is_needed in zip(forward.inputs, ctx.needs_input_grad, strict=True):
@@ -136,7 +200,11 @@ def _register_backward(made: Any, name: str, forward: Kernel, backward: Kernel) 
                 raise ArgumentError(f"{parameter.name} needs a gradient, but {backward.name} has no d{parameter.name}")
         return tuple(gradients.get(f"d{parameter.name}") for parameter in forward.inputs)
 
+    def refuse(ctx: Any, *gradients: Any) -> None:
+        raise ArgumentError(f"{name} has no second derivative")
+
     made.register_autograd(differentiate, setup_context=remember)
+    gradient_operator.register_autograd(refuse)
 
 
 def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Callable[..., Any]:
@@ -149,7 +217,23 @@ def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Calla
         raise ArgumentError(f"{kernel.name} needs an array among its inputs, to say which device it runs on")
     if backward:
         _check_backward(kernel, backward)
-    made: Callable[..., Any] = _operator(name, kernel, frozenset())
+    made = _operator(name, kernel, frozenset())
     if backward:
         _register_backward(made, name, kernel, backward)
-    return made
+    made.__class__, made.definition = Operator, (name, kernel, backward)
+    _operators[name] = made
+    return _operators[name]
+
+
+def _digest(*kernels: Kernel | None) -> str:
+    facts = [kernel and (kernel._program._text(), kernel.name, kernel.options) for kernel in kernels]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
+
+
+def restore(name: str, kernel: Kernel, backward: Kernel | None) -> Callable[..., Any]:
+    """Unpickles an operator. It takes another name if this process has given its own to different kernels."""
+    known = _operators.get(name)
+    if known is None:
+        return register(name, kernel, backward)
+    digest = _digest(kernel, backward)
+    return known if _digest(*known.definition[1:]) == digest else restore(f"{name}_{digest}", kernel, backward)

@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/fault.h"
 #include "api/support.h"
 #include "base/number.h"
 
@@ -43,6 +43,7 @@ static weft_context *new_context(void)
 
 weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
     weft_context *context = new_context();
     weft_status status = context ? open_device(context, target, threads, diag) : weft_out_of_memory(diag);
@@ -70,7 +71,9 @@ weft_status weft_context_open(const char *target, int threads, weft_context **ou
 
 weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
+    WEFT_NEED(arch, diag);
     weft_machine machine;
     weft_status status = weft_machine_named(arch, &machine, diag);
     if (status)
@@ -96,13 +99,14 @@ void weft_context_destroy(weft_context *context)
 {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1)
         return;
+    weft_faults_destroy(context);
     weft_device_close(context->device);
     free(context);
 }
 
 const weft_context_info *weft_context_describe(const weft_context *context)
 {
-    return &context->info;
+    return context ? &context->info : NULL;
 }
 
 weft_status weft_context_require_device(const weft_context *context, weft_diag *diag)
@@ -110,32 +114,58 @@ weft_status weft_context_require_device(const weft_context *context, weft_diag *
     if (!context->device)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s was opened as an architecture, with no device to run on",
                          context->arch);
-    return WEFT_OK;
+    return weft_device_check_process(context->device, diag);
+}
+
+bool weft_context_is_lost(const weft_context *context)
+{
+    return context->device && weft_device_check_process(context->device, NULL) != WEFT_OK;
+}
+
+weft_status weft_context_synchronize(weft_context *context, unsigned flags, weft_diag *diag)
+{
+    WEFT_NEED(context, diag);
+    weft_status status = weft_context_require_device(context, diag);
+    if (status || (status = weft_device_finish(context->device, diag)))
+        return status;
+    return weft_faults_report_context(context, flags & WEFT_ALL_THREADS, diag);
 }
 
 weft_status weft_memory_allocate(weft_context *context, size_t bytes, void **address, weft_diag *diag)
 {
+    WEFT_NEED(address, diag);
     *address = NULL;
+    WEFT_NEED(context, diag);
     weft_status status = weft_context_require_device(context, diag);
     return status ? status : weft_device_allocate(context->device, bytes, address, diag);
 }
 
 void weft_memory_free(weft_context *context, void *address)
 {
-    if (address)
+    if (context && context->device)
         weft_device_free(context->device, address);
 }
 
 weft_status weft_memory_upload(weft_context *context, void *to, const void *from_host, size_t bytes, void *stream,
                                weft_diag *diag)
 {
+    WEFT_NEED(context, diag);
     weft_status status = weft_context_require_device(context, diag);
-    return status || !bytes ? status : weft_device_upload(context->device, to, from_host, bytes, stream, diag);
+    if (status || !bytes)
+        return status;
+    WEFT_NEED(to, diag);
+    WEFT_NEED(from_host, diag);
+    return weft_device_upload(context->device, to, from_host, bytes, stream, diag);
 }
 
 weft_status weft_memory_download(weft_context *context, void *to_host, const void *from, size_t bytes, void *stream,
                                  weft_diag *diag)
 {
+    WEFT_NEED(context, diag);
     weft_status status = weft_context_require_device(context, diag);
-    return status || !bytes ? status : weft_device_download(context->device, to_host, from, bytes, stream, diag);
+    if (status || !bytes)
+        return status;
+    WEFT_NEED(to_host, diag);
+    WEFT_NEED(from, diag);
+    return weft_device_download(context->device, to_host, from, bytes, stream, diag);
 }

@@ -10,6 +10,7 @@ static int64_t amount(const weft_expr *expression, const weft_site *site)
 
 weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, weft_description *out, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_site site;
     weft_variant *variant;
     weft_status status = weft_site_for_plan(&site, kernel, outline, diag);
@@ -38,6 +39,21 @@ weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, 
     return weft_export_struct(out, &made, sizeof made, diag);
 }
 
+weft_status weft_kernel_workspace(weft_kernel *kernel, const weft_call *outline, size_t *bytes, weft_diag *diag)
+{
+    WEFT_NEED(kernel, diag);
+    WEFT_NEED(bytes, diag);
+    *bytes = 0;
+    weft_site site;
+    weft_variant *variant;
+    weft_status status = weft_site_from_outline(&site, kernel, outline, diag);
+    if (status || kernel->context->interprets || (status = weft_variant_hold(kernel, &site, &variant, diag)))
+        return status;
+    *bytes = (size_t)amount(variant->plan->workspace_bytes, &site);
+    weft_resident_release(&variant->resident);
+    return WEFT_OK;
+}
+
 static weft_status compile_cuda(const weft_context *context, const weft_variant *variant, weft_binary_form form,
                                 weft_binary *out, weft_diag *diag)
 {
@@ -63,6 +79,7 @@ static weft_status keep_text(weft_kernel *kernel, const weft_variant *variant, w
 weft_status weft_kernel_occupancy(weft_kernel *kernel, const weft_call *outline, int launch, weft_occupancy *out,
                                   weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_site site;
     weft_variant *variant = NULL;
     weft_status status = weft_variant_for_cuda(kernel, outline, &site, &variant, diag);
@@ -95,6 +112,7 @@ weft_status weft_kernel_occupancy(weft_kernel *kernel, const weft_call *outline,
 
 weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline, weft_resources *out, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_variant *variant = NULL;
     weft_binary binary;
     weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
@@ -108,7 +126,9 @@ weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline,
 
 weft_status weft_kernel_ptx(weft_kernel *kernel, const weft_call *outline, const char **text, weft_diag *diag)
 {
+    WEFT_NEED(text, diag);
     *text = NULL;
+    WEFT_NEED(kernel, diag);
     weft_variant *variant = NULL;
     weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
     return status ? status : keep_text(kernel, variant, WEFT_BINARY_PTX, &variant->ptx, text, diag);

@@ -34,6 +34,9 @@ static weft_status replace(const weft_kernel *kernel, weft_variant *variant, edi
 weft_status weft_kernel_replace_ptx(weft_kernel *kernel, const weft_call *outline, const char *name, const char *text,
                                     size_t text_bytes, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
+    WEFT_NEED(text, diag);
+    name = name ? name : "<text>";
     if (memchr(text, '\0', text_bytes))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is not PTX text: it has a NUL byte", name);
     weft_variant *variant = NULL;

@@ -47,7 +47,9 @@ static void generate(weft_arena *arena, void *data)
 
 weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
+    WEFT_NEED(kernel, diag);
     weft_description plan = {.struct_bytes = sizeof plan};
     if (form == WEFT_FORM_NATIVE && kernel->context->interprets)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the interpreter has no source");
@@ -78,8 +80,9 @@ void weft_emitted_destroy(weft_emitted *emitted)
 
 const char *weft_emitted_file(const weft_emitted *emitted, int index, const char **extension)
 {
-    if (index < 0 || index >= emitted->files.count)
+    if (!emitted || index < 0 || index >= emitted->files.count)
         return NULL;
-    *extension = emitted->files.items[index].extension;
+    if (extension)
+        *extension = emitted->files.items[index].extension;
     return emitted->files.items[index].text;
 }

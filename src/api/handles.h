@@ -25,6 +25,8 @@ struct weft_context {
     weft_context_info info;
     char arch[WEFT_DEVICE_NAME_BYTES];
     weft_diag passed_over;
+    weft_lock fault_lock; /* Guards the flags of its kernels. */
+    _Atomic(struct weft_flag_block *) flag_blocks;
 };
 
 typedef struct weft_settings {
@@ -47,6 +49,7 @@ typedef struct weft_size_source {
 } weft_size_source;
 
 struct weft_kernel {
+    atomic_int references; /* Its owner, each call that is under way, and each resident that a graph has captured. */
     weft_context *context;
     weft_program *program;
     weft_settings settings;
@@ -55,17 +58,23 @@ struct weft_kernel {
     int64_t bound_sizes[WEFT_MAX_DYNAMIC_SIZES]; /* From the options; -1 where they give none. */
     weft_size_source size_sources[WEFT_MAX_DYNAMIC_SIZES];
 
-    /* The two lists only grow, at their heads, so a launch walks them without the lock. */
-    weft_lock compile_lock; /* Also guards the arena. */
     weft_arena arena;
+
+    weft_lock compile_lock; /* Held while a variant is planned, compiled or loaded. */
+    weft_lock list_lock;    /* Guards the three lists, and is held only briefly. */
     _Atomic(struct weft_variant *) variants;
     _Atomic(struct weft_route *) routes;
+    _Atomic(struct weft_workspace *) workspaces;
 
-    weft_lock workspace_lock;
-    struct weft_workspace *workspaces;
+    atomic_bool was_loaded; /* Else no launch of it can be queued. */
+    weft_kernel *next_abandoned;
 };
 
-/* Fails if the context is an architecture without a device. */
+/* Fails if the context is an architecture without a device, or is lost. */
 weft_status weft_context_require_device(const weft_context *context, weft_diag *diag);
+bool weft_context_is_lost(const weft_context *context); /* It was inherited through a fork, and its driver was not. */
+
+/* Waits for the whole device, since a stream that the kernel was launched on may have been destroyed. */
+void weft_kernel_await_launches(const weft_kernel *kernel);
 
 #endif

@@ -76,11 +76,14 @@ static void bind(weft_arena *arena, void *data)
 weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,
                                const weft_options *options, weft_kernel **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
+    WEFT_NEED(context, diag);
+    WEFT_NEED(program, diag);
     weft_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel)
         return weft_out_of_memory(diag);
-    *kernel = (weft_kernel){.context = context, .program = program};
+    *kernel = (weft_kernel){.references = 1, .context = context, .program = program};
     atomic_fetch_add(&context->references, 1);
     atomic_fetch_add(&program->references, 1);
 
@@ -93,38 +96,58 @@ weft_status weft_kernel_create(weft_context *context, weft_program *program, con
     return status;
 }
 
+void weft_kernel_await_launches(const weft_kernel *kernel)
+{
+    if (kernel->was_loaded) /* If this fails, so has the device, and nothing runs on it any more. */
+        weft_device_finish(kernel->context->device, NULL);
+}
+
 void weft_kernel_destroy(weft_kernel *kernel)
 {
-    if (!kernel)
+    if (!kernel || atomic_fetch_sub(&kernel->references, 1) > 1)
         return;
+    weft_residents_remove_all(kernel);
+    weft_kernel_await_launches(kernel);
     weft_workspaces_destroy(kernel);
     weft_variants_destroy(kernel);
+    weft_faults_forget_kernel(kernel);
     weft_arena_free(&kernel->arena);
     weft_program_destroy(kernel->program);
     weft_context_destroy(kernel->context);
     free(kernel);
 }
 
+void weft_kernel_destroy_later(weft_kernel *kernel)
+{
+    if (kernel && kernel->was_loaded && weft_device_has_streams(kernel->context->device))
+        weft_residents_abandon(kernel);
+    else
+        weft_kernel_destroy(kernel);
+}
+
 const char *weft_kernel_name(const weft_kernel *kernel)
 {
-    return kernel->tree->name;
+    return kernel ? kernel->tree->name : NULL;
 }
 
 int weft_kernel_param_count(const weft_kernel *kernel)
 {
-    return kernel->tree->param_count;
+    return kernel ? kernel->tree->param_count : 0;
 }
 
 const weft_param *weft_kernel_param(const weft_kernel *kernel, int param)
 {
-    return param >= 0 && param < kernel->tree->param_count ? &kernel->params[param] : NULL;
+    return param >= 0 && param < weft_kernel_param_count(kernel) ? &kernel->params[param] : NULL;
 }
 
 weft_status weft_kernel_shape(const weft_kernel *kernel, const weft_call *outline, int param, int64_t *dims,
                               weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     if (!weft_kernel_param(kernel, param))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has no parameter %d", kernel->tree->name, param);
+    if (kernel->params[param].rank)
+        WEFT_NEED(dims, diag);
     weft_site site;
     weft_status status = weft_site_from_outline(&site, kernel, outline, diag);
     for (int axis = 0; !status && axis < kernel->params[param].rank; axis++)
@@ -135,9 +158,13 @@ weft_status weft_kernel_shape(const weft_kernel *kernel, const weft_call *outlin
 weft_status weft_kernel_random_input(const weft_kernel *kernel, const weft_call *outline, int param, uint64_t seed,
                                      void *host_values, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     if (!weft_kernel_param(kernel, param) || !kernel->params[param].is_input)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has no input %d", kernel->tree->name, param);
     weft_site site;
     weft_status status = weft_site_from_outline(&site, kernel, outline, diag);
-    return status ? status : weft_random_input(kernel->tree, site.sizes, param, seed, host_values, diag);
+    if (status || !weft_tensor_shape(kernel->tree->tensors[param], site.sizes, NULL))
+        return status;
+    WEFT_NEED(host_values, diag);
+    return weft_random_input(kernel->tree, site.sizes, param, seed, host_values, diag);
 }

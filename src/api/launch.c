@@ -12,14 +12,14 @@
 
 enum { POISON_BYTE = 0xFF };
 
-/* A call with all that it needs to be enqueued. For the interpreter, exec is NULL. */
+/* A call with all that it needs to be enqueued. For the interpreter, variant is NULL. */
 typedef struct ready_call {
     weft_kernel *kernel;
     weft_site site;
-    weft_exec *exec;
+    weft_variant *variant;
     weft_exec_call call;
     weft_workspace *borrowed;
-    bool is_edited;
+    weft_flag *flag; /* NULL if the plan checks no subscript. */
 } ready_call;
 
 static weft_status check_workspace(const weft_kernel *kernel, const weft_site *site, int64_t bytes, weft_diag *diag)
@@ -53,26 +53,34 @@ static weft_status find_workspace(ready_call *ready, int64_t bytes, weft_diag *d
     return status;
 }
 
-/* The caller returns ready->borrowed, even after a failure. */
-static weft_status make_ready(ready_call *ready, weft_kernel *kernel, const weft_call *call, weft_diag *diag)
+/* Holds the kernel, its variant and its workspace until end_call, which must follow even a failure. */
+static weft_status begin_call(ready_call *ready, weft_kernel *kernel, const weft_call *call, weft_diag *diag)
 {
     weft_site *site = &ready->site;
+    atomic_fetch_add(&kernel->references, 1);
     ready->kernel = kernel;
-    ready->exec = NULL;
+    ready->variant = NULL;
     ready->borrowed = NULL;
-    ready->is_edited = false;
+    ready->flag = NULL;
     weft_status status = weft_site_from_call(site, kernel, call, diag);
-    if (status || kernel->context->interprets)
+    if (status || kernel->context->interprets || (status = weft_variant_hold(kernel, site, &ready->variant, diag)) ||
+        (status = weft_variant_load(kernel, ready->variant, site->call.stream, diag)))
         return status;
 
-    weft_variant *variant;
-    if ((status = weft_variant_for(kernel, site, &variant, diag)) ||
-        (status = weft_variant_load(kernel, variant, site->call.stream, diag)))
+    const weft_plan *plan = ready->variant->plan;
+    if (plan->fault_count && (status = weft_flag_for_thread(&ready->variant->flags, kernel, plan, &ready->flag, diag)))
         return status;
-    ready->exec = atomic_load(&variant->exec);
-    ready->is_edited = variant->edited;
-    ready->call = (weft_exec_call){site->values, site->sizes, site->call.workspace, variant->fault, site->call.stream};
-    return find_workspace(ready, weft_expr_evaluate(variant->plan->workspace_bytes, site->sizes), diag);
+    void *fault = ready->flag ? weft_flag_address(ready->flag) : NULL;
+    ready->call = (weft_exec_call){site->values, site->sizes, site->call.workspace, fault, site->call.stream};
+    return find_workspace(ready, weft_expr_evaluate(plan->workspace_bytes, site->sizes), diag);
+}
+
+static void end_call(ready_call *ready)
+{
+    weft_workspace_return(ready->borrowed);
+    if (ready->variant)
+        weft_resident_release(&ready->variant->resident);
+    weft_kernel_destroy(ready->kernel);
 }
 
 static weft_status interpret(const weft_kernel *kernel, const weft_site *site, weft_diag *diag)
@@ -93,33 +101,63 @@ static weft_status enqueue(void *data, void *stream, weft_diag *diag)
     ready_call *ready = data;
     ready->call.stream = stream;
     weft_nvtx_push(ready->kernel->settings.label);
-    weft_status status =
-        ready->exec ? weft_exec_launch(ready->exec, &ready->call, diag) : interpret(ready->kernel, &ready->site, diag);
+    weft_status status = ready->variant ? weft_exec_launch(ready->variant->exec, &ready->call, diag)
+                                        : interpret(ready->kernel, &ready->site, diag);
     weft_nvtx_pop();
     return status;
 }
 
+/* Waits for what was enqueued, and reports its fault. */
+static weft_status finish(const ready_call *ready, weft_diag *diag)
+{
+    weft_context *context = ready->kernel->context;
+    weft_status status = weft_device_synchronize(context->device, ready->call.stream, diag);
+    return status || !ready->flag ? status : weft_flag_report(context, ready->flag, diag);
+}
+
 weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *call, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     ready_call ready;
-    weft_status status = make_ready(&ready, kernel, call, diag);
-    weft_workspace_return(ready.borrowed);
+    weft_status status = begin_call(&ready, kernel, call, diag);
+    end_call(&ready);
     return status;
+}
+
+static weft_status launch(ready_call *ready, weft_diag *diag)
+{
+    const weft_call *call = &ready->site.call;
+    weft_context *context = ready->kernel->context;
+    weft_status status = WEFT_OK;
+    if (call->flags & ~(uint64_t)(WEFT_CALL_WAIT | WEFT_CALL_POLL))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "a call cannot have the flags %#" PRIx64, call->flags);
+    if (weft_device_is_capturing(context->device, call->stream)) {
+        weft_resident_capture(&ready->variant->resident);
+        if (ready->borrowed)
+            weft_resident_capture(&ready->borrowed->resident);
+    } else if ((call->flags & WEFT_CALL_POLL) && weft_faults_are_seen(context)) {
+        status = weft_context_synchronize(context, 0, diag); /* The launch at fault may still be setting its flag. */
+    }
+    if (!status)
+        status = enqueue(ready, call->stream, diag);
+    return status || !(call->flags & WEFT_CALL_WAIT) ? status : finish(ready, diag);
 }
 
 weft_status weft_kernel_launch(weft_kernel *kernel, const weft_call *call, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     ready_call ready;
-    weft_status status = make_ready(&ready, kernel, call, diag);
+    weft_status status = begin_call(&ready, kernel, call, diag);
     if (!status)
-        status = enqueue(&ready, ready.site.call.stream, diag);
-    weft_workspace_return(ready.borrowed);
+        status = launch(&ready, diag);
+    end_call(&ready);
     return status;
 }
 
 weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *arguments, int argument_count, void *stream,
                             weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_call call = {
         .struct_bytes = sizeof call, .arguments = arguments, .argument_count = argument_count, .stream = stream};
     return weft_kernel_launch(kernel, &call, diag);
@@ -127,19 +165,11 @@ weft_status weft_kernel_run(weft_kernel *kernel, const weft_argument *arguments,
 
 weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_status status = weft_context_require_device(kernel->context, diag);
     if (status || (status = weft_device_synchronize(kernel->context->device, stream, diag)))
         return status;
-    /* Every flag is cleared, and the first fault is reported. */
-    for (weft_variant *variant = atomic_load(&kernel->variants); variant; variant = variant->next) {
-        weft_exec *exec = atomic_load(&variant->exec);
-        if (exec && variant->fault) {
-            weft_exec_call call = {.fault = variant->fault, .stream = stream};
-            weft_status found = weft_exec_finish(exec, &call, status ? NULL : diag);
-            status = status ? status : found;
-        }
-    }
-    return status;
+    return weft_faults_report_kernel(kernel, diag);
 }
 
 static weft_status compare_outputs(const ready_call *ready, const weft_reference *reference, weft_verdict *out,
@@ -188,39 +218,41 @@ static weft_status poison_outputs(const ready_call *ready, weft_diag *diag)
 
 weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     ready_call ready;
     weft_reference *reference = NULL;
-    weft_status status = make_ready(&ready, kernel, call, diag);
+    weft_status status = begin_call(&ready, kernel, call, diag);
     if (!status)
         status = make_reference(&ready, &reference, diag);
-    if (!status && ready.is_edited)
+    if (!status && ready.variant && ready.variant->edited)
         status = poison_outputs(&ready, diag);
     if (!status)
         status = enqueue(&ready, ready.site.call.stream, diag);
-    if (!status && ready.exec)
-        status = weft_exec_finish(ready.exec, &ready.call, diag);
+    if (!status)
+        status = finish(&ready, diag);
     if (!status)
         status = compare_outputs(&ready, reference, out, diag);
     weft_reference_destroy(reference);
-    weft_workspace_return(ready.borrowed);
+    end_call(&ready);
     return status;
 }
 
 weft_status weft_kernel_time(weft_kernel *kernel, const weft_call *call, double seconds, unsigned flags,
                              weft_measurement *out, weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     ready_call ready;
     weft_device *device = kernel->context->device;
     weft_timing_options options = {.seconds = seconds, .flush_cache = !(flags & WEFT_WARM_CACHE)};
     weft_timing timing = {0};
-    weft_status status = make_ready(&ready, kernel, call, diag);
+    weft_status status = begin_call(&ready, kernel, call, diag);
     if (!status)
         status = weft_device_synchronize(device, ready.site.call.stream, diag);
     if (!status)
         status = weft_device_time(device, enqueue, &ready, &options, &timing, diag);
-    if (!status && ready.exec)
-        status = weft_exec_finish(ready.exec, &ready.call, diag);
-    weft_workspace_return(ready.borrowed);
+    if (!status)
+        status = finish(&ready, diag);
+    end_call(&ready);
     weft_measurement measured = {sizeof measured, timing.median_us, timing.min_us, timing.max_us, timing.samples};
     return status ? status : weft_export_struct(out, &measured, sizeof measured, diag);
 }

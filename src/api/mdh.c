@@ -22,6 +22,9 @@ static void generate(weft_arena *arena, void *data)
 weft_status weft_mdh_create(const weft_program *program, const char *name, const weft_options *options, weft_mdh **out,
                             weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
+    *out = NULL;
+    WEFT_NEED(program, diag);
     weft_mdh *mdh = *out = calloc(1, sizeof *mdh);
     if (!mdh)
         return weft_out_of_memory(diag);
@@ -48,12 +51,14 @@ void weft_mdh_destroy(weft_mdh *mdh)
 
 const weft_mdh_sources *weft_mdh_describe(const weft_mdh *mdh)
 {
-    return &mdh->form.sources;
+    return mdh ? &mdh->form.sources : NULL;
 }
 
 weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out,
                           weft_diag *diag)
 {
+    WEFT_NEED(mdh, diag);
+    WEFT_NEED(kernel, diag);
     weft_tuning ours;
     weft_tuned tuned = {0};
     weft_status status = weft_import_struct(&ours, sizeof ours, tuning, diag);

@@ -9,6 +9,7 @@ enum { MAX_SCHEDULE_BYTES = 1 << 20, ALL_MATH = WEFT_MATH_TF32 | WEFT_MATH_SPLIT
 
 weft_status weft_options_create(weft_options **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = calloc(1, sizeof **out);
     return *out ? WEFT_OK : weft_out_of_memory(diag);
 }
@@ -22,6 +23,7 @@ void weft_options_destroy(weft_options *options)
 
 weft_status weft_options_set(weft_options *options, weft_option option, int64_t value, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
     if (value & ~(int64_t)(option == WEFT_OPTION_MATH ? ALL_MATH : 1))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "option %d cannot be %" PRId64, option, value);
     switch (option) {
@@ -54,6 +56,9 @@ static void add_define(weft_arena *arena, void *data)
 
 weft_status weft_options_define(weft_options *options, const char *name, const char *value, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
+    WEFT_NEED(name, diag);
+    WEFT_NEED(value, diag);
     return add(add_define, (addition){.options = options, .name = name, .text = value}, diag);
 }
 
@@ -67,6 +72,10 @@ static void add_given(weft_arena *arena, void *data)
 weft_status weft_options_input(weft_options *options, const char *name, weft_type type, int rank, const int64_t *dims,
                                weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
+    WEFT_NEED(name, diag);
+    if (rank > 0)
+        WEFT_NEED(dims, diag);
     if (!weft_type_name(type))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: there is no type %d", name, type);
     if (rank < 0 || rank > WEFT_MAX_RANK)
@@ -88,6 +97,8 @@ static void add_dynamic(weft_arena *arena, void *data)
 
 weft_status weft_options_dynamic(weft_options *options, const char *name, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
+    WEFT_NEED(name, diag);
     WEFT_EACH (known, options->dynamic)
         if (strcmp(*known, name) == 0)
             return WEFT_OK;
@@ -104,11 +115,14 @@ static void set_schedule(weft_arena *arena, void *data)
 
 weft_status weft_options_schedule(weft_options *options, const char *text, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
     return add(set_schedule, (addition){.options = options, .text = text}, diag);
 }
 
 weft_status weft_options_schedule_file(weft_options *options, const char *path, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
+    WEFT_NEED(path, diag);
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     char *text;
     size_t length, mark_bytes = sizeof byte_order_mark - 1;
@@ -122,6 +136,11 @@ weft_status weft_options_schedule_file(weft_options *options, const char *path, 
     return status;
 }
 
+const char *weft_options_schedule_text(const weft_options *options)
+{
+    return options ? options->settings.schedule : NULL;
+}
+
 static void set_label(weft_arena *arena, void *data)
 {
     const addition *item = data;
@@ -130,5 +149,6 @@ static void set_label(weft_arena *arena, void *data)
 
 weft_status weft_options_label(weft_options *options, const char *label, weft_diag *diag)
 {
+    WEFT_NEED(options, diag);
     return add(set_label, (addition){.options = options, .text = label}, diag);
 }

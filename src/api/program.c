@@ -45,8 +45,11 @@ static void parse(weft_arena *arena, void *data)
 weft_status weft_program_parse(const char *name, const char *text, size_t text_bytes, weft_program **out,
                                weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
-    parsing job = {calloc(1, sizeof(weft_program)), {name ? name : "<text>", text, text_bytes}};
+    if (text_bytes)
+        WEFT_NEED(text, diag);
+    parsing job = {calloc(1, sizeof(weft_program)), {name ? name : "<text>", text ? text : "", text_bytes}};
     if (!job.program)
         return weft_out_of_memory(diag);
     atomic_init(&job.program->references, 1);
@@ -60,7 +63,9 @@ weft_status weft_program_parse(const char *name, const char *text, size_t text_b
 
 weft_status weft_program_load(const char *path, weft_program **out, weft_diag *diag)
 {
+    WEFT_NEED(out, diag);
     *out = NULL;
+    WEFT_NEED(path, diag);
     char *text;
     size_t length;
     weft_status status = weft_read_file(path, WEFT_MAX_SOURCE_BYTES, &text, &length, diag);
@@ -76,6 +81,13 @@ void weft_program_destroy(weft_program *program)
         return;
     weft_arena_free(&program->arena);
     free(program);
+}
+
+const char *weft_program_text(const weft_program *program, size_t *text_bytes)
+{
+    if (text_bytes)
+        *text_bytes = program ? program->syntax->source->length : 0;
+    return program ? program->syntax->source->text : NULL;
 }
 
 typedef struct query {
@@ -100,6 +112,7 @@ static void check(weft_arena *arena, void *data)
 
 weft_status weft_program_check(const weft_program *program, weft_diag *diag)
 {
+    WEFT_NEED(program, diag);
     return ask(check, &(query){.syntax = program->syntax}, diag);
 }
 
@@ -111,6 +124,8 @@ static void find(weft_arena *arena, void *data)
 
 weft_status weft_program_find(const weft_program *program, const char *name, int *kernel, weft_diag *diag)
 {
+    WEFT_NEED(program, diag);
+    WEFT_NEED(kernel, diag);
     query question = {program->syntax, name, -1};
     weft_status status = ask(find, &question, diag);
     *kernel = question.kernel;
@@ -119,7 +134,8 @@ weft_status weft_program_find(const weft_program *program, const char *name, int
 
 const char *weft_program_kernel_name(const weft_program *program, int kernel)
 {
-    return kernel >= 0 && kernel < program->syntax->kernel_count ? program->syntax->kernels[kernel].name : NULL;
+    return program && kernel >= 0 && kernel < program->syntax->kernel_count ? program->syntax->kernels[kernel].name
+                                                                            : NULL;
 }
 
 const weft_param *weft_program_param(const weft_program *program, int kernel, int param)

@@ -103,6 +103,7 @@ static weft_status recall_or_measure(weft_context *context, probe what, double *
 weft_status weft_context_roofline(weft_context *context, weft_type type, unsigned math, weft_roofline *out,
                                   weft_diag *diag)
 {
+    WEFT_NEED(context, diag);
     if (!weft_type_name(type) || !weft_types[type].is_float || context->interprets)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "a roofline is for a float type, on a target other than ref");
     const weft_context_info *device = &context->info;

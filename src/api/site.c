@@ -12,7 +12,7 @@ weft_argument weft_argument_array(const void *data, weft_type type, int rank, co
     weft_argument array = {
         .kind = strides ? WEFT_STRIDED : WEFT_DENSE, .type = type, .rank = rank, .data = (void *)data};
     for (int axis = 0; axis < rank && axis < WEFT_MAX_RANK; axis++) {
-        array.dims[axis] = dims[axis];
+        array.dims[axis] = dims ? dims[axis] : -1; /* A call refuses this. */
         array.strides[axis] = strides ? strides[axis] : 0;
     }
     return array;

@@ -6,6 +6,13 @@
 
 weft_status weft_out_of_memory(weft_diag *diag);
 
+/* Returns from a public function if the caller passed NULL for a pointer that it needs. */
+#define WEFT_NEED(pointer, diag)                                                             \
+    do {                                                                                     \
+        if (!(pointer))                                                                      \
+            return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: %s is NULL", __func__, #pointer); \
+    } while (0)
+
 /* Sets *text to a whole file, followed by a NUL; the caller frees it. */
 weft_status weft_read_file(const char *path, size_t limit_bytes, char **text, size_t *length, weft_diag *diag);
 

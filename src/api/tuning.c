@@ -60,6 +60,7 @@ static weft_status check_tuning(const weft_kernel *kernel, const weft_tuning *tu
 weft_status weft_kernel_tune(weft_kernel *kernel, const weft_call *outline, const weft_tuning *tuning, weft_tuned *out,
                              weft_diag *diag)
 {
+    WEFT_NEED(kernel, diag);
     weft_tuning ours;
     weft_site site;
     weft_variant *variant;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct weft_route {
-    struct weft_route *next;
+    _Atomic(struct weft_route *) next;
     weft_variant *variant;
     uint8_t ranges[WEFT_MAX_DYNAMIC_SIZES];
 };
@@ -34,26 +34,82 @@ static void set_ranges(const weft_kernel *kernel, const weft_site *site, uint8_t
         ranges[k] = site->lacks_sizes ? UINT8_MAX : (uint8_t)weft_tune_range(site->sizes[k]);
 }
 
+/* Holds what it finds. */
 static weft_variant *follow_route(weft_kernel *kernel, const weft_site *site)
 {
     uint8_t ranges[WEFT_MAX_DYNAMIC_SIZES] = {0};
     set_ranges(kernel, site, ranges);
-    for (const struct weft_route *route = atomic_load(&kernel->routes); route; route = route->next)
-        if (memcmp(route->ranges, ranges, sizeof ranges) == 0 && has_layouts(kernel, route->variant, site))
-            return route->variant;
-    return NULL;
+    weft_lock_acquire(&kernel->list_lock);
+    const struct weft_route *route = kernel->routes;
+    while (route && (memcmp(route->ranges, ranges, sizeof ranges) != 0 || !has_layouts(kernel, route->variant, site)))
+        route = route->next;
+    weft_variant *variant = route ? route->variant : NULL;
+    if (variant)
+        weft_resident_hold(&variant->resident);
+    weft_lock_release(&kernel->list_lock);
+    return variant;
 }
 
+/* Releases the variant if it fails. */
 static weft_status add_route(weft_kernel *kernel, const weft_site *site, weft_variant *variant, weft_diag *diag)
 {
     struct weft_route *route = calloc(1, sizeof *route);
-    if (!route)
+    if (!route) {
+        weft_resident_release(&variant->resident);
         return weft_out_of_memory(diag);
-    route->next = atomic_load(&kernel->routes);
+    }
     route->variant = variant;
     set_ranges(kernel, site, route->ranges);
-    atomic_store(&kernel->routes, route);
+    weft_lock_acquire(&kernel->list_lock);
+    route->next = kernel->routes;
+    kernel->routes = route;
+    weft_lock_release(&kernel->list_lock);
     return WEFT_OK;
+}
+
+static void unlink_variant(weft_kernel *kernel, const weft_variant *variant)
+{
+    for (_Atomic(struct weft_route *) *link = &kernel->routes; *link;) {
+        struct weft_route *route = *link;
+        if (route->variant == variant) {
+            *link = route->next;
+            free(route);
+        } else {
+            link = &route->next;
+        }
+    }
+    _Atomic(weft_variant *) *link = &kernel->variants;
+    while (*link != variant)
+        link = &(*link)->next;
+    *link = variant->next;
+}
+
+static void free_variant(weft_variant *variant)
+{
+    weft_exec_unload(variant->exec);
+    weft_flags_release(variant->resident.kernel->context, &variant->flags);
+    weft_binary_free(&variant->ptx);
+    weft_binary_free(&variant->report);
+    weft_arena_free(&variant->arena);
+    free(variant);
+}
+
+static void detach(weft_resident *resident)
+{
+    weft_variant *variant = (weft_variant *)resident;
+    if (variant->is_kept)
+        variant->evicted = atomic_exchange(&variant->exec, NULL);
+    else
+        unlink_variant(resident->kernel, variant);
+}
+
+static void dispose(weft_resident *resident)
+{
+    weft_variant *variant = (weft_variant *)resident;
+    if (variant->is_kept)
+        weft_exec_unload(variant->evicted);
+    else
+        free_variant(variant);
 }
 
 typedef struct planning {
@@ -75,28 +131,43 @@ static void plan(weft_arena *arena, void *data)
     variant->plan = weft_compile(arena, &job->request, variant->schedule);
 }
 
+/* Holds what it finds. */
+static weft_variant *find_variant(weft_kernel *kernel, const weft_site *site, const char *schedule,
+                                  weft_schedule_origin origin)
+{
+    weft_lock_acquire(&kernel->list_lock);
+    weft_variant *variant = kernel->variants;
+    while (variant && (variant->origin != origin || !has_layouts(kernel, variant, site) ||
+                       (schedule && strcmp(variant->schedule, schedule) != 0)))
+        variant = variant->next;
+    if (variant)
+        weft_resident_hold(&variant->resident);
+    weft_lock_release(&kernel->list_lock);
+    return variant;
+}
+
 static weft_status find_or_plan(weft_kernel *kernel, const weft_site *site, const char *schedule,
                                 weft_schedule_origin origin, weft_variant **out, weft_diag *diag)
 {
-    for (*out = atomic_load(&kernel->variants); *out; *out = (*out)->next)
-        if ((*out)->origin == origin && has_layouts(kernel, *out, site) &&
-            (!schedule || strcmp((*out)->schedule, schedule) == 0))
-            return WEFT_OK;
+    if ((*out = find_variant(kernel, site, schedule, origin)))
+        return WEFT_OK;
 
-    weft_variant *variant = calloc(1, sizeof *variant);
+    static const weft_eviction eviction = {detach, dispose};
+    weft_variant *variant = malloc(sizeof *variant);
     if (!variant)
         return weft_out_of_memory(diag);
-    variant->schedule = schedule;
-    variant->origin = origin;
+    *variant =
+        (weft_variant){.resident = {.kernel = kernel, .eviction = &eviction}, .schedule = schedule, .origin = origin};
     weft_status status = weft_try(&variant->arena, diag, plan, &(planning){weft_site_request(site, kernel), variant});
     if (status) {
-        weft_arena_free(&variant->arena);
-        free(variant);
+        free_variant(variant);
         return status;
     }
-    variant->next = atomic_load(&kernel->variants);
-    atomic_store(&kernel->variants, variant);
-    *out = variant;
+    weft_resident_hold(&variant->resident);
+    weft_lock_acquire(&kernel->list_lock);
+    variant->next = kernel->variants;
+    kernel->variants = *out = variant;
+    weft_lock_release(&kernel->list_lock);
     return WEFT_OK;
 }
 
@@ -151,17 +222,60 @@ static weft_status choose(weft_kernel *kernel, const weft_site *site, weft_varia
     return find_or_plan(kernel, site, NULL, WEFT_SCHEDULE_DEFAULT, out, diag);
 }
 
-weft_status weft_variant_for(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
+static weft_status find_or_choose(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
 {
-    *out = follow_route(kernel, site);
-    if (*out)
-        return WEFT_OK;
     weft_status status = WEFT_OK;
     weft_lock_acquire(&kernel->compile_lock);
     *out = follow_route(kernel, site);
     if (!*out && !(status = choose(kernel, site, out, diag)))
         status = add_route(kernel, site, *out, diag);
     weft_lock_release(&kernel->compile_lock);
+    return status;
+}
+
+weft_status weft_variant_hold(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
+{
+    if ((*out = follow_route(kernel, site)))
+        return WEFT_OK;
+    weft_residents_make_room(kernel->context, 0, site->call.stream);
+    weft_status status = find_or_choose(kernel, site, out, diag);
+    if (status)
+        *out = NULL;
+    else
+        weft_residents_add(&(*out)->resident);
+    return status;
+}
+
+weft_status weft_variant_load(weft_kernel *kernel, weft_variant *variant, void *stream, weft_diag *diag)
+{
+    if (variant->exec)
+        return WEFT_OK;
+    if (variant->is_kept)
+        weft_residents_make_room(kernel->context, 0, stream);
+    weft_residents_add(&variant->resident);
+    weft_status status = WEFT_OK;
+    weft_exec *exec;
+    weft_lock_acquire(&kernel->compile_lock);
+    if (!variant->exec && !(status = weft_exec_load(kernel->context->device, kernel->tree, variant->plan,
+                                                    variant->edited, &exec, diag))) {
+        kernel->was_loaded = true;
+        variant->exec = exec;
+    }
+    weft_lock_release(&kernel->compile_lock);
+    return status;
+}
+
+static void keep(weft_variant *variant)
+{
+    variant->is_kept = true;
+    weft_resident_release(&variant->resident);
+}
+
+weft_status weft_variant_for(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
+{
+    weft_status status = (*out = follow_route(kernel, site)) ? WEFT_OK : find_or_choose(kernel, site, out, diag);
+    if (!status)
+        keep(*out);
     return status;
 }
 
@@ -180,52 +294,20 @@ weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const
 {
     weft_lock_acquire(&kernel->compile_lock);
     weft_status status = find_or_plan(kernel, site, schedule, WEFT_SCHEDULE_TUNED, out, diag);
-    if (!status)
-        status = add_route(kernel, site, *out, diag);
-    weft_lock_release(&kernel->compile_lock);
-    return status;
-}
-
-static weft_status load(const weft_kernel *kernel, weft_variant *variant, void *stream, weft_diag *diag)
-{
-    weft_device *device = kernel->context->device;
-    weft_status status = WEFT_OK;
-    if (variant->plan->fault_count) {
-        const int32_t clear = 0;
-        if (!variant->fault)
-            status = weft_device_allocate(device, sizeof clear, &variant->fault, diag);
-        if (!status)
-            status = weft_device_upload(device, variant->fault, &clear, sizeof clear, stream, diag);
-    }
-    weft_exec *exec = NULL;
-    if (!status && !(status = weft_exec_load(device, kernel->tree, variant->plan, variant->edited, &exec, diag)))
-        atomic_store(&variant->exec, exec);
-    return status;
-}
-
-weft_status weft_variant_load(weft_kernel *kernel, weft_variant *variant, void *stream, weft_diag *diag)
-{
-    if (atomic_load(&variant->exec))
-        return WEFT_OK;
-    weft_lock_acquire(&kernel->compile_lock);
-    weft_status status = atomic_load(&variant->exec) ? WEFT_OK : load(kernel, variant, stream, diag);
+    if (!status && !(status = add_route(kernel, site, *out, diag)))
+        keep(*out);
     weft_lock_release(&kernel->compile_lock);
     return status;
 }
 
 void weft_variants_destroy(weft_kernel *kernel)
 {
-    for (struct weft_route *route = atomic_load(&kernel->routes), *next; route; route = next) {
+    for (struct weft_route *route = kernel->routes, *next; route; route = next) {
         next = route->next;
         free(route);
     }
-    for (weft_variant *variant = atomic_load(&kernel->variants), *next; variant; variant = next) {
+    for (weft_variant *variant = kernel->variants, *next; variant; variant = next) {
         next = variant->next;
-        weft_exec_unload(atomic_load(&variant->exec));
-        weft_memory_free(kernel->context, variant->fault);
-        weft_binary_free(&variant->ptx);
-        weft_binary_free(&variant->report);
-        weft_arena_free(&variant->arena);
-        free(variant);
+        free_variant(variant);
     }
 }

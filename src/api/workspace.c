@@ -12,60 +12,87 @@ static bool is_on_stream(const weft_workspace *workspace, const void *stream)
            ((uintptr_t)stream != PER_THREAD_STREAM || pthread_equal(workspace->thread, pthread_self()));
 }
 
-static weft_status add_workspace(weft_kernel *kernel, int64_t bytes, void *stream, weft_diag *diag)
+static void detach(weft_resident *resident)
 {
+    weft_workspace *workspace = (weft_workspace *)resident;
+    _Atomic(weft_workspace *) *link = &resident->kernel->workspaces;
+    while (*link != workspace)
+        link = &(*link)->next;
+    *link = workspace->next;
+}
+
+static void dispose(weft_resident *resident)
+{
+    weft_memory_free(resident->kernel->context, ((weft_workspace *)resident)->address);
+    free(resident);
+}
+
+static weft_status add_workspace(weft_kernel *kernel, int64_t bytes, void *stream, weft_workspace **out,
+                                 weft_diag *diag)
+{
+    static const weft_eviction eviction = {detach, dispose};
+    weft_residents_make_room(kernel->context, bytes, stream);
     void *address;
     weft_status status = weft_memory_allocate(kernel->context, (size_t)bytes, &address, diag);
     if (status)
         return diag ? weft_fail(diag, status, "the workspace of %s: %s", kernel->tree->name, diag->message) : status;
-    weft_workspace *workspace = malloc(sizeof *workspace);
+    weft_workspace *workspace = *out = malloc(sizeof *workspace);
     if (!workspace) {
         weft_memory_free(kernel->context, address);
         return weft_out_of_memory(diag);
     }
-    *workspace = (weft_workspace){kernel->workspaces, address, stream, bytes, pthread_self(), false};
+    *workspace = (weft_workspace){.resident = {.kernel = kernel, .eviction = &eviction, .bytes = bytes},
+                                  .address = address,
+                                  .stream = stream,
+                                  .thread = pthread_self(),
+                                  .is_lent = true};
+    weft_resident_hold(&workspace->resident);
+    weft_lock_acquire(&kernel->list_lock);
+    workspace->next = kernel->workspaces;
     kernel->workspaces = workspace;
+    weft_lock_release(&kernel->list_lock);
+    weft_residents_add(&workspace->resident);
     return WEFT_OK;
 }
 
-static weft_status find_or_add(weft_kernel *kernel, int64_t bytes, void *stream, weft_workspace **out, weft_diag *diag)
+static weft_workspace *lend(weft_kernel *kernel, int64_t bytes, const void *stream, int64_t *outgrown_bytes)
 {
-    int64_t outgrown_bytes = 0;
-    for (*out = kernel->workspaces; *out; *out = (*out)->next) {
-        if (!is_on_stream(*out, stream) || atomic_load(&(*out)->is_lent))
+    for (weft_workspace *workspace = kernel->workspaces; workspace; workspace = workspace->next) {
+        if (!is_on_stream(workspace, stream) || workspace->is_lent)
             continue;
-        if ((*out)->bytes >= bytes)
-            return WEFT_OK;
-        outgrown_bytes = WEFT_MAX(outgrown_bytes, (*out)->bytes);
+        if (workspace->resident.bytes >= bytes) {
+            atomic_store_explicit(&workspace->is_lent, true, memory_order_relaxed);
+            weft_resident_hold(&workspace->resident);
+            return workspace;
+        }
+        *outgrown_bytes = WEFT_MAX(*outgrown_bytes, workspace->resident.bytes);
     }
-    /* Doubling bounds what the outgrown ones waste. */
-    weft_status status = add_workspace(kernel, WEFT_MAX(bytes, 2 * outgrown_bytes), stream, diag);
-    *out = status ? NULL : kernel->workspaces;
-    return status;
+    return NULL;
 }
 
 weft_status weft_workspace_borrow(weft_kernel *kernel, int64_t bytes, void *stream, weft_workspace **out,
                                   weft_diag *diag)
 {
-    weft_lock_acquire(&kernel->workspace_lock);
-    weft_status status = find_or_add(kernel, bytes, stream, out, diag);
-    if (*out)
-        atomic_store(&(*out)->is_lent, true);
-    weft_lock_release(&kernel->workspace_lock);
-    return status;
+    int64_t outgrown_bytes = 0;
+    weft_lock_acquire(&kernel->list_lock);
+    *out = lend(kernel, bytes, stream, &outgrown_bytes);
+    weft_lock_release(&kernel->list_lock);
+    /* Doubling bounds what the outgrown ones waste. */
+    return *out ? WEFT_OK : add_workspace(kernel, WEFT_MAX(bytes, 2 * outgrown_bytes), stream, out, diag);
 }
 
 void weft_workspace_return(weft_workspace *workspace)
 {
-    if (workspace)
-        atomic_store(&workspace->is_lent, false);
+    if (!workspace)
+        return;
+    atomic_store_explicit(&workspace->is_lent, false, memory_order_release);
+    weft_resident_release(&workspace->resident);
 }
 
 void weft_workspaces_destroy(weft_kernel *kernel)
 {
     for (weft_workspace *workspace = kernel->workspaces, *next; workspace; workspace = next) {
         next = workspace->next;
-        weft_memory_free(kernel->context, workspace->address);
-        free(workspace);
+        dispose(&workspace->resident);
     }
 }

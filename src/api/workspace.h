@@ -1,16 +1,16 @@
 /* The workspaces that a kernel keeps for calls that bring none.
  *
  * Each belongs to one stream, which orders the launches that use it, and is lent to one call at a time, so that two
- * threads cannot interleave theirs. None is freed before the kernel: a captured graph may still point into it. */
+ * threads cannot interleave theirs. */
 #ifndef WEFT_API_WORKSPACE_H
 #define WEFT_API_WORKSPACE_H
 
-#include "api/handles.h"
+#include "api/resident.h"
 
 typedef struct weft_workspace {
-    struct weft_workspace *next;
+    weft_resident resident;
+    _Atomic(struct weft_workspace *) next;
     void *address, *stream;
-    int64_t bytes;
     pthread_t thread;
     atomic_bool is_lent;
 } weft_workspace;

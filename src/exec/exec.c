@@ -107,34 +107,3 @@ weft_status weft_exec_explain_fault(const weft_plan *plan, int32_t flag, weft_di
     const weft_plan_fault *fault = &plan->faults[flag - 1];
     return weft_fail_at(diag, WEFT_ERR_BOUNDS, fault->loc, "%s", fault->message);
 }
-
-weft_status weft_exec_finish(weft_exec *exec, const weft_exec_call *call, weft_diag *diag)
-{
-    if (!exec->plan->fault_count)
-        return weft_device_synchronize(exec->device, call->stream, diag);
-    int32_t flag = 0;
-    weft_status status = weft_device_download(exec->device, &flag, call->fault, sizeof flag, call->stream, diag);
-    if (status == WEFT_OK && flag) /* An upload waits, so the flag is clear on every stream. */
-        status = weft_device_upload(exec->device, call->fault, &(int32_t){0}, sizeof flag, call->stream, diag);
-    return status == WEFT_OK ? weft_exec_explain_fault(exec->plan, flag, diag) : status;
-}
-
-typedef struct timed_call {
-    weft_exec *exec;
-    weft_exec_call call;
-} timed_call;
-
-static weft_status launch_timed(void *data, void *stream, weft_diag *diag)
-{
-    timed_call *timed = data;
-    timed->call.stream = stream;
-    return weft_exec_launch(timed->exec, &timed->call, diag);
-}
-
-weft_status weft_exec_time(weft_exec *exec, const weft_exec_call *call, const weft_timing_options *options,
-                           weft_timing *out, weft_diag *diag)
-{
-    timed_call timed = {exec, *call};
-    weft_status status = weft_device_time(exec->device, launch_timed, &timed, options, out, diag);
-    return status == WEFT_OK ? weft_exec_finish(exec, &timed.call, diag) : status;
-}

@@ -34,14 +34,7 @@ typedef struct weft_exec_call {
 /* Enqueues the plan's launches; neither allocates nor synchronises. The caller has checked shapes, layouts, sizes. */
 weft_status weft_exec_launch(weft_exec *exec, const weft_exec_call *call, weft_diag *diag);
 
-/* Waits for the call's stream and reads its fault flag. If that is set, clears it and fails with WEFT_ERR_BOUNDS. */
-weft_status weft_exec_finish(weft_exec *exec, const weft_exec_call *call, weft_diag *diag);
-
 /* WEFT_OK for a flag of 0, else WEFT_ERR_BOUNDS with the place and the array. */
 weft_status weft_exec_explain_fault(const weft_plan *plan, int32_t flag, weft_diag *diag);
-
-/* Times the call with weft_device_time, on the default stream, and then finishes it. */
-weft_status weft_exec_time(weft_exec *exec, const weft_exec_call *call, const weft_timing_options *options,
-                           weft_timing *out, weft_diag *diag);
 
 #endif

@@ -56,7 +56,8 @@ weft_status weft_device_check_process(const weft_device *device, weft_diag *diag
 
 /* ---- Memory ---- */
 
-/* Aligned to 64 bytes or more; never NULL, even for 0 bytes. WEFT_ERR_MEMORY if it does not fit. */
+/* Aligned to 64 bytes or more; never NULL, even for 0 bytes. WEFT_ERR_MEMORY if it does not fit. It may be called
+ * during a capture. */
 weft_status weft_device_allocate(weft_device *device, size_t bytes, void **address, weft_diag *diag);
 void weft_device_free(weft_device *device, void *address); /* Accepts NULL. */
 

@@ -11,7 +11,8 @@ enum { /* From cuda.h. HIP has the same number for the first. */
        JIT_ERROR_LOG = 5,
        JIT_ERROR_LOG_BYTES = 6,
        FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8,
-       MAP_PROMOTE_128_BYTES = 2
+       MAP_PROMOTE_128_BYTES = 2,
+       CAPTURE_MODE_RELAXED = 2 /* Lets a thread allocate during a capture. HIP has the same number. */
 };
 
 weft_status weft_gpu_check(const weft_gpu *gpu, int result, const char *action, weft_diag *diag)
@@ -67,7 +68,11 @@ static weft_status allocate(weft_device *device, size_t bytes, void **address, w
     weft_gpu_scope scope;
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
         return WEFT_ERR_DEVICE;
-    weft_status status = weft_gpu_leave(gpu, &scope, gpu->driver.allocate(address, bytes), "allocate", diag);
+    int mode = CAPTURE_MODE_RELAXED;
+    gpu->driver.swap_capture_mode(&mode);
+    int result = gpu->driver.allocate(address, bytes);
+    gpu->driver.swap_capture_mode(&mode);
+    weft_status status = weft_gpu_leave(gpu, &scope, result, "allocate", diag);
     return status == WEFT_ERR_MEMORY ? weft_fail_to_fit(device, bytes, diag) : status;
 }
 
@@ -139,7 +144,7 @@ static bool is_capturing(weft_device *device, void *stream)
 /* With unified addressing, which every 64-bit driver has, the host's address is also the device's. */
 static weft_status allocate_mapped(weft_device *device, size_t bytes, void **address, weft_diag *diag)
 {
-    enum { CAPTURE_MODE_RELAXED = 2, HOST_MAPPED = 2, HIP_HOST_COHERENT = 0x40000000 };
+    enum { HOST_MAPPED = 2, HIP_HOST_COHERENT = 0x40000000 };
     const weft_gpu *gpu = (weft_gpu *)device;
     weft_gpu_scope scope;
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)

@@ -14,6 +14,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 weft = importlib.import_module("weft")
 
 A = np.random.default_rng(1).standard_normal((70, 45)).astype(np.float32)
+BUMP_AND_DOUBLE = "kernel k(X: T[N]) -> (X, Y: T[N]) { X[i] = X[i] + 1\n Y[i] = 2 * X[i] }"
 SCALED = """
 kernel scaled(X: T[M,N], gain: T[N], power: T) -> (Y: T[M-1]) { Y[i] = power * sum[j](X[i+1,j] * X[i+1,j] * gain[j]) }
 kernel gradient(X: T[M,N], gain: T[N], power: T, dY: T[M-1] zero) -> (dX: T[M,N], dgain: T[N]) {
@@ -108,3 +109,33 @@ def test_jax_arrays_stay_as_they_were(device):
     np.testing.assert_allclose(weft.library("linalg").transpose(a), A.T)
     assert updated.device == a.device
     assert (np.asarray(c) == 1).all()
+
+
+def test_a_bound_call_changes_no_jax_array(device):
+    jax = pytest.importorskip("jax")
+    host, kernel = np.ones(3, np.float32), weft.kernel(BUMP_AND_DOUBLE)
+    x = jax.device_put(host, jax.devices(device)[0])
+    step = kernel.bind(x)
+    first, second = step(), step()
+    assert [array.tolist() for array in (x, *first, *second)] == [[1] * 3, *[[2] * 3, [4] * 3] * 2]
+    assert len({array.unsafe_buffer_pointer() for array in (x, *first, *second)}) == 5
+    assert host.tolist() == [1] * 3
+    jax.jit(lambda x: x + 1, donate_argnums=0)(x)
+    x.delete()
+    with pytest.raises(weft.ArgumentError, match="deleted"):
+        step()
+
+
+@pytest.mark.parametrize("call", [lambda x: weft.einsum("i->", x), lambda x: weft.kernel(BUMP_AND_DOUBLE)(x)[1].sum()])
+def test_what_jax_traces_is_refused(call):
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.ones(3)
+    for transformed in (
+        lambda: jax.grad(call)(x),
+        lambda: jax.jvp(call, (x,), (x,)),
+        lambda: jax.vmap(call)(x[None]),
+        lambda: jax.jit(call)(x),
+        jax.jit(lambda: call(x)),
+    ):
+        with pytest.raises(weft.ArgumentError, match="tracing"):
+            transformed()
