@@ -85,6 +85,8 @@ typedef struct weft_context_info {
 WEFT_API weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag);
 /* An architecture, such as "sm_90a", without its device: its kernels can be described, and cannot be run. */
 WEFT_API weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag);
+/* Folders of Python packages, with colons between, in which later contexts also look for the wheels of NVRTC. */
+WEFT_API weft_status weft_set_package_path(const char *folders, weft_diag *diag);
 WEFT_API void weft_context_destroy(weft_context *context); /* Free its memory first. */
 WEFT_API const weft_context_info *weft_context_describe(const weft_context *context);
 

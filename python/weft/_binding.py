@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import re
+import sys
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from . import _native
@@ -95,6 +97,7 @@ class Options:
 
 @functools.cache
 def open_context(target: str, threads: int) -> Handle:
+    call(lib.weft_set_package_path, b":".join(os.fsencode(Path(folder).absolute()) for folder in sys.path if folder))
     context = Handle(lib.weft_context_open, lib.weft_context_destroy, text(target), threads)
     if reason := lib.weft_context_describe(context).contents.passed_over:
         warnings.warn(reason.decode(errors="replace"), RuntimeWarning, stacklevel=2)

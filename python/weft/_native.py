@@ -183,6 +183,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "program_find": [c_void_p, c_char_p, POINTER(c_int)],
     "context_open": [c_char_p, c_int, POINTER(c_void_p)],
     "context_synchronize": [c_void_p, c_uint],
+    "set_package_path": [c_char_p],
     "options_create": [POINTER(c_void_p)],
     "options_set": [c_void_p, c_int, c_int64],
     "options_define": [c_void_p, c_char_p, c_char_p],

@@ -1,6 +1,7 @@
 #include "api/fault.h"
 #include "api/support.h"
 #include "base/number.h"
+#include "runtime/nvrtc_files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,9 @@ static weft_status open_device(weft_context *context, const char *target, int th
     if (threads < 0 || threads > MAX_THREADS)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the number of threads must be at most %d, not %d", MAX_THREADS,
                          threads);
-    if (!target || strcmp(target, "auto") == 0)
+    context->threads = threads;
+    context->is_automatic = !target || strcmp(target, "auto") == 0;
+    if (context->is_automatic)
         return weft_device_open_best(threads, &context->device, &context->passed_over, diag);
     context->interprets = strcmp(target, "ref") == 0;
     if (context->interprets)
@@ -93,6 +96,11 @@ weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_di
     };
     *out = context;
     return WEFT_OK;
+}
+
+weft_status weft_set_package_path(const char *folders, weft_diag *diag)
+{
+    return weft_nvrtc_search_also(folders ? folders : "") ? WEFT_OK : weft_out_of_memory(diag);
 }
 
 void weft_context_destroy(weft_context *context)

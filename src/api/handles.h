@@ -20,7 +20,8 @@ struct weft_program {
 struct weft_context {
     atomic_int references;
     weft_device *device; /* NULL for an architecture alone. The interpreter has the CPU, for its memory. */
-    bool interprets;
+    bool interprets, is_automatic;
+    int threads; /* As they were asked for. */
     weft_machine machine;
     weft_context_info info;
     char arch[WEFT_DEVICE_NAME_BYTES];

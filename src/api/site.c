@@ -184,6 +184,13 @@ static weft_status check_memory(const weft_site *site, const weft_kernel *kernel
     if (view->low_bytes && kernel->context->machine.dialect == WEFT_DIALECT_OPENCL)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has a negative stride, which OpenCL's buffers do not allow",
                          params[p].name);
+    for (int other = 0; other < kernel->tree->param_count && kernel->context->machine.dialect == WEFT_DIALECT_OPENCL;
+         other++) {
+        uintptr_t gap = (uintptr_t)site->views[other].data - (uintptr_t)view->data;
+        if (site->views[other].high_bytes && gap && gap < (uintptr_t)view->high_bytes)
+            return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s starts within %s, which OpenCL's buffers do not allow",
+                             params[other].name, params[p].name);
+    }
     for (int other = 0; other < kernel->tree->param_count && params[p].is_output; other++)
         if ((other < p || !params[other].is_output) && weft_views_overlap(view, &site->views[other]))
             return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is written, so it may not overlap %s", params[p].name,

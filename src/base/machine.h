@@ -19,6 +19,7 @@ typedef struct weft_machine {
     int simd_bytes, simd_registers; /* The CPU's vector registers; else 0. */
     int64_t l1_bytes, l2_bytes;     /* On the CPU, of one core. */
     bool compares_on_adders;        /* The CPU's min and max leave its multipliers free, as from AMD's Zen 3 on. */
+    bool lacks_f64;                 /* An OpenCL device may. */
 } weft_machine;
 
 #endif

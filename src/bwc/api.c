@@ -13,6 +13,13 @@ weft_status weft_bwc_create(weft_context *context, weft_bwc **out, weft_diag *di
     weft_status status = weft_context_require_device(context, diag);
     if (status)
         return status;
+    if (context->machine.dialect == WEFT_DIALECT_OPENCL && context->is_automatic) {
+        weft_context *cpu;
+        if (!(status = weft_context_open("cpu", context->threads, &cpu, diag)))
+            status = weft_bwc_create(cpu, out, diag);
+        weft_context_destroy(cpu);
+        return status;
+    }
     if (context->machine.dialect == WEFT_DIALECT_OPENCL)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "BigWhoop runs on the targets cpu, cuda and hip, not on opencl");
     if (!(*out = calloc(1, sizeof **out)))

@@ -45,7 +45,7 @@ static void list_target(const listing *list, const char *target)
 static weft_status list_devices(job *work, const invocation *call, failure *why)
 {
     static const char *const targets[] = {"cuda", "hip", "opencl", "cpu"};
-    weft_status status = weft_context_open("auto", call->threads, &work->context, &why->diag);
+    weft_status status = job_open_target(work, "auto", call, &why->diag);
     if (status)
         return status;
     listing list = {call, call->json ? json_array() : NULL, weft_context_describe(work->context)};

@@ -66,10 +66,19 @@ static weft_status read_inputs(job *work, const invocation *call, bool needs_eve
     return status ? status : weft_options_set(call->options, WEFT_OPTION_F32_CARRIES_BF16, 1, diag);
 }
 
+weft_status job_open_target(job *work, const char *target, const invocation *call, weft_diag *diag)
+{
+    weft_status status = weft_context_open(target, call->threads, &work->context, diag);
+    const weft_context_info *device = status ? NULL : weft_context_describe(work->context);
+    if (device && device->passed_over)
+        fprintf(stderr, "weft: warning: the target is %s, since %s\n", device->target, device->passed_over);
+    return status;
+}
+
 static weft_status open_context(job *work, const invocation *call, weft_diag *diag)
 {
     if (!call->arch)
-        return weft_context_open(call->target, call->threads, &work->context, diag);
+        return job_open_target(work, call->target, call, diag);
     weft_status status = weft_context_open_arch(call->arch, &work->context, diag);
     if (status || !call->target || strcmp(call->target, "auto") == 0)
         return status;

@@ -23,6 +23,8 @@ typedef struct job { /* Starts as {0}. */
     weft_call call;
 } job;
 
+/* Opens the device that --target names, and warns if `auto` passes over a GPU. */
+weft_status job_open_target(job *work, const char *target, const invocation *call, weft_diag *diag);
 /* Loads the program and the inputs' files, opens the device, and makes the kernel. */
 weft_status job_bind(job *work, const invocation *call, bool needs_every_input, weft_diag *diag);
 /* Sets work->call, with random values for the inputs that were not given. In an outline, those that are arrays have no

@@ -49,7 +49,7 @@ static weft_status probe_as_json(weft_context *context, weft_diag *diag)
 
 static weft_status probe_device(job *work, const invocation *call, failure *why)
 {
-    weft_status status = weft_context_open(call->target, call->threads, &work->context, &why->diag);
+    weft_status status = job_open_target(work, call->target, call, &why->diag);
     if (status)
         return status;
     const weft_context_info *device = weft_context_describe(work->context);

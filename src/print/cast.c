@@ -30,11 +30,10 @@ static weft_code reinterpret(weft_printer *p, weft_code code, weft_type to)
 static weft_code before_halving(weft_printer *p, weft_code code, weft_type to)
 {
     bool is_integer = !weft_types[code.type].is_float;
-    if (code.type == WEFT_F32 || (is_integer && to == WEFT_F16)) /* An integer that f32 rounds is past f16's range. */
+    /* An integer that f32 rounds is past f16's range. */
+    if (code.type == WEFT_F32 || (is_integer && (to == WEFT_F16 || weft_types[code.type].bytes < 4)))
         return weft_code_as(p, code, WEFT_F32, code.lanes);
-    if (is_integer && weft_types[code.type].bytes == 8)
-        code = weft_code_helper(p, "round_to_odd", WEFT_F64, code);
-    return weft_code_helper(p, "round_to_odd", WEFT_F32, weft_code_as(p, code, WEFT_F64, 1));
+    return weft_code_helper(p, "round_to_odd", WEFT_F32, code);
 }
 
 static weft_code saturate(weft_printer *p, weft_code code, weft_type to)

@@ -10,6 +10,14 @@
 
 enum { F64_DIGITS = 17, PLAIN_DIGITS = 6 };
 
+static void require_type(const weft_printer *p, weft_type type)
+{
+    if (type == WEFT_F64 && p->machine->lacks_f64)
+        weft_throw(p->arena, WEFT_ERR_DEVICE,
+                   "the kernel computes in f64, which this OpenCL device does not have (cl_khr_fp64); use f32, or the "
+                   "target cpu");
+}
+
 const char *weft_spell_type(weft_printer *p, weft_type type, int lanes)
 {
     static const char *const names[WEFT_TYPE_COUNT] = {
@@ -17,6 +25,7 @@ const char *weft_spell_type(weft_printer *p, weft_type type, int lanes)
         [WEFT_I16] = "short",          [WEFT_U16] = "unsigned short", [WEFT_I32] = "int",
         [WEFT_U32] = "unsigned",       [WEFT_F16] = "unsigned short", [WEFT_BF16] = "unsigned short",
         [WEFT_F32] = "float",          [WEFT_F64] = "double"};
+    require_type(p, type);
     if (lanes > 1)
         return weft_format(p->arena, "weft_%sx%d", weft_types[type].name, lanes);
     if (type == WEFT_I8 && weft_prints(p, WEFT_DIALECT_OPENCL)) /* Its char is signed, and vload takes no other. */
@@ -69,6 +78,7 @@ weft_code weft_code_of(weft_binding binds, weft_type type, int lanes, const char
 
 static const char *float_literal(weft_printer *p, weft_type type, double value)
 {
+    require_type(p, type);
     if (isfinite(value))
         return weft_format(p->arena, "%s%s", weft_float_digits(p->arena, type, value), type == WEFT_F32 ? "f" : "");
     return weft_format(p->arena, "%s%s%s", signbit(value) ? "-" : "", type == WEFT_F64 ? "(double)" : "",

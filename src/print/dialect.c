@@ -12,10 +12,11 @@ static const char *const hip_preludes[] = {weft_prelude_hip, weft_prelude_gpu, w
 static const char *const portable_preludes[] = {weft_prelude_portable, weft_prelude_common, NULL};
 static const char *const opencl_preludes[] = {weft_prelude_opencl, weft_prelude_common, NULL};
 
-#define CUDA_FAMILY                                                                                                 \
-    .global = "", .table = "static __device__ const", .no_alias = "__restrict__", .long_name = "long long",         \
-    .long_suffix = "ll", .math_prefix = "", .f32_suffix = "f", .infinity = "__builtin_bit_cast(float, 0x7f800000)", \
-    .nan = "__builtin_bit_cast(float, 0x7fc00000)", .unroll = "#pragma unroll", .barrier = "__syncthreads();"
+/* NVRTC has no INFINITY or NAN, and before 12.3 no __builtin_bit_cast. */
+#define CUDA_FAMILY                                                                                           \
+    .global = "", .table = "static __device__ const", .no_alias = "__restrict__", .long_name = "long long",   \
+    .long_suffix = "ll", .math_prefix = "", .f32_suffix = "f", .infinity = "weft_from_bits_f32(0x7f800000u)", \
+    .nan = "weft_from_bits_f32(0x7fc00000u)", .unroll = "#pragma unroll", .barrier = "__syncthreads();"
 
 const weft_dialect weft_dialects[] = {
     [WEFT_DIALECT_C] = {.opening = "/* For GCC or clang, with -O3 -march=native -fopenmp -ffp-contract=off. */\n"

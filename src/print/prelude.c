@@ -7,7 +7,8 @@
  *   $T the type        $U, $S the unsigned and signed types like it          $E the type of one lane
  *   $t, $u, $s, $e the endings of the helpers for those types                $Q the 64-bit integer
  *   $m, $f what goes before and after the name of a function of the C library     $h half the lanes
- *   $A each lane of `a`, with commas        $X for #if: whether AVX2 or AVX-512 has registers for the type */
+ *   $A each lane of `a`, with commas        $X for #if: whether AVX2 or AVX-512 has registers for the type
+ *   $W the threads of a warp */
 #include "print/printer.h"
 
 #include <stdio.h>
@@ -118,6 +119,7 @@ static const char *placeholder(weft_printer *p, const helper *h, char letter)
     case 's': return ending(p, weft_integer_like(h->type, letter == 's'), h->lanes);
     case 'A': return each_lane(p, h->lanes);
     case 'X': return h->lanes * bytes > WEFT_AVX2_BYTES ? "defined(__AVX512BW__)" : "defined(__AVX2__)";
+    case 'W': return weft_format(p->arena, "%d", p->machine->warp);
     case 'Q': return p->dialect->long_name;
     case 'm': return p->dialect->math_prefix;
     default: return h->type == WEFT_F32 ? p->dialect->f32_suffix : "";

@@ -2,6 +2,7 @@
 #include "print/printer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { LINE_COLUMNS = 116, SHARED_ALIGN_BYTES = 1024, LOCAL_ALIGN_BYTES = 16, SCRATCH_ALIGN_BYTES = 64 };
@@ -45,11 +46,22 @@ static const char *heading_comment(weft_printer *p, const char *heading)
     return weft_text_string(&text);
 }
 
+/* The dialect's own infinity and NaN are calls on CUDA and HIP, which cannot initialise a table. */
+static const char *table_item(weft_printer *p, weft_type type, weft_number value)
+{
+    bool is_special = (type == WEFT_F32 || type == WEFT_F64) && !isfinite(value.f);
+    if (!is_special || weft_prints(p, WEFT_DIALECT_C) || weft_prints(p, WEFT_DIALECT_OPENCL))
+        return weft_code_literal(p, type, value).text;
+    if (weft_prints(p, WEFT_DIALECT_HIP))
+        return isnan(value.f) ? "__builtin_nanf(\"\")" : value.f < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+    return isnan(value.f) ? "0.0f / 0.0f" : value.f < 0 ? "-1.0f / 0.0f" : "1.0f / 0.0f";
+}
+
 static void put_table(weft_printer *p, const weft_buffer *table)
 {
     weft_strings items = {0};
     for (int64_t k = 0; k < WEFT_MAX(table->count, 1); k++) {
-        const char *item = k < table->count ? weft_code_literal(p, table->type, table->table[k]).text : "0";
+        const char *item = k < table->count ? table_item(p, table->type, table->table[k]) : "0";
         WEFT_PUSH(p->arena, items, item);
     }
     const char *name = weft_bind_buffer(p, table, weft_format(p->arena, "table_%s", table->name));

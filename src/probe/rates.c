@@ -26,7 +26,7 @@ weft_status weft_probe_arithmetic(weft_context *context, weft_finding *finding, 
         unsigned math;
         bool applies;
     } kinds[] = {{"f32", WEFT_F32, 0, true},
-                 {"f64", WEFT_F64, 0, machine->dialect != WEFT_DIALECT_OPENCL}, /* There it is optional. */
+                 {"f64", WEFT_F64, 0, !machine->lacks_f64},
                  {"f32 with --math tf32", WEFT_F32, WEFT_MATH_TF32, has_matrix_units},
                  {"f16", WEFT_F16, 0, has_matrix_units},
                  {"bf16", WEFT_BF16, 0, has_matrix_units}};

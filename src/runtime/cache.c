@@ -1,5 +1,7 @@
 #include "runtime/cache.h"
 
+#include "base/number.h"
+#include "runtime/evict.h"
 #include "runtime/fork.h"
 
 #include <assert.h>
@@ -30,7 +32,7 @@ void weft_key_add_text(weft_key *key, const char *text)
     weft_key_add(key, text, strlen(text));
 }
 
-static bool entry_path(char path[PATH_MAX], weft_shelf shelf, weft_key key, const char *suffix)
+static bool shelf_path(char path[PATH_MAX], weft_shelf shelf)
 {
     static const struct {
         const char *variable, *below;
@@ -38,11 +40,35 @@ static bool entry_path(char path[PATH_MAX], weft_shelf shelf, weft_key key, cons
     for (size_t k = 0; k < sizeof roots / sizeof *roots; k++) {
         const char *root = weft_environment(roots[k].variable);
         if (root)
-            return snprintf(path, PATH_MAX, "%s%s/%s/%016" PRIx64 "%016" PRIx64 "%s", root, roots[k].below,
-                            shelf == WEFT_SHELF_KERNELS ? "kernels" : "schedules", key.high, key.low,
-                            suffix) < PATH_MAX;
+            return snprintf(path, PATH_MAX, "%s%s/%s", root, roots[k].below,
+                            shelf == WEFT_SHELF_KERNELS ? "kernels" : "schedules") < PATH_MAX;
     }
     return false;
+}
+
+static bool entry_path(char path[PATH_MAX], weft_shelf shelf, weft_key key, const char *suffix)
+{
+    char folder[PATH_MAX];
+    return shelf_path(folder, shelf) &&
+           snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 "%s", folder, key.high, key.low, suffix) < PATH_MAX;
+}
+
+static bool read_limit(int64_t *bytes)
+{
+    enum { DEFAULT_MEGABYTES = 1000, MEGABYTE = 1000000 };
+    const char *text = weft_environment("WEFT_CACHE_MB");
+    weft_number megabytes = {.i = DEFAULT_MEGABYTES};
+    bool is_valid = !text || weft_number_parse(WEFT_U32, text, &megabytes);
+    *bytes = (is_valid ? megabytes.i : DEFAULT_MEGABYTES) * MEGABYTE;
+    return is_valid;
+}
+
+weft_status weft_cache_check_limit(weft_diag *diag)
+{
+    if (read_limit(&(int64_t){0}))
+        return WEFT_OK;
+    return weft_fail(diag, WEFT_ERR_ARGUMENT, "WEFT_CACHE_MB must be a whole number of megabytes, not '%.40s'",
+                     weft_environment("WEFT_CACHE_MB"));
 }
 
 static void make_parents(char *path)
@@ -75,6 +101,8 @@ char *weft_cache_fetch(weft_shelf shelf, weft_key key, size_t *size_bytes)
         uint64_t expected = checksum(key, &(weft_bytes){bytes, *size_bytes}, 1);
         if (memcmp(bytes + *size_bytes, &expected, sizeof expected) == 0) {
             bytes[*size_bytes] = '\0';
+            if (shelf == WEFT_SHELF_KERNELS)
+                utimensat(AT_FDCWD, path, NULL, 0); /* Its date says when it was last used. */
             return bytes;
         }
     }
@@ -99,10 +127,17 @@ bool weft_cache_store(weft_shelf shelf, weft_key key, const weft_bytes *parts, i
     memcpy(whole, parts, (size_t)part_count * sizeof *parts);
     whole[part_count] = (weft_bytes){&sum, sizeof sum};
     make_parents(draft);
-    if (weft_write_new(draft, whole, part_count + 1) && rename(draft, path) == 0)
-        return true;
-    unlink(draft);
-    return false;
+    if (!weft_write_new(draft, whole, part_count + 1) || rename(draft, path) != 0) {
+        unlink(draft);
+        return false;
+    }
+    int64_t entry_bytes = 0, limit_bytes;
+    for (int k = 0; k <= part_count; k++)
+        entry_bytes += (int64_t)whole[k].count;
+    read_limit(&limit_bytes);
+    if (shelf == WEFT_SHELF_KERNELS && shelf_path(path, shelf))
+        weft_evict_to_fit(path, entry_bytes, limit_bytes);
+    return true;
 }
 
 int weft_cache_lock(weft_shelf shelf, weft_key key)

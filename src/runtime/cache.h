@@ -1,7 +1,9 @@
 /* Files that outlive the process, in $WEFT_CACHE, else $XDG_CACHE_HOME/weft, else ~/.cache/weft.
  *
  * An entry appears whole, by rename, and carries a checksum. Nothing here fails: what cannot be read is a miss, and
- * what cannot be written is not remembered. */
+ * what cannot be written is not remembered.
+ *
+ * The kernels may take up $WEFT_CACHE_MB megabytes, past which the least recently used go. Schedules always stay. */
 #ifndef WEFT_RUNTIME_CACHE_H
 #define WEFT_RUNTIME_CACHE_H
 
@@ -18,6 +20,8 @@ typedef struct weft_key { /* Starts as {0}. */
 /* The order of the pieces, and where one ends, both count. */
 void weft_key_add(weft_key *key, const void *bytes, size_t count);
 void weft_key_add_text(weft_key *key, const char *text);
+
+weft_status weft_cache_check_limit(weft_diag *diag); /* Fails if the variable is not a number. */
 
 /* The entry with a NUL after it, for free(); or NULL. */
 char *weft_cache_fetch(weft_shelf shelf, weft_key key, size_t *size_bytes);

@@ -94,6 +94,8 @@ weft_status weft_device_open(weft_dialect_id dialect, int index, int threads, we
     *out = NULL;
     if (index < 0 || threads < 0)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "a device's number and its threads cannot be negative");
+    if (weft_cache_check_limit(diag))
+        return WEFT_ERR_ARGUMENT;
     return close_unless_open(dialect == WEFT_DIALECT_C ? weft_cpu_open(index, threads, out, diag)
                                                        : open_driver(dialect, index, false, out, diag),
                              out);
@@ -109,7 +111,7 @@ static bool open_usable_gpu(weft_dialect_id dialect, weft_device **out, weft_dia
             return true;
         bool is_present = *out && (*out)->is_present, has_driver = *out && (*out)->generation == weft_fork_generation();
         if (is_present && passed_over->status == WEFT_OK)
-            weft_fail(passed_over, WEFT_ERR_DEVICE, "the GPU %s:%d is passed over: %s", weft_dialect_target(dialect),
+            weft_fail(passed_over, WEFT_ERR_DEVICE, "the GPU %s:%d cannot be used: %s", weft_dialect_target(dialect),
                       index, status ? diag.message : (*out)->compiler_fault.message);
         close_unless_open(WEFT_ERR_DEVICE, out);
         if (!is_present || !has_driver)
@@ -119,7 +121,10 @@ static bool open_usable_gpu(weft_dialect_id dialect, weft_device **out, weft_dia
 
 weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *passed_over, weft_diag *diag)
 {
+    *out = NULL;
     *passed_over = (weft_diag){0};
+    if (weft_cache_check_limit(diag))
+        return WEFT_ERR_ARGUMENT;
     if (open_usable_gpu(WEFT_DIALECT_CUDA, out, passed_over) || open_usable_gpu(WEFT_DIALECT_HIP, out, passed_over) ||
         open_usable_gpu(WEFT_DIALECT_OPENCL, out, passed_over))
         return WEFT_OK;

@@ -37,7 +37,8 @@ typedef struct weft_device_info {
 
 const char *weft_dialect_target(weft_dialect_id dialect); /* "cpu", "cuda", "opencl" or "hip". */
 
-/* The machine that --arch names ("sm_90a", "gfx90a", "avx2", "avx512", "neon", "opencl"). Loads nothing. */
+/* The machine that --arch names ("avx2", "avx512", "neon", "opencl", or any GPU, as "sm_90a" or "gfx90a"). Loads
+ * nothing. */
 weft_status weft_machine_named(const char *arch, weft_machine *machine, weft_diag *diag);
 const char *weft_machine_name(int index); /* Each name in turn, then NULL. */
 
@@ -87,7 +88,7 @@ void weft_device_free_mapped(weft_device *device, void *address);
 /* ---- Compilation ---- */
 
 typedef enum {
-    WEFT_BINARY_NATIVE, /* A CUBIN, a shared object, a code object, or an OpenCL program binary. */
+    WEFT_BINARY_NATIVE, /* A CUBIN (or PTX, if none fits), a shared object, a code object, or an OpenCL binary. */
     WEFT_BINARY_PTX,    /* CUDA only. Text, with its NUL counted. */
     WEFT_BINARY_REPORT  /* The same, but what ptxas says as it makes the CUBIN. */
 } weft_binary_form;
@@ -137,7 +138,8 @@ typedef struct weft_launch {
     bool follows;         /* CUDA on sm_90 and later: the kernel waits for the one before it with griddepcontrol. */
 } weft_launch;
 
-/* Enqueues. On CUDA and HIP it neither allocates nor synchronises, so a graph may capture it. */
+/* Enqueues. On CUDA and HIP it neither allocates nor synchronises, so a graph may capture it. On OpenCL an array may
+ * not reach past the start of another argument. */
 weft_status weft_entry_launch(const weft_entry *entry, const weft_launch *launch, void *stream, weft_diag *diag);
 
 enum { WEFT_TILE_MAP_RANK = 5, WEFT_TILE_MAP_BYTES = 128 };

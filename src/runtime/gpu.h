@@ -55,6 +55,8 @@
 
 #define WEFT_RTC_FUNCTIONS(X)                                                                                   \
     X(version, "nvrtcVersion", "hiprtcVersion", (int *major, int *minor))                                       \
+    X(arch_count, "nvrtcGetNumSupportedArchs", NULL, (int *count))                                              \
+    X(archs, "nvrtcGetSupportedArchs", NULL, (int *archs))                                                      \
     X(create, "nvrtcCreateProgram", "hiprtcCreateProgram",                                                      \
       (void **program, const char *source, const char *name, int header_count, const char **headers,            \
        const char **header_names))                                                                              \
@@ -77,6 +79,22 @@ typedef struct weft_rtc {
     WEFT_RTC_FUNCTIONS(WEFT_GPU_FIELD)
 } weft_rtc;
 
+/* The code that a compiler can make for a device, from worst to best. */
+typedef enum {
+    WEFT_CODE_NONE,
+    WEFT_CODE_PTX,        /* For an earlier architecture. The driver compiles it. */
+    WEFT_CODE_COMPATIBLE, /* A CUBIN for an earlier architecture of the same major version. */
+    WEFT_CODE_EXACT
+} weft_code_fit;
+
+typedef struct weft_gpu_compiler {
+    void *library;
+    weft_rtc rtc;
+    int version; /* 1300 for 13.0. */
+    weft_code_fit fit;
+    int sm; /* CUDA: the architecture that it compiles for. */
+} weft_gpu_compiler;
+
 typedef struct weft_gpu {
     weft_device base;
     bool is_hip;
@@ -85,8 +103,8 @@ typedef struct weft_gpu {
     int handle;
     void *context;
 
-    weft_rtc rtc;
-    int rtc_version; /* 1300 for 13.0. */
+    int driver_version; /* CUDA: 1202 for 12.2; 0 without a driver. */
+    weft_gpu_compiler compiler;
 
     weft_lock timing_lock; /* Guards the rest, which the first timing makes. */
     weft_module *settle_module;
@@ -110,8 +128,10 @@ weft_status weft_gpu_check(const weft_gpu *gpu, int result, const char *action, 
 
 extern const weft_backend weft_gpu_backend;
 
-/* Looks for the newest compiler whose code the driver (0: any) can load, and sets the device's identity. */
-void weft_gpu_find_compiler(weft_gpu *gpu, int driver_version);
+/* Sets the compiler, its path and the device's identity, or else the compiler's fault. With a path, no other is tried.
+ */
+void weft_gpu_find_compiler(weft_gpu *gpu, const char *path);
+void weft_gpu_name_identity(weft_gpu *gpu);
 weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
                              weft_diag *diag);
 

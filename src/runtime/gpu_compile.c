@@ -1,22 +1,15 @@
 /* Source to code, by NVRTC or hipRTC. Neither needs a device. */
 #include "base/arena.h"
 #include "runtime/gpu.h"
-#include "runtime/system.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define NVRTC_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_rtc, field)},
-#define HIPRTC_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_rtc, field)},
-
 enum {
     MAX_OPTIONS = 8,
-    NVRTC_WITH_OWN_CACHE = 1209, /* A hit in that cache would come without ptxas's report. */
-    DRIVER_OF_CUDA_13 = 13000
+    NVRTC_WITH_OWN_CACHE = 1209 /* A hit in that cache would come without ptxas's report. */
 };
 
 typedef struct option_list {
@@ -27,20 +20,20 @@ typedef struct option_list {
 
 static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list *options)
 {
-    const char *arch = gpu->base.info.arch;
     const char **next = options->words;
     *next++ = options->arch;
     *next++ = "-std=c++17";
     if (gpu->is_hip) {
-        snprintf(options->arch, sizeof options->arch, "--offload-arch=%s", arch);
+        snprintf(options->arch, sizeof options->arch, "--offload-arch=%s", gpu->base.info.arch);
         *next++ = "-O3";
         *next++ = "-ffp-contract=off";
     } else {
-        snprintf(options->arch, sizeof options->arch, "--gpu-architecture=%s%s",
-                 form == WEFT_BINARY_PTX ? "compute" : "sm", arch + strlen("sm"));
+        snprintf(options->arch, sizeof options->arch, "--gpu-architecture=%s_%d%s",
+                 form == WEFT_BINARY_PTX ? "compute" : "sm", gpu->compiler.sm,
+                 gpu->base.info.machine.sm == 90 ? "a" : "");
         *next++ = "--fmad=false";
         *next++ = "-default-device"; /* Or generic lambdas, as in the MDH files, count as host code. */
-        if (gpu->rtc_version >= NVRTC_WITH_OWN_CACHE)
+        if (gpu->compiler.version >= NVRTC_WITH_OWN_CACHE)
             *next++ = "--no-cache";
         if (form != WEFT_BINARY_PTX) {
             *next++ = "-lineinfo";
@@ -50,44 +43,18 @@ static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list
     options->count = (int)(next - options->words);
 }
 
-static weft_status load_nvrtc(weft_gpu *gpu, int driver_version, void **library)
+static weft_binary_form native_form(const weft_gpu *gpu)
 {
-    static const weft_symbol symbols[] = {WEFT_RTC_FUNCTIONS(NVRTC_SYMBOL)};
-    static const char *const usual[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so",
-                                        "/usr/local/cuda/lib64/libnvrtc.so", NULL};
-    const char *const chosen[] = {weft_environment("WEFT_NVRTC"), NULL};
-    bool driver_is_older = driver_version > 0 && driver_version < DRIVER_OF_CUDA_13;
-    return weft_load_library("CUDA's run-time compiler NVRTC (WEFT_NVRTC may name its file)",
-                             chosen[0] ? chosen : usual + driver_is_older, symbols, WEFT_COUNT(symbols), &gpu->rtc,
-                             library, &gpu->base.compiler_fault);
+    return gpu->compiler.fit == WEFT_CODE_PTX ? WEFT_BINARY_PTX : WEFT_BINARY_NATIVE;
 }
 
-static weft_status load_hiprtc(weft_gpu *gpu, void **library)
+void weft_gpu_name_identity(weft_gpu *gpu)
 {
-    static const weft_symbol symbols[] = {WEFT_RTC_FUNCTIONS(HIPRTC_SYMBOL)};
-    static const char *const files[] = {
-        "libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6", "/opt/rocm/lib/libhiprtc.so", "libamdhip64.so.5", NULL};
-    return weft_load_library("ROCm's run-time compiler hipRTC", files, symbols, WEFT_COUNT(symbols), &gpu->rtc, library,
-                             &gpu->base.compiler_fault);
-}
-
-void weft_gpu_find_compiler(weft_gpu *gpu, int driver_version)
-{
-    void *library;
-    if ((gpu->is_hip ? load_hiprtc(gpu, &library) : load_nvrtc(gpu, driver_version, &library)) != WEFT_OK)
-        return;
-    gpu->base.compiler_fault.status = WEFT_OK;
-    int major = 0, minor = 0;
-    gpu->rtc.version(&major, &minor);
-    gpu->rtc_version = 100 * major + minor;
-    struct link_map *file;
-    if (dlinfo(library, RTLD_DI_LINKMAP, &file) == 0)
-        snprintf(gpu->base.compiler_path, sizeof gpu->base.compiler_path, "%s", file->l_name);
-
     option_list options;
-    list_options(gpu, WEFT_BINARY_NATIVE, &options);
+    list_options(gpu, native_form(gpu), &options);
     char *identity = gpu->base.identity;
-    int length = snprintf(identity, WEFT_IDENTITY_BYTES, "%s %d.%d", gpu->is_hip ? "hiprtc" : "nvrtc", major, minor);
+    int length = snprintf(identity, WEFT_IDENTITY_BYTES, "%s %d.%d", gpu->is_hip ? "hiprtc" : "nvrtc",
+                          gpu->compiler.version / 100, gpu->compiler.version % 100);
     for (int k = 0; k < options.count; k++)
         length += snprintf(identity + length, (size_t)(WEFT_IDENTITY_BYTES - length), " %s", options.words[k]);
 }
@@ -152,9 +119,14 @@ weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binar
                              weft_diag *diag)
 {
     const weft_gpu *gpu = (weft_gpu *)device;
-    const weft_rtc *rtc = &gpu->rtc;
+    const weft_rtc *rtc = &gpu->compiler.rtc;
     if (gpu->base.compiler_fault.status != WEFT_OK)
         return weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message);
+    if (form == WEFT_BINARY_REPORT && native_form(gpu) == WEFT_BINARY_PTX)
+        return weft_fail(diag, WEFT_ERR_DEVICE, "%s does not know %s, so it makes PTX, which the driver compiles",
+                         device->compiler_path, device->info.arch);
+    if (form == WEFT_BINARY_NATIVE)
+        form = native_form(gpu);
     void *program;
     if (rtc->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
         return weft_fail_no_memory(diag);

@@ -56,6 +56,9 @@ static void describe(weft_gpu *gpu)
     } else {
         info->machine.sm = 10 * ask(gpu, major_version) + ask(gpu, minor_version);
         name_cuda_arch(info);
+        int version = 0; /* 12020 for 12.2. */
+        gpu->driver.version(&version);
+        gpu->driver_version = version / 1000 * 100 + version % 1000 / 10;
     }
     weft_machine named; /* No driver tells the L1's whole size; agreeing with --arch keeps their plans alike. */
     if (weft_machine_named(info->arch, &named, NULL) == WEFT_OK)
@@ -157,9 +160,7 @@ weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out,
     if (status != WEFT_OK)
         return status;
     describe(gpu);
-    int driver_version = 0;
-    gpu->driver.version(&driver_version);
-    weft_gpu_find_compiler(gpu, driver_version);
+    weft_gpu_find_compiler(gpu, NULL);
     return WEFT_OK;
 }
 
@@ -180,7 +181,7 @@ weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *d
     snprintf(info->arch, sizeof info->arch, "%s", arch);
     if (!gpu->is_hip)
         name_cuda_arch(info);
-    weft_gpu_find_compiler(gpu, 0);
+    weft_gpu_find_compiler(gpu, NULL);
     return gpu->base.compiler_fault.status
                ? weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message)
                : WEFT_OK;

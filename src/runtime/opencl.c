@@ -4,6 +4,9 @@
  * nothing may touch, and an address in that range stands for an offset in the buffer. */
 #include "runtime/opencl.h"
 
+#include "base/arena.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -19,7 +22,7 @@ enum { /* From cl.h. */
        BUFFER_REGION = 0x1220
 };
 
-enum { MAX_PARTS = 256 };
+enum { MAX_ARGS = 256 };
 
 typedef struct weft_opencl_buffer {
     struct weft_opencl_buffer *next;
@@ -283,29 +286,52 @@ static void forget(weft_device *device, void *function)
         ((weft_opencl *)device)->cl.ReleaseKernel(function);
 }
 
-typedef struct part_list { /* The sub-buffers of one launch. */
-    void *handles[MAX_PARTS];
-    int count;
-} part_list;
+/* OpenCL leaves it undefined what a kernel does with sub-buffers that overlap, or with one and its parent. So where
+ * several arguments lie in one buffer, each gets the part of it up to the next. */
+typedef struct part {
+    place at;
+    void *handle;    /* What the kernel gets. NULL for an address with nothing after it, which is an empty array's. */
+    bool is_created; /* It is a sub-buffer, and no earlier argument has it. */
+} part;
 
-/* An address with nothing after it belongs to an empty array, and is passed as NULL. */
-static int pass_address(const weft_opencl *opencl, void *kernel, int position, const void *address, part_list *parts)
+static int make_part(const weft_opencl *opencl, part *parts, int count, part *own)
 {
-    place found = locate_locked(opencl, address);
-    if (address && !found.handle)
-        return ERROR_NOT_A_BUFFER;
-    void *handle = found.bytes_left ? found.handle : NULL;
-    if (handle && found.offset) {
-        if (parts->count == MAX_PARTS)
-            return ERROR_HOST_MEMORY;
-        int result;
-        const size_t region[] = {found.offset, found.bytes_left};
-        handle = opencl->cl.CreateSubBuffer(found.handle, MEM_READ_WRITE, BUFFER_REGION, region, &result);
-        if (result != 0)
-            return result;
-        parts->handles[parts->count++] = handle;
+    size_t region[] = {own->at.offset, own->at.bytes_left};
+    if (!region[1])
+        return 0;
+    for (const part *other = parts; other < parts + count; other++) {
+        if (other->at.handle != own->at.handle || other->at.offset < region[0])
+            continue;
+        if (other->at.offset > region[0]) {
+            region[1] = WEFT_MIN(region[1], other->at.offset - region[0]);
+        } else if (other < own) {
+            own->handle = other->handle;
+            return 0;
+        }
     }
-    return opencl->cl.SetKernelArg(kernel, (unsigned)position, sizeof handle, &handle);
+    int result = 0;
+    bool is_whole = !region[0] && region[1] == own->at.bytes_left;
+    own->handle = is_whole ? own->at.handle
+                           : opencl->cl.CreateSubBuffer(own->at.handle, MEM_READ_WRITE, BUFFER_REGION, region, &result);
+    own->is_created = !is_whole && result == 0;
+    return result;
+}
+
+static int pass_arguments(const weft_opencl *opencl, void *kernel, const weft_launch *call, part *parts)
+{
+    int result = 0;
+    for (int k = 0; k < call->arg_count; k++) {
+        const void *address = call->arg_bytes[k] == WEFT_ADDRESS_ARG ? *(void *const *)call->args[k] : NULL;
+        parts[k] = (part){.at = locate_locked(opencl, address)};
+        result = address && !parts[k].at.handle ? ERROR_NOT_A_BUFFER : result;
+    }
+    for (int k = 0; result == 0 && k < call->arg_count; k++) {
+        if (call->arg_bytes[k] != WEFT_ADDRESS_ARG)
+            result = opencl->cl.SetKernelArg(kernel, (unsigned)k, (size_t)call->arg_bytes[k], call->args[k]);
+        else if ((result = make_part(opencl, parts, call->arg_count, &parts[k])) == 0)
+            result = opencl->cl.SetKernelArg(kernel, (unsigned)k, sizeof parts[k].handle, &parts[k].handle);
+    }
+    return result;
 }
 
 static weft_status launch(weft_device *device, void *function, const weft_launch *call, void *stream, weft_diag *diag)
@@ -317,19 +343,16 @@ static weft_status launch(weft_device *device, void *function, const weft_launch
     size_t local = (size_t)call->threads, global;
     if (__builtin_mul_overflow(local, call->blocks, &global))
         return weft_fail(diag, WEFT_ERR_MEMORY, "the launch's number of threads overflows");
-    part_list parts;
-    parts.count = 0;
-    int result = 0;
+    part parts[MAX_ARGS];
+    assert(call->arg_count <= MAX_ARGS);
     weft_lock_acquire(&opencl->lock);
-    for (int k = 0; result == 0 && k < call->arg_count; k++)
-        result = call->arg_bytes[k] == WEFT_ADDRESS_ARG
-                     ? pass_address(opencl, function, k, *(void *const *)call->args[k], &parts)
-                     : opencl->cl.SetKernelArg(function, (unsigned)k, (size_t)call->arg_bytes[k], call->args[k]);
+    int result = pass_arguments(opencl, function, call, parts);
     if (result == 0)
         result = opencl->cl.EnqueueNDRangeKernel(opencl->queue, function, 1, NULL, &global, &local, 0, NULL, NULL);
     weft_lock_release(&opencl->lock);
-    for (int k = 0; k < parts.count; k++) /* The queue keeps them for as long as it needs them. */
-        opencl->cl.ReleaseMemObject(parts.handles[k]);
+    for (int k = 0; k < call->arg_count; k++) /* The queue keeps them for as long as it needs them. */
+        if (parts[k].is_created)
+            opencl->cl.ReleaseMemObject(parts[k].handle);
     return weft_opencl_check(result, "launch the kernel", diag);
 }
 

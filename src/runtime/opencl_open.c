@@ -26,6 +26,7 @@ enum { /* From cl.h. */
        DEVICE_NAME = 0x102B,
        DRIVER_VERSION = 0x102D,
        DEVICE_VERSION = 0x102F,
+       DEVICE_DOUBLE_FP_CONFIG = 0x1032,
        CONTEXT_PLATFORM = 0x1084,
        EVENT_STATUS = 0x11D3
 };
@@ -52,6 +53,7 @@ static void describe(weft_opencl *opencl)
     info->machine.units = (int)ask(opencl, DEVICE_MAX_COMPUTE_UNITS);
     info->machine.max_threads = (int)WEFT_MIN(ask(opencl, DEVICE_MAX_WORK_GROUP_SIZE), MAX_BLOCK_THREADS);
     info->machine.shared_bytes = ask(opencl, DEVICE_LOCAL_MEM_SIZE);
+    info->machine.lacks_f64 = !ask(opencl, DEVICE_DOUBLE_FP_CONFIG);
     info->last_cache_bytes = ask(opencl, DEVICE_GLOBAL_MEM_CACHE_SIZE);
     if (info->last_cache_bytes > 0)
         info->machine.l2_bytes = info->last_cache_bytes;

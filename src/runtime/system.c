@@ -152,6 +152,12 @@ bool weft_find_loaded(const char *pattern, int index, char path[PATH_MAX])
     return is_found;
 }
 
+const char *weft_library_path(void *library)
+{
+    struct link_map *file;
+    return dlinfo(library, RTLD_DI_LINKMAP, &file) == 0 ? file->l_name : "";
+}
+
 weft_status weft_load_library(const char *what, const char *const *files, const weft_symbol *symbols, int symbol_count,
                               void *functions, void **library, weft_diag *diag)
 {

@@ -31,6 +31,8 @@ typedef struct weft_symbol {
 /* The path of a library that the process has loaded: the index-th whose file's name matches a shell pattern. */
 bool weft_find_loaded(const char *pattern, int index, char path[PATH_MAX]);
 
+const char *weft_library_path(void *library); /* Of what dlopen gave. */
+
 /* Loads the first of the files that can be loaded, for good, and fills `functions`. `what` names it in messages.
  * *library is set even if a function is missing. */
 weft_status weft_load_library(const char *what, const char *const *files, const weft_symbol *symbols, int symbol_count,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define HEADING "weft-schedule"
-#define BLANKS " \t\r"
+#define BLANKS " \t\f\v"
 
 enum { VERSION = 1, MAX_TEXT_BYTES = 1 << 20 };
 
@@ -123,6 +123,16 @@ static weft_choice parse_line(weft_arena *arena, int line, const weft_stage *sta
     return choice;
 }
 
+/* As strsep, for lines that end in LF, CRLF or CR. */
+static char *cut_line(char **rest)
+{
+    bool ends_in_two = strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2) == 0;
+    char *line = strsep(rest, "\r\n");
+    if (ends_in_two)
+        ++*rest;
+    return line;
+}
+
 weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
 {
     weft_arena *arena = p->ir->arena;
@@ -132,7 +142,7 @@ weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is longer than %d bytes", MAX_TEXT_BYTES);
     char *rest = weft_format(arena, "%s", text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0)), *place;
     for (int line = 1; rest; line++) {
-        char *content = strsep(&rest, "\n"), *word = strtok_r(strsep(&content, "#"), BLANKS, &place);
+        char *content = cut_line(&rest), *word = strtok_r(strsep(&content, "#"), BLANKS, &place);
         if (!word)
             continue;
         if (!has_heading) {
@@ -151,7 +161,9 @@ weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
         weft_choice choice = parse_line(arena, line, p->stages.items[choices.count], &place);
         WEFT_PUSH(arena, choices, choice);
     }
-    if (!has_heading || choices.count < p->stages.count)
+    if (!has_heading)
+        weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is empty: it must start with '" HEADING " %d'", VERSION);
+    if (choices.count < p->stages.count)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule has %d stages, but the kernel has %d", choices.count,
                    p->stages.count);
     return choices;

@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 static const char source[] = "void nothing(void *const *args, int threads) {}\n";
@@ -38,6 +39,7 @@ static int enter(void **state)
     setenv("WEFT_CACHE", "a cache/below", 1);
     setenv("TMPDIR", ".", 1);
     unsetenv("WEFT_CC");
+    unsetenv("WEFT_CACHE_MB");
     return enter_scratch(state);
 }
 
@@ -130,6 +132,89 @@ static void a_dead_process_holds_no_lock(void **state)
     assert_int_equal(count_files("a cache/below/kernels"), 0);
 }
 
+enum { ENTRY_BYTES = 40000, ENTRIES_PER_MEGABYTE = 24 };
+
+static bool store(weft_shelf shelf, uint64_t number)
+{
+    static const char bytes[ENTRY_BYTES];
+    return weft_cache_store(shelf, (weft_key){number, 0}, &(weft_bytes){bytes, sizeof bytes}, 1);
+}
+
+static bool is_kept(weft_shelf shelf, uint64_t number)
+{
+    char *bytes = weft_cache_fetch(shelf, (weft_key){number, 0}, &(size_t){0});
+    free(bytes);
+    return bytes != NULL;
+}
+
+static void put_old_file(const char *path)
+{
+    put_text(path, "old");
+    assert_int_equal(utimes(path, (struct timeval[2]){{0}}), 0);
+}
+
+static void the_least_recently_used_kernels_go_first(void **state)
+{
+    (void)state;
+    enum { COUNT = 3 * ENTRIES_PER_MEGABYTE, TICK_MICROSECONDS = 2000 };
+    setenv("WEFT_CACHE_MB", "1", 1);
+    assert_true(store(WEFT_SHELF_SCHEDULES, 1) && store(WEFT_SHELF_KERNELS, 0));
+    put_old_file("a cache/below/kernels/linalg.weft");
+    put_old_file("a cache/below/kernels/0123456789abcdef0123456789abcdef.0123456789abcdef.new");
+    for (uint64_t k = 1; k < COUNT; k++) {
+        assert_true(store(WEFT_SHELF_KERNELS, k) && is_kept(WEFT_SHELF_KERNELS, 0));
+        assert_in_range(count_files("a cache/below/kernels"), 0, ENTRIES_PER_MEGABYTE + 2);
+        usleep(TICK_MICROSECONDS);
+    }
+    for (uint64_t k = 1; k <= ENTRIES_PER_MEGABYTE / 2; k++)
+        assert_true(!is_kept(WEFT_SHELF_KERNELS, k) && is_kept(WEFT_SHELF_KERNELS, COUNT - k));
+    setenv("WEFT_CACHE_MB", "0", 1);
+    assert_false(hits(source));
+    assert_int_equal(count_files("a cache/below/kernels"), 1);
+    assert_int_equal(access("a cache/below/kernels/linalg.weft", F_OK), 0);
+    assert_true(is_kept(WEFT_SHELF_SCHEDULES, 1));
+}
+
+static void a_cache_without_a_tally_is_counted(void **state)
+{
+    (void)state;
+    for (uint64_t k = 0; k < 2 * ENTRIES_PER_MEGABYTE; k++)
+        assert_true(store(WEFT_SHELF_KERNELS, k));
+    assert_int_equal(unlink("a cache/below/kernels.tally"), 0);
+    setenv("WEFT_CACHE_MB", "1", 1);
+    assert_true(store(WEFT_SHELF_KERNELS, 0));
+    assert_in_range(count_files("a cache/below/kernels"), 1, ENTRIES_PER_MEGABYTE);
+}
+
+static void processes_keep_to_the_limit_together(void **state)
+{
+    (void)state;
+    enum { PROCESSES = 4, COUNT = 200 };
+    setenv("WEFT_CACHE_MB", "1", 1);
+    for (uint64_t process = 0; process < PROCESSES; process++) {
+        if (fork() != 0)
+            continue;
+        for (uint64_t k = 0; k < COUNT; k++)
+            if (!store(WEFT_SHELF_KERNELS, process * COUNT + k))
+                _exit(1);
+        _exit(0);
+    }
+    for (int k = 0, status; k < PROCESSES; k++)
+        assert_true(wait(&status) > 0 && status == 0);
+    assert_true(store(WEFT_SHELF_KERNELS, 0));
+    assert_in_range(count_files("a cache/below/kernels"), 1, ENTRIES_PER_MEGABYTE + PROCESSES);
+}
+
+static void a_limit_that_is_no_number_is_refused(void **state)
+{
+    (void)state;
+    weft_diag diag;
+    weft_device *device;
+    setenv("WEFT_CACHE_MB", "2G", 1);
+    assert_int_equal(weft_device_open(WEFT_DIALECT_C, 0, 0, &device, &diag), WEFT_ERR_ARGUMENT);
+    assert_contains(diag.message, "WEFT_CACHE_MB");
+}
+
 static void missing_tools_are_named(void **state)
 {
     (void)state;
@@ -152,6 +237,10 @@ int main(void)
         cache_test(the_folder_follows_the_environment),
         cache_test(processes_compile_a_kernel_once),
         cache_test(a_dead_process_holds_no_lock),
+        cache_test(the_least_recently_used_kernels_go_first),
+        cache_test(a_cache_without_a_tally_is_counted),
+        cache_test(processes_keep_to_the_limit_together),
+        cache_test(a_limit_that_is_no_number_is_refused),
         cache_test(missing_tools_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,6 +20,11 @@ weft_stand_in(nvrtc nvrtc/libnvrtc.so.13 rtc.c)
 weft_stand_in(hiprtc drivers/libhiprtc.so rtc.c)
 target_compile_definitions(stand_in_hip PRIVATE STAND_IN_FOR_HIP)
 target_compile_definitions(stand_in_hiprtc PRIVATE STAND_IN_FOR_HIP)
+find_library(WEFT_OPENCL_LOADER libOpenCL.so.1)
+if(WEFT_OPENCL_LOADER)
+  weft_stand_in(opencl drivers/libOpenCL.so.1 opencl.c opencl_forward.c)
+  target_compile_definitions(stand_in_opencl PRIVATE REAL_OPENCL="${WEFT_OPENCL_LOADER}")
+endif()
 
 # The runtime's own tests of CUDA and HIP, which are skipped without a GPU.
 set(here ${CMAKE_CURRENT_BINARY_DIR})

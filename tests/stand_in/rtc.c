@@ -139,6 +139,8 @@ static void compile_in(program *p, const char *folder, const char *arch)
 
 int RTC(CompileProgram)(program *p, int count, const char **options)
 {
+    if (!p->source[0])
+        return 0;
     const char *arch = "", *flag = EITHER("--gpu-architecture=", "--offload-arch=");
     for (int k = 0; k < count; k++)
         if (strncmp(options[k], flag, strlen(flag)) == 0)

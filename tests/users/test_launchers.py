@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import need, run, tool, weft
+from conftest import STAND_IN, need, run, tool, weft
 from exported import CASES, Case, file_of
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -45,6 +45,13 @@ def test_a_launcher_agrees_with_the_interpreter(tmp_path, name, dynamic, target)
     case = Case(tmp_path, name, CASES[name])
     build(case, target, dynamic)
     case.assert_caller_is_right()
+
+
+def test_a_launcher_gives_opencl_no_buffers_that_overlap(tmp_path):
+    build(Case(tmp_path, "attention", CASES["attention"]), "opencl")
+    strict = {"LD_PRELOAD": str(STAND_IN / "drivers" / "libOpenCL.so.1"), "STAND_IN_LOG": "log"}
+    run(tmp_path / "main", cwd=tmp_path, env=os.environ | strict)
+    assert "clCreateSubBuffer" in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize(("k", "dynamic"), [(256, ""), (131, "M")])

@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 from conftest import BUILD, need, run, stand_in
+from test_nvrtc import WHEEL_12, compilations, install, without_nvrtc
 
 # `team()` stands for any other user of libgomp. `work()` gives the threads that a kernel has started.
 PRELUDE = """
@@ -136,3 +137,20 @@ def test_binding_by_openmp_leaves_all_cores(tmp_path, binding, before):
     """
     assert python(code, WEFT_CC=str(compiler), WEFT_CACHE=str(tmp_path), OMP_NUM_THREADS="", **binding) == "2 True"
     assert (tmp_path / "cores").read_text().strip() == "2"
+
+
+def test_python_finds_the_wheel_of_nvrtc_on_its_path(tmp_path):
+    install(tmp_path / "vendor" / WHEEL_12, "12.2")
+    code = f"import sys; sys.path.insert(0, {str(tmp_path / 'vendor')!r}); compress(target='auto')"
+    python(code, without_nvrtc(tmp_path), PYTHONWARNINGS="error")
+    assert compilations(tmp_path) == {"sm_86 12.2"}
+
+
+def test_python_warns_when_auto_passes_over_a_gpu(tmp_path):
+    code = """
+        import warnings
+        with warnings.catch_warnings(record=True) as caught:
+            compress(target="auto")
+        print(*(warning.message for warning in caught))
+    """
+    assert "the GPU cuda:0 cannot be used" in python(code, stand_in(tmp_path, cuda="sm_80", driver="12.0"))

@@ -18,9 +18,10 @@ def saved(tmp_path, data):
     [
         VERSION_1,
         "\ufeff" + VERSION_1.replace("\n", "\r\n"),
+        "# Lines end in CR.\r" + VERSION_1.replace("\n", "\r"),
         "# mine\n\n" + VERSION_1.replace(" ", "\t ").strip() + " # é",
     ],
-    ids=["clean", "BOM and CRLF", "comments and tabs"],
+    ids=["clean", "BOM and CRLF", "CR", "comments and tabs"],
 )
 def test_a_version_1_file_opens_whole(tmp_path, text):
     options = [*GEMM, "--target", "cpu", *saved(tmp_path, text.encode())]
@@ -34,6 +35,8 @@ def test_a_version_1_file_opens_whole(tmp_path, text):
         ("stage tile=4,4", "starts with 'weft-schedule 1'"),
         ("weft-schedule 2\nstage", "version 2"),
         ("weft-schedule 1", "has 0 stages"),
+        ("# nothing", "is empty"),
+        ("weft-schedule 1\r\n\r\n\rphase", "line 4"),
         ("weft-schedule 1\nstage\nstage", "line 3"),
         ("weft-schedule 1\nstage tiles=4", "'tiles'"),
         ("weft-schedule 1\nstage tile=4,x", "'x'"),

@@ -199,6 +199,8 @@ static void work(weft_arena *arena, void *data)
     check(self,
           weft_context_open(options->mode == 'H' ? "cpu" : options->target, options->threads, &self->context, &diag),
           NULL, &diag);
+    if (weft_context_describe(self->context)->passed_over)
+        fprintf(stderr, "bwc: warning: %s\n", weft_context_describe(self->context)->passed_over);
     check(self, weft_bwc_create(self->context, &self->codec, &diag), NULL, &diag);
     if (options->is_verbose)
         printf("input             %s\noutput            %s\ndevice            %s\n", options->input,
