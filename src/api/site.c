@@ -184,17 +184,25 @@ static weft_status check_memory(const weft_site *site, const weft_kernel *kernel
     if (view->low_bytes && kernel->context->machine.dialect == WEFT_DIALECT_OPENCL)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s has a negative stride, which OpenCL's buffers do not allow",
                          params[p].name);
-    for (int other = 0; other < kernel->tree->param_count && kernel->context->machine.dialect == WEFT_DIALECT_OPENCL;
-         other++) {
-        uintptr_t gap = (uintptr_t)site->views[other].data - (uintptr_t)view->data;
-        if (site->views[other].high_bytes && gap && gap < (uintptr_t)view->high_bytes)
-            return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s starts within %s, which OpenCL's buffers do not allow",
-                             params[other].name, params[p].name);
-    }
     for (int other = 0; other < kernel->tree->param_count && params[p].is_output; other++)
         if ((other < p || !params[other].is_output) && weft_views_overlap(view, &site->views[other]))
             return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is written, so it may not overlap %s", params[p].name,
                              params[other].name);
+    return WEFT_OK;
+}
+
+/* On OpenCL each array gets the part of its buffer up to the next one. */
+static weft_status check_parts(const weft_site *site, const weft_kernel *kernel, weft_diag *diag)
+{
+    const weft_view *views = site->views;
+    for (int p = 0; p < kernel->tree->param_count; p++) {
+        for (int other = 0; other < kernel->tree->param_count; other++) {
+            uintptr_t gap = (uintptr_t)views[other].data - (uintptr_t)views[p].data;
+            if (views[other].high_bytes && gap && gap < (uintptr_t)views[p].high_bytes)
+                return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s starts within %s, which OpenCL's buffers do not allow",
+                                 kernel->params[other].name, kernel->params[p].name);
+        }
+    }
     return WEFT_OK;
 }
 
@@ -205,5 +213,7 @@ weft_status weft_site_from_call(weft_site *site, const weft_kernel *kernel, cons
         status = take_call(site, kernel, call, kernel->tree->param_count, diag);
     for (int p = 0; p < kernel->tree->param_count && !status; p++)
         status = check_memory(site, kernel, p, diag);
+    if (!status && kernel->context->machine.dialect == WEFT_DIALECT_OPENCL)
+        status = check_parts(site, kernel, diag);
     return status;
 }

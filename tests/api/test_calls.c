@@ -97,6 +97,12 @@ static void refuses_what_it_would_misread(void **state)
         assert_int_not_equal(complete(kernel, arguments, &diag), WEFT_OK);
         assert_contains(diag.message, cases[k].cause);
     }
+    if (strcmp(weft_context_describe(on->context)->target, "opencl") == 0) {
+        weft_argument arguments[] = {matrix(a, 2, 3, NULL), weft_argument_array(a + 1, WEFT_F32, 0, NULL, NULL),
+                                     matrix(b, 2, 3, NULL)};
+        assert_int_equal(complete(kernel, arguments, &diag), WEFT_ERR_ARGUMENT);
+        assert_contains(diag.message, "by starts within A");
+    }
     assert_on_device(on, a, counting, sizeof counting);
     assert_on_device(on, b, counting, sizeof counting);
 }
