@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.ma import MaskedArray  # NumPy would import it at first use, which a fork may leave half done.
 
 from . import _dlpack
 from ._native import TYPE_NAMES, ArgumentError
@@ -282,7 +283,7 @@ def instance(kind: type[Library]) -> Library:
 @functools.cache
 def library_of(array_type: type) -> Library | None:
     """None for what is no array."""
-    if issubclass(array_type, np.ma.MaskedArray):
+    if issubclass(array_type, MaskedArray):
         raise ArgumentError("its mask would be ignored; pass its filled() values, or the mask as an array of its own")
     if issubclass(array_type, np.generic):
         return None

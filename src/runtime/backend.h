@@ -5,8 +5,6 @@
 #include "runtime/device.h"
 #include "runtime/fork.h"
 
-#include <limits.h>
-
 typedef enum { WEFT_TO_DEVICE, WEFT_TO_HOST, WEFT_WITHIN_DEVICE } weft_direction;
 
 enum { WEFT_MAX_BATCH = 32, WEFT_IDENTITY_BYTES = 1024 };
@@ -66,6 +64,8 @@ weft_status weft_cpu_open(int index, int threads, weft_device **out, weft_diag *
 weft_status weft_opencl_open(int index, bool gpus_only, weft_device **out, weft_diag *diag);
 weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag);
 weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *diag);
+weft_status weft_gpu_open_like(const weft_device_spec *spec, bool runs, weft_device **out, weft_diag *diag);
+void weft_gpu_specify(const weft_device *device, weft_device_spec *spec); /* Adds the driver and the compiler. */
 
 weft_status weft_fail_after_fork(weft_dialect_id dialect, weft_diag *diag);
 weft_status weft_fail_to_fit(const weft_device *device, size_t bytes, weft_diag *diag);

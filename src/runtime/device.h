@@ -9,6 +9,8 @@
 #include "base/diag.h"
 #include "base/machine.h"
 
+#include <limits.h>
+
 enum {
     WEFT_DEVICE_NAME_BYTES = 128,
     WEFT_REMARK_BYTES = 200,
@@ -54,6 +56,18 @@ const weft_device_info *weft_device_describe(const weft_device *device);
 /* Fails in a forked child, unless the device is the CPU: drivers do not survive a fork. So does every function here
  * that needs the driver, and what would free its objects does nothing. */
 weft_status weft_device_check_process(const weft_device *device, weft_diag *diag);
+
+/* What another process needs to open the same device, with the same driver and compiler. It holds no pointer. */
+typedef struct weft_device_spec {
+    weft_machine machine;
+    int index, driver_version;
+    char arch[WEFT_DEVICE_NAME_BYTES], driver_path[PATH_MAX], compiler_path[PATH_MAX];
+    weft_diag compiler_fault;
+} weft_device_spec;
+
+void weft_device_specify(const weft_device *device, weft_device_spec *spec);
+/* Unless it runs, a CUDA or HIP device is as from weft_device_open_arch. */
+weft_status weft_device_open_like(const weft_device_spec *spec, bool runs, weft_device **out, weft_diag *diag);
 
 /* ---- Memory ---- */
 

@@ -104,6 +104,7 @@ typedef struct weft_gpu {
     void *context;
 
     int driver_version; /* CUDA: 1202 for 12.2; 0 without a driver. */
+    const char *driver_path;
     weft_gpu_compiler compiler;
 
     weft_lock timing_lock; /* Guards the rest, which the first timing makes. */

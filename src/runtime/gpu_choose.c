@@ -136,7 +136,7 @@ static void find_nvrtc(weft_gpu *gpu, const char *path)
     bool needs_12 = gpu->driver_version / 100 == 12 || gpu->base.info.machine.sm < LEAST_SM_OF_CUDA_13;
     weft_fail(&gpu->base.compiler_fault, WEFT_ERR_DEVICE,
               "%s; `pip install nvidia-cuda-nvrtc%s` brings one, and WEFT_NVRTC may name its file%s",
-              named                ? "the NVRTC that WEFT_NVRTC names cannot be used"
+              named                ? "the NVRTC that was named cannot be used"
               : ch.rejection_count ? "no NVRTC (CUDA's run-time compiler) suits this GPU and its driver"
                                    : "CUDA's run-time compiler NVRTC is missing",
               needs_12 ? "-cu12" : "", ch.rejections);

@@ -73,7 +73,7 @@ static void describe(weft_gpu *gpu)
     info->peak_gbytes_per_s = 2e-6 * ask(gpu, memory_clock_khz) * ask(gpu, bus_bits) / CHAR_BIT; /* On both edges. */
 }
 
-static weft_status load_driver(weft_gpu *gpu, weft_diag *diag)
+static weft_status load_driver(weft_gpu *gpu, const char *path, weft_diag *diag)
 {
     static const weft_symbol cuda_symbols[] = {WEFT_DRIVER_FUNCTIONS(CUDA_SYMBOL)};
     static const weft_symbol hip_symbols[] = {WEFT_DRIVER_FUNCTIONS(HIP_SYMBOL)};
@@ -84,12 +84,12 @@ static weft_status load_driver(weft_gpu *gpu, weft_diag *diag)
                                             "libamdhip64.so.5",
                                             "/opt/rocm/lib/libamdhip64.so",
                                             NULL};
+    const char *const *files = path ? (const char *[]){path, NULL} : gpu->is_hip ? hip_files : cuda_files;
     void *library = NULL;
-    weft_status status = gpu->is_hip
-                             ? weft_load_library("AMD's HIP runtime and driver (ROCm)", hip_files, hip_symbols,
-                                                 WEFT_COUNT(hip_symbols), &gpu->driver, &library, diag)
-                             : weft_load_library("the NVIDIA driver (CUDA 12 or later)", cuda_files, cuda_symbols,
-                                                 WEFT_COUNT(cuda_symbols), &gpu->driver, &library, diag);
+    weft_status status = weft_load_library(
+        gpu->is_hip ? "AMD's HIP runtime and driver (ROCm)" : "the NVIDIA driver (CUDA 12 or later)", files,
+        gpu->is_hip ? hip_symbols : cuda_symbols, WEFT_COUNT(cuda_symbols), &gpu->driver, &library, diag);
+    gpu->driver_path = library ? weft_library_path(library) : NULL;
     /* A container may have NVIDIA's GPU without its library. AMD's kernel driver also serves chips that ROCm does not.
      */
     gpu->base.is_present =
@@ -147,42 +147,66 @@ static weft_status find_device(weft_gpu *gpu, int index, weft_diag *diag)
     return weft_gpu_check(gpu, result, "open the device", diag);
 }
 
-weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag)
+static weft_status open_device(weft_gpu *gpu, const char *driver_path, weft_diag *diag)
 {
-    weft_gpu *gpu = create(dialect, index, out, diag);
-    if (!gpu)
-        return WEFT_ERR_MEMORY;
-    weft_status status = load_driver(gpu, diag);
+    weft_status status = load_driver(gpu, driver_path, diag);
     if (status == WEFT_OK)
         status = start_driver(gpu, diag);
     if (status == WEFT_OK)
-        status = find_device(gpu, index, diag);
+        status = find_device(gpu, gpu->base.info.index, diag);
+    if (status == WEFT_OK)
+        describe(gpu);
+    return status;
+}
+
+weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out, weft_diag *diag)
+{
+    weft_gpu *gpu = create(dialect, index, out, diag);
+    weft_status status = gpu ? open_device(gpu, NULL, diag) : WEFT_ERR_MEMORY;
+    if (status == WEFT_OK)
+        weft_gpu_find_compiler(gpu, NULL);
+    return status;
+}
+
+void weft_gpu_specify(const weft_device *device, weft_device_spec *spec)
+{
+    const weft_gpu *gpu = (const weft_gpu *)device;
+    spec->driver_version = gpu->driver_version;
+    spec->compiler_fault = device->compiler_fault;
+    snprintf(spec->driver_path, sizeof spec->driver_path, "%s", gpu->driver_path ? gpu->driver_path : "");
+    memcpy(spec->compiler_path, device->compiler_path, sizeof spec->compiler_path);
+}
+
+weft_status weft_gpu_open_like(const weft_device_spec *spec, bool runs, weft_device **out, weft_diag *diag)
+{
+    weft_gpu *gpu = create(spec->machine.dialect, runs ? spec->index : -1, out, diag);
+    if (!gpu)
+        return WEFT_ERR_MEMORY;
+    weft_device_info *info = &gpu->base.info;
+    info->machine = spec->machine;
+    memcpy(info->name, spec->arch, sizeof info->name);
+    memcpy(info->arch, spec->arch, sizeof info->arch);
+    if (!gpu->is_hip)
+        name_cuda_arch(info);
+    gpu->driver_version = spec->driver_version;
+    weft_status status = runs ? open_device(gpu, spec->driver_path, diag) : WEFT_OK;
     if (status != WEFT_OK)
         return status;
-    describe(gpu);
-    weft_gpu_find_compiler(gpu, NULL);
-    return WEFT_OK;
+    weft_diag *fault = &gpu->base.compiler_fault;
+    *fault = spec->compiler_fault;
+    if (fault->status == WEFT_OK)
+        weft_gpu_find_compiler(gpu, spec->compiler_path[0] ? spec->compiler_path : NULL);
+    return fault->status ? weft_fail(diag, fault->status, "%s", fault->message) : WEFT_OK;
 }
 
 weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *diag)
 {
-    weft_machine machine;
-    weft_status status = weft_machine_named(arch, &machine, diag);
+    weft_device_spec spec = {0};
+    weft_status status = weft_machine_named(arch, &spec.machine, diag);
     if (status != WEFT_OK)
         return status;
-    if (machine.dialect != WEFT_DIALECT_CUDA && machine.dialect != WEFT_DIALECT_HIP)
+    if (spec.machine.dialect != WEFT_DIALECT_CUDA && spec.machine.dialect != WEFT_DIALECT_HIP)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is not an architecture of CUDA or HIP", arch);
-    weft_gpu *gpu = create(machine.dialect, -1, out, diag);
-    if (!gpu)
-        return WEFT_ERR_MEMORY;
-    weft_device_info *info = &gpu->base.info;
-    info->machine = machine;
-    snprintf(info->name, sizeof info->name, "%s", arch);
-    snprintf(info->arch, sizeof info->arch, "%s", arch);
-    if (!gpu->is_hip)
-        name_cuda_arch(info);
-    weft_gpu_find_compiler(gpu, NULL);
-    return gpu->base.compiler_fault.status
-               ? weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message)
-               : WEFT_OK;
+    snprintf(spec.arch, sizeof spec.arch, "%s", arch);
+    return weft_gpu_open_like(&spec, false, out, diag);
 }

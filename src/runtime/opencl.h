@@ -69,6 +69,14 @@ typedef struct weft_opencl {
 
 extern const weft_backend weft_opencl_backend;
 
+weft_status weft_opencl_compile(weft_device *device, const char *source, weft_binary_form form, weft_binary *out,
+                                weft_diag *diag);
+weft_status weft_opencl_load(weft_device *device, const weft_binary *binary, void **module, weft_diag *diag);
+void weft_opencl_unload(weft_device *device, void *module);
+weft_status weft_opencl_find(weft_device *device, void *module, const char *name, int64_t max_shared_bytes,
+                             void **function, weft_diag *diag);
+void weft_opencl_forget(weft_device *device, void *function);
+
 weft_status weft_opencl_check(int result, const char *action, weft_diag *diag); /* `action` completes "cannot ...". */
 
 #endif

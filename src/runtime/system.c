@@ -81,6 +81,13 @@ bool weft_join_path(char path[PATH_MAX], const char *folder, const char *name)
     return false;
 }
 
+weft_status weft_put_file(char path[PATH_MAX], const char *folder, const char *name, weft_bytes bytes, weft_diag *diag)
+{
+    if (weft_join_path(path, folder, name) && weft_write_new(path, &bytes, 1))
+        return WEFT_OK;
+    return weft_fail(diag, WEFT_ERR_FILE, "cannot write in %s: %s", folder, strerror(errno));
+}
+
 weft_status weft_make_temporary(char folder[PATH_MAX], weft_diag *diag)
 {
     const char *parent = weft_environment("TMPDIR");

@@ -15,6 +15,9 @@ char *weft_slurp(const char *path, size_t *size_bytes); /* With a NUL after it, 
 bool weft_write_new(const char *path, const weft_bytes *parts, int part_count); /* The file must not exist. */
 bool weft_join_path(char path[PATH_MAX], const char *folder, const char *name);
 
+/* weft_write_new for a file in a folder, whose path it gives. */
+weft_status weft_put_file(char path[PATH_MAX], const char *folder, const char *name, weft_bytes bytes, weft_diag *diag);
+
 /* A private folder under $TMPDIR. Removal takes its contents too. */
 weft_status weft_make_temporary(char folder[PATH_MAX], weft_diag *diag);
 void weft_remove_temporary(const char *folder);

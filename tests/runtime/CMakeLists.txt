@@ -3,6 +3,7 @@ weft_test(cuda LIBRARIES weft_runtime GPU)
 weft_test(cache LIBRARIES weft_runtime)
 weft_embed(test_cuda hopper_source hopper.cu)
 weft_test(cgroup LIBRARIES weft_runtime)
+weft_test(affinity LIBRARIES weft_runtime)
 weft_test(fork LIBRARIES weft_runtime GPU)
 
 set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
