@@ -96,11 +96,13 @@ static void *open_library(const char *path, weft_diag *diag)
     weft_openmp_prepare();
     weft_widen_affinity(&affinity);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    weft_restore_affinity(&affinity);
-    if (!library) {
+    if (!library)
         weft_fail(diag, WEFT_ERR_DEVICE, "cannot load the kernel (TMPDIR must allow programs to run): %s", dlerror());
+    else if (affinity.is_saved)
+        weft_allowed_cpus(); /* This asks for the places, which LLVM's library makes only when it is asked. */
+    weft_restore_affinity(&affinity);
+    if (!library)
         return NULL;
-    }
     Dl_info owner;
     void *function = dlsym(library, "omp_get_max_threads");
     if (function && dladdr(function, &owner))

@@ -16,10 +16,12 @@
 #define NVRTC_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_rtc, field)},
 #define HIPRTC_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_rtc, field)},
 
-enum { OLDEST_NVRTC = 1200, MAX_ARCHS = 256, MAX_REJECTIONS = 3, LEAST_SM_OF_CUDA_13 = 75 };
+enum { OLDEST_NVRTC = 1200, MAX_ARCHS = 256, MAX_CANDIDATES = 64, MAX_REJECTIONS = 3, LEAST_SM_OF_CUDA_13 = 75 };
 
 typedef struct choice {
     weft_gpu *gpu;
+    void *candidates[MAX_CANDIDATES]; /* They stay loaded meanwhile, since one file has several names. */
+    int candidate_count;
     char rejections[WEFT_MESSAGE_BYTES * 3 / 4]; /* A line for each. */
     int rejection_count;
 } choice;
@@ -95,28 +97,29 @@ static weft_status examine(const weft_gpu *gpu, weft_gpu_compiler *c, weft_diag 
 static void note_rejection(choice *ch, const char *file, const char *reason)
 {
     size_t length = strlen(ch->rejections);
-    if (!strstr(ch->rejections, reason) && ch->rejection_count++ < MAX_REJECTIONS)
+    if (ch->rejection_count++ < MAX_REJECTIONS)
         snprintf(ch->rejections + length, sizeof ch->rejections - length, "\n  %s: %s", file, reason);
 }
 
-/* One that loses is unloaded, or a library that later asks for NVRTC by name would get it in place of its own. */
 static bool consider(void *data, const char *file)
 {
     choice *ch = data;
     weft_gpu_compiler *best = &ch->gpu->compiler, c = {.library = dlopen(file, RTLD_NOW | RTLD_LOCAL)};
-    weft_diag diag;
     if (!c.library)
         return false;
-    void *loser = c.library;
-    if (examine(ch->gpu, &c, &diag) != WEFT_OK) {
-        note_rejection(ch, weft_library_path(c.library), diag.message);
-    } else if (c.fit > best->fit) {
-        loser = best->library;
-        *best = c;
+    for (int k = 0; k < ch->candidate_count; k++) {
+        if (ch->candidates[k] == c.library) {
+            dlclose(c.library);
+            return false;
+        }
     }
-    if (loser)
-        dlclose(loser);
-    return best->fit == WEFT_CODE_EXACT;
+    ch->candidates[ch->candidate_count++] = c.library;
+    weft_diag diag;
+    if (examine(ch->gpu, &c, &diag) != WEFT_OK)
+        note_rejection(ch, weft_library_path(c.library), diag.message);
+    else if (c.fit > best->fit)
+        *best = c;
+    return best->fit == WEFT_CODE_EXACT || ch->candidate_count == MAX_CANDIDATES;
 }
 
 static void find_nvrtc(weft_gpu *gpu, const char *path)
@@ -128,8 +131,11 @@ static void find_nvrtc(weft_gpu *gpu, const char *path)
         consider(&ch, named);
     else
         weft_visit_nvrtc_files(consider, &ch);
-    if (named && !gpu->compiler.library && !ch.rejection_count)
+    if (named && !ch.candidate_count)
         note_rejection(&ch, named, dlerror());
+    for (int k = 0; k < ch.candidate_count; k++) /* Or a library that asks for its own NVRTC by name would get these. */
+        if (ch.candidates[k] != gpu->compiler.library)
+            dlclose(ch.candidates[k]);
     weft_allow_forks();
     if (gpu->compiler.library)
         return;

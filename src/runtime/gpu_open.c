@@ -125,7 +125,7 @@ static weft_status start_driver(weft_gpu *gpu, weft_diag *diag)
     weft_delay_forks();
     int result = gpu->driver.init(0);
     if (result == 0)
-        gpu->base.generation = *generation = weft_fork_generation();
+        *generation = gpu->base.generation = weft_fork_generation();
     weft_allow_forks();
     if (result == ERROR_NOT_INITIALIZED && weft_may_be_forked())
         return weft_fail_after_fork(gpu->base.info.machine.dialect, diag);

@@ -15,6 +15,12 @@ WHEEL_12 = "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
 OLDEST = "12.0.140"
 
 
+@pytest.fixture(autouse=True)
+def no_leak_check(monkeypatch):
+    """A real NVRTC leaks when it is unloaded, and no suppression can name a library that is gone."""
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
+
+
 def install(path, version):
     path.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(STAND_IN / "nvrtc" / "libnvrtc.so.13", path)
