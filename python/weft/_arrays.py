@@ -70,6 +70,10 @@ class Library:
             raise ArgumentError(f"Weft cannot make a {type(like).__name__}; pass the outputs by name")
         return namespace().empty(shape, dtype=getattr(namespace(), DTYPE_NAMES[type_name]), device=like.device)
 
+    def view_new(self, array: Any, type_name: str, device: str, stream: int) -> View:
+        """The view of what `empty` has made, which needs fewer checks."""
+        return self.view(array, device, stream, True)
+
     def writable(self, array: Any) -> Any:
         """What a kernel that updates the array in place is to write."""
         return array
@@ -179,21 +183,27 @@ class PyTorch(Library):
         if tensor.is_neg() or tensor.is_conj():
             raise ArgumentError("it is lazily negated or conjugated; pass its resolve_neg().resolve_conj()")
 
+    def address(self, tensor: Any, is_written: bool) -> int:
+        try:
+            address: int = tensor.data_ptr()
+        except RuntimeError:
+            address = 0
+        if (not address and tensor.numel()) or (is_written and self.is_recording()):
+            raise ArgumentError(
+                "PyTorch is tracing or transforming it, as under vmap or export, or its values are not in memory; "
+                "make an operator with weft.torch.register"
+            )
+        return address
+
     def view(self, array: Any, device: str, stream: int, is_written: bool) -> View:
         self.check_values(array)
         if array.layout != self.torch.strided or array.is_nested:
             raise ArgumentError("it is sparse or nested, so its memory does not hold its values in order")
         name = self.types.get(array.dtype) or known_type(str(array.dtype))
-        try:
-            address = array.data_ptr()
-        except RuntimeError:
-            address = 0
-        if (not address and array.numel()) or (is_written and self.is_recording()):
-            raise ArgumentError(
-                "PyTorch is tracing or transforming it, as under vmap or export, or its values are not in memory; "
-                "make an operator with weft.torch.register"
-            )
-        return View(name, array.shape, array.stride(), address)
+        return View(name, array.shape, array.stride(), self.address(array, is_written))
+
+    def view_new(self, array: Any, type_name: str, device: str, stream: int) -> View:
+        return View(type_name, array.shape, None, self.address(array, True))
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[type_name], device=like.device)
@@ -215,7 +225,10 @@ class PyTorch(Library):
             if is_written:
                 self.note_write(array)
 
-        bound = memory()
+        bound = _, storage_bytes, _, shape, strides = memory()
+        last = array.storage_offset() + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if array.numel() and (last + 1) * array.element_size() > storage_bytes:
+            raise ArgumentError("its storage has been freed or shrunk")
         return check
 
 

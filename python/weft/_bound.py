@@ -31,8 +31,11 @@ class Bound:
                 if not library.can_be_bound:
                     return
                 self.pins.append(library.pin(value, site.device))
-                if guard := library.guard(value, parameter.is_output):
-                    self.guards.append((parameter.name, guard))
+                try:
+                    if guard := library.guard(value, parameter.is_output):
+                        self.guards.append((parameter.name, guard))
+                except ArgumentError as error:
+                    raise ArgumentError(f"{parameter.name}: {error}") from None
         self.site, self.result, self.diag = site, site.result(kernel._output_places), Diag()
         self.arguments = site.kernel._as_parameter_, byref(site.call), byref(self.diag)
 

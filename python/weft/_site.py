@@ -137,7 +137,7 @@ class Site:
     def allocate(self, name: str, shape: tuple[int, ...], type_name: str) -> tuple[Any, View]:
         try:
             array = self.library.empty(shape, type_name, self.like)
-            return array, self.library.view(array, self.device, self.stream, True)
+            return array, self.library.view_new(array, type_name, self.device, self.stream)
         except ArgumentError as error:
             raise ArgumentError(f"{name}: {error}") from None
 

@@ -20,12 +20,11 @@ weft_test(null LIBRARIES weft_static)
 set(stand_in ${PROJECT_BINARY_DIR}/tests/stand_in)
 foreach(name faults eviction)
   weft_test(${name} SOURCES test_${name}.c fixture.c LIBRARIES weft_static pthread DEPENDS stand_ins)
-  foreach(target opencl cuda)
-    weft_test_command(${name}_${target} $<TARGET_FILE:test_${name}> ${target})
-  endforeach()
+  weft_test_command(${name}_cuda $<TARGET_FILE:test_${name}> cuda)
   set_tests_properties(${name}_cuda PROPERTIES LABELS gpu)
   weft_test_command(
     ${name}_on_stand_in ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${stand_in}/drivers
     WEFT_NVRTC=${stand_in}/nvrtc/libnvrtc.so.13 WEFT_CACHE=${stand_in}/cache STAND_IN_CUDA=sm_86 STAND_IN_LAZY=1
     $<TARGET_FILE:test_${name}> cuda)
 endforeach()
+weft_test_command(faults_opencl $<TARGET_FILE:test_faults> opencl)

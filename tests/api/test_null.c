@@ -46,7 +46,8 @@ static void programs(void **state)
     assert_refused(weft_program_parse("a", NULL, 1, &made, &diag));
     assert_null(made);
     assert_refused(weft_program_parse("a", text, strlen(text), NULL, &diag));
-    assert_int_equal(weft_program_parse("a", NULL, 0, &made, NULL), weft_program_parse("a", "", 0, &made, NULL));
+    assert_ok(weft_program_parse("a", NULL, 0, &made, &diag));
+    weft_program_destroy(made);
     assert_refused(weft_program_load(NULL, &made, &diag));
     assert_refused(weft_program_load("a", NULL, &diag));
     assert_refused(weft_program_check(NULL, &diag));

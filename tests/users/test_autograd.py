@@ -190,6 +190,14 @@ def test_a_bound_call_refuses_a_tensor_that_has_changed(full, change, name):
         step()
 
 
+def test_a_view_of_storage_that_has_shrunk_is_refused(full):
+    x = full(1)
+    view = x[1:]
+    x.untyped_storage().resize_(11)
+    with pytest.raises(weft.ArgumentError, match="X: its storage"):
+        program.times.bind(view, view)
+
+
 def test_a_bound_call_refuses_a_tangent_that_comes_later(full):
     x = full(1)
     step = program.times.bind(x, x)
