@@ -219,8 +219,7 @@ WEFT_API weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *c
 
 /* Waits for the stream. Fails with WEFT_ERR_BOUNDS, naming the array, if a subscript fell outside it since the last
  * such report, in a launch of this kernel by this thread or by one that has ended. A thread that has never launched the
- * kernel is told of every thread's launches. The replays of a graph count as launches by the thread that captured it.
- */
+ * kernel is told of every thread's launches. A graph's replays count as launches by the thread that captured it. */
 WEFT_API weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag);
 
 /* ---- Questions about a call ----

@@ -62,17 +62,25 @@ static void close_gpu(weft_device *device)
         gpu->driver.release_context(gpu->handle);
 }
 
-static weft_status allocate(weft_device *device, size_t bytes, void **address, weft_diag *diag)
+/* With unified addressing, which every 64-bit driver has, mapped memory has one address on the host and the device. */
+static weft_status allocate_either(const weft_gpu *gpu, bool is_mapped, size_t bytes, void **address, weft_diag *diag)
 {
-    const weft_gpu *gpu = (weft_gpu *)device;
+    enum { HOST_MAPPED = 2, HIP_HOST_COHERENT = 0x40000000 };
     weft_gpu_scope scope;
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
         return WEFT_ERR_DEVICE;
     int mode = CAPTURE_MODE_RELAXED;
     gpu->driver.swap_capture_mode(&mode);
-    int result = gpu->driver.allocate(address, bytes);
+    int result = is_mapped
+                     ? gpu->driver.allocate_mapped(address, bytes, HOST_MAPPED | (gpu->is_hip ? HIP_HOST_COHERENT : 0))
+                     : gpu->driver.allocate(address, bytes);
     gpu->driver.swap_capture_mode(&mode);
-    weft_status status = weft_gpu_leave(gpu, &scope, result, "allocate", diag);
+    return weft_gpu_leave(gpu, &scope, result, is_mapped ? "allocate pinned memory" : "allocate", diag);
+}
+
+static weft_status allocate(weft_device *device, size_t bytes, void **address, weft_diag *diag)
+{
+    weft_status status = allocate_either((weft_gpu *)device, false, bytes, address, diag);
     return status == WEFT_ERR_MEMORY ? weft_fail_to_fit(device, bytes, diag) : status;
 }
 
@@ -141,19 +149,9 @@ static bool is_capturing(weft_device *device, void *stream)
            weft_gpu_leave(gpu, &scope, gpu->driver.capture_status(stream, &status), "ask", NULL) == WEFT_OK && status;
 }
 
-/* With unified addressing, which every 64-bit driver has, the host's address is also the device's. */
 static weft_status allocate_mapped(weft_device *device, size_t bytes, void **address, weft_diag *diag)
 {
-    enum { HOST_MAPPED = 2, HIP_HOST_COHERENT = 0x40000000 };
-    const weft_gpu *gpu = (weft_gpu *)device;
-    weft_gpu_scope scope;
-    if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
-        return WEFT_ERR_DEVICE;
-    int mode = CAPTURE_MODE_RELAXED;
-    gpu->driver.swap_capture_mode(&mode);
-    int result = gpu->driver.allocate_mapped(address, bytes, HOST_MAPPED | (gpu->is_hip ? HIP_HOST_COHERENT : 0));
-    gpu->driver.swap_capture_mode(&mode);
-    return weft_gpu_leave(gpu, &scope, result, "allocate pinned memory", diag);
+    return allocate_either((weft_gpu *)device, true, bytes, address, diag);
 }
 
 static void release_mapped(weft_device *device, void *address)

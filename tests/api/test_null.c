@@ -70,6 +70,7 @@ static void contexts(void **state)
     assert_null(made);
     assert_refused(weft_context_open_arch("sm_90a", NULL, &diag));
     assert_null(weft_context_describe(NULL));
+    assert_ok(weft_set_package_path(NULL, &diag));
     assert_refused(weft_context_synchronize(NULL, 0, &diag));
     assert_refused(weft_context_roofline(NULL, WEFT_F32, 0, NULL, &diag));
     assert_refused(weft_memory_allocate(NULL, 8, &address, &diag));
