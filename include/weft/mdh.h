@@ -23,8 +23,8 @@ WEFT_API weft_status weft_mdh_create(const weft_program *program, const char *na
 WEFT_API void weft_mdh_destroy(weft_mdh *mdh);
 WEFT_API const weft_mdh_sources *weft_mdh_describe(const weft_mdh *mdh);
 
-/* Searches the macros, in this process, on random inputs. `kernel` is the same kernel with the same options, which bind
- * every size, on a CUDA device. out->schedule is the verified winner's -D line, and belongs to `mdh`. */
+/* Searches the macros as weft_kernel_tune does, on random inputs. `kernel` is the same kernel with the same options,
+ * which bind every size, on a CUDA device. out->schedule is the winner's -D line, and belongs to `mdh`. */
 WEFT_API weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out,
                                    weft_diag *diag);
 

@@ -12,15 +12,17 @@ enum { WEFT_MAX_RANK = 8, WEFT_MESSAGE_BYTES = 1024 };
 
 typedef enum weft_status {
     WEFT_OK = 0,
-    WEFT_ERR_SOURCE = 1,   /* The program is wrong, or wrong for these sizes and types. */
-    WEFT_ERR_ARGUMENT = 2, /* The call is wrong: a name, a shape, a type, an option. */
-    WEFT_ERR_SCHEDULE = 3, /* A schedule is malformed, or illegal for this kernel or device. */
-    WEFT_ERR_DEVICE = 4,   /* A driver, compiler or device is missing or has failed. */
-    WEFT_ERR_MEMORY = 5,   /* A size overflows, or does not fit in memory. */
-    WEFT_ERR_BOUNDS = 6,   /* A subscript fell outside its array at run time. */
-    WEFT_ERR_CHECK = 7,    /* A result differs from the interpreter's. */
-    WEFT_ERR_FILE = 8,     /* A file cannot be read or written. */
-    WEFT_ERR_FORMAT = 9    /* Stored data is damaged, truncated or of another kind. */
+    WEFT_ERR_SOURCE = 1,      /* The program is wrong, or wrong for these sizes and types. */
+    WEFT_ERR_ARGUMENT = 2,    /* The call is wrong: a name, a shape, a type, an option. */
+    WEFT_ERR_SCHEDULE = 3,    /* A schedule is malformed, or illegal for this kernel or device. */
+    WEFT_ERR_DEVICE = 4,      /* A driver, compiler or device is missing or has failed. */
+    WEFT_ERR_MEMORY = 5,      /* A size overflows, or does not fit in memory. */
+    WEFT_ERR_BOUNDS = 6,      /* A subscript fell outside its array at run time. */
+    WEFT_ERR_CHECK = 7,       /* A result differs from the interpreter's. */
+    WEFT_ERR_FILE = 8,        /* A file cannot be read or written. */
+    WEFT_ERR_FORMAT = 9,      /* Stored data is damaged, truncated or of another kind. */
+    WEFT_ERR_UNVERIFIED = 10, /* A check found nothing wrong, but could not show that the result is right. */
+    WEFT_ERR_INTERRUPTED = 11 /* The caller's callback ended the work before it had a result. */
 } weft_status;
 
 /* Why a call failed. Every function that takes one accepts NULL. */

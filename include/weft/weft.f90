@@ -18,7 +18,7 @@ module weft
 
     integer(c_int), parameter, public :: WEFT_OK = 0, WEFT_ERR_SOURCE = 1, WEFT_ERR_ARGUMENT = 2, &
         WEFT_ERR_SCHEDULE = 3, WEFT_ERR_DEVICE = 4, WEFT_ERR_MEMORY = 5, WEFT_ERR_BOUNDS = 6, WEFT_ERR_CHECK = 7, &
-        WEFT_ERR_FILE = 8, WEFT_ERR_FORMAT = 9
+        WEFT_ERR_FILE = 8, WEFT_ERR_FORMAT = 9, WEFT_ERR_UNVERIFIED = 10, WEFT_ERR_INTERRUPTED = 11
     integer(c_int), parameter, public :: WEFT_BOOL = 0, WEFT_I8 = 1, WEFT_U8 = 2, WEFT_I16 = 3, WEFT_U16 = 4, &
         WEFT_I32 = 5, WEFT_U32 = 6, WEFT_I64 = 7, WEFT_U64 = 8, WEFT_F16 = 9, WEFT_BF16 = 10, WEFT_F32 = 11, &
         WEFT_F64 = 12

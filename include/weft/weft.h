@@ -298,15 +298,24 @@ WEFT_API weft_status weft_kernel_replace_ptx(weft_kernel *kernel, const weft_cal
 typedef struct weft_verdict {
     size_t struct_bytes;
     int64_t elements;  /* In all the outputs. */
-    int64_t compared;  /* Fewer than all if the interpreter had to sample. */
+    int64_t compared;  /* With the interpreter: fewer than all if it had to sample. */
     int64_t undecided; /* Rounding or the order of writes may legally give these any value. */
     int64_t wrong;
-    double worst; /* The largest error, as a share of its element's tolerance. */
+    double worst;   /* The largest error, as a share of its element's tolerance. */
+    int64_t agreed; /* Of those that were not compared with the interpreter, those that agree with a second schedule. */
 } weft_verdict;
 
-/* Launches once, and compares with the interpreter in higher precision. Fails with WEFT_ERR_CHECK if they differ.
- * Fills `out` then too, unless it is NULL. */
+/* Launches once, and compares with the interpreter in higher precision. If that has to sample, it also runs a second
+ * schedule, on outputs of its own, and compares every element with that. Fails with WEFT_ERR_CHECK if an element is
+ * wrong, and with WEFT_ERR_UNVERIFIED if none is known to be but some output is not shown to be right; the outputs then
+ * hold the result. Fills `out` in both cases too, unless it is NULL. */
 WEFT_API weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag);
+
+/* The same, but it calls `stop` on this thread about twenty times a second, except during a launch or a GPU's
+ * compilation. Any result but 0 fails the check with WEFT_ERR_INTERRUPTED, and leaves the outputs undefined. */
+typedef int weft_stop_callback(void *data);
+WEFT_API weft_status weft_kernel_verify_until(weft_kernel *kernel, const weft_call *call, weft_stop_callback *stop,
+                                              void *data, weft_verdict *out, weft_diag *diag);
 
 typedef struct weft_measurement {
     size_t struct_bytes;
@@ -343,8 +352,8 @@ typedef struct weft_progress {
     const char *trial_summary, *trial_schedule;
 } weft_progress;
 
-/* Called on the tuning thread after each candidate, and about ten times a second. Returns 0 to go on; any other value
- * ends the search, which keeps its best so far. */
+/* Called on the tuning thread after each candidate, and about twenty times a second. Returns 0 to go on; any other
+ * value ends the search, which keeps its best so far, or fails with WEFT_ERR_INTERRUPTED if it has none yet. */
 typedef int weft_progress_callback(void *data, const weft_progress *progress);
 
 enum { WEFT_VERIFY_ALL = 2 }; /* A flag: verify the candidates that are too slow to win as well. */
@@ -366,6 +375,10 @@ typedef struct weft_tuned {
     int tried, failed, wrong;
     int was_cancelled;
     int was_remembered; /* 0 if the cache cannot be written. */
+    /* 0 if a check would give WEFT_ERR_UNVERIFIED. The winner is then the default, or agrees with it in every element,
+     * and `doubt` says why that is not enough. */
+    int was_verified;
+    char doubt[WEFT_MESSAGE_BYTES];
 } weft_tuned;
 
 /* Searches, in child processes and on scratch buffers, for the fastest schedule that passes verification. Inputs that

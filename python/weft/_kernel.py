@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +12,7 @@ from ._binding import Bindings, Options, Parameter
 from ._bound import Bound
 from ._native import ArgumentError, call, lib, sized
 from ._site import Site
+from ._stoppable import run_stoppably
 
 if TYPE_CHECKING:
     from ._program import Program
@@ -35,11 +34,16 @@ class Plan:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A check that passed. `worst` is the largest error, as a share of its element's tolerance."""
+    """A check that passed.
+
+    Of the elements, `compared` were compared with the interpreter, and `agreed` more with a second schedule. `worst` is
+    the largest error, as a share of its element's tolerance.
+    """
 
     elements: int
     compared: int
     worst: float
+    agreed: int
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,14 @@ class Timing:
 
 @dataclass(frozen=True)
 class Tuned:
+    """A search's winner. Unless it is `verified`, it only agrees with the default schedule, and `doubt` says why."""
+
     schedule: str
     default_us: float
     best_us: float
     tried: int
+    verified: bool
+    doubt: str
 
 
 class Kernel:
@@ -136,11 +144,19 @@ class Kernel:
         )
 
     def check(self, /, *ordered: Any, **named: Any) -> Verdict:
-        """Runs once, and raises CheckError unless the result agrees with the interpreter's in higher precision."""
+        """Runs once, and compares every element with the interpreter in higher precision, or with a second schedule.
+
+        Raises CheckError if one is wrong, and its subclass NotVerifiedError if the result cannot be shown to be right.
+        Ctrl-C ends the check within a second, but a launch that has begun goes on to its end in the background.
+        """
         site, found = self._site(ordered, named), sized(_native.Verdict)
         site.prepare_to_run()
-        call(lib.weft_kernel_verify, site.kernel, site.call, found)
-        return Verdict(found.elements, found.compared, found.worst)
+
+        def verify(stop: Callable[..., bool]) -> None:
+            call(lib.weft_kernel_verify_until, site.kernel, site.call, _native.StopCallback(stop), None, found)
+
+        run_stoppably(verify, patience=0.5)
+        return Verdict(found.elements, found.compared, found.worst, found.agreed)
 
     def time(self, /, *ordered: Any, seconds: float = 0.2, **named: Any) -> Timing:
         """Runs many times. What the kernel updates in place is updated as often."""
@@ -154,14 +170,13 @@ class Kernel:
 
         Ctrl-C ends the search, which keeps its best so far, and then raises KeyboardInterrupt as usual.
         """
-        site, found, stop = self._site(ordered, named), sized(_native.Tuned), threading.Event()
-        callback = _native.ProgressCallback(lambda data, progress: stop.is_set())
-        tuning = sized(_native.Tuning, budget_seconds=budget, callback=callback)
+        site, found = self._site(ordered, named), sized(_native.Tuned)
         self._bindings.tuned.add(site.kernel)
-        with ThreadPoolExecutor(1) as searcher:  # Python handles signals in this thread, and not within C.
-            search = searcher.submit(call, lib.weft_kernel_tune, site.kernel, site.call, tuning, found)
-            try:
-                search.result()
-            finally:
-                stop.set()
-        return Tuned(found.schedule.decode(), found.default_us, found.best_us, found.tried)
+
+        def search(stop: Callable[..., bool]) -> None:
+            tuning = sized(_native.Tuning, budget_seconds=budget, callback=_native.ProgressCallback(stop))
+            call(lib.weft_kernel_tune, site.kernel, site.call, tuning, found)
+
+        run_stoppably(search)
+        verified, doubt = bool(found.was_verified), found.doubt.decode(errors="replace")
+        return Tuned(found.schedule.decode(), found.default_us, found.best_us, found.tried, verified, doubt)

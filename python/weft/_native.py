@@ -57,6 +57,10 @@ class CheckError(Error):
     """A result differs from the interpreter's."""
 
 
+class NotVerifiedError(CheckError):
+    """A check found nothing wrong, but could not show that the result is right."""
+
+
 class FileError(Error, OSError):
     """A file cannot be read or written."""
 
@@ -75,6 +79,8 @@ ERRORS: dict[int, type[Error]] = {
     7: CheckError,
     8: FileError,
     9: FormatError,
+    10: NotVerifiedError,
+    11: Error,  # Interrupted: the KeyboardInterrupt is raised in its place.
 }
 
 
@@ -139,13 +145,14 @@ class Description(Sized):
 
 
 class Verdict(Sized):
-    _fields_ = [*fields(c_int64, "elements compared undecided wrong"), ("worst", c_double)]
+    _fields_ = [*fields(c_int64, "elements compared undecided wrong"), ("worst", c_double), ("agreed", c_int64)]
 
 
 class Measurement(Sized):
     _fields_ = [*fields(c_double, "median_us min_us max_us"), ("samples", c_int)]
 
 
+StopCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
 ProgressCallback = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 
 
@@ -164,7 +171,8 @@ class Tuned(Sized):
     _fields_ = [
         ("schedule", c_char_p),
         *fields(c_double, "default_us best_us elapsed_seconds"),
-        *fields(c_int, "tried failed wrong was_cancelled was_remembered"),
+        *fields(c_int, "tried failed wrong was_cancelled was_remembered was_verified"),
+        ("doubt", ctypes.c_char * 1024),
     ]
 
 
@@ -197,7 +205,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "kernel_shape": [c_void_p, POINTER(Call), c_int, Dims],
     "kernel_workspace": [c_void_p, POINTER(Call), POINTER(c_size_t)],
     "kernel_describe": [c_void_p, POINTER(Call), POINTER(Description)],
-    "kernel_verify": [c_void_p, POINTER(Call), POINTER(Verdict)],
+    "kernel_verify_until": [c_void_p, POINTER(Call), StopCallback, c_void_p, POINTER(Verdict)],
     "kernel_time": [c_void_p, POINTER(Call), c_double, c_uint, POINTER(Measurement)],
     "kernel_tune": [c_void_p, POINTER(Call), POINTER(Tuning), POINTER(Tuned)],
 }

@@ -166,5 +166,5 @@ weft_status weft_kernel_random_input(const weft_kernel *kernel, const weft_call 
     if (status || !weft_tensor_shape(kernel->tree->tensors[param], site.sizes, NULL))
         return status;
     WEFT_NEED(host_values, diag);
-    return weft_random_input(kernel->tree, site.sizes, param, seed, host_values, diag);
+    return weft_random_input(kernel->tree, site.sizes, param, seed, host_values, NULL, diag);
 }

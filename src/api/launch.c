@@ -1,16 +1,13 @@
 /* Running a call: once, against the interpreter, or against the clock. */
+#include "api/check.h"
 #include "api/mirror.h"
 #include "api/support.h"
 #include "api/variant.h"
 #include "api/workspace.h"
 #include "eval/eval.h"
-#include "runtime/host.h"
 #include "runtime/nvtx.h"
 
 #include <inttypes.h>
-#include <math.h>
-
-enum { POISON_BYTE = 0xFF };
 
 /* A call with all that it needs to be enqueued. For the interpreter, variant is NULL. */
 typedef struct ready_call {
@@ -91,7 +88,7 @@ static weft_status interpret(const weft_kernel *kernel, const weft_site *site, w
         status = weft_interpret(kernel->tree, site->sizes, mirror.arrays, diag);
     for (int p = 0; p < kernel->tree->param_count && !status; p++)
         if (kernel->params[p].is_output && mirror.is_copy[p])
-            weft_view_scatter(&site->views[p], mirror.arrays[p]);
+            weft_view_copy(&site->views[p], mirror.arrays[p], true, NULL, NULL);
     weft_mirror_free(&mirror);
     return status;
 }
@@ -172,69 +169,36 @@ weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag
     return weft_faults_report_kernel(kernel, diag);
 }
 
-static weft_status compare_outputs(const ready_call *ready, const weft_reference *reference, weft_verdict *out,
-                                   weft_diag *diag)
+static weft_status run_and_finish(void *data, weft_diag *diag)
 {
-    weft_mirror mirror = {0};
-    weft_comparison found = {.param = -1};
-    weft_status status = weft_mirror_fetch(&mirror, ready->kernel, &ready->site, WEFT_MIRROR_OUTPUTS, diag);
-    if (!status)
-        status = weft_reference_compare(reference, (const void *const *)mirror.arrays, &found, diag);
-    weft_mirror_free(&mirror);
+    ready_call *ready = data;
+    weft_status status = enqueue(ready, ready->site.call.stream, diag);
+    return status ? status : finish(ready, diag);
+}
 
-    double error = found.param < 0 ? 0 : fabs(found.got - found.expected);
-    weft_verdict verdict = {sizeof verdict, found.elements, found.compared, found.undecided, found.wrong, 0};
-    if (error > 0 || found.wrong) /* An error of NaN is that of two equal infinities or NaNs, unless it is wrong. */
-        verdict.worst = error > 0 ? error / found.tolerance : INFINITY;
+weft_status weft_kernel_verify_until(weft_kernel *kernel, const weft_call *call, weft_stop_callback *stop, void *data,
+                                     weft_verdict *out, weft_diag *diag)
+{
+    WEFT_NEED(kernel, diag);
+    ready_call ready;
+    weft_verdict verdict = {0};
+    weft_watch watch = {.asks_to_stop = stop, .data = data}, *outer = weft_set_thread_watch(stop ? &watch : NULL);
+    weft_status status = begin_call(&ready, kernel, call, diag);
+    if (!status)
+        status = weft_check_call(
+            &(weft_checked_call){kernel, &ready.site, ready.variant, run_and_finish, &ready, &watch}, &verdict, diag);
+    if (status && watch.has_stopped) /* A compiler that was ended has only failed. */
+        status = weft_check_watch(&watch, diag);
+    end_call(&ready);
+    weft_set_thread_watch(outer);
     weft_status exported = weft_export_struct(out, &verdict, sizeof verdict, status ? NULL : diag);
     return status ? status : exported;
-}
-
-static weft_status make_reference(const ready_call *ready, weft_reference **out, weft_diag *diag)
-{
-    weft_mirror mirror = {0};
-    weft_reference_options options = {.math = ready->kernel->settings.math, .threads = weft_host_cores()};
-    weft_status status = weft_mirror_fetch(&mirror, ready->kernel, &ready->site, WEFT_MIRROR_INPUTS, diag);
-    if (!status)
-        status = weft_reference_create(ready->kernel->tree, ready->site.sizes, (const void *const *)mirror.arrays,
-                                       &options, out, diag);
-    weft_mirror_free(&mirror);
-    return status;
-}
-
-/* So that an element that is not written cannot pass for right. */
-static weft_status poison_outputs(const ready_call *ready, weft_diag *diag)
-{
-    const weft_kernel *kernel = ready->kernel;
-    weft_status status = WEFT_OK;
-    for (int p = 0; p < kernel->tree->param_count && !status; p++) {
-        const weft_view *view = &ready->site.views[p];
-        if (!kernel->params[p].is_input && view->is_dense)
-            status = weft_device_fill(kernel->context->device, view->data, POISON_BYTE, (size_t)view->high_bytes,
-                                      ready->call.stream, diag);
-    }
-    return status;
 }
 
 weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *call, weft_verdict *out, weft_diag *diag)
 {
     WEFT_NEED(kernel, diag);
-    ready_call ready;
-    weft_reference *reference = NULL;
-    weft_status status = begin_call(&ready, kernel, call, diag);
-    if (!status)
-        status = make_reference(&ready, &reference, diag);
-    if (!status && ready.variant && ready.variant->edited)
-        status = poison_outputs(&ready, diag);
-    if (!status)
-        status = enqueue(&ready, ready.site.call.stream, diag);
-    if (!status)
-        status = finish(&ready, diag);
-    if (!status)
-        status = compare_outputs(&ready, reference, out, diag);
-    weft_reference_destroy(reference);
-    end_call(&ready);
-    return status;
+    return weft_kernel_verify_until(kernel, call, NULL, NULL, out, diag);
 }
 
 weft_status weft_kernel_time(weft_kernel *kernel, const weft_call *call, double seconds, unsigned flags,

@@ -1,6 +1,6 @@
 #include "mdh/mdh.h"
 #include "api/support.h"
-#include "api/variant.h"
+#include "api/tuning.h"
 
 #include <stdlib.h>
 
@@ -10,6 +10,7 @@ struct weft_mdh {
     const char *name;
     weft_lang_bindings bindings;
     weft_mdh_form form;
+    const char *winner;
 };
 
 static void generate(weft_arena *arena, void *data)
@@ -54,19 +55,30 @@ const weft_mdh_sources *weft_mdh_describe(const weft_mdh *mdh)
     return mdh ? &mdh->form.sources : NULL;
 }
 
+static void keep_winner(weft_arena *arena, void *data)
+{
+    weft_mdh *mdh = data;
+    mdh->winner = weft_format(arena, "%s", mdh->winner);
+}
+
 weft_status weft_mdh_tune(weft_mdh *mdh, weft_kernel *kernel, const weft_tuning *tuning, weft_tuned *out,
                           weft_diag *diag)
 {
     WEFT_NEED(mdh, diag);
     WEFT_NEED(kernel, diag);
     weft_tuning ours;
-    weft_tuned tuned = {0};
-    weft_status status = weft_import_struct(&ours, sizeof ours, tuning, diag);
-    if (status || (status = weft_context_require_device(kernel->context, diag)))
+    weft_tune_job job;
+    weft_tune_outcome outcome;
+    weft_status status = weft_import_tuning(kernel, tuning, &ours, &job, diag);
+    if (status)
         return status;
     if (kernel->context->machine.dialect != WEFT_DIALECT_CUDA || kernel->tree->size_count)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "MDH's macros are tuned on a CUDA device, with no dynamic size");
     weft_request request = {.tree = kernel->tree, .machine = kernel->context->machine};
-    status = weft_mdh_search(&mdh->arena, &mdh->form, kernel->context->device, &request, &ours, &tuned, diag);
-    return status ? status : weft_export_struct(out, &tuned, sizeof tuned, diag);
+    if ((status = weft_mdh_search(&mdh->form, kernel->context->device, &request, &job, &outcome, diag)))
+        return status;
+    mdh->winner = outcome.schedule;
+    status = weft_try(&mdh->arena, diag, keep_winner, mdh);
+    free(outcome.schedule);
+    return status ? status : weft_export_tuned(out, &outcome, mdh->winner, diag);
 }

@@ -1,10 +1,12 @@
+#include "api/tuning.h"
+
 #include "api/mirror.h"
 #include "api/support.h"
 #include "api/variant.h"
-#include "tune/tune.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool relay(void *data, const weft_tune_state *state, const weft_trial *trial)
 {
@@ -25,36 +27,57 @@ static bool relay(void *data, const weft_tune_state *state, const weft_trial *tr
     return tuning->callback(tuning->callback_data, &progress) == 0;
 }
 
-static weft_status search(weft_kernel *kernel, const weft_site *site, weft_tuning *tuning, weft_tune_outcome *outcome,
-                          weft_diag *diag)
+weft_status weft_import_tuning(const weft_kernel *kernel, const weft_tuning *theirs, weft_tuning *ours,
+                               weft_tune_job *job, weft_diag *diag)
 {
-    weft_mirror mirror = {0};
-    weft_request request = weft_site_request(site, kernel);
-    weft_tune_job job = {
-        .budget_seconds = tuning->budget_seconds,
-        .seed = tuning->seed,
-        .compilers = tuning->compilers,
-        .warm_cache = tuning->flags & WEFT_WARM_CACHE,
-        .verify_all = tuning->flags & WEFT_VERIFY_ALL,
-        .start = kernel->settings.schedule,
-        .inputs = (const void *const *)mirror.arrays,
-        .observe = tuning->callback ? relay : NULL,
-        .data = tuning,
-    };
-    weft_status status = weft_mirror_fetch(&mirror, kernel, site, WEFT_MIRROR_INPUTS, diag);
-    if (!status)
-        status = weft_tune_search(kernel->context->device, &request, &job, outcome, diag);
-    weft_mirror_free(&mirror);
-    return status;
-}
-
-static weft_status check_tuning(const weft_kernel *kernel, const weft_tuning *tuning, weft_diag *diag)
-{
+    weft_status status = weft_import_struct(ours, sizeof *ours, theirs, diag);
+    if (status)
+        return status;
     if (kernel->context->interprets)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the interpreter has no schedule to tune");
-    if (!isfinite(tuning->budget_seconds) || tuning->budget_seconds < 0 || tuning->compilers < 0)
+    if (!isfinite(ours->budget_seconds) || ours->budget_seconds < 0 || ours->compilers < 0)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the budget and the number of compilers must be finite and positive");
+    *job = (weft_tune_job){
+        .budget_seconds = ours->budget_seconds,
+        .seed = ours->seed,
+        .compilers = ours->compilers,
+        .warm_cache = ours->flags & WEFT_WARM_CACHE,
+        .verify_all = ours->flags & WEFT_VERIFY_ALL,
+        .observe = ours->callback ? relay : NULL,
+        .data = ours,
+    };
     return weft_context_require_device(kernel->context, diag);
+}
+
+weft_status weft_export_tuned(weft_tuned *theirs, const weft_tune_outcome *outcome, const char *schedule,
+                              weft_diag *diag)
+{
+    weft_tuned tuned = {
+        .schedule = schedule,
+        .default_us = outcome->state.default_us,
+        .best_us = outcome->state.best_us,
+        .elapsed_seconds = outcome->state.elapsed_seconds,
+        .tried = outcome->state.tried,
+        .failed = outcome->state.failed,
+        .wrong = outcome->state.wrong,
+        .was_cancelled = outcome->was_cancelled,
+        .was_remembered = outcome->was_remembered,
+        .was_verified = !outcome->doubt[0],
+    };
+    memcpy(tuned.doubt, outcome->doubt, sizeof tuned.doubt);
+    return weft_export_struct(theirs, &tuned, sizeof tuned, diag);
+}
+
+typedef struct tuned_call {
+    const weft_kernel *kernel;
+    weft_site site;
+} tuned_call;
+
+static weft_status read_input(void *source, int param, void *values, bool *was_read, weft_watch *watch, weft_diag *diag)
+{
+    const tuned_call *call = source;
+    *was_read = weft_site_has_values(&call->site, param);
+    return *was_read ? weft_read_values(call->kernel, &call->site, param, values, watch, diag) : WEFT_OK;
 }
 
 weft_status weft_kernel_tune(weft_kernel *kernel, const weft_call *outline, const weft_tuning *tuning, weft_tuned *out,
@@ -62,31 +85,23 @@ weft_status weft_kernel_tune(weft_kernel *kernel, const weft_call *outline, cons
 {
     WEFT_NEED(kernel, diag);
     weft_tuning ours;
-    weft_site site;
+    weft_tune_job job;
+    tuned_call call = {.kernel = kernel};
     weft_variant *variant;
-    weft_tune_outcome outcome;
     /* Planning first reports a fault in the program or in a given schedule as such, not as a search that failed. */
-    weft_status status = weft_import_struct(&ours, sizeof ours, tuning, diag);
-    if (status || (status = check_tuning(kernel, &ours, diag)) ||
-        (status = weft_site_from_outline(&site, kernel, outline, diag)) ||
-        (status = weft_variant_for(kernel, &site, &variant, diag)) ||
-        (status = search(kernel, &site, &ours, &outcome, diag)))
-        return status;
-    status = weft_variant_adopt(kernel, &site, outcome.schedule, &variant, diag);
-    free(outcome.schedule);
-    if (status)
+    weft_status status = weft_import_tuning(kernel, tuning, &ours, &job, diag);
+    if (status || (status = weft_site_from_outline(&call.site, kernel, outline, diag)) ||
+        (status = weft_variant_for(kernel, &call.site, &variant, diag)))
         return status;
 
-    weft_tuned tuned = {
-        .schedule = variant->plan->schedule,
-        .default_us = outcome.state.default_us,
-        .best_us = outcome.state.best_us,
-        .elapsed_seconds = outcome.state.elapsed_seconds,
-        .tried = outcome.state.tried,
-        .failed = outcome.state.failed,
-        .wrong = outcome.state.wrong,
-        .was_cancelled = outcome.was_cancelled,
-        .was_remembered = outcome.was_remembered,
-    };
-    return weft_export_struct(out, &tuned, sizeof tuned, diag);
+    weft_request request = weft_site_request(&call.site, kernel);
+    weft_tune_outcome outcome;
+    job.start = kernel->settings.schedule;
+    job.read_input = read_input;
+    job.source = &call;
+    if ((status = weft_tune_search(kernel->context->device, &request, &job, &outcome, diag)))
+        return status;
+    status = weft_variant_adopt(kernel, &call.site, outcome.schedule, &variant, diag);
+    free(outcome.schedule);
+    return status ? status : weft_export_tuned(out, &outcome, variant->plan->schedule, diag);
 }

@@ -1,5 +1,7 @@
 #include "api/view.h"
 
+#include "runtime/strided.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -128,26 +130,8 @@ bool weft_views_overlap(const weft_view *a, const weft_view *b)
     return may_reach(&sums, 0, distance - (a->element_bytes - 1) - (b->element_bytes - 1), distance, &steps_left);
 }
 
-/* Copies the elements under `at` along the axes from `axis` on, and returns the place after them in `dense`. */
-static char *transfer(const weft_view *view, int axis, char *at, char *dense, bool to_view)
+weft_status weft_view_copy(const weft_view *view, void *dense, bool to_view, weft_watch *watch, weft_diag *diag)
 {
-    if (axis == view->rank) {
-        memcpy(to_view ? at : dense, to_view ? dense : at, (size_t)view->element_bytes);
-        return dense + view->element_bytes;
-    }
-    for (int64_t k = 0; k < view->dims[axis]; k++)
-        dense = transfer(view, axis + 1, at + k * view->strides[axis] * view->element_bytes, dense, to_view);
-    return dense;
-}
-
-void weft_view_gather(const weft_view *view, void *dense)
-{
-    if (view->high_bytes)
-        transfer(view, 0, view->data, dense, false);
-}
-
-void weft_view_scatter(const weft_view *view, const void *dense)
-{
-    if (view->high_bytes)
-        transfer(view, 0, view->data, (char *)dense, true);
+    weft_strided array = {view->data, view->element_bytes, view->rank, view->dims, view->strides};
+    return weft_copy_strided(&array, dense, to_view, watch, diag);
 }

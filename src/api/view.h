@@ -2,6 +2,8 @@
 #ifndef WEFT_API_VIEW_H
 #define WEFT_API_VIEW_H
 
+#include "runtime/watch.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <weft/types.h>
@@ -23,8 +25,7 @@ bool weft_view_measure(weft_view *view, const int64_t *strides);
 bool weft_view_overlaps_itself(const weft_view *view);
 bool weft_views_overlap(const weft_view *a, const weft_view *b);
 
-/* Both in host memory. */
-void weft_view_gather(const weft_view *view, void *dense);
-void weft_view_scatter(const weft_view *view, const void *dense);
+/* Between a view and a dense array, both in host memory. Fails only if the watch stops it. */
+weft_status weft_view_copy(const weft_view *view, void *dense, bool to_view, weft_watch *watch, weft_diag *diag);
 
 #endif

@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 typedef struct results {
-    weft_verdict verdict;
+    check_result check;
     weft_measurement time;
     weft_description plan;
     double gflops, gbytes_per_s;
@@ -30,10 +30,8 @@ static weft_status save_plot(const job *work, const char *path, const results *f
 
 static weft_status measure(const job *work, const invocation *call, results *found, weft_diag *diag)
 {
-    *found = (results){.verdict.struct_bytes = sizeof found->verdict,
-                       .time.struct_bytes = sizeof found->time,
-                       .plan.struct_bytes = sizeof found->plan};
-    weft_status status = weft_kernel_verify(work->kernel, &work->call, &found->verdict, diag);
+    *found = (results){.time.struct_bytes = sizeof found->time, .plan.struct_bytes = sizeof found->plan};
+    weft_status status = job_check(work, &found->check, diag);
     if (!status)
         status = weft_kernel_time(work->kernel, &work->call, call->seconds, call->flags, &found->time, diag);
     if (status || (status = weft_kernel_describe(work->kernel, &work->call, &found->plan, diag)))
@@ -57,7 +55,7 @@ static void print_text(const job *work, const results *found)
 {
     print_heading(work);
     printf("schedule   %s\n", origin_name(found->plan.origin));
-    print_verdict(&found->verdict);
+    print_check(&found->check);
     printf("time       %.2f us (the median of %d, from %.2f to %.2f)\n", found->time.median_us, found->time.samples,
            found->time.min_us, found->time.max_us);
     printf("rate       %.1f GFLOP/s, %.1f GB/s\n", found->gflops, found->gbytes_per_s);
@@ -70,27 +68,31 @@ static void print_text(const job *work, const results *found)
 static weft_status print_json(const job *work, const results *found, weft_diag *diag)
 {
     const weft_context_info *device = weft_context_describe(work->context);
+    const weft_verdict *verdict = &found->check.verdict;
     json_t *roofline = NULL;
     if (found->has_roofline)
         roofline =
             json_pack("{sf sf sf ss}", "gflops", found->least.roof.gflops, "gbytes_per_s",
                       found->least.roof.gbytes_per_s, "share", found->share, "bound_by", bound_name(&found->least));
-    return print_json_value(json_pack("{ss ss ss ss sf sf sf si sf sf sI sI si ss sI so?}",     //
-                                      "kernel", weft_kernel_name(work->kernel),                 //
-                                      "target", device->target,                                 //
-                                      "device", device->name,                                   //
-                                      "arch", device->arch,                                     //
-                                      "median_us", found->time.median_us,                       //
-                                      "min_us", found->time.min_us,                             //
-                                      "max_us", found->time.max_us,                             //
-                                      "samples", found->time.samples,                           //
-                                      "gflops", found->gflops,                                  //
-                                      "gbytes_per_s", found->gbytes_per_s,                      //
-                                      "flops", (json_int_t)found->plan.flops,                   //
-                                      "bytes", (json_int_t)found->plan.traffic_bytes,           //
-                                      "launches", found->plan.launches,                         //
-                                      "schedule", origin_name(found->plan.origin),              //
-                                      "elements_verified", (json_int_t)found->verdict.compared, //
+    return print_json_value(json_pack("{ss ss ss ss sf sf sf si sf sf sI sI si ss sb sI sI sI so?}", //
+                                      "kernel", weft_kernel_name(work->kernel),                      //
+                                      "target", device->target,                                      //
+                                      "device", device->name,                                        //
+                                      "arch", device->arch,                                          //
+                                      "median_us", found->time.median_us,                            //
+                                      "min_us", found->time.min_us,                                  //
+                                      "max_us", found->time.max_us,                                  //
+                                      "samples", found->time.samples,                                //
+                                      "gflops", found->gflops,                                       //
+                                      "gbytes_per_s", found->gbytes_per_s,                           //
+                                      "flops", (json_int_t)found->plan.flops,                        //
+                                      "bytes", (json_int_t)found->plan.traffic_bytes,                //
+                                      "launches", found->plan.launches,                              //
+                                      "schedule", origin_name(found->plan.origin),                   //
+                                      "verified", !found->check.doubt.status,                        //
+                                      "elements", (json_int_t)verdict->elements,                     //
+                                      "elements_verified", (json_int_t)verdict->compared,            //
+                                      "elements_agreed", (json_int_t)verdict->agreed,                //
                                       "roofline", roofline),
                             diag);
 }
@@ -107,9 +109,10 @@ static weft_status bench_job(job *work, const invocation *call, failure *why)
     if (call->plot_path && (status = save_plot(work, call->plot_path, &found, &why->diag)))
         return status;
     if (call->json)
-        return print_json(work, &found, &why->diag);
-    print_text(work, &found);
-    return WEFT_OK;
+        status = print_json(work, &found, &why->diag);
+    else
+        print_text(work, &found);
+    return status ? status : found.check.doubt.status;
 }
 
 const command bench_command = {
@@ -118,7 +121,7 @@ const command bench_command = {
     .synopsis = "FILE [KERNEL] [NAME=VALUE]... [--json] [--plot FILE.svg]",
     .summary = "verify a kernel, then time it against the device's roofline",
     .details =
-        "Verifies a kernel against the interpreter, and then times it. Inputs that are not given are random; bind\n"
+        "Verifies a kernel as run --check does, and then times it. Inputs that are not given are random; bind\n"
         "their sizes and types with -D. The roofline is what Weft's own copy, multiply-add and matrix kernels reach\n"
         "on the device. It is measured once, and kept in $WEFT_CACHE.",
     .perform = bench_job,

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <weft/weft.h>
 
-enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2 };
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2, EXIT_NOT_VERIFIED = 3 };
 
 /* Each command's bit, for saying which of them take an option. */
 enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
@@ -36,10 +36,11 @@ typedef struct invocation {
     bool help, random, check, json, verbose, no_roofline, mdh;
 } invocation;
 
-/* Why a command failed. */
+/* How a command ended. */
 typedef struct failure {
     weft_diag diag;
-    bool was_running; /* The call and its inputs had been accepted. */
+    bool was_running;         /* The call and its inputs had been accepted. */
+    bool has_answered_signal; /* It took any signal as the end of its search, and gave its result. */
 } failure;
 
 struct job;

@@ -49,7 +49,7 @@ static const struct option {
     [OPTION_ARRAY_OUTPUT] = {"-o", "NAME=OUT.npy", RUN, "save an output; NAME= may be left out if there is only one"},
     [OPTION_SCHEDULE_OUTPUT] = {"-o", "FILE", TUNE, "also save the best schedule, for --schedule"},
     [OPTION_FOLDER_OUTPUT] = {"-o", "DIR", EMIT, "the folder to write to; without it, print the source"},
-    [OPTION_CHECK] = {"--check", NULL, RUN, "compare with the interpreter, in higher precision"},
+    [OPTION_CHECK] = {"--check", NULL, RUN, "compare every element with the interpreter or with a second schedule"},
     [OPTION_RANDOM] = {"--random", NULL, RUN, "fill the inputs that are not given with random values"},
     [OPTION_PTX] = {"--ptx", "FILE", RUN, "run and check this edited copy of what emit --to ptx writes"},
     [OPTION_BUDGET] = {"--budget", "SECONDS", TUNE, "how long to search (30)"},

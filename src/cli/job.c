@@ -1,5 +1,6 @@
 #include "cli/job.h"
 #include "base/number.h"
+#include "cli/signals.h"
 
 #include <errno.h>
 #include <string.h>
@@ -118,6 +119,16 @@ weft_status job_bind(job *work, const invocation *call, bool needs_every_input, 
     if (status == WEFT_ERR_ARGUMENT)
         note_files(work, diag);
     return status;
+}
+
+weft_status job_check(const job *work, check_result *found, weft_diag *diag)
+{
+    *found = (check_result){.verdict.struct_bytes = sizeof found->verdict};
+    weft_status status = weft_kernel_verify_until(work->kernel, &work->call, asks_to_stop, NULL, &found->verdict, diag);
+    if (status != WEFT_ERR_UNVERIFIED)
+        return status;
+    found->doubt = *diag;
+    return WEFT_OK;
 }
 
 void job_close(job *work)

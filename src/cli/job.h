@@ -34,6 +34,14 @@ weft_status job_make_call(job *work, const invocation *call, bool as_outline, fa
 weft_status job_download(const job *work, int param, weft_npy *array, weft_diag *diag);
 void job_close(job *work);
 
+/* What a check that did not fail has found. */
+typedef struct check_result {
+    weft_verdict verdict;
+    weft_diag doubt; /* Its status is WEFT_OK or WEFT_ERR_UNVERIFIED. */
+} check_result;
+
+weft_status job_check(const job *work, check_result *found, weft_diag *diag); /* Succeeds also if it is not verified. */
+
 int job_find_param(const job *work, const char *name, bool is_output); /* -1 if there is none. */
 
 /* Writes "f32[3,4]". A dim of -1 is written as its text. */
@@ -42,7 +50,7 @@ const char *shape_text(char text[SHAPE_TEXT_BYTES], weft_type type, int rank, co
 /* Prints the kernel's name and parameters, and then its device. */
 void print_heading(const job *work);
 const char *origin_name(weft_schedule_origin origin);
-void print_verdict(const weft_verdict *verdict);
+void print_check(const check_result *found);
 
 struct json_t;
 weft_status print_json_value(struct json_t *value, weft_diag *diag); /* Frees it. NULL is one that could not be made. */

@@ -1,6 +1,7 @@
 #include "base/arena.h"
 #include "cli/job.h"
 #include "cli/probe.h"
+#include "cli/signals.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,10 +16,10 @@ static void print_overview(FILE *to)
           to);
     for (int k = 0; k < WEFT_COUNT(commands); k++)
         fprintf(to, "  %-9s%s\n", commands[k]->name, commands[k]->summary);
-    fputs(
-        "\n`weft COMMAND --help` lists a command's options, and `weft --version` prints the version.\n"
-        "The exit status is 1 if a run or its check failed, and 2 for a fault in the call, the program or an input.\n",
-        to);
+    fputs("\n`weft COMMAND --help` lists a command's options, and `weft --version` prints the version.\n"
+          "The exit status is 1 if a run or its check failed, 2 for a fault in the call, the program or an input,\n"
+          "and 3 if a check found nothing wrong but could not verify the result.\n",
+          to);
 }
 
 static int exit_status(weft_status status, const failure *why)
@@ -28,6 +29,7 @@ static int exit_status(weft_status status, const failure *why)
     case WEFT_ERR_DEVICE:
     case WEFT_ERR_BOUNDS:
     case WEFT_ERR_CHECK: return EXIT_RUN_FAILED;
+    case WEFT_ERR_UNVERIFIED: return EXIT_NOT_VERIFIED;
     case WEFT_ERR_MEMORY:
     case WEFT_ERR_FILE: return why->was_running ? EXIT_RUN_FAILED : EXIT_BAD_CALL;
     default: return EXIT_BAD_CALL;
@@ -76,12 +78,15 @@ int main(int argc, char **argv)
         return EXIT_BAD_CALL;
     }
     failure why = {0};
+    catch_signals();
     weft_status status = dispatch(argv + 1, &why);
-    if ((fflush(stdout) || ferror(stdout)) && !status) {
+    if (!why.has_answered_signal)
+        die_if_signalled();
+    if ((fflush(stdout) || ferror(stdout)) && (!status || status == WEFT_ERR_UNVERIFIED)) {
         why.was_running = true;
         status = weft_fail(&why.diag, WEFT_ERR_FILE, "cannot write to standard output: %s", strerror(errno));
     }
-    if (status)
+    if (status && status != WEFT_ERR_UNVERIFIED) /* That is part of the command's result. */
         fprintf(stderr, "%s%s\n", why.diag.line ? "" : "weft: error: ", why.diag.message);
     return exit_status(status, &why);
 }

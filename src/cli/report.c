@@ -48,13 +48,24 @@ const char *origin_name(weft_schedule_origin origin)
     return origin == WEFT_SCHEDULE_TUNED ? "tuned" : origin == WEFT_SCHEDULE_GIVEN ? "given" : "default";
 }
 
-void print_verdict(const weft_verdict *verdict)
+void print_check(const check_result *found)
 {
-    printf("check      passed: %" PRId64 " of %" PRId64
-           " elements compared; the largest error is %.2g of its tolerance",
-           verdict->compared, verdict->elements, verdict->worst);
-    if (verdict->undecided)
-        printf("; %" PRId64 " more may legally have any value", verdict->undecided);
+    const weft_verdict *verdict = &found->verdict;
+    bool has_passed = !found->doubt.status;
+    int64_t others = verdict->elements - verdict->compared - verdict->agreed;
+    printf("check      %s%s", has_passed ? "passed: " : found->doubt.message, has_passed ? "" : "; ");
+    if (verdict->compared || !verdict->agreed)
+        printf("%" PRId64 " of %" PRId64 " elements compared with the interpreter", verdict->compared,
+               verdict->elements);
+    else
+        printf("%" PRId64 " of %" PRId64 " elements agree with a second schedule%s", verdict->agreed, verdict->elements,
+               has_passed ? "; the interpreter would take too long for any" : "");
+    if (verdict->compared && verdict->agreed)
+        printf(", and %" PRId64 " more agree with a second schedule", verdict->agreed);
+    if (verdict->compared)
+        printf("; the largest error is %.2g of its tolerance", verdict->worst);
+    if (others && has_passed)
+        printf("; %" PRId64 " may differ by rounding or the order of writes", others);
     putchar('\n');
 }
 

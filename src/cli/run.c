@@ -1,6 +1,7 @@
 #include "api/support.h"
 #include "base/number.h"
 #include "cli/job.h"
+#include "cli/signals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,7 +33,7 @@ static weft_status save_outputs(const job *work, const assignments *wanted, cons
             status = weft_npy_write(&files, wanted->items[k].value, &array, diag);
         weft_npy_free(&array);
     }
-    return weft_outputs_finish(&files, status, diag);
+    return weft_outputs_finish(&files, was_signalled() ? WEFT_ERR_INTERRUPTED : status, diag);
 }
 
 static void print_element(const char *before, const weft_npy *array, int64_t index)
@@ -126,9 +127,8 @@ static weft_status run_job(job *work, const invocation *call, failure *why)
     if (status || (status = job_make_call(work, call, false, why)))
         return status;
 
-    weft_verdict verdict = {.struct_bytes = sizeof verdict};
-    status = checks ? weft_kernel_verify(work->kernel, &work->call, &verdict, diag)
-                    : weft_kernel_launch(work->kernel, &work->call, diag);
+    check_result found = {0};
+    status = checks ? job_check(work, &found, diag) : weft_kernel_launch(work->kernel, &work->call, diag);
     if (!status)
         status = weft_kernel_synchronize(work->kernel, NULL, diag);
     if (!status)
@@ -137,8 +137,8 @@ static weft_status run_job(job *work, const invocation *call, failure *why)
         if (weft_kernel_param(work->kernel, p)->is_output)
             status = summarize_output(work, p, diag);
     if (!status && checks)
-        print_verdict(&verdict);
-    return status;
+        print_check(&found);
+    return status ? status : found.doubt.status;
 }
 
 const command run_command = {

@@ -1,18 +1,10 @@
 #include "cli/mdh.h"
+#include "cli/signals.h"
 
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
-
-static volatile sig_atomic_t was_interrupted; /* A signal handler has nowhere else to write. */
-
-static void interrupt(int signal_number)
-{
-    (void)signal_number;
-    was_interrupted = 1;
-}
 
 typedef struct display {
     bool verbose, on_terminal;
@@ -40,14 +32,12 @@ static int show_progress(void *data, const weft_progress *progress)
         if (progress->best_us > 0)
             fprintf(stderr, ", best %.2f us", progress->best_us);
     }
-    return was_interrupted;
+    return was_signalled();
 }
 
 static weft_status search(job *work, const invocation *call, weft_tuned *tuned, weft_diag *diag)
 {
-    struct sigaction once = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
-    sigaction(SIGINT, &once, NULL);
-    sigaction(SIGTERM, &once, NULL);
+    expect_signals();
     display screen = {call->verbose, isatty(STDERR_FILENO)};
     weft_tuning tuning = {.struct_bytes = sizeof tuning,
                           .budget_seconds = call->seconds,
@@ -68,10 +58,12 @@ static void print_result(const job *work, const weft_tuned *tuned, bool is_mdh)
     print_heading(work);
     printf("search     %d candidate%s in %.1f s; %d failed, %d wrong%s\n", tuned->tried, tuned->tried == 1 ? "" : "s",
            tuned->elapsed_seconds, tuned->failed, tuned->wrong, tuned->was_cancelled ? "; interrupted" : "");
-    printf("best       %.2f us, verified", tuned->best_us);
+    printf("best       %.2f us%s", tuned->best_us, tuned->was_verified ? ", verified" : "");
     if (tuned->default_us > 0 && tuned->best_us > 0)
         printf("; the default takes %.2f us, %.2f times as long", tuned->default_us,
                tuned->default_us / tuned->best_us);
+    if (!tuned->was_verified)
+        printf("\ncheck      %s", tuned->doubt);
     printf("\n%s\n", is_mdh ? "macros" : "schedule");
     print_indented(stdout, tuned->schedule);
 }
@@ -85,6 +77,7 @@ static weft_status tune_job(job *work, const invocation *call, failure *why)
         status = weft_outputs_probe(call->output_path, diag);
     if (status || (status = job_make_call(work, call, true, why)) || (status = search(work, call, &tuned, diag)))
         return status;
+    why->has_answered_signal = true;
     print_result(work, &tuned, call->mdh);
     if (!tuned.was_remembered && !call->mdh)
         fputs("weft: warning: the cache cannot be written, so the schedule is not remembered; see $WEFT_CACHE\n",

@@ -34,6 +34,11 @@ typedef struct weft_request {
  * WEFT_ERR_SOURCE for an access that is provably outside its array. */
 const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, const char *schedule);
 
+/* The plan of a schedule to check another against, at the typical sizes. `first` is the schedule of that one's plan, or
+ * NULL. It is simpler than the default if that is quick enough and its workspace fits. */
+const weft_plan *weft_compile_second(weft_arena *arena, const weft_request *request, const char *first,
+                                     int64_t most_workspace_bytes);
+
 /* Legal schedules that differ from `base` in one stage. The seeds are far apart, and the most promising comes first;
  * the neighbours are one step from base. */
 weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, const char *base, int stage);

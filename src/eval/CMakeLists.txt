@@ -1,2 +1,1 @@
-find_package(Threads REQUIRED)
-weft_module(eval weft_lang Threads::Threads)
+weft_module(eval weft_lang weft_runtime)

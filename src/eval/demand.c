@@ -3,8 +3,15 @@
 #include "eval/demand.h"
 
 #include "base/number.h"
+#include "runtime/device.h"
 
-enum { CACHE_BITS = 20, COPY_CACHE_BITS = 16 };
+enum {
+    CACHE_BITS = 20,
+    COPY_CACHE_BITS = 16,
+    METERED_WORK = 1 << 18,
+    WORK_OF_A_CHANGE = 16, /* Its memory takes as long to get as so many operations. */
+    POINTS_TO_WARM = 256
+};
 
 typedef struct cached {
     int64_t tag; /* The offset plus 1. */
@@ -23,9 +30,21 @@ typedef struct version {
     int statement;
     struct version *earlier;
     cached *cache;
-    change *changes; /* One for each element, once the statement has been run whole. */
-    bool is_lost;    /* It is undecided where the statement writes. */
+    change *changes;                /* One for each element, once the statement has been run whole. */
+    bool is_lost;                   /* It is undecided where the statement writes. */
+    int64_t points, work_when_warm; /* Of the statement, while it is run whole. */
 } version;
+
+static void meter(walker *w, double ahead, bool may_share)
+{
+    demand *d = (demand *)w;
+    double own = may_share ? ahead / d->threads : ahead;
+    bool is_late = d->deadline > 0 && weft_clock_seconds() > d->deadline;
+    if ((double)w->work + own > (double)d->limit || is_late || weft_should_stop(d->watch))
+        weft_throw(w->arena, WEFT_ERR_INTERRUPTED, "an element takes too long");
+    d->shareable = (int64_t)(ahead - own);
+    w->meter_at = WEFT_MIN(w->work + METERED_WORK, d->limit + 1);
+}
 
 static version *version_before(const demand *d, const weft_tensor *tensor, int statement)
 {
@@ -51,9 +70,24 @@ static void record(change *c, const weft_write *write, estimate value)
     c->floats.count++;
 }
 
+/* Tells the meter what the whole statement will take, going by some points after those that work out what all share. */
+static void foresee(walker *w, const weft_statement *statement, version *v)
+{
+    if (++v->points == POINTS_TO_WARM)
+        v->work_when_warm = w->work;
+    if (v->points != 2 * POINTS_TO_WARM)
+        return;
+    double ahead = (double)(w->work - v->work_when_warm) / POINTS_TO_WARM;
+    for (int k = 0; k < statement->index_count; k++)
+        ahead *= (double)weft_walk(w, statement->indices[k]->hi).value.i -
+                 (double)weft_walk(w, statement->indices[k]->lo).value.i;
+    meter(w, ahead, false);
+}
+
 static void record_all(walker *w, const weft_statement *statement)
 {
     const demand *d = (demand *)w;
+    foresee(w, statement, version_before(d, statement->writes->tensor, d->statement + 1));
     for (const weft_write *write = statement->writes; write < statement->writes + statement->write_count; write++) {
         version *v = version_before(d, write->tensor, d->statement + 1);
         int64_t offset = weft_walk_place(w, write);
@@ -70,8 +104,11 @@ static void run_whole(demand *d, const weft_statement *statement)
         weft_throw(w->arena, WEFT_ERR_MEMORY, "each thread would hold the whole of an array");
     for (int k = 0; k < statement->write_count; k++) {
         version *v = version_before(d, statement->writes[k].tensor, d->statement + 1);
-        if (!v->changes)
-            v->changes = WEFT_NEW_ARRAY(w->arena, change, w->extents[v->tensor->id].count);
+        int64_t count = w->extents[v->tensor->id].count;
+        if (v->changes)
+            continue;
+        meter(w, (double)count * WORK_OF_A_CHANGE, false);
+        v->changes = WEFT_NEW_ARRAY(w->arena, change, count);
     }
     bool is_decided = weft_walk_statement(w, statement, record_all);
     for (int k = 0; k < statement->write_count; k++)
@@ -177,6 +214,7 @@ void weft_demand_start(demand *d)
     walker *w = &d->walker;
     w->fetch = fetch;
     w->add_steps = weft_add_in_parts;
+    w->meter = meter;
     w->estimates = true;
     weft_walk_start(w);
     d->latest = WEFT_NEW_ARRAY(w->arena, version *, w->tree->tensor_count);
@@ -213,5 +251,7 @@ estimate weft_demand(demand *d, const weft_tensor *output, int64_t offset)
 {
     version *v = d->latest[output->id];
     d->walker.work++;
+    if (d->walker.work >= d->walker.meter_at || d->walker.meter_at > d->limit) /* The limit may have been lowered. */
+        meter(&d->walker, 0, false);
     return v ? element_of(d, v, offset) : fetch(&d->walker, output, offset);
 }

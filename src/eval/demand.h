@@ -1,13 +1,19 @@
-/* Single elements of a kernel's outputs, with no more work than each of them needs. Throws (see base/arena.h). */
+/* Single elements of a kernel's outputs, with no more work than each of them needs. Throws (see base/arena.h), and
+ * cannot be used after that. It throws WEFT_ERR_INTERRUPTED as soon as it knows that it would pass a limit. */
 #ifndef WEFT_EVAL_DEMAND_H
 #define WEFT_EVAL_DEMAND_H
 
 #include "eval/walk.h"
+#include "runtime/watch.h"
 
 typedef struct demand {
     walker walker; /* The caller sets its arena, tree, sizes and math. */
     const void *const *inputs;
-    int threads; /* That may share a long sum. */
+    int threads;     /* That may share a long sum. */
+    int64_t limit;   /* Of the walker's work. It rises by what other threads take over. */
+    double deadline; /* By weft_clock_seconds; 0: none. */
+    weft_watch *watch;
+    int64_t shareable; /* What other threads would take over of the loop that was last metered. */
     bool is_copy;
     struct version **latest; /* For each tensor, what the last statement to write it left; NULL if none did. */
     int statement;           /* The one being evaluated. */

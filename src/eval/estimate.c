@@ -15,6 +15,11 @@ static const struct {
                               [WEFT_F32] = {0x1p-23, FLT_MIN},
                               [WEFT_F64] = {0x1p-51, DBL_MIN}};
 
+double weft_rounding_unit(weft_type type)
+{
+    return formats[type].unit;
+}
+
 static estimate exactly(double value)
 {
     return (estimate){.value.f = value};

@@ -28,6 +28,8 @@ estimate weft_estimate_apply(const weft_node *node, const estimate *args, unsign
 estimate weft_estimate_cast(weft_type from, weft_type to, estimate e);
 estimate weft_estimate_either(weft_type type, estimate a, estimate b);
 
+double weft_rounding_unit(weft_type type); /* Of a float type, as a share of the value. */
+
 /* A sum of floats whose order is the kernel's choice. Starts as {0}. */
 typedef struct running_sum {
     long double total;

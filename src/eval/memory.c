@@ -90,6 +90,7 @@ void weft_walk_start(walker *w)
 {
     const weft_tree *tree = w->tree;
     w->clock = 1;
+    w->meter_at = w->meter ? 0 : INT64_MAX;
     w->extents = WEFT_NEW_ARRAY(w->arena, extent, tree->tensor_count);
     w->bindings = WEFT_NEW_ARRAY(w->arena, binding, tree->variable_count);
     w->nodes = WEFT_NEW_ARRAY(w->arena, node_memory, tree->node_count);

@@ -20,6 +20,7 @@ typedef struct loop_memory {
     estimate *state;
     running_sum sum;
     estimate best;           /* ARGMAX and ARGMIN, with the sign turned for ARGMIN's floats. */
+    double largest;          /* FOLD: the greatest magnitude that a float of its state has had. */
     double rival, own_error; /* The most that another term may be; and the greatest error of any term. */
 } loop_memory;
 

@@ -1,42 +1,58 @@
-/* The choice of the elements to check, and their comparison with a kernel's. */
-#include "base/number.h"
-#include "eval/demand.h"
-#include "eval/eval.h"
+/* The choice of the elements that the interpreter evaluates. */
+#include "eval/reference.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include "base/random.h"
+#include "lang/lang.h"
+#include "runtime/host.h"
+
 #include <stdlib.h>
 
-enum { DEFAULT_WORK = 60000000, FIRST_ROUND = 4, MAX_SAMPLES = 1 << 20 };
+enum { FIRST_ROUND = 4, GROWTH = 4, MAX_SAMPLES = 1 << 20, PREFIX_SHRINKS_BY = 16 };
 
-typedef struct sample {
-    int64_t offset;
-    estimate expected;
-} sample;
-
-typedef struct sampled_output {
-    extent shape;
-    WEFT_LIST(sample) samples;
-} sampled_output;
-
-struct weft_reference {
-    weft_arena arena;
-    const weft_tree *tree;
-    sampled_output *params;
-};
-
-typedef struct sampler {
-    demand demand;
-    weft_reference *reference;
-    weft_reference_options options;
-} sampler;
-
-static uint64_t next_random(uint64_t *state) /* SplitMix64, of Steele, Lea and Flood. */
+void weft_allow_work(weft_reference *reference, const weft_effort *effort, int64_t work)
 {
-    uint64_t z = *state += 0x9E3779B97F4A7C15ULL;
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL;
-    z = (z ^ z >> 27) * 0x94D049BB133111EBULL;
-    return z ^ z >> 31;
+    demand *d = &reference->demand;
+    d->limit = d->walker.work + work;
+    d->deadline = effort->deadline;
+    d->watch = effort->watch;
+}
+
+typedef struct attempt {
+    weft_reference *reference;
+    int param;
+    sample made;
+} attempt;
+
+static void evaluate(weft_arena *scratch, void *data)
+{
+    (void)scratch;
+    attempt *a = data;
+    demand *d = &a->reference->demand;
+    if (!d->latest)
+        weft_demand_start(d);
+    a->made.expected = weft_demand(d, a->reference->tree->tensors[a->param], a->made.offset);
+}
+
+bool weft_take_sample(weft_reference *reference, int param, int64_t offset)
+{
+    demand *d = &reference->demand;
+    if (reference->fault.status || d->walker.work >= d->limit)
+        return false;
+    attempt a = {reference, param, {.offset = offset}};
+    unsigned math = d->walker.math;
+    weft_diag diag;
+    weft_status status = weft_try(&reference->scratch, &diag, evaluate, &a);
+    if (!status) {
+        WEFT_PUSH(&reference->arena, reference->params[param].samples, a.made);
+        return true;
+    }
+    if (status == WEFT_ERR_BOUNDS)
+        reference->fault = diag;
+    weft_arena_free(&reference->scratch); /* What the demand remembers may be half made, so it starts again. */
+    d->latest = NULL;
+    d->walker.math = math;
+    d->walker.doubts = 0;
+    return false;
 }
 
 static int by_offset(const void *a, const void *b)
@@ -45,42 +61,8 @@ static int by_offset(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* One element from each of `strata` equal runs, in order, so that a scan makes one pass. The first round takes both
- * ends of the array. */
-static void sample_round(sampler *s, const weft_tensor *tensor, sampled_output *output, int64_t strata)
+void weft_sort_samples(sampled_output *output)
 {
-    int64_t count = output->shape.count, length = count / strata, longer = count % strata, start = 0;
-    for (int64_t k = 0; k < strata; k++) {
-        int64_t size = length + (k < longer);
-        int64_t offset = start + (int64_t)(next_random(&s->options.seed) % (uint64_t)size);
-        if (strata == FIRST_ROUND && (k == 0 || k == strata - 1))
-            offset = k ? count - 1 : 0;
-        sample made = {offset, weft_demand(&s->demand, tensor, offset)};
-        WEFT_PUSH(s->demand.walker.arena, output->samples, made);
-        start += size;
-    }
-}
-
-/* Rounds grow for as long as the next one is likely to fit. The first also pays for what all elements share. */
-static void sample_output(sampler *s, const weft_tensor *tensor, sampled_output *output, int64_t budget)
-{
-    enum { GROWTH = 4 };
-    const walker *w = &s->demand.walker;
-    int64_t count = output->shape.count;
-    for (int64_t strata = WEFT_MIN(FIRST_ROUND, count), round = 0; strata > 0; round++) {
-        if (strata == count)
-            output->samples.count = 0;
-        int64_t before = w->work;
-        sample_round(s, tensor, output, strata);
-        if (strata == count)
-            return;
-        int64_t cost = w->work - before;
-        budget -= round ? cost : 0;
-        int64_t affordable = round ? WEFT_MIN(budget / (cost / strata + 1), MAX_SAMPLES) : strata + 1;
-        if (affordable <= strata)
-            break;
-        strata = round > 1 && count <= affordable ? count : WEFT_MIN(count, WEFT_MIN(GROWTH * strata, affordable));
-    }
     if (!output->samples.count)
         return;
     qsort(output->samples.items, (size_t)output->samples.count, sizeof(sample), by_offset);
@@ -91,50 +73,109 @@ static void sample_output(sampler *s, const weft_tensor *tensor, sampled_output 
     output->samples.count = kept;
 }
 
-static void sample_all(weft_arena *scratch, void *data)
+const sample *weft_find_sample(const sampled_output *output, int sorted_count, int64_t offset)
 {
-    sampler *s = data;
-    const weft_tree *tree = s->reference->tree;
-    weft_demand_start(&s->demand);
-    s->reference->params = WEFT_NEW_ARRAY(scratch, sampled_output, tree->param_count);
-    int64_t outputs = 0, work = s->options.work ? s->options.work : DEFAULT_WORK;
-    for (int k = 0; k < tree->param_count; k++)
-        outputs += tree->tensors[k]->is_output;
-    for (int k = 0; k < tree->param_count; k++) {
-        if (!tree->tensors[k]->is_output)
-            continue;
-        s->reference->params[k].shape = s->demand.walker.extents[k];
-        sample_output(s, tree->tensors[k], &s->reference->params[k], work / WEFT_MAX(outputs, 1));
+    const sample key = {.offset = offset};
+    return sorted_count ? bsearch(&key, output->samples.items, (size_t)sorted_count, sizeof key, by_offset) : NULL;
+}
+
+weft_status weft_sampling_status(const weft_reference *reference, const weft_effort *effort, weft_diag *diag)
+{
+    if (reference->fault.status && diag)
+        *diag = reference->fault;
+    return reference->fault.status ? reference->fault.status : weft_check_watch(effort->watch, diag);
+}
+
+typedef struct sampler {
+    weft_reference *reference;
+    const weft_effort *effort;
+    uint64_t seed;
+    int param;
+    int64_t range; /* Samples lie before this offset. */
+} sampler;
+
+/* One element from each of `strata` equal runs, in order, so that a scan makes one pass. The first round takes both
+ * ends of the range. If an element takes too much, the range shrinks to well before it: a scan's start is cheap. */
+static bool sample_round(sampler *s, int64_t strata)
+{
+    int64_t length = s->range / strata, longer = s->range % strata, start = 0;
+    for (int64_t k = 0; k < strata; k++) {
+        int64_t size = length + (k < longer), offset = start + (int64_t)(weft_next_random(&s->seed) % (uint64_t)size);
+        if (strata == FIRST_ROUND && (k == 0 || k == strata - 1))
+            offset = k ? s->range - 1 : 0;
+        if (!weft_take_sample(s->reference, s->param, offset)) {
+            s->range = offset / PREFIX_SHRINKS_BY;
+            return false;
+        }
+        start += size;
+    }
+    return true;
+}
+
+/* After the first, rounds grow for as long as the next one is likely to fit in the budget. */
+static void sample_more(sampler *s, int64_t budget)
+{
+    const walker *w = &s->reference->demand.walker;
+    weft_allow_work(s->reference, s->effort, 2 * budget);
+    for (int64_t strata = FIRST_ROUND + 1, round = 1;; round++) {
+        int64_t before = w->work;
+        if (!sample_round(s, strata) || strata == s->range)
+            return;
+        int64_t cost = w->work - before;
+        budget -= cost;
+        int64_t affordable = WEFT_MIN(budget / (cost / strata + 1), MAX_SAMPLES);
+        if (affordable <= strata)
+            return;
+        strata = WEFT_MIN(s->range,
+                          round > 1 && s->range <= affordable ? affordable : WEFT_MIN(GROWTH * strata, affordable));
     }
 }
 
-static void keep_samples(weft_arena *arena, void *data)
+/* An output's first round also pays for what its elements share, so it may take what is left of all the work. */
+static void sample_all(weft_arena *arena, void *data)
 {
-    weft_reference *reference = data;
-    int count = reference->tree->param_count;
-    reference->params = weft_copy(arena, reference->params, (size_t)count, sizeof(sampled_output));
-    for (sampled_output *output = reference->params; output < reference->params + count; output++)
-        output->samples.items = weft_copy(arena, output->samples.items, (size_t)output->samples.count, sizeof(sample));
+    sampler *s = data;
+    weft_reference *reference = s->reference;
+    const weft_tree *tree = reference->tree;
+    const demand *d = &reference->demand;
+    reference->params = WEFT_NEW_ARRAY(arena, sampled_output, tree->param_count);
+    int64_t outputs = 0, left = s->effort->work;
+    for (int k = 0; k < tree->param_count; k++)
+        outputs += tree->tensors[k]->is_output;
+    for (s->param = 0; s->param < tree->param_count; s->param++) {
+        sampled_output *output = &reference->params[s->param];
+        if (!tree->tensors[s->param]->is_output)
+            continue;
+        int64_t budget = WEFT_MIN(s->effort->work, WEFT_WORK_PER_SECOND) / outputs;
+        s->range = output->shape.count =
+            weft_tensor_shape(tree->tensors[s->param], d->walker.sizes, output->shape.dims);
+        weft_allow_work(reference, s->effort, WEFT_MAX(left, budget));
+        while (s->range && !sample_round(s, WEFT_MIN(FIRST_ROUND, s->range)))
+            weft_allow_work(reference, s->effort, WEFT_MAX(d->limit - d->walker.work, budget / 2));
+        left = d->limit - d->walker.work;
+        if (s->range > FIRST_ROUND)
+            sample_more(s, budget);
+        weft_sort_samples(output);
+        output->drawn = output->samples.count;
+        WEFT_EACH (each, output->samples)
+            output->decided += !is_undecided(each->expected);
+    }
 }
 
-weft_status weft_reference_create(const weft_tree *tree, const int64_t *sizes, const void *const *inputs,
-                                  const weft_reference_options *options, weft_reference **out, weft_diag *diag)
+weft_status weft_reference_create(const weft_tree *tree, const int64_t *sizes, const void *const *inputs, unsigned math,
+                                  uint64_t seed, const weft_effort *effort, weft_reference **out, weft_diag *diag)
 {
     *out = NULL;
     weft_reference *reference = calloc(1, sizeof *reference);
     if (!reference)
-        return weft_fail(diag, WEFT_ERR_MEMORY, "out of memory");
+        return weft_fail_no_memory(diag);
     reference->tree = tree;
-    weft_arena scratch = {0};
-    sampler s = {.reference = reference, .options = options ? *options : (weft_reference_options){0}};
-    s.demand.walker = (walker){.arena = &scratch, .tree = tree, .sizes = sizes, .math = s.options.math};
-    s.demand.inputs = inputs;
-    s.demand.threads = s.options.threads;
-    weft_status status = weft_try(&scratch, diag, sample_all, &s);
-    if (!status)
-        status = weft_try(&reference->arena, diag, keep_samples, reference);
-    weft_arena_free(&scratch);
-    if (status)
+    reference->demand = (demand){.walker = {.arena = &reference->scratch, .tree = tree, .sizes = sizes, .math = math},
+                                 .inputs = inputs,
+                                 .threads = weft_host_cores()};
+    sampler s = {.reference = reference, .effort = effort, .seed = seed};
+    weft_status status = weft_try(&reference->arena, diag, sample_all, &s);
+    if (status || (status = weft_sampling_status(reference, effort, diag)))
         weft_reference_destroy(reference);
     else
         *out = reference;
@@ -143,72 +184,17 @@ weft_status weft_reference_create(const weft_tree *tree, const int64_t *sizes, c
 
 void weft_reference_destroy(weft_reference *reference)
 {
-    if (reference)
-        weft_arena_free(&reference->arena);
+    if (!reference)
+        return;
+    weft_arena_free(&reference->arena);
+    weft_arena_free(&reference->scratch);
     free(reference);
 }
 
-/* The error as a multiple of the tolerance. */
-static double excess(weft_type type, weft_number got, estimate expected)
+bool weft_reference_is_complete(const weft_reference *reference)
 {
-    if (!weft_types[type].is_float)
-        return got.i == expected.value.i ? 0 : INFINITY;
-    if (got.f == expected.value.f || (isnan(got.f) && isnan(expected.value.f)))
-        return 0;
-    double ratio = fabs(got.f - expected.value.f) / expected.error;
-    return isnan(ratio) ? INFINITY : ratio;
-}
-
-static void note_worst(weft_comparison *c, const weft_tensor *tensor, const extent *shape, const sample *at,
-                       weft_number got)
-{
-    c->param = tensor->id;
-    c->got = weft_number_cast(tensor->type, WEFT_F64, got).f;
-    c->expected = weft_number_cast(tensor->type, WEFT_F64, at->expected.value).f;
-    c->tolerance = at->expected.error;
-    int64_t rest = at->offset;
-    for (int axis = tensor->rank - 1; axis >= 0; rest /= shape->dims[axis--])
-        c->index[axis] = rest % shape->dims[axis];
-}
-
-static weft_status report(const weft_tensor *tensor, const weft_comparison *c, weft_diag *diag)
-{
-    char place[WEFT_MAX_RANK * sizeof "[9223372036854775807]"] = "";
-    for (int axis = 0, used = 0; axis < tensor->rank; axis++)
-        used += snprintf(place + used, sizeof place - (size_t)used, "%c%" PRId64 "%s", axis ? ',' : '[', c->index[axis],
-                         axis == tensor->rank - 1 ? "]" : "");
-    int digits = weft_types[tensor->type].bytes == 8 ? 19 : 10;
-    return weft_fail(diag, WEFT_ERR_CHECK,
-                     "%s%s is %.*g, but the interpreter gives %.*g (tolerance %.3g); %" PRId64 " of %" PRId64
-                     " compared elements are wrong",
-                     tensor->name, place, digits, c->got, digits, c->expected, c->tolerance, c->wrong, c->compared);
-}
-
-weft_status weft_reference_compare(const weft_reference *reference, const void *const *outputs,
-                                   weft_comparison *comparison, weft_diag *diag)
-{
-    const weft_tree *tree = reference->tree;
-    weft_comparison c = {.param = -1};
-    double worst = -1;
-    for (int k = 0; k < tree->param_count; k++) {
-        const weft_tensor *tensor = tree->tensors[k];
-        const sampled_output *output = &reference->params[k];
-        c.elements += output->shape.count;
-        WEFT_EACH (each, output->samples) {
-            if (is_undecided(each->expected)) {
-                c.undecided++;
-                continue;
-            }
-            weft_number got = weft_number_load(tensor->type, outputs[k], each->offset);
-            double ratio = excess(tensor->type, got, each->expected);
-            c.compared++;
-            c.wrong += ratio > 1;
-            if (ratio > worst)
-                note_worst(&c, tensor, &output->shape, each, got);
-            worst = fmax(worst, ratio);
-        }
-    }
-    if (comparison)
-        *comparison = c;
-    return c.wrong ? report(tree->tensors[c.param], &c, diag) : WEFT_OK;
+    for (int k = 0; k < reference->tree->param_count; k++)
+        if (reference->params[k].decided < reference->params[k].shape.count)
+            return false;
+    return true;
 }

@@ -107,6 +107,9 @@ static void step(walker *w, const weft_tree_loop *loop, loop_memory *memory)
                                   [WEFT_LOOP_MIN] = WEFT_OP_MIN};
     if (loop->next) {
         step_state(w, loop, memory->state);
+        for (int k = 0; w->estimates && k < loop->width; k++)
+            if (weft_types[loop->next[k]->type].is_float)
+                memory->largest = fmax(memory->largest, fabs(memory->state[k].value.f));
         return;
     }
     estimate term = weft_walk(w, loop->terms[0]);
@@ -118,12 +121,14 @@ static void step(walker *w, const weft_tree_loop *loop, loop_memory *memory)
         memory->state[0] = combine(w, ops[loop->kind], loop->terms[0], memory->state[0], term);
 }
 
-/* Offers the rest of a sum to add_steps, if it is long by the work of one step. */
+/* If a loop is long by the work of one step, tells the meter, and offers the rest of a sum to add_steps. */
 static bool hand_on(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo, int64_t hi, int64_t work)
 {
     double rest = ((double)hi - (double)lo) * (double)work;
-    if (rest < LONG_SUM_WORK || rest > 0x1p60 || !w->add_steps || !adds_floats(loop) ||
-        !w->add_steps(w, loop, lo, hi, &memory->sum))
+    if (rest < LONG_SUM_WORK || !w->add_steps)
+        return false;
+    w->meter(w, rest, adds_floats(loop));
+    if (!adds_floats(loop) || !w->add_steps(w, loop, lo, hi, &memory->sum))
         return false;
     w->work += (int64_t)rest;
     return true;
@@ -186,6 +191,8 @@ static estimate walk_result(walker *w, const weft_node *node)
         return weft_estimate_cast(WEFT_F64, node->type, (estimate){.value.f = (double)memory->sum.total});
     }
     estimate result = memory->state[node->position];
+    if (loop->kind == WEFT_LOOP_FOLD && memory->largest > 0 && result.error > memory->largest)
+        return UNDECIDED; /* The steps have amplified their rounding until the bound rules out nothing. */
     result.error *= loop->kind == WEFT_LOOP_REDUCER ? REORDERING : 1;
     return result;
 }
@@ -270,7 +277,8 @@ static estimate walk_op(walker *w, const weft_node *node)
 
 estimate weft_walk(walker *w, const weft_node *node)
 {
-    w->work++;
+    if (++w->work >= w->meter_at)
+        w->meter(w, 0, false);
     switch (node->kind) {
     case WEFT_NODE_CONST: return (estimate){.value = node->value};
     case WEFT_NODE_SIZE: return (estimate){.value.i = w->sizes[node->position]};

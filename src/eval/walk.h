@@ -23,10 +23,14 @@ typedef struct walker {
     estimate (*fetch)(struct walker *, const weft_tensor *, int64_t offset); /* Not called for tables. */
     /* NULL, or a faster way to add the steps from lo to hi of a long sum's first index. It may decline. */
     bool (*add_steps)(struct walker *, const weft_tree_loop *, int64_t lo, int64_t hi, running_sum *);
+    /* NULL, or what limits the work, by throwing. It is called once the work reaches meter_at, which it must move on,
+     * and with the work that a long loop has ahead of it. `may_share` says that add_steps will be offered that loop. */
+    void (*meter)(struct walker *, double ahead, bool may_share);
     bool estimates;
     unsigned math;
 
-    int64_t work;  /* Nodes evaluated so far. */
+    int64_t work; /* Nodes evaluated so far. */
+    int64_t meter_at;
     int64_t clock; /* Counts the changes of variables. */
     int doubts;    /* Open choices of which either side may be the one that counts. */
     extent *extents;

@@ -7,6 +7,7 @@
 #include "lang/lang.h"
 #include "runtime/device.h"
 #include "stage/stage.h"
+#include "tune/tune.h"
 
 #include <weft/mdh.h>
 
@@ -60,7 +61,8 @@ const char *weft_mdh_type_name(weft_type type);
 bool weft_mdh_finish_takes(const weft_mdh_form *form, int param); /* The second kernel needs that input. */
 void weft_mdh_write(weft_arena *arena, weft_mdh_form *form);
 
-weft_status weft_mdh_search(weft_arena *arena, const weft_mdh_form *form, weft_device *device,
-                            const weft_request *request, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag);
+/* As weft_tune_search. The outcome's schedule is a line of -D options, and is not remembered. */
+weft_status weft_mdh_search(const weft_mdh_form *form, weft_device *device, const weft_request *request,
+                            const weft_tune_job *job, weft_tune_outcome *out, weft_diag *diag);
 
 #endif

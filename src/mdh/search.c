@@ -1,18 +1,13 @@
 /* Searches the macros: from a plain start, each candidate changes one or two things in the best so far. */
+#include "base/number.h"
 #include "mdh/mdh.h"
-#include "tune/scratch.h"
+#include "tune/trials.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
-enum {
-    DEFAULT_SECONDS = 30,
-    MOST_THREADS = 1024,
-    MOST_THREAD_POINTS = 128,
-    MOST_PARTS = 1024,
-    MOST_IDLE_DRAWS = 2000,
-    FIXED_ARGS = 4
-};
+enum { MOST_THREADS = 1024, MOST_THREAD_POINTS = 128, MOST_PARTS = 1024, MOST_IDLE_DRAWS = 2000, FIXED_ARGS = 4 };
 
 typedef struct { /* Logarithms to base 2, so that every tile is whole. */
     int threads[WEFT_MAX_AXES], points[WEFT_MAX_AXES], turns[WEFT_MAX_AXES]; /* Together, the block's tile. */
@@ -23,17 +18,11 @@ typedef struct { /* Logarithms to base 2, so that every tile is whole. */
 typedef struct {
     const weft_mdh_form *form;
     const weft_mdh_body *body;
-    weft_device *device;
-    const weft_tuning *tuning;
-    weft_tuned *out;
-    weft_diag diag;
-    weft_scratch scratch;
+    weft_trials *trials;
     uint64_t state;
     int output;
-    size_t result_bytes;
-    void *arrays[WEFT_MAX_PARAMS], *partials, *result;
-    uint64_t scalars[WEFT_MAX_PARAMS];
-    weft_entry *entries[2];
+    WEFT_LIST(macros) drawn; /* Those of each of the trials' candidates. */
+    /* Of the macros that were last planned: */
     weft_launch launches[2];
     int64_t parts;
 } search;
@@ -119,7 +108,7 @@ static const char *spell(weft_arena *arena, const search *s, const macros *m, co
                          const char *after)
 {
     static const char *const names[] = {"G_CB_SIZE", "L_CB_SIZE", "P_CB_SIZE", "NUM_WG", "NUM_WI", "OCL_DIM"};
-    const weft_tree *tree = s->scratch.tree;
+    const weft_tree *tree = s->trials->request->tree;
     weft_text text = {.arena = arena};
     for (int k = 0; k < 2; k++) {
         const char *type = weft_mdh_type_name(tree->tensors[k ? s->output : 0]->type),
@@ -142,129 +131,93 @@ static const char *spell(weft_arena *arena, const search *s, const macros *m, co
     return text.bytes;
 }
 
+static void add_arg(weft_step *step, weft_arg_kind kind, int param, int64_t number)
+{
+    step->args[step->arg_count++] = (weft_step_arg){.kind = kind, .param = param, .number = number};
+}
+
+/* The partial results are the workspace. A scalar has its own type, and not a wider one, so it travels as its bits. */
+static weft_named_step make_step(const search *s, int pass)
+{
+    const weft_tree *tree = s->trials->request->tree;
+    weft_named_step made = {.step = {.blocks = s->launches[pass].blocks, .threads = s->launches[pass].threads}};
+    snprintf(made.entry, sizeof made.entry, "%s_%d", s->form->kernel->name, pass + 1);
+    for (int k = 0; pass && k < FIXED_ARGS; k++)
+        add_arg(&made.step, WEFT_ARG_POINTER, k ? s->output : WEFT_IN_WORKSPACE, 0);
+    for (int k = 0; k < tree->param_count && tree->tensors[k]->is_input; k++) {
+        const weft_image *image = &s->trials->scratch.images[k];
+        if (!pass || weft_mdh_finish_takes(s->form, k))
+            add_arg(&made.step, image->by_value ? WEFT_ARG_SIZE : WEFT_ARG_POINTER, k,
+                    (int64_t)weft_number_to_bits(tree->tensors[k]->type, image->value));
+    }
+    for (int k = 0; !pass && k < (s->body->loop ? 3 : 2); k++)
+        add_arg(&made.step, WEFT_ARG_POINTER, k == 1 && s->parts > 1 ? WEFT_IN_WORKSPACE : s->output, 0);
+    return made;
+}
+
 /* With one block along the reduced axes, the first kernel leaves the result, and the second is not needed. */
-static weft_status launch(void *data, void *stream, weft_diag *diag)
+static void add_candidate(search *s, const macros *m)
 {
-    search *s = data;
-    const weft_tree *tree = s->scratch.tree;
-    weft_status status = WEFT_OK;
-    for (int pass = 0; !status && pass < (s->parts > 1 ? 2 : 1); pass++) {
-        void *args[WEFT_MAX_PARAMS + FIXED_ARGS] = {&s->partials, &s->result, &s->result, &s->result};
-        int count = pass ? FIXED_ARGS : 0;
-        for (int k = 0; k < tree->param_count && tree->tensors[k]->is_input; k++)
-            if (!pass || weft_mdh_finish_takes(s->form, k))
-                args[count++] = s->scratch.images[k].by_value ? (void *)&s->scalars[k] : &s->arrays[k];
-        for (int k = 0; !pass && k < (s->body->loop ? 3 : 2); k++)
-            args[count++] = k == 1 && s->parts > 1 ? &s->partials : &s->result;
-        s->launches[pass].args = args;
-        s->launches[pass].arg_count = count;
-        status = weft_entry_launch(s->entries[pass], &s->launches[pass], stream, diag);
-    }
-    return status;
+    weft_trials *t = s->trials;
+    weft_arena *arena = t->arena;
+    weft_candidate *c = WEFT_NEW(arena, weft_candidate);
+    *c = (weft_candidate){
+        .trial = {.schedule = spell(arena, s, m, "-D", '=', " "),
+                  .origin = t->all.count ? "neighbour" : "default",
+                  .message = ""},
+        .source = weft_format(arena, "#define MDH_KERNEL extern \"C\" __global__\n#define MDH_FLAT_LAUNCH\n%s%s",
+                              spell(arena, s, m, "#define ", ' ', "\n"), s->form->both),
+        .steps = weft_copy(arena, (weft_named_step[]){make_step(s, 0), make_step(s, 1)}, 2, sizeof *c->steps),
+        .step_count = s->parts > 1 ? 2 : 1,
+        .workspace_bytes = s->parts > 1 ? t->scratch.images[s->output].bytes * (size_t)s->parts : 0};
+    WEFT_PUSH(arena, t->all, c);
+    WEFT_PUSH(arena, s->drawn, *m);
 }
 
-static weft_status try_macros(weft_arena *arena, search *s, const macros *m, weft_timing *timing)
+/* Adds a candidate for each compiler. Returns false if no new one can be found. */
+static bool add_around(search *s, const macros *base)
 {
-    const char *source = weft_format(arena, "#define MDH_KERNEL extern \"C\" __global__\n#define MDH_FLAT_LAUNCH\n%s%s",
-                                     spell(arena, s, m, "#define ", ' ', "\n"), s->form->both);
-    weft_diag *diag = &s->diag;
-    weft_binary binary = {0};
-    weft_module *module = NULL;
-    weft_status status = weft_device_compile_uncached(s->device, source, &binary, diag);
-    status = status ? status : weft_module_load(s->device, &binary, &module, diag);
-    for (int pass = 0; !status && pass < (s->body->loop ? 2 : 1); pass++)
-        status = weft_module_entry(module, weft_format(arena, "%s_%d", s->form->kernel->name, pass + 1), 0,
-                                   &s->entries[pass], diag);
-    status = status ? status : weft_device_allocate(s->device, s->result_bytes * (size_t)s->parts, &s->partials, diag);
-    status = status ? status : weft_device_fill(s->device, s->result, WEFT_POISON_BYTE, s->result_bytes, NULL, diag);
-    weft_timing_options options = {
-        .seconds = 0.02, .flush_cache = !(s->tuning->flags & WEFT_WARM_CACHE), .give_up_us = 1.2 * s->out->best_us};
-    status = status ? status : weft_device_time(s->device, launch, s, &options, timing, diag);
-    if (!status && (!s->out->best_us || timing->median_us < s->out->best_us || (s->tuning->flags & WEFT_VERIFY_ALL))) {
-        status = weft_device_download(s->device, s->scratch.file + s->scratch.images[s->output].after_at, s->result,
-                                      s->result_bytes, NULL, diag);
-        status = status ? status : weft_scratch_check(&s->scratch, diag);
-    }
-    weft_device_free(s->device, s->partials);
-    s->partials = NULL;
-    weft_module_unload(module);
-    weft_binary_free(&binary);
-    return status;
-}
-
-static void run_search(weft_arena *arena, void *data)
-{
-    search *s = data;
-    weft_tuned *out = s->out;
-    double started = weft_clock_seconds(),
-           budget = s->tuning->budget_seconds > 0 ? s->tuning->budget_seconds : DEFAULT_SECONDS;
-    macros best = plain_macros(s);
-    WEFT_LIST(macros) tried = {0};
-    for (int idle = 0; idle < MOST_IDLE_DRAWS && !out->was_cancelled && out->elapsed_seconds < budget; idle++) {
-        macros m = best;
-        for (int changes = tried.count || idle ? 1 + below(s, 2 + idle / 50) : 0; changes > 0; changes--)
+    int known = s->drawn.count;
+    for (int idle = 0; idle < MOST_IDLE_DRAWS && s->drawn.count < known + s->trials->compiler_count; idle++) {
+        macros m = *base;
+        for (int changes = s->drawn.count || idle ? 1 + below(s, 2 + idle / 50) : 0; changes > 0; changes--)
             change(s, &m);
         bool is_new = plan(s, &m);
-        WEFT_EACH (old, tried)
+        WEFT_EACH (old, s->drawn)
             is_new &= memcmp(old, &m, sizeof m) != 0;
-        if (!is_new)
-            continue;
-        WEFT_PUSH(arena, tried, m);
-        idle = 0;
-        weft_timing timing = {0};
-        weft_status status = try_macros(arena, s, &m, &timing);
-        const char *line = spell(arena, s, &m, "-D", '=', " ");
-        out->default_us = out->tried++ || status ? out->default_us : timing.median_us;
-        out->wrong += status == WEFT_ERR_CHECK;
-        out->failed += status && status != WEFT_ERR_CHECK;
-        if (!status && (!out->best_us || timing.median_us < out->best_us)) {
-            best = m;
-            out->best_us = timing.median_us;
-            out->schedule = line;
+        if (is_new) {
+            add_candidate(s, &m);
+            idle = 0;
         }
-        out->elapsed_seconds = weft_clock_seconds() - started;
-        weft_progress progress = {out->elapsed_seconds,
-                                  budget,
-                                  0,
-                                  1,
-                                  out->tried,
-                                  out->failed,
-                                  out->wrong,
-                                  out->default_us,
-                                  out->best_us,
-                                  status ? s->diag.message : weft_format(arena, "%.2f us", timing.median_us),
-                                  line};
-        out->was_cancelled = s->tuning->callback && s->tuning->callback(s->tuning->callback_data, &progress);
     }
-    if (!out->schedule)
-        weft_throw(arena, WEFT_ERR_DEVICE, "no set of macros was verified: %s", s->diag.message);
+    return s->drawn.count > known;
 }
 
-weft_status weft_mdh_search(weft_arena *arena, const weft_mdh_form *form, weft_device *device,
-                            const weft_request *request, const weft_tuning *tuning, weft_tuned *out, weft_diag *diag)
+static void run_search(weft_trials *t, void *data)
 {
-    search s = {
-        .form = form, .body = form->bodies, .device = device, .tuning = tuning, .out = out, .state = tuning->seed};
+    search *s = data;
+    macros best = plain_macros(s);
+    s->trials = t;
+    t->state.stage_count = 1;
+    weft_add_second(t, NULL);
+    while (!weft_is_over(t) && add_around(s, &best)) {
+        weft_try_candidates(t);
+        for (int k = 0; k < t->all.count; k++)
+            best = t->all.items[k] == t->best ? s->drawn.items[k] : best;
+    }
+    if (!t->all.count && !t->watch.has_stopped)
+        weft_throw(t->arena, WEFT_ERR_SCHEDULE, "no set of macros fits these sizes");
+}
+
+weft_status weft_mdh_search(const weft_mdh_form *form, weft_device *device, const weft_request *request,
+                            const weft_tune_job *job, weft_tune_outcome *out, weft_diag *diag)
+{
+    search s = {.form = form, .body = form->bodies, .state = job->seed};
     for (int a = 0; a < s.body->axis_count; a++)
         if (form->extents[a] < 1 || form->extents[a] > INT32_MAX / 2 || form->generic)
             return weft_fail(diag, WEFT_ERR_ARGUMENT,
                              "to tune MDH's macros, every axis needs a size from 1 to 2^30, and every type a value");
-    weft_status status = weft_scratch_create(&s.scratch, request, &(weft_tune_job){.seed = tuning->seed}, diag);
-    status = status ? status : weft_scratch_expect(&s.scratch, tuning->seed, diag);
-    for (int k = 0; !status && k < request->tree->param_count; k++) {
-        const weft_image *image = &s.scratch.images[k];
-        s.output = image->is_output ? k : s.output;
-        s.result_bytes = image->is_output ? image->bytes : s.result_bytes;
-        if (image->by_value)
-            memcpy(&s.scalars[k], s.scratch.dense[k], image->bytes);
-        else if (image->is_input && !(status = weft_device_allocate(device, image->bytes, &s.arrays[k], diag)))
-            status = weft_device_upload(device, s.arrays[k], s.scratch.dense[k], image->bytes, NULL, diag);
-    }
-    status = status ? status : weft_device_allocate(device, s.result_bytes, &s.result, diag);
-    status = status ? status : weft_try(arena, diag, run_search, &s);
     for (int k = 0; k < request->tree->param_count; k++)
-        weft_device_free(device, s.arrays[k]);
-    weft_device_free(device, s.result);
-    weft_scratch_destroy(&s.scratch);
-    return status;
+        s.output = request->tree->tensors[k]->is_output ? k : s.output;
+    return weft_hold_trials(device, request, job, run_search, &s, out, diag);
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/affinity.h"
 #include "runtime/fork.h"
+#include "runtime/watch.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -9,6 +10,8 @@
 #include <fnmatch.h>
 #include <ftw.h>
 #include <link.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,6 +117,19 @@ void weft_remove_temporary(const char *folder)
         nftw(folder, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
+/* A host that ignores SIGCHLD leaves no status to collect, and then the program's output has to tell. */
+static int wait_for(pid_t child, weft_watch *watch)
+{
+    enum { PAUSE_MS = 2, PAUSES_TO_CLEAN_UP = 100 };
+    int status = 0;
+    for (int pauses = 0; TEMP_FAILURE_RETRY(waitpid(child, &status, watch ? WNOHANG : 0)) == 0;) {
+        if (weft_should_stop(watch)) /* On SIGTERM a compiler removes its own temporary files. */
+            kill(-child, !pauses++ ? SIGTERM : pauses > PAUSES_TO_CLEAN_UP ? SIGKILL : 0);
+        poll(NULL, 0, PAUSE_MS);
+    }
+    return status;
+}
+
 int weft_run_program(const char *path, const char *const *arguments, const char *log_path)
 {
     posix_spawn_file_actions_t actions;
@@ -121,18 +137,18 @@ int weft_run_program(const char *path, const char *const *arguments, const char 
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    weft_watch *watch = weft_thread_watch();
+    posix_spawnattr_t attributes; /* Under a watch it gets a process group, so that all that it starts can be ended. */
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, watch ? POSIX_SPAWN_SETPGROUP : 0);
     pid_t child;
     weft_affinity affinity;
     weft_widen_affinity(&affinity);
-    int error = posix_spawn(&child, path, &actions, NULL, (char *const *)arguments, environ);
+    int error = posix_spawn(&child, path, &actions, &attributes, (char *const *)arguments, environ);
     weft_restore_affinity(&affinity);
     posix_spawn_file_actions_destroy(&actions);
-    if (error)
-        return -error;
-    /* A host that ignores SIGCHLD leaves no status to collect, and then the program's output has to tell. */
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return status;
+    posix_spawnattr_destroy(&attributes);
+    return error ? -error : wait_for(child, watch);
 }
 
 typedef struct library_search {

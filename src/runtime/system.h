@@ -22,7 +22,8 @@ weft_status weft_put_file(char path[PATH_MAX], const char *folder, const char *n
 weft_status weft_make_temporary(char folder[PATH_MAX], weft_diag *diag);
 void weft_remove_temporary(const char *folder);
 
-/* Runs a program without a shell, with its output and errors in a new file. Returns its wait status, or -errno. */
+/* Runs a program without a shell, with its output and errors in a new file. Returns its wait status, or -errno.
+ * The thread's watch may end it. */
 int weft_run_program(const char *path, const char *const *arguments, const char *log_path);
 
 /* Where a function's address goes in a record of function pointers. */

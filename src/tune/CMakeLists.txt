@@ -1,4 +1,4 @@
-add_executable(weft_worker worker/worker.c channel.c)
+add_executable(weft_worker worker/worker.c channel.c runner.c)
 target_link_libraries(weft_worker PRIVATE weft_exec)
 target_link_options(weft_worker PRIVATE -s)
 set_target_properties(weft_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -5,14 +5,19 @@
 #define WEFT_TUNE_CHANNEL_H
 
 #include "exec/step.h"
+#include "runtime/watch.h"
 
-enum { WEFT_CHANNEL_FD = 100, WEFT_IMAGES_FD = 101, WEFT_ENTRY_BYTES = 96, WEFT_POISON_BYTE = 0xFF };
+#include <limits.h>
 
-/* A parameter's memory, gaps and all. The file WEFT_IMAGES_FD holds it before the run, and the result after it. */
+enum { WEFT_CHANNEL_FD = 100, WEFT_IMAGES_FD = 101, WEFT_ENTRY_BYTES = 96, WEFT_TICK_MS = 50 };
+
+/* A parameter's memory, gaps and all. The file WEFT_IMAGES_FD holds it before the run, and has two slots for results.
+ */
 typedef struct weft_image {
-    size_t bytes, before_at, after_at;
+    size_t bytes, before_at, after_at[2];
     size_t first_bytes; /* From its start to element [0, ..., 0]. */
     bool is_input, is_output, by_value;
+    uint8_t poison[2]; /* By an order's is_baseline. */
     weft_number value;
 } weft_image;
 
@@ -22,6 +27,7 @@ typedef struct weft_briefing { /* Followed by the images. */
     char arch[WEFT_DEVICE_NAME_BYTES];
     bool runs; /* Else it only compiles. */
     size_t file_bytes;
+    char folder[PATH_MAX]; /* If not empty: for its temporary files, and those of what it runs. */
 } weft_briefing;
 
 typedef enum { WEFT_ORDER_COMPILE, WEFT_ORDER_TIME, WEFT_ORDER_RUN } weft_order_kind;
@@ -35,18 +41,20 @@ typedef struct weft_order { /* Followed by the source or the binary, and then th
     weft_order_kind kind;
     size_t payload_bytes, workspace_bytes;
     int step_count;
-    weft_timing_options timing;
+    weft_timing_options timing; /* TIME */
+    int slot;                   /* RUN */
+    bool is_baseline;           /* RUN */
 } weft_order;
 
 typedef struct weft_answer { /* Followed by the binary, after a compilation. */
     weft_diag diag;
     weft_binary binary;
-    weft_timing timing;
+    weft_timing timing; /* After a run, the median is its time by the host's clock. */
     int32_t fault;
 } weft_answer;
 
 /* Each moves all the bytes, or returns false. */
-bool weft_send(int channel, const void *bytes, size_t count);
+bool weft_send(int channel, const void *bytes, size_t count, weft_watch *watch);
 bool weft_receive(int channel, void *bytes, size_t count);
 
 #endif

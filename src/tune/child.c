@@ -44,7 +44,8 @@ static int spawn(pid_t *pid, int channel, int images)
     return error;
 }
 
-weft_status weft_child_start(weft_child *child, const weft_device *device, const weft_scratch *scratch, weft_diag *diag)
+weft_status weft_child_start(weft_child *child, const weft_device *device, const weft_scratch *scratch,
+                             const char *folder, weft_diag *diag)
 {
     const weft_device_info *info = weft_device_describe(device);
     int ends[2];
@@ -64,18 +65,27 @@ weft_status weft_child_start(weft_child *child, const weft_device *device, const
                               scratch ? scratch->tree->param_count : 0,
                               "",
                               scratch != NULL,
-                              scratch ? scratch->file_bytes : 0};
+                              scratch ? scratch->file_bytes : 0,
+                              ""};
+    snprintf(briefing.folder, sizeof briefing.folder, "%s", folder);
     memcpy(briefing.arch, info->arch, sizeof briefing.arch);
-    if (weft_send(child->channel, &briefing, sizeof briefing) && scratch) /* A failure shows in the first answer. */
-        weft_send(child->channel, scratch->images, (size_t)briefing.image_count * sizeof(weft_image));
+    if (weft_send(child->channel, &briefing, sizeof briefing, NULL) &&
+        scratch) /* A failure shows in the first answer. */
+        weft_send(child->channel, scratch->images, (size_t)briefing.image_count * sizeof(weft_image), NULL);
     return WEFT_OK;
+}
+
+void weft_child_kill(const weft_child *child)
+{
+    if (child->pid)
+        kill(-child->pid, SIGKILL);
 }
 
 void weft_child_stop(weft_child *child)
 {
     if (!child->pid)
         return;
-    kill(-child->pid, SIGKILL);
+    weft_child_kill(child);
     close(child->channel);
     while (waitpid(child->pid, NULL, 0) < 0 && errno == EINTR)
         continue;
@@ -83,11 +93,11 @@ void weft_child_stop(weft_child *child)
 }
 
 bool weft_child_order(const weft_child *child, const weft_order *order, const void *payload,
-                      const weft_named_step *steps)
+                      const weft_named_step *steps, weft_watch *watch)
 {
-    return weft_send(child->channel, order, sizeof *order) &&
-           weft_send(child->channel, payload, order->payload_bytes) &&
-           weft_send(child->channel, steps, (size_t)order->step_count * sizeof *steps);
+    return weft_send(child->channel, order, sizeof *order, watch) &&
+           weft_send(child->channel, payload, order->payload_bytes, watch) &&
+           weft_send(child->channel, steps, (size_t)order->step_count * sizeof *steps, watch);
 }
 
 void weft_child_answer(weft_child *child, weft_answer *answer)

@@ -13,11 +13,13 @@ typedef struct weft_child { /* Starts as {0}. */
 
 /* With NULL scratch buffers it only compiles. */
 weft_status weft_child_start(weft_child *child, const weft_device *device, const weft_scratch *scratch,
-                             weft_diag *diag);
-void weft_child_stop(weft_child *child); /* At once, with whatever it has started. Accepts one that is not alive. */
+                             const char *folder, weft_diag *diag);
+/* Both end it at once, with whatever it has started, and accept one that is not alive. The second also waits. */
+void weft_child_kill(const weft_child *child);
+void weft_child_stop(weft_child *child);
 
 bool weft_child_order(const weft_child *child, const weft_order *order, const void *payload,
-                      const weft_named_step *steps);
+                      const weft_named_step *steps, weft_watch *watch);
 /* If it has died, the answer says so, and it is stopped. The caller frees the answer's binary. */
 void weft_child_answer(weft_child *child, weft_answer *answer);
 

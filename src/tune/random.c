@@ -1,11 +1,12 @@
 /* Random inputs that a kernel can run on. */
+#include "base/random.h"
 #include "base/number.h"
 #include "lang/lang.h"
 #include "tune/tune.h"
 
 #include <string.h>
 
-enum { PALETTE_COUNT = 1 << 14, SMALL_INTEGER = 8, STEPS_WITHOUT_A_LIMIT = 16 };
+enum { RUN_LENGTH = 1 << 18, PALETTE_COUNT = 1 << 14, SMALL_INTEGER = 8, STEPS_WITHOUT_A_LIMIT = 16 };
 
 typedef enum { PLAIN, POSITIVE, BOUND, SUBSCRIPT, USE_COUNT } use;
 
@@ -18,7 +19,8 @@ typedef struct {
     use how;        /* The most demanding use of the tensor, */
     int64_t limit;  /* and the end of its values then. */
     uint64_t seed;
-    void *values;
+    char *values;
+    int64_t count;
 } study;
 
 static void visit(study *s, const weft_node *node, use how, int64_t limit);
@@ -68,23 +70,21 @@ static void visit(study *s, const weft_node *node, use how, int64_t limit)
     visit_bounds(s, node->loop->indices, node->loop->index_count);
 }
 
-static uint64_t next_word(uint64_t *state) /* SplitMix64 */
+/* Each place has its own number of the seed's sequence, so that threads may take the places in any order. */
+static uint64_t word_at(const study *s, int64_t place)
 {
-    uint64_t z = *state += 0x9E3779B97F4A7C15ULL;
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL;
-    z = (z ^ z >> 27) * 0x94D049BB133111EBULL;
-    return z ^ z >> 31;
+    return weft_next_random(&(uint64_t){weft_skip_random(s->seed, place)});
 }
 
-static weft_number draw(study *s, int64_t place, int64_t count)
+static weft_number draw(const study *s, int64_t place)
 {
     const weft_type_info *type = &weft_types[s->tensor->type];
-    double unit = (double)(next_word(&s->seed) >> 11) * 0x1p-53, limit = (double)s->limit;
+    double unit = (double)(word_at(s, place) >> 11) * 0x1p-53, limit = (double)s->limit;
     double value = s->how == POSITIVE ? 0.25 + 0.75 * unit : 2 * unit - 1;
     if (s->how == SUBSCRIPT)
         value = unit * limit;
     else if (s->how == BOUND)
-        value = ((double)place + unit) / (double)count * limit;
+        value = ((double)place + unit) / (double)s->count * limit;
     else if (!type->is_float && type->bytes > 1)
         value = (type->is_signed ? value : unit) * SMALL_INTEGER + (s->how == POSITIVE);
     else if (!type->is_float)
@@ -92,7 +92,7 @@ static weft_number draw(study *s, int64_t place, int64_t count)
     return weft_number_cast(WEFT_F64, s->tensor->type, (weft_number){.f = value});
 }
 
-static void fill(weft_arena *arena, void *data)
+static void study_uses(weft_arena *arena, void *data)
 {
     study *s = data;
     const weft_tree *tree = s->tree;
@@ -105,25 +105,49 @@ static void fill(weft_arena *arena, void *data)
         }
         visit_bounds(s, at->indices, at->index_count);
     }
-    /* Conversion is slow, so a large array of plain values is drawn from its own first elements. */
-    int64_t count = weft_tensor_shape(s->tensor, s->sizes, NULL),
-            drawn = s->how >= BOUND ? count : WEFT_MIN(count, PALETTE_COUNT);
-    size_t bytes = (size_t)weft_types[s->tensor->type].bytes;
-    for (int64_t k = 0; k < drawn; k++)
-        weft_number_store(s->tensor->type, s->values, k, draw(s, k, count));
-    for (int64_t k = drawn; k < count; k++)
-        memcpy((char *)s->values + (size_t)k * bytes, (char *)s->values + next_word(&s->seed) % PALETTE_COUNT * bytes,
-               bytes);
+}
+
+static void draw_values(void *data, int64_t first, int64_t end)
+{
+    const study *s = data;
+    for (int64_t k = first; k < end; k++)
+        weft_number_store(s->tensor->type, s->values, k, draw(s, k));
+}
+
+static inline void copy_elements(const study *s, int64_t first, int64_t end, size_t bytes)
+{
+    const study own = *s; /* No store can change it. */
+    for (int64_t k = WEFT_MAX(first, PALETTE_COUNT); k < end; k++)
+        memcpy(own.values + (size_t)k * bytes, own.values + word_at(&own, k) % PALETTE_COUNT * bytes, bytes);
+}
+
+static void copy_from_palette(void *data, int64_t first, int64_t end)
+{
+    const study *s = data;
+    switch (weft_types[s->tensor->type].bytes) {
+    case 1: copy_elements(s, first, end, 1); break;
+    case 2: copy_elements(s, first, end, 2); break;
+    case 4: copy_elements(s, first, end, 4); break;
+    default: copy_elements(s, first, end, 8);
+    }
 }
 
 weft_status weft_random_input(const weft_tree *tree, const int64_t *sizes, int param, uint64_t seed, void *values,
-                              weft_diag *diag)
+                              weft_watch *watch, weft_diag *diag)
 {
     weft_arena arena = {0};
-    seed = next_word(&seed) + (uint64_t)param;
-    study s = {
-        .tree = tree, .sizes = sizes, .tensor = tree->tensors[param], .seed = next_word(&seed), .values = values};
-    weft_status status = weft_try(&arena, diag, fill, &s);
+    seed = weft_next_random(&seed) + (uint64_t)param;
+    study s = {.tree = tree,
+               .sizes = sizes,
+               .tensor = tree->tensors[param],
+               .seed = weft_next_random(&seed),
+               .values = values,
+               .count = weft_tensor_shape(tree->tensors[param], sizes, NULL)};
+    weft_status status = weft_try(&arena, diag, study_uses, &s);
     weft_arena_free(&arena);
-    return status;
+    if (status || s.how >= BOUND)
+        return status ? status : weft_parallel_for(s.count, RUN_LENGTH, draw_values, &s, watch, diag);
+    /* Conversion is slow, so a large array of plain values is drawn from its own first elements. */
+    draw_values(&s, 0, WEFT_MIN(s.count, PALETTE_COUNT));
+    return weft_parallel_for(s.count, RUN_LENGTH, copy_from_palette, &s, watch, diag);
 }

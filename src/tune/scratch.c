@@ -2,15 +2,18 @@
 
 #include "base/number.h"
 #include "lang/lang.h"
-#include "runtime/host.h"
+#include "runtime/affinity.h"
+#include "runtime/strided.h"
 
+#include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 4096 };
+enum { PAGE_BYTES = 4096, MOST_INTERPRETER_SECONDS = 3, AWAIT_MS = 2 };
 
 static const int64_t *strides_of(const weft_scratch *s, int param)
 {
@@ -42,65 +45,67 @@ static weft_image lay_out(weft_scratch *s, int param)
                         .first_bytes = (size_t)below * (size_t)bytes,
                         .is_input = tensor->is_input,
                         .is_output = tensor->is_output,
-                        .by_value = !tensor->rank && !tensor->is_output && !layout.in_memory};
+                        .by_value = !tensor->rank && !tensor->is_output && !layout.in_memory,
+                        .poison = {weft_poison_byte(tensor->type, false), weft_poison_byte(tensor->type, true)}};
     image.before_at = image.is_input ? reserve(s, image.bytes) : 0;
-    image.after_at = image.is_output ? reserve(s, image.bytes) : 0;
+    for (int slot = 0; image.is_output && slot < 2; slot++)
+        image.after_at[slot] = reserve(s, image.bytes);
     return image;
 }
 
-/* Between a strided image and the dense copy. */
-static void move_elements(const weft_scratch *s, int param, size_t image_at, bool to_image)
+static char *first_element(const weft_scratch *s, int param, int slot)
 {
-    const weft_tensor *tensor = s->tree->tensors[param];
-    int64_t dims[WEFT_MAX_RANK], count = weft_tensor_shape(tensor, s->request->typical_sizes, dims);
-    int bytes = weft_types[tensor->type].bytes;
-    for (int64_t k = 0; k < count; k++) {
-        int64_t offset = 0, rest = k;
-        for (int axis = tensor->rank - 1; axis >= 0; rest /= dims[axis--])
-            offset += rest % dims[axis] * strides_of(s, param)[axis];
-        char *in_image = s->file + image_at + s->images[param].first_bytes + offset * bytes,
-             *in_copy = (char *)s->dense[param] + k * bytes;
-        memcpy(to_image ? in_image : in_copy, to_image ? in_copy : in_image, (size_t)bytes);
-    }
+    const weft_image *image = &s->images[param];
+    return s->file + (slot == WEFT_BEFORE ? image->before_at : image->after_at[slot]) + image->first_bytes;
 }
 
-static weft_status fill(weft_scratch *s, int param, const weft_tune_job *job, weft_diag *diag)
+/* Between a strided image and its dense copy. */
+static weft_status move_elements(const weft_scratch *s, int param, int slot, bool to_image, weft_watch *watch,
+                                 weft_diag *diag)
 {
     const weft_tensor *tensor = s->tree->tensors[param];
-    weft_image *image = &s->images[param];
+    int64_t dims[WEFT_MAX_RANK];
+    weft_tensor_shape(tensor, s->request->typical_sizes, dims);
+    weft_strided image = {first_element(s, param, slot), weft_types[tensor->type].bytes, tensor->rank, dims,
+                          strides_of(s, param)};
+    return image.strides ? weft_copy_strided(&image, s->dense[slot][param], to_image, watch, diag) : WEFT_OK;
+}
+
+static weft_status fill(weft_scratch *s, int param, const weft_tune_job *job, weft_watch *watch, weft_diag *diag)
+{
+    const weft_tensor *tensor = s->tree->tensors[param];
     size_t bytes =
         (size_t)weft_tensor_shape(tensor, s->request->typical_sizes, NULL) * (size_t)weft_types[tensor->type].bytes;
-    s->dense[param] = strides_of(s, param) ? malloc(bytes + 1) : s->file + image->before_at + image->first_bytes;
-    if (!s->dense[param])
-        return weft_fail_no_memory(diag);
-    if (!image->is_input)
+    for (int slot = 0; slot <= WEFT_BEFORE; slot++)
+        if ((slot == WEFT_BEFORE ? tensor->is_input : tensor->is_output) &&
+            !(s->dense[slot][param] = strides_of(s, param) ? malloc(bytes + 1) : first_element(s, param, slot)))
+            return weft_fail_no_memory(diag);
+    if (!tensor->is_input)
         return WEFT_OK;
-    weft_status status = WEFT_OK;
-    if (job->inputs && job->inputs[param])
-        memcpy(s->dense[param], job->inputs[param], bytes);
-    else
-        status = weft_random_input(s->tree, s->request->typical_sizes, param, job->seed, s->dense[param], diag);
-    if (!status && strides_of(s, param)) { /* There and back, since elements may share a place. */
-        move_elements(s, param, image->before_at, true);
-        move_elements(s, param, image->before_at, false);
-    }
-    if (!status && image->by_value)
-        image->value = weft_number_load(tensor->type, s->dense[param], 0);
+    void *values = s->dense[WEFT_BEFORE][param];
+    bool was_read = false;
+    weft_status status =
+        job->read_input ? job->read_input(job->source, param, values, &was_read, watch, diag) : WEFT_OK;
+    if (!status && !was_read)
+        status = weft_random_input(s->tree, s->request->typical_sizes, param, job->seed, values, watch, diag);
+    if (!status) /* There and back, since elements may share a place. */
+        status = move_elements(s, param, WEFT_BEFORE, true, watch, diag);
+    if (!status)
+        status = move_elements(s, param, WEFT_BEFORE, false, watch, diag);
+    if (!status && s->images[param].by_value)
+        s->images[param].value = weft_number_load(tensor->type, values, 0);
     return status;
 }
 
-weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, const weft_tune_job *job, weft_diag *diag)
+weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, const weft_tune_job *job,
+                                weft_watch *watch, weft_diag *diag)
 {
-    size_t count = (size_t)request->tree->param_count + 1;
-    *s = (weft_scratch){request->tree,
-                        request,
-                        memfd_create("weft-scratch", MFD_CLOEXEC),
-                        NULL,
-                        PAGE_BYTES,
-                        calloc(count, sizeof(weft_image)),
-                        calloc(count, sizeof(void *)),
-                        NULL};
-    if (s->fd < 0 || !s->images || !s->dense)
+    *s = (weft_scratch){.tree = request->tree,
+                        .request = request,
+                        .fd = memfd_create("weft-scratch", MFD_CLOEXEC),
+                        .file_bytes = PAGE_BYTES,
+                        .images = calloc((size_t)request->tree->param_count + 1, sizeof(weft_image))};
+    if (s->fd < 0 || !s->images)
         return weft_fail_no_memory(diag);
     double memory_bytes = (double)get_phys_pages() * (double)sysconf(_SC_PAGESIZE);
     for (int k = 0; k < s->tree->param_count; k++) {
@@ -118,40 +123,77 @@ weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, co
     s->file = file;
     weft_status status = WEFT_OK;
     for (int k = 0; !status && k < s->tree->param_count; k++)
-        status = fill(s, k, job, diag);
+        status = fill(s, k, job, watch, diag);
     return status;
 }
 
-weft_status weft_scratch_expect(weft_scratch *s, uint64_t seed, weft_diag *diag)
+static int is_abandoned(void *scratch)
 {
-    weft_reference_options options = {.math = s->request->math, .seed = seed, .threads = weft_host_cores()};
-    return weft_reference_create(s->tree, s->request->typical_sizes, (const void *const *)s->dense, &options,
-                                 &s->reference, diag);
+    return ((weft_scratch *)scratch)->is_abandoned;
 }
 
-weft_status weft_scratch_check(weft_scratch *s, weft_diag *diag)
+static void *make_reference(void *scratch)
 {
-    for (int k = 0; k < s->tree->param_count; k++) {
-        if (s->images[k].is_output && strides_of(s, k))
-            move_elements(s, k, s->images[k].after_at, false);
-        else if (s->images[k].is_output)
-            s->dense[k] = s->file + s->images[k].after_at + s->images[k].first_bytes;
-    }
-    return weft_reference_compare(s->reference, (const void *const *)s->dense, NULL, diag);
+    weft_scratch *s = scratch;
+    weft_effort effort = s->effort;
+    effort.watch = &(weft_watch){.asks_to_stop = is_abandoned, .data = s};
+    s->diag.status =
+        weft_reference_create(s->tree, s->request->typical_sizes, (const void *const *)s->dense[WEFT_BEFORE],
+                              s->request->math, s->seed, &effort, &s->reference, &s->diag);
+    s->is_done = true;
+    return NULL;
+}
+
+weft_status weft_scratch_expect(weft_scratch *s, uint64_t seed, double seconds, weft_diag *diag)
+{
+    s->seed = seed;
+    s->effort = (weft_effort){.work = (int64_t)(fmin(seconds, MOST_INTERPRETER_SECONDS) * WEFT_WORK_PER_SECOND),
+                              .deadline = weft_clock_seconds() + seconds};
+    s->has_interpreter = weft_start_thread(&s->interpreter, make_reference, s);
+    return s->has_interpreter ? WEFT_OK : weft_fail(diag, WEFT_ERR_MEMORY, "cannot start the interpreter's thread");
+}
+
+bool weft_scratch_is_complete(const weft_scratch *s)
+{
+    return s->is_done && s->reference && weft_reference_is_complete(s->reference);
+}
+
+bool weft_scratch_await(weft_scratch *s, weft_arena *arena, weft_watch *watch)
+{
+    while (!s->is_done && !weft_should_stop(watch))
+        poll(NULL, 0, AWAIT_MS);
+    if (s->is_done && s->diag.status)
+        weft_throw(arena, s->diag.status, "%s", s->diag.message);
+    return s->is_done;
+}
+
+weft_status weft_scratch_compare(weft_scratch *s, int slot, bool has_baseline, double deadline, weft_watch *watch,
+                                 weft_comparison *found, weft_diag *diag)
+{
+    weft_status status = WEFT_OK;
+    for (int k = 0; k < s->tree->param_count; k++)
+        for (int each = 0; !status && s->images[k].is_output && each <= has_baseline; each++)
+            status = move_elements(s, k, slot ^ each, false, watch, diag);
+    const void *const *baseline = has_baseline ? (const void *const *)s->dense[!slot] : NULL;
+    return status ? status
+                  : weft_reference_compare(s->reference, (const void *const *)s->dense[slot], baseline,
+                                           &(weft_effort){s->effort.work, deadline, watch}, found, diag);
 }
 
 void weft_scratch_destroy(weft_scratch *s)
 {
     if (!s->tree)
         return;
+    s->is_abandoned = true;
+    if (s->has_interpreter)
+        pthread_join(s->interpreter, NULL);
     weft_reference_destroy(s->reference);
-    for (int k = 0; s->dense && k < s->tree->param_count; k++)
-        if (strides_of(s, k))
-            free(s->dense[k]);
+    for (int k = 0; k < s->tree->param_count; k++)
+        for (int slot = 0; strides_of(s, k) && slot <= WEFT_BEFORE; slot++)
+            free(s->dense[slot][k]);
     if (s->file)
         munmap(s->file, s->file_bytes);
     if (s->fd >= 0)
         close(s->fd);
-    free(s->dense);
     free(s->images);
 }

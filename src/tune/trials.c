@@ -1,49 +1,63 @@
+/* The candidates' way through the compilers, and the setting up and the end of a search. */
 #include "tune/trials.h"
 
+#include "runtime/host.h"
+#include "runtime/system.h"
+
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { TICK_MS = 100, TOLERATED_SPILL_BYTES = 64, FINAL_ROUNDS = 3, HANG_SECONDS = 20, HANG_FACTOR = 30 };
+enum { DEFAULT_SECONDS = 30, STRAGGLER_FACTOR = 3, STRAGGLER_SECONDS = 5, MEMORY_PER_SECOND_WORKSPACE = 4 };
 
-#define SLOW_SECONDS_ON_GPU 2.0 /* A new runner costs that much, */
-#define SLOW_SECONDS 0.3        /* and less on the CPU. */
-#define CLEAR_GAIN 0.995
+#define LEAST_INTERPRETER_SECONDS 0.25 /* The default takes that long to compile. */
 
-bool weft_is_over(const weft_trials *t)
+/* Of the budget. */
+#define SHARE_FOR_INTERPRETER 0.3
+#define SHARE_FOR_STRAGGLERS 0.25
+#define SHARE_FOR_FINAL_ON_GPU 0.05
+#define SHARE_FOR_FINAL 0.15
+
+bool weft_is_over(weft_trials *t)
 {
-    return t->is_cancelled || (t->best && weft_clock_seconds() > t->deadline);
+    return weft_should_stop(&t->watch) ||
+           (t->all.count && t->all.items[0]->is_tried && weft_clock_seconds() > t->deadline);
 }
 
-static void observe(weft_trials *t, const weft_trial *trial)
+/* Copies what it needs of the plan. Returns NULL if that cannot be launched. */
+static weft_candidate *candidate_of(weft_trials *t, const weft_plan *plan, const char *origin)
 {
-    t->state.elapsed_seconds = weft_clock_seconds() - t->started;
-    t->state.best_us = t->best ? t->best->trial.median_us : 0;
-    if (t->job->observe && !t->job->observe(t->job->data, &t->state, trial))
-        t->is_cancelled = true;
+    const int64_t *sizes = t->request->typical_sizes;
+    weft_candidate *c = WEFT_NEW(t->arena, weft_candidate);
+    *c = (weft_candidate){
+        .trial = {.schedule = weft_format(t->arena, "%s", plan->schedule), .origin = origin, .message = ""},
+        .source = weft_format(t->arena, "%s", plan->source),
+        .steps = WEFT_NEW_ARRAY(t->arena, weft_named_step, plan->launch_count),
+        .step_count = plan->launch_count,
+        .stage = t->state.stage,
+        .workspace_bytes = (size_t)weft_expr_evaluate(plan->workspace_bytes, sizes)};
+    for (int k = 0; k < plan->launch_count; k++) {
+        snprintf(c->steps[k].entry, WEFT_ENTRY_BYTES, "%s", plan->launches[k].entry);
+        if (weft_step_resolve(t->request->tree, &plan->launches[k], sizes, &c->steps[k].step, NULL))
+            return NULL;
+    }
+    return c;
 }
 
-static void report(weft_trials *t, weft_candidate *c, weft_trial_outcome outcome, const char *message)
+static bool is_known(const weft_trials *t, const char *schedule)
 {
-    static const char *const words[] = {"timed", "verified", "spilled", "failed", "WRONG"};
-    weft_trial *trial = &c->trial;
-    t->state.tried += !c->is_tried;
-    t->state.failed += outcome == WEFT_TRIAL_FAILED;
-    t->state.wrong += outcome == WEFT_TRIAL_WRONG;
-    c->is_tried = true;
-    trial->outcome = outcome;
-    trial->message = weft_format(t->arena, "%s", message);
-    trial->summary = weft_format(t->arena, "%-10s %-8s %10.2f us %4d registers %4d bytes spilled %.*s", trial->origin,
-                                 words[outcome], trial->median_us, trial->registers, trial->spill_bytes,
-                                 (int)strcspn(message, "\n"), message);
-    if (c == t->all.items[0] && outcome == WEFT_TRIAL_VERIFIED)
-        t->state.default_us = trial->median_us;
-    observe(t, trial);
+    WEFT_EACH (known, t->all)
+        if (strcmp((*known)->trial.schedule, schedule) == 0)
+            return true;
+    return false;
 }
 
+/* A plan is made in an arena of its own, since it takes much more memory than a candidate. */
 typedef struct {
-    const weft_trials *trials;
-    const char *schedule;
+    weft_trials *trials;
+    const char *schedule, *origin;
     const weft_plan *plan;
 } planning;
 
@@ -56,220 +70,255 @@ static void make_plan(weft_arena *arena, void *data)
 static void adopt_plan(weft_arena *arena, void *data)
 {
     const planning *p = data;
-    weft_trials *t = (weft_trials *)p->trials;
-    const weft_plan *plan = p->plan;
-    weft_diag diag;
-    WEFT_EACH (known, t->all) {
-        if (strcmp((*known)->trial.schedule, plan->schedule) == 0)
-            return;
+    weft_trials *t = p->trials;
+    weft_candidate *c = is_known(t, p->plan->schedule) ? NULL : candidate_of(t, p->plan, p->origin);
+    if (c) {
+        t->state.stage_count = p->plan->stage_count;
+        WEFT_PUSH(arena, t->all, c);
     }
-    weft_candidate *c = WEFT_NEW(arena, weft_candidate);
-    *c = (weft_candidate){
-        .trial = {.schedule = weft_format(arena, "%s", plan->schedule), .origin = p->schedule, .message = ""},
-        .source = weft_format(arena, "%s", plan->source),
-        .steps = WEFT_NEW_ARRAY(arena, weft_named_step, plan->launch_count),
-        .step_count = plan->launch_count,
-        .stage = t->state.stage,
-        .workspace_bytes = (size_t)weft_expr_evaluate(plan->workspace_bytes, t->request->typical_sizes)};
-    for (int k = 0; k < plan->launch_count; k++) {
-        snprintf(c->steps[k].entry, WEFT_ENTRY_BYTES, "%s", plan->launches[k].entry);
-        if (weft_step_resolve(t->request->tree, &plan->launches[k], t->request->typical_sizes, &c->steps[k].step,
-                              &diag))
-            return;
-    }
-    t->state.stage_count = plan->stage_count;
-    WEFT_PUSH(arena, t->all, c);
+}
+
+static void make_second_plan(weft_arena *arena, void *data)
+{
+    planning *p = data;
+    int64_t memory_bytes = weft_device_describe(p->trials->device)->memory_bytes;
+    p->plan = weft_compile_second(arena, p->trials->request, p->schedule, memory_bytes / MEMORY_PER_SECOND_WORKSPACE);
+}
+
+static void adopt_second_plan(weft_arena *arena, void *data)
+{
+    (void)arena;
+    const planning *p = data;
+    if (!is_known(p->trials, p->plan->schedule))
+        p->trials->second = candidate_of(p->trials, p->plan, p->origin);
+}
+
+static void plan_apart(planning job, void (*make)(weft_arena *, void *), void (*adopt)(weft_arena *, void *))
+{
+    weft_arena arena = {0};
+    if (weft_try(&arena, NULL, make, &job) == WEFT_OK)
+        weft_try(job.trials->arena, NULL, adopt, &job);
+    weft_arena_free(&arena);
 }
 
 void weft_add_candidate(weft_trials *t, const char *schedule, const char *origin)
 {
-    weft_arena arena = {0};
-    planning p = {t, schedule, NULL};
-    WEFT_EACH (known, t->all) {
-        if (schedule && strcmp((*known)->trial.schedule, schedule) == 0)
-            return;
+    if (!schedule || !is_known(t, schedule))
+        plan_apart((planning){t, schedule, origin, NULL}, make_plan, adopt_plan);
+}
+
+void weft_add_second(weft_trials *t, const char *first)
+{
+    plan_apart((planning){t, first, "second", NULL}, make_second_plan, adopt_second_plan);
+}
+
+/* The candidates that are with the compilers. A GPU times while the next ones compile. Timings on the CPU wait until
+ * its cores are quiet, so there the candidates compile in rounds. */
+typedef struct {
+    weft_candidate *in_hand[WEFT_MAX_COMPILERS];
+    int busy, next; /* Among the trials' candidates, the first that no compiler has had. */
+    bool overlaps, has_taken_second;
+    double started, patience; /* Of the round; the second is set once one of it is ready. */
+} queue;
+
+static weft_candidate *next_to_compile(weft_trials *t, queue *q)
+{
+    if (q->next > 0 && t->second && !q->has_taken_second) {
+        q->has_taken_second = true;
+        return t->second;
     }
-    if (weft_try(&arena, NULL, make_plan, &p) == WEFT_OK) {
-        p.schedule = origin;
-        weft_try(t->arena, NULL, adopt_plan, &p);
-    }
-    weft_arena_free(&arena);
+    while (q->next < t->all.count && t->all.items[q->next]->is_tried)
+        q->next++;
+    bool is_late = q->next > 0 && weft_clock_seconds() > t->deadline;
+    return q->next < t->all.count && !is_late ? t->all.items[q->next++] : NULL;
 }
 
-static void start(weft_trials *t, weft_child *child)
+static void hand_out(weft_trials *t, queue *q)
 {
-    weft_diag diag;
-    if (!child->pid && weft_child_start(child, t->device, child == &t->runner ? &t->scratch : NULL, &diag))
-        weft_throw(t->arena, diag.status, "%s", diag.message);
-}
-
-void weft_start_children(weft_trials *t)
-{
-    start(t, &t->runner);
-    for (int k = 0; k < t->compiler_count; k++)
-        start(t, &t->compilers[k]);
-}
-
-/* A failure may have spoiled the device's context, so the runner is replaced after any. */
-static bool ask_runner(weft_trials *t, weft_candidate *c, weft_order_kind kind, weft_timing_options timing,
-                       weft_answer *answer)
-{
-    timing.flush_cache = !t->job->warm_cache;
-    const weft_device_info *info = weft_device_describe(t->device);
-    double grace = info->is_gpu ? SLOW_SECONDS_ON_GPU : SLOW_SECONDS;
-    if (!t->runner.pid || kind == WEFT_ORDER_RUN || info->machine.dialect == WEFT_DIALECT_OPENCL)
-        grace = HANG_SECONDS;
-    start(t, &t->runner);
-    weft_child_order(&t->runner, &(weft_order){kind, c->binary.size_bytes, c->workspace_bytes, c->step_count, timing},
-                     c->binary.bytes, c->steps);
-    double patience = weft_clock_seconds() + grace + HANG_FACTOR * 1e-6 * t->state.best_us;
-    while (poll(&(struct pollfd){t->runner.channel, POLLIN, 0}, 1, TICK_MS) <= 0) {
-        observe(t, NULL);
-        if (t->is_cancelled || (t->best && weft_clock_seconds() > patience)) {
-            weft_child_stop(&t->runner);
-            report(t, c, c == t->best ? WEFT_TRIAL_VERIFIED : WEFT_TRIAL_FAILED,
-                   t->is_cancelled ? "it was interrupted" : "it hung, or is far too slow");
-            return false;
-        }
-    }
-    weft_child_answer(&t->runner, answer);
-    weft_binary_free(&answer->binary);
-    if (answer->diag.status) {
-        weft_child_stop(&t->runner);
-        report(t, c, WEFT_TRIAL_FAILED, answer->diag.message);
-    }
-    return !answer->diag.status;
-}
-
-static bool verify(weft_trials *t, weft_candidate *c)
-{
-    weft_answer answer;
-    if (!ask_runner(t, c, WEFT_ORDER_RUN, (weft_timing_options){0}, &answer))
-        return false;
-    bool is_right = !answer.fault && weft_scratch_check(&t->scratch, &answer.diag) == WEFT_OK;
-    if (!is_right)
-        report(t, c, WEFT_TRIAL_WRONG, answer.fault ? "a subscript fell outside its array" : answer.diag.message);
-    return is_right;
-}
-
-static void judge(weft_trials *t, weft_candidate *c)
-{
-    weft_answer answer;
-    if (t->best && c->binary.spill_bytes > t->best->binary.spill_bytes + TOLERATED_SPILL_BYTES) {
-        report(t, c, WEFT_TRIAL_SPILLED, "");
+    if (!q->busy) {
+        q->started = weft_clock_seconds();
+        q->patience = INFINITY;
+    } else if (!q->overlaps) {
         return;
     }
-    weft_timing_options timing = {.seconds = t->sample_seconds, .give_up_us = (1 + 4 * t->noise) * t->state.best_us};
-    if (!ask_runner(t, c, WEFT_ORDER_TIME, timing, &answer))
-        return;
-    c->trial.median_us = answer.timing.median_us;
-    bool leads = !t->best || c->trial.median_us < CLEAR_GAIN * t->best->trial.median_us;
-    if (!leads && !t->job->verify_all) {
-        report(t, c, WEFT_TRIAL_TIMED, c->binary.remark);
-    } else if (verify(t, c)) {
-        t->best = leads ? c : t->best;
-        report(t, c, WEFT_TRIAL_VERIFIED, c->binary.remark);
+    for (int k = 0; k < t->compiler_count; k++) {
+        if (q->in_hand[k] || !(q->in_hand[k] = next_to_compile(t, q)))
+            continue;
+        const char *source = q->in_hand[k]->source;
+        weft_start_child(t, &t->compilers[k]);
+        weft_child_order(&t->compilers[k], &(weft_order){.payload_bytes = strlen(source)}, source, NULL, &t->watch);
+        q->busy++;
     }
 }
 
-/* Waits a tick for the compilers, and moves what they have finished to `ready`. Returns how many are still busy. */
-static int gather(weft_trials *t, weft_candidate **in_hand, weft_candidates *ready)
+static weft_candidate *take_back(queue *q, int compiler)
+{
+    weft_candidate *c = q->in_hand[compiler];
+    q->in_hand[compiler] = NULL;
+    q->busy--;
+    return c;
+}
+
+static void fail_to_compile(weft_trials *t, weft_candidate *c, const char *message)
+{
+    if (c == t->second)
+        weft_drop_second(t, message);
+    else
+        weft_report(t, c, WEFT_TRIAL_FAILED, message);
+}
+
+/* Waits a tick for the compilers. */
+static void gather(weft_trials *t, queue *q)
 {
     struct pollfd waits[WEFT_MAX_COMPILERS];
-    int busy = 0;
     for (int k = 0; k < t->compiler_count; k++)
-        waits[k] = (struct pollfd){in_hand[k] ? t->compilers[k].channel : -1, POLLIN, 0};
-    if (poll(waits, (nfds_t)t->compiler_count, TICK_MS) <= 0)
-        observe(t, NULL);
+        waits[k] = (struct pollfd){q->in_hand[k] ? t->compilers[k].channel : -1, POLLIN, 0};
+    poll(waits, (nfds_t)t->compiler_count, WEFT_TICK_MS);
     for (int k = 0; k < t->compiler_count; k++) {
-        weft_candidate *c = in_hand[k];
-        weft_answer answer;
-        busy += c && !waits[k].revents;
-        if (!c || !waits[k].revents)
+        if (!q->in_hand[k] || !waits[k].revents)
             continue;
-        in_hand[k] = NULL;
+        weft_candidate *c = take_back(q, k);
+        weft_answer answer;
         weft_child_answer(&t->compilers[k], &answer);
         c->binary = answer.binary;
         c->trial.registers = c->binary.registers;
         c->trial.spill_bytes = c->binary.spill_bytes;
-        if (answer.diag.status)
-            report(t, c, WEFT_TRIAL_FAILED, answer.diag.message);
-        else
-            WEFT_PUSH(t->arena, *ready, c);
+        c->is_compiled = !answer.diag.status;
+        WEFT_PUSH(t->arena, t->compiled, c);
+        if (!c->is_compiled)
+            fail_to_compile(t, c, answer.diag.message);
+        if (q->patience == INFINITY && (t->all.items[0]->is_compiled || t->all.items[0]->is_tried))
+            q->patience =
+                q->started + fmax(fmax(STRAGGLER_FACTOR * (weft_clock_seconds() - q->started), STRAGGLER_SECONDS),
+                                  SHARE_FOR_STRAGGLERS * t->state.budget_seconds);
     }
-    return busy;
 }
 
-/* A GPU times while the next ones compile. Timings on the CPU wait until its cores are quiet. */
+/* Ends the compilations that would hold up the others, or the default once the deadline has passed. */
+static void drop_stragglers(weft_trials *t, queue *q)
+{
+    double now = weft_clock_seconds();
+    for (int k = 0; k < t->compiler_count; k++) {
+        const weft_candidate *c = q->in_hand[k];
+        if (!c || c == t->all.items[0])
+            continue;
+        bool is_slow = now > q->patience && (!q->overlaps || c == t->second);
+        bool is_useless = c == t->second ? weft_scratch_is_complete(&t->scratch) : now > t->deadline;
+        if (!is_slow && !is_useless)
+            continue;
+        weft_child_stop(&t->compilers[k]);
+        if (is_slow || c == t->second)
+            fail_to_compile(t, q->in_hand[k], "it takes too long to compile");
+        take_back(q, k);
+    }
+}
+
+/* The default goes first, once the second schedule is there for it. */
+static void judge_ready(weft_trials *t)
+{
+    const weft_candidate *first = t->all.items[0];
+    if (t->second && !t->second->is_compiled)
+        return;
+    for (int k = 0; k < t->all.count && (!k || first->is_tried) && !weft_is_over(t); k++)
+        if (t->all.items[k]->is_compiled && !t->all.items[k]->is_tried)
+            weft_judge(t, t->all.items[k]);
+}
+
 void weft_try_candidates(weft_trials *t)
 {
-    weft_candidate *in_hand[WEFT_MAX_COMPILERS] = {0};
-    weft_candidates ready = {0};
-    bool overlaps = weft_device_describe(t->device)->is_gpu;
-    int next = 0, busy = 0;
-    start(t, &t->runner);
+    queue q = {.overlaps = weft_device_describe(t->device)->is_gpu, .has_taken_second = t->all.items[0]->is_tried};
     while (!weft_is_over(t)) {
-        for (int k = 0, was_busy = busy; k < t->compiler_count && (overlaps || !was_busy); k++) {
-            while (next < t->all.count && t->all.items[next]->is_tried)
-                next++;
-            if (in_hand[k] || next == t->all.count)
-                continue;
-            const weft_candidate *c = in_hand[k] = t->all.items[next++];
-            start(t, &t->compilers[k]);
-            weft_child_order(&t->compilers[k], &(weft_order){.payload_bytes = strlen(c->source)}, c->source, NULL);
-            busy++;
-        }
-        if (!busy)
+        hand_out(t, &q);
+        if (!q.busy)
             break;
-        busy = gather(t, in_hand, &ready);
-        /* The default goes first: it is the measure for the others, and may not be cut short. */
-        int kept = 0;
-        for (int pass = 0; pass < 2; pass++) {
-            WEFT_EACH (c, ready) {
-                bool is_due = pass ? t->all.items[0]->is_tried : *c == t->all.items[0];
-                if (is_due && !(*c)->is_tried && (overlaps || !busy) && !weft_is_over(t))
-                    judge(t, *c);
-                if (pass && !(*c)->is_tried)
-                    ready.items[kept++] = *c;
-            }
-        }
-        ready.count = kept;
+        gather(t, &q);
+        drop_stragglers(t, &q);
+        if (q.overlaps || !q.busy)
+            judge_ready(t);
     }
     for (int k = 0; k < t->compiler_count; k++)
-        if (in_hand[k])
+        if (q.in_hand[k])
             weft_child_stop(&t->compilers[k]);
 }
 
-void weft_retime(weft_trials *t, weft_candidates finalists)
+static int is_cancelled(void *trials)
 {
-    double *totals = WEFT_NEW_ARRAY(t->arena, double, finalists.count);
-    weft_answer answer;
-    for (int turn = 0; turn < FINAL_ROUNDS * finalists.count; turn++) {
-        if (t->is_cancelled || !ask_runner(t, finalists.items[turn % finalists.count], WEFT_ORDER_TIME,
-                                           (weft_timing_options){.seconds = t->sample_seconds}, &answer))
-            return;
-        totals[turn % finalists.count] += answer.timing.median_us;
-    }
-    for (int k = 0; k < finalists.count; k++)
-        finalists.items[k]->trial.median_us = totals[k] / FINAL_ROUNDS;
-    WEFT_EACH (each, finalists) {
-        weft_candidate *c = *each;
-        double margin = t->best == t->all.items[0] ? 1 + t->noise / 5 : 1; /* Chance alone must not beat the default. */
-        bool leads = margin * c->trial.median_us < t->best->trial.median_us;
-        c->trial.origin = "finalist";
-        if (leads && c->trial.outcome != WEFT_TRIAL_VERIFIED && !verify(t, c))
-            continue;
-        t->best = leads ? c : t->best;
-        report(t, c, leads ? WEFT_TRIAL_VERIFIED : c->trial.outcome, "");
-    }
+    return !weft_observe(trials, NULL);
 }
 
-void weft_end_trials(weft_trials *t)
+typedef struct {
+    weft_trials *trials;
+    void (*search)(weft_trials *, void *);
+    void *data;
+} searching;
+
+static void run_search(weft_arena *arena, void *data)
 {
+    const searching *s = data;
+    weft_trials *t = s->trials;
+    weft_start_child(t, &t->runner); /* It opens the device while the first candidates compile. */
+    s->search(t, s->data);
+    if (t->best)
+        return;
+    if (t->watch.has_stopped)
+        weft_throw(arena, WEFT_ERR_INTERRUPTED, "interrupted before any schedule was verified");
+    weft_scratch_await(&t->scratch, arena, &t->watch);
+    const weft_trial *first = &t->all.items[0]->trial;
+    weft_throw(arena, first->outcome == WEFT_TRIAL_WRONG ? WEFT_ERR_CHECK : WEFT_ERR_DEVICE,
+               "no schedule was verified; the default: %s", first->message);
+}
+
+static void clean_up(weft_trials *t)
+{
+    weft_child_kill(&t->runner); /* So that they all end at once. */
+    for (int k = 0; k < t->compiler_count; k++)
+        weft_child_kill(&t->compilers[k]);
+    weft_scratch_destroy(&t->scratch);
     weft_child_stop(&t->runner);
     for (int k = 0; k < t->compiler_count; k++)
         weft_child_stop(&t->compilers[k]);
-    WEFT_EACH (c, t->all)
+    weft_remove_temporary(t->folder);
+    WEFT_EACH (c, t->compiled)
         weft_binary_free(&(*c)->binary);
-    weft_scratch_destroy(&t->scratch);
+    weft_arena_free(t->arena);
+}
+
+weft_status weft_hold_trials(weft_device *device, const weft_request *request, const weft_tune_job *job,
+                             void (*search)(weft_trials *, void *), void *data, weft_tune_outcome *out, weft_diag *diag)
+{
+    double budget = job->budget_seconds ? job->budget_seconds : DEFAULT_SECONDS, now = weft_clock_seconds();
+    bool is_gpu = weft_device_describe(device)->is_gpu;
+    weft_trials t = {
+        .arena = &(weft_arena){0},
+        .device = device,
+        .request = request,
+        .job = job,
+        .watch = {.asks_to_stop = is_cancelled, .data = &t},
+        .compiler_count = WEFT_MIN(job->compilers ? job->compilers : weft_host_cores(), WEFT_MAX_COMPILERS),
+        .started = now,
+        .deadline = now + budget * (1 - (is_gpu ? SHARE_FOR_FINAL_ON_GPU : SHARE_FOR_FINAL)),
+        .end = now + budget,
+        .sample_seconds = is_gpu ? 0.015 : fmin(budget / 50, 0.15), /* A CPU's threads take a while to settle. */
+        .noise = is_gpu ? 0.04 : 0.25,
+        .state.budget_seconds = budget};
+    weft_make_temporary(t.folder, NULL); /* A GPU needs none, and the CPU's compiler says so if it cannot have one. */
+    weft_status status = weft_scratch_create(&t.scratch, request, job, &t.watch, diag);
+    if (!status)
+        status = weft_scratch_expect(&t.scratch, job->seed,
+                                     fmax(SHARE_FOR_INTERPRETER * budget, LEAST_INTERPRETER_SECONDS), diag);
+    if (!status)
+        status = weft_try(t.arena, diag, run_search, &(searching){&t, search, data});
+    if (status == WEFT_ERR_BOUNDS && diag)
+        *diag = t.scratch.diag; /* With its place in the program. */
+    if (!status) {
+        weft_device_cache_binary(device, t.best->source, &t.best->binary);
+        t.state.best_us = t.best->trial.median_us;
+        t.state.elapsed_seconds = weft_clock_seconds() - t.started;
+        *out = (weft_tune_outcome){
+            .schedule = strdup(t.best->trial.schedule), .state = t.state, .was_cancelled = t.watch.has_stopped};
+        snprintf(out->doubt, sizeof out->doubt, "%s", t.doubt ? t.doubt : "");
+        status = out->schedule ? WEFT_OK : weft_fail_no_memory(diag);
+    }
+    clean_up(&t);
+    return status;
 }

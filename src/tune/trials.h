@@ -1,4 +1,7 @@
-/* Compiles, times and verifies candidates, in child processes. search.c decides which. */
+/* Compiles, times and verifies candidates, in child processes and within the budget. A search decides which.
+ *
+ * The first candidate is the default. It is tried however long it takes, and compared with a second schedule. Its
+ * result is then the baseline that the others are compared with. */
 #ifndef WEFT_TUNE_TRIALS_H
 #define WEFT_TUNE_TRIALS_H
 
@@ -13,7 +16,7 @@ typedef struct weft_candidate {
     int step_count;
     size_t workspace_bytes;
     weft_binary binary;
-    bool is_tried;
+    bool is_compiled, is_tried;
     int stage;    /* That was being searched when it was found. */
     int expanded; /* The stages, from the next one on, whose neighbours have been added. */
 } weft_candidate;
@@ -25,23 +28,43 @@ typedef struct weft_trials {
     weft_device *device;
     const weft_request *request;
     const weft_tune_job *job;
+    weft_watch watch; /* Asks the job's observer. */
     weft_scratch scratch;
+    char folder[PATH_MAX]; /* For the children's temporary files; empty if none could be made. */
     weft_child runner, compilers[WEFT_MAX_COMPILERS];
     int compiler_count;
-    double started, deadline;     /* Until there is a best, the deadline does not hold. */
+    double started, deadline,
+        end;                      /* No candidate starts after the deadline; the time up to the end is for the final. */
     double sample_seconds, noise; /* For one timing, and the share by which two of one schedule may differ. */
-    bool is_cancelled;
+    double run_seconds;           /* That the default took to give its result. */
     weft_tune_state state;
-    weft_candidates all;
-    weft_candidate *best; /* Verified. */
+    weft_candidates all, compiled; /* The second are those that have a binary to free. */
+    weft_candidate *best;          /* Nothing is known against it. */
+    weft_candidate *second;        /* Until it has run or is given up. It is not among `all`, and is never timed. */
+    const char *second_trouble;    /* Why it has not run, or NULL. */
+    int slot;                      /* Where the next result goes. The other holds the baseline, if there is one. */
+    bool has_baseline;
+    const char *doubt; /* Why the best is not verified, or NULL. */
+    bool is_disputed;  /* The default and the second schedule differ, so agreeing with the default proves nothing. */
 } weft_trials;
 
-/* These throw only if no process can be started. */
-void weft_start_children(weft_trials *t);
-void weft_add_candidate(weft_trials *t, const char *schedule, const char *origin); /* Unless it is illegal or known. */
-void weft_try_candidates(weft_trials *t);                                          /* Those not yet tried, in order. */
-void weft_retime(weft_trials *t, weft_candidates finalists); /* Longer; the fastest is the best. */
-bool weft_is_over(const weft_trials *t);
-void weft_end_trials(weft_trials *t);
+/* trials.c. Sets all up, calls search, which adds and tries candidates and may throw in the trials' arena, and cleans
+ * up. Fills all of `out` but was_remembered. Fails if there is no best, and then says what became of the default. */
+weft_status weft_hold_trials(weft_device *device, const weft_request *request, const weft_tune_job *job,
+                             void (*search)(weft_trials *, void *), void *data, weft_tune_outcome *out,
+                             weft_diag *diag);
+/* Unless it is illegal or known. With NULL, the default. */
+void weft_add_candidate(weft_trials *t, const char *schedule, const char *origin);
+void weft_add_second(weft_trials *t, const char *first); /* Before any is tried; see weft_compile_second. */
+void weft_try_candidates(weft_trials *t);                /* Those not yet tried, in order. */
+bool weft_is_over(weft_trials *t);
+
+/* judge.c */
+bool weft_observe(weft_trials *t, const weft_trial *trial); /* Returns false once the search is cancelled. */
+void weft_report(weft_trials *t, weft_candidate *c, weft_trial_outcome outcome, const char *message);
+void weft_start_child(weft_trials *t, weft_child *child); /* Unless it is alive. */
+void weft_drop_second(weft_trials *t, const char *trouble);
+void weft_judge(weft_trials *t, weft_candidate *c);          /* Which has been compiled. */
+void weft_retime(weft_trials *t, weft_candidates finalists); /* In turns, if there is time; the fastest is the best. */
 
 #endif

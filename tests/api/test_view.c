@@ -32,7 +32,7 @@ static int mark(const weft_view *view, char *space)
     char ones[4 * 4 * 4 * 4];
     memset(ones, 1, sizeof ones);
     memset(space, 0, SPACE_BYTES);
-    weft_view_scatter(view, ones);
+    weft_view_copy(view, ones, true, NULL, NULL);
     int marked = 0;
     for (int64_t at = view->low_bytes; at < view->high_bytes; at++)
         marked += view->data[at];
@@ -56,7 +56,7 @@ static void agrees_with_a_map_of_bytes(void **state)
             assert_true(weft_view_overlaps_itself(&a.view));
 
         char seen[4 * 4 * 4 * 4] = {0};
-        weft_view_gather(&b.view, seen);
+        weft_view_copy(&b.view, seen, false, NULL, NULL);
         bool shares_a_byte = memchr(seen, 1, sizeof seen) != NULL;
         assert_int_equal(weft_views_overlap(&a.view, &b.view), shares_a_byte);
         overlapping += shares_a_byte;

@@ -223,7 +223,10 @@ static weft_status run_and_check(trial *t)
     } else if (status == WEFT_ERR_BOUNDS && faults_when_interpreted(t)) {
         status = WEFT_OK;
     }
-    return status ? status : check_margins(t);
+    /* Rounding decides nearly every element of some random programs. */
+    bool is_undecided = status == WEFT_ERR_UNVERIFIED && strstr(t->diag.message, "any value") &&
+                        !strstr(t->diag.message, "no second schedule");
+    return status && !is_undecided ? status : check_margins(t);
 }
 
 static void perform(weft_arena *arena, void *data)

@@ -128,7 +128,7 @@ bool run_blocks(const stand_in_entry *entry, void *const *args, unsigned blocks,
 {
     block.entry = entry;
     block.args = args;
-    current_thread = (stand_in_thread){{0}, {0}, {threads}, {blocks}, warp, barrier, exchange};
+    current_thread = (stand_in_thread){{0}, {0}, {.x = threads}, {.x = blocks}, warp, barrier, exchange};
     for (; current_thread.block.x < blocks; current_thread.block.x++)
         if (!run_block(threads))
             return false;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#define __host__
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
@@ -37,6 +38,7 @@ stand_in_thread *stand_in_now;
 static long long stand_in_cycles;
 alignas(1024) unsigned char weft_shared[STAND_IN_SHARED_BYTES];
 
+typedef stand_in_index uint3;
 struct alignas(8) uint2 {
     unsigned x, y;
 };

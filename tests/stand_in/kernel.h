@@ -5,7 +5,7 @@
 enum { STAND_IN_MAX_ARGS = 256, STAND_IN_SHARED_BYTES = 227 << 10 };
 
 typedef struct stand_in_index {
-    unsigned x;
+    unsigned x, y, z; /* Launches have one axis, so the last two are 0. */
 } stand_in_index;
 
 /* The thread that runs now. A module has a pointer to it, stand_in_now. */

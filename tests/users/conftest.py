@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +70,23 @@ def scheduled(tmp_path, source, fields):
     (tmp_path / "k.weft").write_text(source)
     (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
     return [tmp_path / "k.weft", "k", "Y", "--schedule", tmp_path / "k.schedule"]
+
+
+def schedule_of(*options):
+    """The text of the schedule that a command with these options would use."""
+    lines = weft("explain", *options, "--no-roofline").stdout.splitlines()
+    return "\n".join(["weft-schedule 1", *(line for line in lines if line.startswith("stage "))]) + "\n"
+
+
+def sabotage(monkeypatch, tmp_path, **settings):
+    """From now on CPU kernels are compiled by saboteur.py. `spoil="..."` sets SPOIL."""
+    monkeypatch.setenv("WEFT_CC", f"{sys.executable} -IS {Path(__file__).with_name('saboteur.py')}")
+    monkeypatch.setenv("WEFT_CACHE", str(tmp_path / "spoiled"))
+    for name, value in settings.items():
+        monkeypatch.setenv(name.upper(), str(value))
+
+
+def written(tmp_path, source, *options, **sizes):
+    """The options for a kernel on the CPU."""
+    (tmp_path / "k.weft").write_text(source)
+    return [tmp_path / "k.weft", "--target", "cpu", *options, *defines(**sizes)]

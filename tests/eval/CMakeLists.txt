@@ -1,0 +1,1 @@
+weft_test(reference LIBRARIES weft_eval)
