@@ -180,7 +180,7 @@ typedef weft_status weft_device_work(void *data, void *stream, weft_diag *diag);
 
 typedef struct weft_timing_options { /* A field left 0 takes the default. */
     double seconds;                  /* To spend on samples; 0.2. */
-    int min_samples, max_samples;    /* 5 and 1000. */
+    int min_samples, max_samples;    /* 5, or fewer if a run takes over a second; and 1000. */
     bool flush_cache;                /* On CUDA and HIP, empty the L2 before each sample. */
     double give_up_us;               /* Stop early once the work is surely slower than this. */
 } weft_timing_options;

@@ -13,6 +13,7 @@ enum {
     SAMPLES_TO_GIVE_UP = 3 /* Fewer do only if each took twice the limit. */
 };
 static const double default_seconds = 0.2;
+static const double slow_samples_seconds = 4;     /* Work that is slower than a second gets fewer samples. */
 static const double warm_up_share = 0.1;          /* Clocks rise under load; such samples are dropped. */
 static const double shortest_span_seconds = 2e-4; /* For the host's clock, which also sees a queue's latency. */
 
@@ -109,8 +110,6 @@ weft_status weft_device_time(weft_device *device, weft_device_work *work, void *
     weft_timing_options settled = options ? *options : (weft_timing_options){0};
     if (!(settled.seconds > 0))
         settled.seconds = default_seconds;
-    if (settled.min_samples <= 0)
-        settled.min_samples = DEFAULT_MIN_SAMPLES;
     if (settled.max_samples <= 0)
         settled.max_samples = WEFT_MAX(DEFAULT_MAX_SAMPLES, settled.min_samples);
 
@@ -121,6 +120,8 @@ weft_status weft_device_time(weft_device *device, weft_device_work *work, void *
     double first_seconds; /* The first run pays for lazy loading and for page faults. */
     weft_status status = run_and_wait(&s, &first_seconds, diag);
     s.batch.enqueue_seconds = first_seconds;
+    if (settled.min_samples <= 0)
+        settled.min_samples = (int)fmin(1 + slow_samples_seconds / first_seconds, DEFAULT_MIN_SAMPLES);
     if (status == WEFT_OK)
         status = collect(&s, &settled, microseconds, out, diag);
     free(microseconds);

@@ -21,7 +21,7 @@ typedef struct weft_image {
     weft_number value;
 } weft_image;
 
-typedef struct weft_briefing { /* Followed by the images. */
+typedef struct weft_briefing { /* If it runs, followed by the images once the inputs are in the file. */
     weft_dialect_id dialect;
     int index, threads, image_count;
     char arch[WEFT_DEVICE_NAME_BYTES];

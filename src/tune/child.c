@@ -69,10 +69,13 @@ weft_status weft_child_start(weft_child *child, const weft_device *device, const
                               ""};
     snprintf(briefing.folder, sizeof briefing.folder, "%s", folder);
     memcpy(briefing.arch, info->arch, sizeof briefing.arch);
-    if (weft_send(child->channel, &briefing, sizeof briefing, NULL) &&
-        scratch) /* A failure shows in the first answer. */
-        weft_send(child->channel, scratch->images, (size_t)briefing.image_count * sizeof(weft_image), NULL);
+    weft_send(child->channel, &briefing, sizeof briefing, NULL); /* A failure shows in the first answer. */
     return WEFT_OK;
+}
+
+void weft_child_show_images(const weft_child *child, const weft_scratch *scratch)
+{
+    weft_send(child->channel, scratch->images, (size_t)scratch->tree->param_count * sizeof(weft_image), NULL);
 }
 
 void weft_child_kill(const weft_child *child)

@@ -11,9 +11,10 @@ typedef struct weft_child { /* Starts as {0}. */
     int channel;
 } weft_child;
 
-/* With NULL scratch buffers it only compiles. */
+/* With NULL scratch buffers it only compiles. Else it opens the device, and waits to be shown their filled images. */
 weft_status weft_child_start(weft_child *child, const weft_device *device, const weft_scratch *scratch,
                              const char *folder, weft_diag *diag);
+void weft_child_show_images(const weft_child *child, const weft_scratch *scratch);
 /* Both end it at once, with whatever it has started, and accept one that is not alive. The second also waits. */
 void weft_child_kill(const weft_child *child);
 void weft_child_stop(weft_child *child);

@@ -45,8 +45,12 @@ void weft_report(weft_trials *t, weft_candidate *c, weft_trial_outcome outcome, 
 void weft_start_child(weft_trials *t, weft_child *child)
 {
     weft_diag diag;
-    if (!child->pid && weft_child_start(child, t->device, child == &t->runner ? &t->scratch : NULL, t->folder, &diag))
+    if (child->pid)
+        return;
+    if (weft_child_start(child, t->device, child == &t->runner ? &t->scratch : NULL, t->folder, &diag))
         weft_throw(t->arena, diag.status, "%s", diag.message);
+    if (child == &t->runner)
+        weft_child_show_images(child, &t->scratch);
 }
 
 /* Returns WEFT_ERR_INTERRUPTED if the search is cancelled or the limit passes first. A failure may have spoiled the
@@ -94,7 +98,7 @@ static weft_order timing_order(const weft_trials *t, double seconds, double most
 static bool run(weft_trials *t, weft_candidate *c, weft_answer *answer)
 {
     double started = weft_clock_seconds(), limit = INFINITY;
-    if (t->run_seconds > 0)
+    if (c != t->all.items[0])
         limit = fmin(fmax(t->end, started + SLOW_SECONDS), started + HANG_SECONDS) + 2 * t->run_seconds;
     if (ask_runner(t, c, (weft_order){.kind = WEFT_ORDER_RUN, .slot = t->slot}, limit, answer)) {
         if (!t->watch.has_stopped)

@@ -97,8 +97,7 @@ static weft_status fill(weft_scratch *s, int param, const weft_tune_job *job, we
     return status;
 }
 
-weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, const weft_tune_job *job,
-                                weft_watch *watch, weft_diag *diag)
+weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, weft_diag *diag)
 {
     *s = (weft_scratch){.tree = request->tree,
                         .request = request,
@@ -121,6 +120,11 @@ weft_status weft_scratch_create(weft_scratch *s, const weft_request *request, co
     if (file == MAP_FAILED)
         return weft_fail_no_memory(diag);
     s->file = file;
+    return WEFT_OK;
+}
+
+weft_status weft_scratch_fill(weft_scratch *s, const weft_tune_job *job, weft_watch *watch, weft_diag *diag)
+{
     weft_status status = WEFT_OK;
     for (int k = 0; !status && k < s->tree->param_count; k++)
         status = fill(s, k, job, watch, diag);

@@ -32,8 +32,8 @@ typedef struct weft_scratch { /* Starts as {0}. */
     atomic_bool is_done, is_abandoned;
 } weft_scratch;
 
-weft_status weft_scratch_create(weft_scratch *scratch, const weft_request *request, const weft_tune_job *job,
-                                weft_watch *watch, weft_diag *diag);
+weft_status weft_scratch_create(weft_scratch *scratch, const weft_request *request, weft_diag *diag);
+weft_status weft_scratch_fill(weft_scratch *scratch, const weft_tune_job *job, weft_watch *watch, weft_diag *diag);
 void weft_scratch_destroy(weft_scratch *scratch); /* Also after a failure to create it. */
 
 /* Starts to make the reference, for at most so many seconds. */

@@ -256,7 +256,6 @@ static void run_search(weft_arena *arena, void *data)
 {
     const searching *s = data;
     weft_trials *t = s->trials;
-    weft_start_child(t, &t->runner); /* It opens the device while the first candidates compile. */
     s->search(t, s->data);
     if (t->best)
         return;
@@ -266,6 +265,19 @@ static void run_search(weft_arena *arena, void *data)
     const weft_trial *first = &t->all.items[0]->trial;
     weft_throw(arena, first->outcome == WEFT_TRIAL_WRONG ? WEFT_ERR_CHECK : WEFT_ERR_DEVICE,
                "no schedule was verified; the default: %s", first->message);
+}
+
+/* The runner opens the device while the inputs are made, and uploads them while the first candidates compile. */
+static weft_status prepare(weft_trials *t, weft_diag *diag)
+{
+    weft_make_temporary(t->folder, NULL); /* A GPU needs none, and the CPU's compiler says so if it cannot have one. */
+    weft_status status = weft_scratch_create(&t->scratch, t->request, diag);
+    if (status || (status = weft_child_start(&t->runner, t->device, &t->scratch, t->folder, diag)) ||
+        (status = weft_scratch_fill(&t->scratch, t->job, &t->watch, diag)))
+        return status;
+    weft_child_show_images(&t->runner, &t->scratch);
+    double seconds = fmax(SHARE_FOR_INTERPRETER * t->state.budget_seconds, LEAST_INTERPRETER_SECONDS);
+    return weft_scratch_expect(&t->scratch, t->job->seed, seconds, diag);
 }
 
 static void clean_up(weft_trials *t)
@@ -301,11 +313,7 @@ weft_status weft_hold_trials(weft_device *device, const weft_request *request, c
         .sample_seconds = is_gpu ? 0.015 : fmin(budget / 50, 0.15), /* A CPU's threads take a while to settle. */
         .noise = is_gpu ? 0.04 : 0.25,
         .state.budget_seconds = budget};
-    weft_make_temporary(t.folder, NULL); /* A GPU needs none, and the CPU's compiler says so if it cannot have one. */
-    weft_status status = weft_scratch_create(&t.scratch, request, job, &t.watch, diag);
-    if (!status)
-        status = weft_scratch_expect(&t.scratch, job->seed,
-                                     fmax(SHARE_FOR_INTERPRETER * budget, LEAST_INTERPRETER_SECONDS), diag);
+    weft_status status = prepare(&t, diag);
     if (!status)
         status = weft_try(t.arena, diag, run_search, &(searching){&t, search, data});
     if (status == WEFT_ERR_BOUNDS && diag)

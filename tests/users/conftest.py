@@ -12,6 +12,7 @@ BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 WEFT = BUILD / "bin" / "weft"
 STAND_IN = BUILD / "tests" / "stand_in"
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
+needs_library = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="Python cannot load a sanitized library")
 
 
 def stand_in(tmp_path, **settings):

@@ -1,11 +1,13 @@
 """Checks, through each way in. tests/eval has the kinds of fault that they find between the interpreter's samples."""
 
+import importlib
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
-from conftest import need, sabotage, schedule_of, stand_in, weft, written
+from conftest import BUILD, need, needs_library, run, sabotage, schedule_of, stand_in, weft, written
 
 TILE = "for (int k = 70032; k < 70040; k++)"
 # The interpreter can afford about a tenth of the elements of this,
@@ -69,6 +71,35 @@ def test_a_result_that_is_not_verified_is_still_given(tmp_path):
     assert np.load(tmp_path / "y.npy").max() <= 1
     timed = json.loads(weft("bench", *options, "--json", "--no-roofline", "--seconds", 0.01, status=3).stdout)
     assert (timed["verified"], timed["elements_verified"], timed["elements_agreed"]) == (False, 0, 100)
+
+
+@needs_library
+def test_python_tells_not_verified_from_passed(monkeypatch):
+    monkeypatch.syspath_prepend(BUILD / "python")
+    package = importlib.import_module("weft")
+    x = np.linspace(0.1, 0.9, 100_000, dtype=np.float32)
+    assert package.kernel(SCATTER).check(x) == package.Verdict(elements=100_000, compared=0, worst=0, agreed=100_000)
+    with pytest.raises(package.NotVerifiedError, match="any value"):
+        package.kernel(CHAOTIC).check(x[:100])
+    tuned = package.kernel(CHAOTIC).tune(x[:100], budget=0.01)
+    assert not tuned.verified
+    assert "any value" in tuned.doubt
+
+
+@needs_library
+def test_a_view_that_holds_the_right_result_must_still_be_written(tmp_path, monkeypatch):
+    source = "kernel k(X: i32[M,N]) -> (Y: i32[M,N]) { Y[i,j] = X[i,j] }"
+    sabotage(monkeypatch, tmp_path, before="return")
+    script = f"""
+import numpy, weft
+whole = numpy.ones((6, 9), "i4")
+try:
+    weft.kernel({source!r}).check(numpy.ones((4, 3), "i4"), Y=whole[::2, 6:2:-1].T)
+except weft.CheckError as error:
+    print(error, (whole == 1).sum())
+"""
+    report = run(sys.executable, "-c", script, cwd=BUILD / "python")
+    assert report.endswith("12 of 12 compared elements are wrong 42\n")
 
 
 def test_a_gpu_runs_the_second_schedule_too(tmp_path):

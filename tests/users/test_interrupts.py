@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, WEFT, sabotage, schedule_of, written
+from conftest import BUILD, WEFT, needs_library, sabotage, schedule_of, written
 
 DOUBLE = "kernel k(X: f32[N]) -> (Y: f32[N]) { Y[i] = 2 * X[i] }"
 LIMIT_SECONDS = 60
@@ -22,7 +22,6 @@ try:
 except KeyboardInterrupt:
     print("interrupted")
 """
-needs_library = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="Python cannot load a sanitized library")
 
 
 def wait_until(condition):

@@ -35,17 +35,24 @@ def test_processes_share_a_cache_and_damage_is_a_miss(cache):
     assert "passed" in weft("run", *GEMV, "--random", "--check").stdout
 
 
-def tune_with_spoiled_rivals(tmp_path, monkeypatch, options, words, **settings):
-    """Ends the search at the first candidate whose report has the words. Returns the result."""
-    default = schedule_of(*options)
-    sabotage(monkeypatch, tmp_path, keep=default, **settings)
-    command = [WEFT, "tune", *options, "--budget", 20, "--verify-all", "--verbose", "-o", tmp_path / "best"]
+def tune_until(tmp_path, options, pattern):
+    """Ends the search at the first report on a candidate that matches. Returns the reports, result and winner."""
+    command = [WEFT, "tune", *options, "--budget", 60, "--verify-all", "--verbose", "-o", tmp_path / "best"]
     with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        was_reported = any(words in line for line in process.stderr)
+        reports = ""
+        while not re.search(pattern, reports, re.MULTILINE) and (line := process.stderr.readline()):
+            reports += line
         process.terminate()
         result, _ = process.communicate()
-    assert was_reported
-    assert (tmp_path / "best").read_text() == default
+    assert re.search(pattern, reports, re.MULTILINE), reports
+    return reports, result, (tmp_path / "best").read_text()
+
+
+def tune_with_spoiled_rivals(tmp_path, monkeypatch, options, words, **settings):
+    default = schedule_of(*options)
+    sabotage(monkeypatch, tmp_path, keep=default, **settings)
+    _, result, best = tune_until(tmp_path, options, words)
+    assert best == default
     return result
 
 
@@ -76,25 +83,19 @@ def test_a_default_with_a_wrong_tile_does_not_win(tmp_path, monkeypatch):
     options = written(tmp_path, SAMPLED, N=200_000)
     default = schedule_of(*options)
     sabotage(monkeypatch, tmp_path, only=default, spoil=f"{TILE} Y[k] = 5")
-    command = [WEFT, "tune", *options, "--budget", 60, "--verbose", "-o", tmp_path / "best"]
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr.readline().split()[:2] == ["default", "WRONG"]
-        assert any("verified" in line for line in process.stderr)
-        process.terminate()
-        process.communicate()
-    assert (tmp_path / "best").read_text() != default
+    reports, result, best = tune_until(tmp_path, options, r"^\w+ +verified")
+    assert re.match("default +WRONG", reports)
+    assert "us, verified" in result
+    assert best != default
 
 
 def test_a_kernel_that_the_interpreter_cannot_decide_is_tuned(tmp_path, monkeypatch):
     options = written(tmp_path, CHAOTIC, N=1000)
     default = schedule_of(*options)
-    sabotage(monkeypatch, tmp_path, only=default, spoil="for (volatile int k = 0; k < 10000000; k++)")
-    command = [WEFT, "tune", *options, "--budget", 60, "--verbose", "-o", tmp_path / "best"]
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        assert any(line.split()[1:2] == ["accepted"] and not line.startswith("default") for line in process.stderr)
-        process.terminate()
-        assert "check      not verified: rounding" in process.communicate()[0]
-    assert (tmp_path / "best").read_text() != default
+    sabotage(monkeypatch, tmp_path, only=default, spoil="for (volatile int k = 0; k < 50000000; k++)")
+    _, result, best = tune_until(tmp_path, options, "^(seed|neighbour) +accepted")
+    assert "check      not verified: rounding" in result
+    assert best != default
 
 
 def test_past_its_budget_the_tuner_runs_only_the_default_and_the_second_schedule_once(tmp_path, monkeypatch):
@@ -103,6 +104,15 @@ def test_past_its_budget_the_tuner_runs_only_the_default_and_the_second_schedule
     sabotage(monkeypatch, tmp_path, spoil=count)
     assert "1 candidate in" in weft("tune", *options, "--budget", 0.001).stdout
     assert len((tmp_path / "runs").read_text()) == 2
+
+
+def test_bench_takes_fewer_samples_of_a_slow_kernel(tmp_path, monkeypatch):
+    slow = (
+        f'extern int system(const char *); system("cd {tmp_path}; echo >> runs; [ $(wc -l < runs) != 2 ] || sleep 1.1")'
+    )
+    sabotage(monkeypatch, tmp_path, spoil=slow)
+    report = weft("bench", *written(tmp_path, SAMPLED, N=10), "--no-roofline", "--seconds", 1e-9).stdout
+    assert re.search("the median of [1-4],", report)
 
 
 def test_a_compiler_that_never_ends_does_not_hold_up_the_end(tmp_path, monkeypatch):

@@ -35,11 +35,19 @@ static void *receive_new(size_t bytes)
     return memory;
 }
 
-static weft_status prepare(const weft_briefing *b, weft_runner *runner, weft_diag *diag)
+static weft_status open_device(const weft_briefing *b, weft_device **device, weft_diag *diag)
 {
     if (!b->runs && (b->dialect == WEFT_DIALECT_CUDA || b->dialect == WEFT_DIALECT_HIP))
-        return weft_device_open_arch(b->arch, &runner->device, diag);
-    weft_status status = weft_device_open(b->dialect, b->index, b->threads, &runner->device, diag);
+        return weft_device_open_arch(b->arch, device, diag);
+    weft_status status = weft_device_open(b->dialect, b->index, b->threads, device, diag);
+    return status || !b->runs ? status : weft_device_synchronize(*device, NULL, diag); /* That makes a GPU's context. */
+}
+
+static weft_status prepare(const weft_briefing *b, weft_runner *runner, weft_diag *diag)
+{
+    weft_status status = open_device(b, &runner->device, diag);
+    runner->images = receive_new((size_t)b->image_count * sizeof(weft_image));
+    runner->image_count = b->image_count;
     if (status || !b->runs)
         return status;
     runner->file = mmap(NULL, b->file_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, WEFT_IMAGES_FD, 0);
@@ -54,8 +62,7 @@ int main(void)
         (briefing.folder[0] && setenv("TMPDIR", briefing.folder, 1) != 0) ||
         pthread_create(&(pthread_t){0}, NULL, outlive_the_tuner, briefing.folder) != 0)
         return 1;
-    weft_runner runner = {.images = receive_new((size_t)briefing.image_count * sizeof(weft_image)),
-                          .image_count = briefing.image_count};
+    weft_runner runner = {0};
     trouble.status = prepare(&briefing, &runner, &trouble);
     for (;;) {
         weft_answer answer = {.diag = trouble};
