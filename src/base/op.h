@@ -3,6 +3,8 @@
 #ifndef WEFT_BASE_OP_H
 #define WEFT_BASE_OP_H
 
+#include <stdbool.h>
+
 /* X(enumerator, name, operand count) */
 #define WEFT_OPS(X)                                                                                        \
     X(CAST, "cast", 1)       /* Between any two types, as a store converts. */                             \
@@ -61,5 +63,11 @@ typedef struct weft_op_info {
 } weft_op_info;
 
 extern const weft_op_info weft_ops[WEFT_OP_COUNT];
+
+/* It takes tens of instructions. */
+static inline bool weft_is_costly_function(weft_op op)
+{
+    return op == WEFT_OP_POW || (op >= WEFT_OP_EXP && op <= WEFT_OP_ERF) || op >= WEFT_OP_UNIFORM;
+}
 
 #endif

@@ -17,6 +17,11 @@ typedef struct weft_type_info {
 
 extern const weft_type_info weft_types[WEFT_TYPE_COUNT];
 
+static inline bool weft_is_long_integer(weft_type type)
+{
+    return type == WEFT_I64 || type == WEFT_U64;
+}
+
 /* A value of a known type. A float of any type is in f, exactly; an integer is in i, extended by its signedness. */
 typedef union weft_number {
     int64_t i;

@@ -56,6 +56,8 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
 {
     const weft_pipeline *p = weft_build_pipeline(arena, request);
     weft_build build = {.pipeline = p};
+    bool is_outdated = schedule && weft_is_for_older_stages(p, schedule);
+    schedule = is_outdated ? NULL : schedule;
     weft_choice *choices =
         schedule ? weft_parse_schedule(p, schedule).items : WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
     for (int k = 0; k < p->stages.count && !schedule; k++) {
@@ -99,6 +101,10 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
     plan->workspace_bytes = w.bytes;
     plan->flops = p->flops;
     plan->traffic_bytes = p->traffic_bytes;
-    plan->explanation = weft_explain_build(&build, plan);
+    plan->explanation = weft_format(arena, "%s%s",
+                                    is_outdated ? "The given schedule is for other stages than this kernel now has, so "
+                                                  "the default is used. Tune it again.\n\n"
+                                                : "",
+                                    weft_explain_build(&build, plan));
     return plan;
 }

@@ -3,6 +3,9 @@
 #include "compile/launches.h"
 
 #include "stage/chain.h"
+#include "stage/sums.h"
+
+#include <math.h>
 
 static void lower(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
 {
@@ -95,12 +98,29 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
         weft_build_default(build, number, pair[1]);
 }
 
+/* A scatter that has many f32 terms for each element adds them up in f64, or its sums would drift. */
+static void build_widened(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
+{
+    const weft_machine *machine = &build->pipeline->request->machine;
+    double room =
+        choice->private_sums && machine->shared_bytes ? (double)machine->shared_bytes / sizeof(double) : INFINITY;
+    weft_stage *copies[2],
+        *widened = machine->lacks_f64 ? NULL : weft_widen_scatter(build->pipeline, stage, room, copies);
+    if (!widened) {
+        build_form(build, number, stage, choice);
+        return;
+    }
+    weft_build_default(build, number, copies[0]);
+    build_widened(build, number, widened, choice);
+    weft_build_default(build, number, copies[1]);
+}
+
 void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
 {
     weft_ir *ir = build->pipeline->ir;
     weft_settle_choice(build->pipeline, stage, choice);
     if (!choice->unfold) {
-        build_form(build, number, stage, choice);
+        build_widened(build, number, stage, choice);
         return;
     }
     weft_stage *pair[2];

@@ -1,4 +1,5 @@
-/* The interpreter: one statement after another, every element of each, with every let stored. */
+/* The interpreter: one statement after another, every element of each, with every let stored. A let's
+ * element keeps its bad read, if it has one, until an element that is needed takes it. */
 #include "base/number.h"
 #include "eval/eval.h"
 #include "eval/walk.h"
@@ -13,6 +14,8 @@ typedef struct storage {
     void *staged;
     weft_type staged_type;
     bool is_defined;
+    const access_fault **faults; /* NULL, or one for each element of a let. */
+    bool *is_replaced;           /* Likewise: the running statement has written it, and so done away with its fault. */
 } storage;
 
 typedef struct interpreter {
@@ -28,7 +31,13 @@ static storage *storage_of(walker *w, const weft_tensor *tensor)
 
 static estimate fetch(walker *w, const weft_tensor *tensor, int64_t offset)
 {
-    return (estimate){.value = weft_number_load(tensor->type, storage_of(w, tensor)->elements, offset)};
+    const storage *s = storage_of(w, tensor);
+    if (s->faults && s->faults[offset] && !w->fault) {
+        if (!w->defers_faults)
+            weft_throw_fault(w, s->faults[offset]);
+        w->fault = s->faults[offset];
+    }
+    return (estimate){.value = weft_number_load(tensor->type, s->elements, offset)};
 }
 
 static void copy_elements(weft_type to, void *target, weft_type from, const void *source, int64_t count)
@@ -61,9 +70,22 @@ static void commit(walker *w, const weft_tensor *tensor)
     storage *s = storage_of(w, tensor);
     if (s->staged)
         copy_elements(tensor->type, s->elements, s->staged_type, s->staged, w->extents[tensor->id].count);
+    for (int64_t k = 0; s->staged && s->faults && k < w->extents[tensor->id].count; k++)
+        s->faults[k] = s->is_replaced[k] ? NULL : s->faults[k];
     free(s->staged);
     s->staged = NULL;
     s->is_defined = true;
+}
+
+static void keep_fault(walker *w, const weft_tensor *let, int64_t offset)
+{
+    storage *s = storage_of(w, let);
+    if (!s->faults) {
+        s->faults = WEFT_NEW_ARRAY(w->arena, const access_fault *, w->extents[let->id].count);
+        s->is_replaced = WEFT_NEW_ARRAY(w->arena, bool, w->extents[let->id].count);
+    }
+    s->faults[offset] = w->fault;
+    w->fault = NULL;
 }
 
 static void write_elements(walker *w, const weft_statement *statement)
@@ -72,6 +94,10 @@ static void write_elements(walker *w, const weft_statement *statement)
         const storage *s = storage_of(w, write->tensor);
         int64_t offset = weft_walk_place(w, write);
         weft_number value = weft_walk(w, write->value).value;
+        if (w->fault)
+            keep_fault(w, write->tensor, offset);
+        if (s->staged && s->faults && write->kind != WEFT_WRITE_ADD)
+            s->is_replaced[offset] = true;
         if (write->kind == WEFT_WRITE_ADD) {
             weft_number old = weft_number_load(s->staged_type, s->staged, offset);
             if (s->staged_type == WEFT_F64)
@@ -98,6 +124,7 @@ static void run(weft_arena *arena, void *data)
     for (const weft_statement *s = tree->statements; s && s < tree->statements + tree->statement_count; s++) {
         for (int k = 0; k < s->write_count; k++)
             stage(w, &s->writes[k]);
+        w->defers_faults = s->is_let;
         weft_walk_statement(w, s, write_elements);
         for (int k = 0; k < s->write_count; k++)
             commit(w, s->writes[k].tensor);

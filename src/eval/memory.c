@@ -3,10 +3,21 @@
 
 #include "lang/lang.h"
 
+#include <string.h>
+
 static bool contains(const variable_set *set, int id)
 {
     WEFT_EACH (member, *set)
         if (*member == id)
+            return true;
+    return false;
+}
+
+/* Whether the set has a member that neither of the others has. */
+static bool has_own(const variable_set *set, const variable_set *a, const variable_set *b)
+{
+    WEFT_EACH (member, *set)
+        if (!contains(a, *member) && !contains(b, *member))
             return true;
     return false;
 }
@@ -40,16 +51,18 @@ static const loop_memory *analyse_loop(walker *w, const weft_tree_loop *loop)
         return memory;
     memory->width = loop->width;
     memory->state = WEFT_NEW_ARRAY(w->arena, estimate, loop->width);
-    for (int k = 0; k < loop->index_count; k++) {
+    for (int k = 1; k < loop->index_count; k++) {
         gather(w, &memory->free, loop->indices[k]->lo, loop);
-        if (k)
-            gather(w, &memory->free, loop->indices[k]->hi, loop);
+        gather(w, &memory->free, loop->indices[k]->hi, loop);
     }
     const weft_node *const *lists[] = {loop->first, loop->terms, loop->next};
     for (int list = 0; list < WEFT_COUNT(lists); list++)
         for (int k = 0; lists[list] && k < loop->width; k++)
             gather(w, &memory->free, lists[list][k], loop);
-    const variable_set *ends = analyse(w, loop->indices[0]->hi);
+    const variable_set *starts = analyse(w, loop->indices[0]->lo), *ends = analyse(w, loop->indices[0]->hi);
+    memory->runs_down = loop->terms && has_own(starts, &memory->free, ends) && !has_own(ends, &memory->free, starts);
+    gather(w, &memory->free, memory->runs_down ? loop->indices[0]->hi : loop->indices[0]->lo, loop);
+    ends = memory->runs_down ? starts : ends;
     WEFT_EACH (id, *ends)
         w->bindings[*id].is_scanned |= !contains(&memory->free, *id);
     return memory;
@@ -66,6 +79,7 @@ static const variable_set *analyse(walker *w, const weft_node *node)
         const loop_memory *loop = analyse_loop(w, node->loop);
         WEFT_EACH (id, loop->free)
             WEFT_PUSH(w->arena, memory->free, *id);
+        gather(w, &memory->free, node->loop->indices[0]->lo, NULL);
         gather(w, &memory->free, node->loop->indices[0]->hi, NULL);
     }
     for (int k = 0; k < node->arg_count; k++)
@@ -120,7 +134,29 @@ walker weft_walk_copy(weft_arena *arena, const walker *w)
     copy.loops = WEFT_NEW_ARRAY(arena, loop_memory, w->tree->loop_count);
     for (int k = 0; k < w->tree->loop_count; k++) {
         copy.loops[k] = w->loops[k];
+        copy.loops[k].checkpoints = NULL;
         copy.loops[k].state = weft_copy(arena, w->loops[k].state, (size_t)w->loops[k].width, sizeof(estimate));
     }
     return copy;
+}
+
+void weft_add_checkpoint(weft_arena *arena, loop_memory *memory)
+{
+    checkpoint_list *list = memory->checkpoints;
+    loop_memory saved = *memory;
+    saved.state = list->count < list->capacity ? list->items[list->count].state : NULL; /* From an earlier run. */
+    saved.state = saved.state ? saved.state : WEFT_NEW_ARRAY(arena, estimate, memory->width);
+    memcpy(saved.state, memory->state, (size_t)memory->width * sizeof(estimate));
+    WEFT_PUSH(arena, *list, saved);
+}
+
+void weft_resume_loop(loop_memory *memory, uint64_t steps, uint64_t checkpoint)
+{
+    const loop_memory *saved =
+        &memory->checkpoints->items[WEFT_MIN(checkpoint, (uint64_t)memory->checkpoints->count - 1)];
+    if (memory->reached >= saved->reached && memory->reached <= steps)
+        return;
+    estimate *state = memcpy(memory->state, saved->state, (size_t)memory->width * sizeof(estimate));
+    *memory = *saved;
+    memory->state = state;
 }

@@ -11,11 +11,18 @@ typedef struct node_memory {
     int parents;
     int64_t known_at; /* 0: never. */
     estimate value;
+    const access_fault *fault;
 } node_memory;
 
+typedef WEFT_LIST(struct loop_memory) checkpoint_list;
+
 typedef struct loop_memory {
-    variable_set free; /* Without those that only the first index's end uses. */
-    int64_t known_at, reached;
+    variable_set free;            /* Without those that only the bound uses toward which the first index runs. */
+    bool runs_down;               /* Its start moves, as in a suffix sum. */
+    checkpoint_list *checkpoints; /* NULL until it is asked for fewer steps than it has taken. */
+    int64_t known_at;
+    uint64_t reached; /* The steps of the first index that it has taken. */
+    const access_fault *fault;
     int width;
     estimate *state;
     running_sum sum;
@@ -23,5 +30,9 @@ typedef struct loop_memory {
     double largest;          /* FOLD: the greatest magnitude that a float of its state has had. */
     double rival, own_error; /* The most that another term may be; and the greatest error of any term. */
 } loop_memory;
+
+void weft_add_checkpoint(weft_arena *arena, loop_memory *memory);
+/* Goes to that checkpoint, or to the last, unless the memory itself lies between it and `steps`. */
+void weft_resume_loop(loop_memory *memory, uint64_t steps, uint64_t checkpoint);
 
 #endif

@@ -1,6 +1,6 @@
 /* A node is a pure function of its free variables, so its last value holds until one of them changes. That one rule
  * evaluates shared nodes once, takes reductions out of the loops that they do not depend on, and lets a scan go on from
- * where it last stopped. */
+ * where it last stopped. A scan that is read out of order goes on from the nearest checkpoint. */
 #include "eval/memory.h"
 
 #include "base/number.h"
@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { LONG_SUM_WORK = 4000000, STEPS_TO_WARM = 2 };
+enum { LONG_SUM_WORK = 4000000, STEPS_TO_WARM = 2, STEPS_BETWEEN_CHECKPOINTS = 32 };
 
 void weft_walk_bind(walker *w, const weft_variable *variable, estimate value)
 {
@@ -50,10 +50,16 @@ static estimate identity(weft_loop_kind kind, weft_type type)
     return (estimate){.value = weft_number_cast(WEFT_F64, type, (weft_number){.f = values[kind]})};
 }
 
-static void restart(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo)
+static void restart(walker *w, const weft_tree_loop *loop, loop_memory *memory)
 {
-    *memory = (loop_memory){
-        .free = memory->free, .width = loop->width, .state = memory->state, .reached = lo, .rival = -INFINITY};
+    *memory = (loop_memory){.free = memory->free,
+                            .runs_down = memory->runs_down,
+                            .checkpoints = memory->checkpoints,
+                            .width = loop->width,
+                            .state = memory->state,
+                            .rival = -INFINITY};
+    if (memory->checkpoints)
+        memory->checkpoints->count = 0;
     for (int k = 0; k < loop->width; k++)
         memory->state[k] = loop->first ? weft_walk(w, loop->first[k]) : identity(loop->kind, loop->terms[0]->type);
 }
@@ -79,14 +85,16 @@ static void step_search(const walker *w, const weft_tree_loop *loop, loop_memory
     memory->own_error = fmax(memory->own_error, term.error);
     if (weft_types[node->type].is_float) {
         term.value.f *= loop->kind == WEFT_LOOP_ARGMAX ? 1 : -1;
-        wins = !isnan(memory->best.value.f) && !(term.value.f <= memory->best.value.f);
+        double later = memory->runs_down ? memory->best.value.f : term.value.f,
+               earlier = memory->runs_down ? term.value.f : memory->best.value.f;
+        wins = (!isnan(earlier) && !(later <= earlier)) != memory->runs_down;
         estimate loser = wins ? memory->best : term;
         if (!is_first)
             memory->rival = fmax(memory->rival, loser.value.f + loser.error);
-    } else if (loop->kind == WEFT_LOOP_ARGMAX) {
-        wins = combine(w, WEFT_OP_LT, node, memory->best, term).value.i;
     } else {
-        wins = combine(w, WEFT_OP_LT, node, term, memory->best).value.i;
+        bool must_rise = (loop->kind == WEFT_LOOP_ARGMAX) != memory->runs_down;
+        wins = combine(w, WEFT_OP_LT, node, must_rise ? memory->best : term, must_rise ? term : memory->best).value.i !=
+               memory->runs_down;
     }
     if (wins || is_first) {
         memory->best = term;
@@ -134,7 +142,7 @@ static bool hand_on(walker *w, const weft_tree_loop *loop, loop_memory *memory, 
     return true;
 }
 
-/* Runs the loop's indices from `level` inwards. Returns false if a bound is undecided. */
+/* Runs the loop's indices from `level` inwards, but not the first. Returns false if a bound is undecided. */
 static bool iterate(walker *w, const weft_tree_loop *loop, loop_memory *memory, int level)
 {
     if (level == loop->index_count) {
@@ -145,21 +153,61 @@ static bool iterate(walker *w, const weft_tree_loop *loop, loop_memory *memory, 
     estimate lo = weft_walk(w, index->lo), hi = weft_walk(w, index->hi);
     if (is_undecided(lo) || is_undecided(hi))
         return false;
-    if (!level && !(still_holds(w, &memory->free, memory->known_at) && memory->reached <= hi.value.i))
-        restart(w, loop, memory, lo.value.i);
-    for (int64_t at = level ? lo.value.i : memory->reached; at < hi.value.i; at++) {
-        int64_t before = w->work;
+    for (int64_t at = lo.value.i; at < hi.value.i; at++) {
         weft_walk_bind(w, index, (estimate){.value.i = at});
         if (!iterate(w, loop, memory, level + 1))
             return false;
-        /* By now what all steps share has been worked out. */
-        if (!level && at - memory->reached == STEPS_TO_WARM &&
-            hand_on(w, loop, memory, at + 1, hi.value.i, w->work - before))
-            break;
     }
-    if (!level)
-        memory->reached = WEFT_MAX(memory->reached, hi.value.i);
     return true;
+}
+
+/* Leaves the memory at a state that has taken at most so many steps. */
+static void rewind_to(walker *w, const weft_tree_loop *loop, loop_memory *memory, uint64_t steps)
+{
+    bool holds = still_holds(w, &memory->free, memory->known_at);
+    if (holds && memory->checkpoints && memory->checkpoints->count) {
+        weft_resume_loop(memory, steps, steps / STEPS_BETWEEN_CHECKPOINTS);
+    } else if (!holds || memory->reached > steps) {
+        if (holds && !memory->checkpoints)
+            memory->checkpoints = WEFT_NEW(w->arena, checkpoint_list);
+        restart(w, loop, memory);
+        memory->fault = w->fault;
+    }
+}
+
+/* Takes the steps of the first index that the memory lacks. Returns false if a bound is undecided. */
+static bool advance(walker *w, const weft_tree_loop *loop, loop_memory *memory, int64_t lo, int64_t hi)
+{
+    uint64_t steps = lo < hi ? (uint64_t)hi - (uint64_t)lo : 0;
+    rewind_to(w, loop, memory, steps);
+    w->fault = memory->fault;
+    for (uint64_t start = memory->reached; memory->reached < steps;) {
+        uint64_t done = memory->reached;
+        if (memory->checkpoints && done == (uint64_t)memory->checkpoints->count * STEPS_BETWEEN_CHECKPOINTS)
+            weft_add_checkpoint(w->arena, memory);
+        int64_t before = w->work, at = (int64_t)(memory->runs_down ? (uint64_t)hi - 1 - done : (uint64_t)lo + done);
+        weft_walk_bind(w, loop->indices[0], (estimate){.value.i = at});
+        if (!iterate(w, loop, memory, 1))
+            return false;
+        memory->fault = w->fault;
+        /* By now what all steps share has been worked out. */
+        if (memory->reached++ == start + STEPS_TO_WARM && !memory->checkpoints &&
+            hand_on(w, loop, memory, memory->runs_down ? lo : at + 1, memory->runs_down ? at : hi, w->work - before))
+            memory->reached = steps;
+    }
+    return true;
+}
+
+static bool run_loop(walker *w, const weft_tree_loop *loop, loop_memory *memory)
+{
+    estimate lo = weft_walk(w, loop->indices[0]->lo), hi = weft_walk(w, loop->indices[0]->hi);
+    if (is_undecided(lo) || is_undecided(hi))
+        return false;
+    const access_fault *earlier = w->fault;
+    w->fault = NULL;
+    bool is_decided = advance(w, loop, memory, lo.value.i, hi.value.i);
+    w->fault = earlier ? earlier : w->fault;
+    return is_decided;
 }
 
 bool weft_walk_part(walker *w, const weft_tree_loop *loop, int64_t lo, int64_t hi, running_sum *sum)
@@ -179,7 +227,7 @@ static estimate walk_result(walker *w, const weft_node *node)
     enum { REORDERING = 4 }; /* Allows for a reducer's other orders, of which the estimate has followed one. */
     const weft_tree_loop *loop = node->loop;
     loop_memory *memory = &w->loops[loop->id];
-    bool is_decided = iterate(w, loop, memory, 0);
+    bool is_decided = run_loop(w, loop, memory);
     memory->known_at = is_decided ? w->clock : 0;
     if (!is_decided || memory->own_error == INFINITY)
         return UNDECIDED;
@@ -197,13 +245,22 @@ static estimate walk_result(walker *w, const weft_node *node)
     return result;
 }
 
-static _Noreturn void refuse(walker *w, weft_loc loc, const char *access, const weft_tensor *tensor, int axis,
-                             int64_t subscript)
+void weft_throw_fault(walker *w, const access_fault *f)
 {
-    const extent *shape = &w->extents[tensor->id];
-    weft_throw_at(w->arena, WEFT_ERR_BOUNDS, loc,
-                  "a %s is outside '%s': the subscript on axis %d is %" PRId64 ", not in %" PRId64 "..%" PRId64, access,
-                  tensor->name, axis, subscript, shape->origins[axis], shape->origins[axis] + shape->dims[axis]);
+    const extent *shape = &w->extents[f->tensor->id];
+    weft_throw_at(w->arena, WEFT_ERR_BOUNDS, f->loc,
+                  "a %s is outside '%s': the subscript on axis %d is %" PRId64 ", not in %" PRId64 "..%" PRId64,
+                  f->access, f->tensor->name, f->axis, f->subscript, shape->origins[f->axis],
+                  shape->origins[f->axis] + shape->dims[f->axis]);
+}
+
+static estimate refuse_read(walker *w, access_fault fault)
+{
+    if (!w->defers_faults)
+        weft_throw_fault(w, &fault);
+    if (!w->fault)
+        w->fault = weft_copy(w->arena, &fault, 1, sizeof fault);
+    return (estimate){0};
 }
 
 static bool is_inside(const extent *shape, int axis, int64_t subscript)
@@ -241,7 +298,7 @@ static estimate walk_read(walker *w, const weft_node *node)
         } else if (w->doubts) {
             return UNDECIDED;
         } else {
-            refuse(w, node->loc, "read", tensor, axis, at);
+            return refuse_read(w, (access_fault){node->loc, "read", tensor, axis, at});
         }
         offset = offset * shape->dims[axis] + at;
     }
@@ -287,10 +344,14 @@ estimate weft_walk(walker *w, const weft_node *node)
     default: break;
     }
     node_memory *memory = &w->nodes[node->id];
+    const access_fault *earlier = w->fault;
     if (memory->parents == 1 || !still_holds(w, &memory->free, memory->known_at)) {
+        w->fault = NULL;
         memory->value = node->kind == WEFT_NODE_READ ? walk_read(w, node) : walk_op(w, node);
+        memory->fault = w->fault;
         memory->known_at = w->clock;
     }
+    w->fault = earlier ? earlier : memory->fault;
     return memory->value;
 }
 
@@ -303,7 +364,7 @@ int64_t weft_walk_place(walker *w, const weft_write *write)
         if (is_undecided(at))
             return -1;
         if (!is_inside(shape, axis, at.value.i))
-            refuse(w, write->loc, "write", write->tensor, axis, at.value.i);
+            weft_throw_fault(w, &(access_fault){write->loc, "write", write->tensor, axis, at.value.i});
         offset = offset * shape->dims[axis] + (at.value.i - shape->origins[axis]);
     }
     return offset;

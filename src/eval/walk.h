@@ -13,8 +13,16 @@ typedef struct extent {
 typedef struct binding {
     estimate now;
     int64_t changed_at;
-    bool is_scanned; /* A loop ends at it and does not otherwise use it. */
+    bool is_scanned; /* A bound of a loop uses it, and the loop does not otherwise use it. */
 } binding;
+
+typedef struct access_fault {
+    weft_loc loc;
+    const char *access;
+    const weft_tensor *tensor;
+    int axis;
+    int64_t subscript;
+} access_fault;
 
 typedef struct walker {
     weft_arena *arena;
@@ -33,6 +41,8 @@ typedef struct walker {
     int64_t meter_at;
     int64_t clock; /* Counts the changes of variables. */
     int doubts;    /* Open choices of which either side may be the one that counts. */
+    bool defers_faults;        /* A read outside its array does not throw, but gives 0 and sets `fault`. */
+    const access_fault *fault; /* The first since it was last cleared. */
     extent *extents;
     binding *bindings;
     struct node_memory *nodes;
@@ -43,6 +53,7 @@ void weft_walk_start(walker *w);                           /* Needs the first gr
 walker weft_walk_copy(weft_arena *arena, const walker *w); /* For another thread, with all that w knows. */
 void weft_walk_bind(walker *w, const weft_variable *variable, estimate value);
 estimate weft_walk(walker *w, const weft_node *node);
+_Noreturn void weft_throw_fault(walker *w, const access_fault *fault);
 
 /* Sums the steps from lo to hi of a loop's first index. Returns false if a bound is undecided. */
 bool weft_walk_part(walker *w, const weft_tree_loop *loop, int64_t lo, int64_t hi, running_sum *sum);

@@ -1,6 +1,7 @@
 #include "export/sweeps.h"
 
 #include "lang/lang.h"
+#include "stage/sums.h"
 
 _Noreturn void weft_refuse_export(const weft_sweeps *all, const char *what)
 {
@@ -118,6 +119,31 @@ static bool continues(weft_ir *ir, const weft_loop *outer, const weft_expr *term
     return next == outer->next[0];
 }
 
+/* Whether two factors each lack a kept axis of the other. */
+static bool is_product(const weft_sweep *sweep, const weft_expr *term)
+{
+    bool has_own_axis[2] = {0};
+    for (int k = 0; weft_is_op(term, WEFT_OP_MUL) && k < sweep->kept; k++)
+        if (weft_uses(term->args[0], sweep->axes[k]) != weft_uses(term->args[1], sweep->axes[k]))
+            has_own_axis[weft_uses(term->args[0], sweep->axes[k])] = true;
+    return has_own_axis[0] && has_own_axis[1];
+}
+
+/* The other compiler chooses the order, so a long f32 sum gets an f64 accumulator in place of blocks. */
+static void widen_long_sums(weft_ir *ir, weft_sweep *sweep)
+{
+    double steps = 1;
+    for (int k = sweep->kept; k < sweep->axis_count; k++)
+        steps *= (double)weft_extent(sweep->axes[k]);
+    for (int k = 0; k < sweep->width; k++) {
+        if (sweep->terms[k]->type != WEFT_F32 || !weft_reduces_by(ir, sweep->reducer, k, WEFT_OP_ADD) ||
+            steps <= (is_product(sweep, sweep->terms[k]) ? WEFT_PRODUCT_ADDITIONS : WEFT_BLOCK_ADDITIONS))
+            continue;
+        sweep->terms[k] = weft_convert(ir, WEFT_F64, sweep->terms[k]);
+        sweep->reducer = weft_with_term(ir, sweep->reducer, k, WEFT_OP_ADD, sweep->terms[k]);
+    }
+}
+
 /* Gives the sweep, which has its kept axes, the loop's axis and those of like reductions directly inside it. */
 static void take_loop(rewriting *r, weft_sweep *sweep, const weft_loop *loop)
 {
@@ -135,6 +161,7 @@ static void take_loop(rewriting *r, weft_sweep *sweep, const weft_loop *loop)
             weft_refuse_export(r->all, "a reducer that uses more than its operands");
         sweep->terms[k] = weft_rewrite(&r->rewriter, loop->terms[k]);
     }
+    widen_long_sums(r->all->ir, sweep);
 }
 
 /* Each reduction becomes a sweep over the indices that it uses, and its result a read. */
@@ -153,11 +180,12 @@ static const weft_expr *hoist_rule(void *data, const weft_expr *e)
         weft_refuse_export(r->all, "too many reductions inside one another");
     take_loop(r, &sweep, whole->loop);
     for (int k = 0; k < sweep.width; k++) {
-        sweep.arrays[k] = new_array(ir, &sweep, whole->loop->state[k]->name, whole->loop->state[k]->type);
-        weft_map_put(ir->arena, &r->rewriter.done, weft_result(ir, whole, k), read_own(ir, &sweep, sweep.arrays[k]));
+        sweep.arrays[k] = new_array(ir, &sweep, whole->loop->state[k]->name, sweep.terms[k]->type);
+        weft_map_put(ir->arena, &r->rewriter.done, weft_result(ir, whole, k),
+                     weft_convert(ir, whole->loop->state[k]->type, read_own(ir, &sweep, sweep.arrays[k])));
     }
     add_sweep(r->all, &sweep);
-    return read_own(ir, &sweep, sweep.arrays[e->value.i]);
+    return weft_map_get(&r->rewriter.done, e);
 }
 
 /* ---- Stores ---- */
@@ -212,10 +240,13 @@ static weft_sweep sweep_of_store(rewriting *r, const weft_stage *stage, const we
     }
     for (int k = 0; k < sweep.kept; k++)
         sweep.axes[k] = store->subscripts[k]->var;
-    if (value->kind == WEFT_EXPR_RESULT && value->args[0]->loop->width == 1 && !is_read)
-        take_loop(r, &sweep, value->args[0]->loop);
-    else
-        sweep.terms[0] = weft_rewrite(&r->rewriter, value);
+    if (value->kind == WEFT_EXPR_RESULT && value->args[0]->loop->width == 1 && !is_read) {
+        weft_sweep direct = sweep;
+        take_loop(r, &direct, value->args[0]->loop);
+        if (direct.terms[0]->type == value->type)
+            return direct;
+    }
+    sweep.terms[0] = weft_rewrite(&r->rewriter, value);
     return sweep;
 }
 
@@ -257,6 +288,7 @@ weft_sweeps weft_find_sweeps(weft_arena *arena, const weft_tree *tree, const cha
     weft_refuse_outside_access(arena, tree);
     weft_translate(&p);
     weft_inline_lets(&p);
+    weft_narrow_sums(&p);
     WEFT_EACH (stage, p.stages) {
         WEFT_EACH (store, (*stage)->stores) {
             if (store->adds)

@@ -4,6 +4,7 @@
  * the kept axes and the reduced ones. Lanes past the end repeat the last point, so that no load needs a mask. */
 #include "export/scalar.h"
 #include "print/print.h"
+#include "stage/sums.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -103,7 +104,8 @@ static bool is_sum(weft_ir *ir, const weft_loop *reducer)
 /* Gives the number of programs, or 0 if the sweep is no product of f32 or narrower floats. */
 static int64_t put_product(weft_coder *c, const weft_sweep *sweep)
 {
-    const weft_expr *term = sweep->terms[0];
+    bool is_long = weft_is_op(sweep->terms[0], WEFT_OP_CAST) && sweep->terms[0]->type == WEFT_F64;
+    const weft_expr *term = is_long ? sweep->terms[0]->args[0] : sweep->terms[0];
     if (!is_sum(c->all->ir, sweep->reducer) || !weft_is_op(term, WEFT_OP_MUL) || term->type != WEFT_F32)
         return 0;
     const weft_expr *a = term->args[0], *b = term->args[1];
@@ -128,6 +130,8 @@ static int64_t put_product(weft_coder *c, const weft_sweep *sweep)
     put_points(c, &rows, "rows", weft_format(c->out.arena, "program %% %" PRId64 " // %" PRId64, tiles, across), true);
     put_points(c, &columns, "columns", weft_format(c->out.arena, "program %% %" PRId64, across), false);
     weft_code_line(c, "total = tl.zeros([%" PRId64 ", %" PRId64 "], tl.float32)", rows.tile, columns.tile);
+    if (is_long)
+        weft_code_line(c, "earlier = total.to(tl.float64)");
     weft_code_line(c, "for step in range(%" PRId64 "):", tiles_of(&depth));
     c->depth++;
     for (int side = 0; side < 2; side++) {
@@ -141,12 +145,17 @@ static int64_t put_product(weft_coder *c, const weft_sweep *sweep)
                        factor.text, constant(c, factor.type, (weft_number){.f = 0}).text);
     }
     weft_code_line(c, "total = tl.dot(a, b, total, input_precision=\"ieee\")");
+    if (is_long) {
+        weft_code_line(c, "if step %% %d == 0:", (int)(WEFT_BLOCK_ADDITIONS / depth.tile));
+        weft_code_line(c, "    earlier += total.to(tl.float64)");
+        weft_code_line(c, "    total = tl.zeros_like(total)");
+    }
     c->depth--;
     c->values = (weft_expr_map){0};
     bind_axes(c, &batch, "batch");
     bind_axes(c, &rows, "rows");
     bind_axes(c, &columns, "columns");
-    put_store(c, sweep, 0, "total",
+    put_store(c, sweep, 0, is_long ? "earlier + total.to(tl.float64)" : "total",
               weft_format(c->out.arena, "(rows < %" PRId64 ") & (columns < %" PRId64 ")", rows.points, columns.points));
     return tiles * batch.points;
 }

@@ -247,6 +247,14 @@ const weft_expr *weft_invoke(weft_ir *ir, weft_type type, const char *callee, in
                   (weft_expr){.kind = WEFT_EXPR_CALL, .type = type, .callee = callee, .count = count, .args = args});
 }
 
+const weft_expr *weft_invoke_within(weft_ir *ir, const char *callee, int count, const weft_expr *const *args,
+                                    int64_t most)
+{
+    weft_expr call = {.kind = WEFT_EXPR_CALL, .type = WEFT_I32, .callee = callee, .count = count, .args = args};
+    call.value.i = most;
+    return intern(ir, call);
+}
+
 const weft_expr *weft_raw_op(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args)
 {
     return intern(ir,

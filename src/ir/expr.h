@@ -68,6 +68,7 @@ typedef struct weft_buffer {
     /* TABLE, SHARED and REGISTER */
     int64_t count;
     int64_t offset_bytes; /* SHARED: where it lies in the block's memory. */
+    bool is_volatile;     /* REGISTER: it is seldom used, so it should lie in memory and leave the registers free. */
     int lanes;            /* REGISTER, on the CPU: if above 1, it is best kept as count / lanes vectors. */
 } weft_buffer;
 
@@ -106,9 +107,9 @@ struct weft_expr {
     int id; /* Below the weft_ir's expr_count. */
     int count;
     const weft_expr *const *args;
-    weft_op op;                /* OP */
-    weft_number value;         /* CONST. RESULT: value.i is its place in the state. */
-    const weft_var *var;       /* VAR */
+    weft_op op;          /* OP */
+    weft_number value;   /* CONST. RESULT: value.i is its place in the state. CALL: 0, or its greatest magnitude. */
+    const weft_var *var; /* VAR */
     const weft_buffer *buffer; /* READ, LOAD, ADDRESS */
     const weft_loop *loop;     /* LOOP */
     const char *callee;        /* CALL */
@@ -139,6 +140,9 @@ const weft_expr *weft_load_if(weft_ir *ir, const weft_buffer *buffer, const weft
                               const weft_expr *condition, const weft_expr *otherwise);
 const weft_expr *weft_address(weft_ir *ir, const weft_buffer *buffer, const weft_expr *offset);
 const weft_expr *weft_invoke(weft_ir *ir, weft_type type, const char *callee, int count, const weft_expr *const *args);
+/* A call that gives an i32 of at most this magnitude. */
+const weft_expr *weft_invoke_within(weft_ir *ir, const char *callee, int count, const weft_expr *const *args,
+                                    int64_t most);
 const weft_expr *weft_raw_op(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args); /* Unsimplified. */
 
 /* simplify.c */

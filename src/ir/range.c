@@ -130,6 +130,8 @@ void weft_find_range(weft_expr *e)
         range = var_span(e->var);
     else if (known && e->kind == WEFT_EXPR_OP)
         known = op_span(e, &range);
+    else if (known && e->kind == WEFT_EXPR_CALL && e->value.i)
+        range = (span){-e->value.i, e->value.i};
     else if (known && e->buffer && e->buffer->table)
         range = table_span(e);
     known = known && range.least >= (e->type == WEFT_U64 ? 0 : all.least) && range.most <= all.most;

@@ -76,7 +76,9 @@ const weft_expr *weft_rebuild(weft_ir *ir, const weft_expr *e, const weft_expr *
         return e->count == 1 ? weft_load(ir, e->buffer, args[0])
                              : weft_load_if(ir, e->buffer, args[0], args[1], args[2]);
     case WEFT_EXPR_ADDRESS: return weft_address(ir, e->buffer, args[0]);
-    case WEFT_EXPR_CALL: return weft_invoke(ir, e->type, e->callee, e->count, args);
+    case WEFT_EXPR_CALL:
+        return e->value.i ? weft_invoke_within(ir, e->callee, e->count, args, e->value.i)
+                          : weft_invoke(ir, e->type, e->callee, e->count, args);
     default: return e;
     }
 }

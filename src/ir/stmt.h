@@ -69,6 +69,7 @@ typedef struct weft_function {
 typedef struct weft_unit {
     const char *heading;  /* Lines for the opening comment. */
     bool is_portable;     /* CUDA: plain functions for both host and device, in place of kernels. */
+    bool calls_functions; /* CPU: exp, erf and their like are called, since they stand too often to be inlined. */
     weft_strings support; /* Source to put after the prelude. What it defines starts with weft_. */
     WEFT_LIST(const weft_buffer *) tables;
     WEFT_LIST(weft_function *) functions;

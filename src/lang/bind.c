@@ -106,6 +106,9 @@ static array *make_param(elab *e, const weft_declared_param *declared, const par
     weft_elab_add_tensor(e, tensor);
     array *made = WEFT_NEW(e->arena, array);
     *made = (array){.name = tensor->name, .tensor = tensor, .is_defined = tensor->is_input, .stored = tensor->type};
+    made->traits = traits_of_data(tensor->type);
+    if (weft_types[tensor->type].is_float)
+        e->widest_float = WEFT_MAX(e->widest_float, tensor->type);
     return made;
 }
 

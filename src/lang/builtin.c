@@ -10,17 +10,19 @@ typedef struct use {
     mixture mixed; /* Of the arguments. */
 } use;
 
-static value apply_in(elab *e, const use *u, weft_type type)
+static value apply_in(elab *e, const use *u, mixture mixed)
 {
     const weft_node *args[3] = {0};
     for (int k = 0; k < u->count; k++)
-        args[k] = weft_elab_convert(e, u->args[k], type);
-    return scalar_value(weft_elab_op(e, u->loc, u->op, type, args), u->mixed.is_literal);
+        args[k] = weft_elab_operand(e, u->args[k], mixed.type);
+    if (u->op < WEFT_OP_BIT_AND || u->op > WEFT_OP_BIT_XOR)
+        mixed.traits &= ~TRAIT_BOOL;
+    return mixed_value(weft_elab_op(e, u->loc, u->op, mixed.type, args), mixed);
 }
 
 static const weft_node *operand(elab *e, const use *u, int k)
 {
-    return weft_elab_convert(e, u->args[k], u->mixed.type);
+    return weft_elab_operand(e, u->args[k], u->mixed.type);
 }
 
 static bool has_floats(const use *u)
@@ -30,17 +32,20 @@ static bool has_floats(const use *u)
 
 static value on_numbers(elab *e, const use *u)
 {
-    return apply_in(e, u, u->mixed.type);
+    return apply_in(e, u, u->mixed);
 }
 
 static value unchanged(elab *e, const use *u)
 {
-    return scalar_value(operand(e, u, 0), u->mixed.is_literal);
+    return mixed_value(operand(e, u, 0), u->mixed);
 }
 
 static value negate(elab *e, const use *u)
 {
-    return apply_in(e, u, u->mixed.is_literal && !has_floats(u) ? WEFT_I64 : u->mixed.type);
+    mixture mixed = u->mixed;
+    if (mixed.is_literal && !has_floats(u))
+        mixed = (mixture){WEFT_I64, true, mixed.traits | TRAIT_PASSES_U32};
+    return apply_in(e, u, mixed);
 }
 
 static value on_integers(elab *e, const use *u)
@@ -53,7 +58,7 @@ static value on_integers(elab *e, const use *u)
 
 static value on_floats(elab *e, const use *u)
 {
-    return apply_in(e, u, has_floats(u) ? u->mixed.type : WEFT_F64);
+    return apply_in(e, u, weft_elab_mix(e, u->mixed, (mixture){WEFT_F64, true, 0}));
 }
 
 static value to_whole(elab *e, const use *u)
@@ -61,20 +66,63 @@ static value to_whole(elab *e, const use *u)
     return has_floats(u) ? on_numbers(e, u) : unchanged(e, u);
 }
 
-static value twice(elab *e, const use *u, weft_op first, weft_op second)
+static bool may_be_negative(value v)
 {
-    const weft_node *a = operand(e, u, 0), *b = operand(e, u, 1), *inner = weft_elab_pair(e, u->loc, first, a, b);
-    return scalar_value(weft_elab_pair(e, u->loc, second, inner, operand(e, u, 2)), u->mixed.is_literal);
+    return weft_types[v.node->type].is_signed && (v.node->kind != WEFT_NODE_CONST || v.node->value.i < 0);
+}
+
+static bool loses_sign(weft_type type, value a, value b)
+{
+    return type == WEFT_U64 && (may_be_negative(a) || may_be_negative(b));
+}
+
+/* One of the two is a u64 and the other is signed, so no type holds them both. */
+static const weft_node *compare_with_u64(elab *e, weft_loc loc, weft_op op, value a, value b)
+{
+    bool a_is_signed = weft_types[a.node->type].is_signed;
+    const weft_node *is_negative = weft_elab_pair(
+        e, loc, WEFT_OP_LT, weft_elab_convert(e, a_is_signed ? a : b, WEFT_I64), weft_elab_integer(e, loc, 0));
+    const weft_node *holds =
+        weft_elab_pair(e, loc, op, weft_elab_convert(e, a, WEFT_U64), weft_elab_convert(e, b, WEFT_U64));
+    if (op == WEFT_OP_NE || (op != WEFT_OP_EQ && a_is_signed))
+        return weft_elab_pair(e, loc, WEFT_OP_OR, holds, is_negative);
+    const weft_node *no = weft_elab_constant(e, loc, WEFT_I32, (weft_number){0});
+    return weft_elab_pair(e, loc, WEFT_OP_AND, holds, weft_elab_pair(e, loc, WEFT_OP_EQ, is_negative, no));
+}
+
+static value extreme_of(elab *e, weft_loc loc, weft_op op, value a, value b)
+{
+    mixture mixed = weft_elab_mix_by_value(e, weft_elab_mixture(a), weft_elab_mixture(b));
+    if (!loses_sign(mixed.type, a, b)) {
+        const weft_node *first = weft_elab_operand(e, a, mixed.type);
+        return mixed_value(weft_elab_pair(e, loc, op, first, weft_elab_operand(e, b, mixed.type)), mixed);
+    }
+    bool is_min = op == WEFT_OP_MIN;
+    mixed.type = is_min ? WEFT_I64 : WEFT_U64;
+    const weft_node *args[] = {compare_with_u64(e, loc, WEFT_OP_LT, a, b), NULL, NULL};
+    args[1] = weft_elab_convert(e, is_min ? a : b, mixed.type);
+    args[2] = weft_elab_convert(e, is_min ? b : a, mixed.type);
+    return mixed_value(weft_elab_op(e, loc, WEFT_OP_SELECT, mixed.type, args), mixed);
+}
+
+static value extreme(elab *e, const use *u)
+{
+    return extreme_of(e, u->loc, u->op, u->args[0], u->args[1]);
 }
 
 static value clamp(elab *e, const use *u)
 {
-    return twice(e, u, WEFT_OP_MAX, WEFT_OP_MIN);
+    value first = has_floats(u) ? unchanged(e, u) : u->args[0];
+    return extreme_of(e, u->loc, WEFT_OP_MIN, extreme_of(e, u->loc, WEFT_OP_MAX, first, u->args[1]), u->args[2]);
 }
 
 static value multiply_add(elab *e, const use *u)
 {
-    return has_floats(u) ? on_numbers(e, u) : twice(e, u, WEFT_OP_MUL, WEFT_OP_ADD);
+    if (has_floats(u))
+        return on_numbers(e, u);
+    const weft_node *a = operand(e, u, 0), *product = weft_elab_pair(e, u->loc, WEFT_OP_MUL, a, operand(e, u, 1));
+    mixture mixed = {u->mixed.type, u->mixed.is_literal, u->mixed.traits & ~TRAIT_BOOL};
+    return mixed_value(weft_elab_pair(e, u->loc, WEFT_OP_ADD, product, operand(e, u, 2)), mixed);
 }
 
 static value draw(elab *e, const use *u)
@@ -89,14 +137,27 @@ static value draw(elab *e, const use *u)
 
 static value truth_value(elab *e, const use *u, const weft_node *truth)
 {
-    return scalar_value(weft_elab_cast(e, truth, u->mixed.is_literal ? WEFT_I64 : WEFT_I32), u->mixed.is_literal);
+    mixture mixed = {u->mixed.is_literal ? WEFT_I64 : WEFT_I32, u->mixed.is_literal, TRAIT_BOOL};
+    return mixed_value(weft_elab_cast(e, truth, mixed.type), mixed);
+}
+
+static bool is_unknown_literal(value v)
+{
+    return v.is_literal && v.node->kind != WEFT_NODE_CONST;
 }
 
 static value compare(elab *e, const use *u)
 {
-    const weft_node *a = operand(e, u, 0), *b = u->count > 1 ? operand(e, u, 1) : a;
     bool swaps = *u->name == '>';
-    return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, swaps ? b : a, swaps ? a : b));
+    value a = u->args[swaps], b = u->args[u->count > 1 && !swaps];
+    weft_type type = weft_elab_mix_by_value(e, weft_elab_mixture(a), weft_elab_mixture(b)).type;
+    if (loses_sign(type, a, b))
+        return truth_value(e, u, compare_with_u64(e, u->loc, u->op, a, b));
+    if (is_unknown_literal(a) || is_unknown_literal(b))
+        type = WEFT_MAX(type, WEFT_I64);
+    const weft_node *first = weft_elab_convert(e, a, type);
+    const weft_node *second = u->count > 1 ? weft_elab_convert(e, b, type) : first;
+    return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, first, second));
 }
 
 static bool is_truth(const weft_node *node)
@@ -123,6 +184,15 @@ static value logical(elab *e, const use *u)
     return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, a, b));
 }
 
+static value invert(elab *e, const use *u)
+{
+    if (u->mixed.traits & TRAIT_BOOL)
+        return logical(e, u);
+    value inverse = on_integers(e, u);
+    inverse.traits |= inverse.is_literal ? TRAIT_PASSES_U32 : 0;
+    return inverse;
+}
+
 /* A choice between two literals is a literal, whatever chooses. */
 static value choose(elab *e, weft_loc loc, const value *args)
 {
@@ -133,10 +203,10 @@ static value choose(elab *e, weft_loc loc, const value *args)
     int width = weft_elab_flatten(e, args[1], args[1], chosen);
     weft_elab_flatten(e, args[1], args[2], other);
     for (int k = 0; k < width; k++) {
-        mixture mixed = weft_elab_mix(mixture_of(chosen[k]), mixture_of(other[k]));
-        const weft_node *operands[] = {condition, weft_elab_convert(e, chosen[k], mixed.type), NULL};
-        operands[2] = weft_elab_convert(e, other[k], mixed.type);
-        chosen[k] = scalar_value(weft_elab_op(e, loc, WEFT_OP_SELECT, mixed.type, operands), mixed.is_literal);
+        mixture mixed = weft_elab_mix(e, weft_elab_mixture(chosen[k]), weft_elab_mixture(other[k]));
+        const weft_node *operands[] = {condition, weft_elab_operand(e, chosen[k], mixed.type), NULL};
+        operands[2] = weft_elab_operand(e, other[k], mixed.type);
+        chosen[k] = mixed_value(weft_elab_op(e, loc, WEFT_OP_SELECT, mixed.type, operands), mixed);
     }
     return weft_elab_unflatten(e, args[1], chosen);
 }
@@ -153,14 +223,14 @@ static const struct builtin {
     {"+", 1, WEFT_OP_CAST, unchanged},      {"<<", 2, WEFT_OP_SHL, on_integers},
     {">>", 2, WEFT_OP_SHR, on_integers},    {"&", 2, WEFT_OP_BIT_AND, on_integers},
     {"|", 2, WEFT_OP_BIT_OR, on_integers},  {"^", 2, WEFT_OP_BIT_XOR, on_integers},
-    {"~", 1, WEFT_OP_BIT_NOT, on_integers}, {"popcount", 1, WEFT_OP_POPCOUNT, on_integers},
+    {"~", 1, WEFT_OP_BIT_NOT, invert},      {"popcount", 1, WEFT_OP_POPCOUNT, on_integers},
     {"<", 2, WEFT_OP_LT, compare},          {">", 2, WEFT_OP_LT, compare},
     {"<=", 2, WEFT_OP_LE, compare},         {">=", 2, WEFT_OP_LE, compare},
     {"==", 2, WEFT_OP_EQ, compare},         {"!=", 2, WEFT_OP_NE, compare},
     {"isnan", 1, WEFT_OP_NE, compare},      {"!", 1, WEFT_OP_EQ, logical},
     {"&&", 2, WEFT_OP_AND, logical},        {"||", 2, WEFT_OP_OR, logical},
     {"abs", 1, WEFT_OP_ABS, on_numbers},    {"pow", 2, WEFT_OP_POW, on_numbers},
-    {"min", 2, WEFT_OP_MIN, on_numbers},    {"max", 2, WEFT_OP_MAX, on_numbers},
+    {"min", 2, WEFT_OP_MIN, extreme},       {"max", 2, WEFT_OP_MAX, extreme},
     {"clamp", 3, WEFT_OP_MIN, clamp},       {"fma", 3, WEFT_OP_FMA, multiply_add},
     {"sqrt", 1, WEFT_OP_SQRT, on_floats},   {"rsqrt", 1, WEFT_OP_RSQRT, on_floats},
     {"exp", 1, WEFT_OP_EXP, on_floats},     {"exp2", 1, WEFT_OP_EXP2, on_floats},
@@ -195,10 +265,10 @@ value weft_elab_builtin(elab *e, const term *call, const value *args)
         return choose(e, call->loc, args);
     const struct builtin *builtin = find_builtin(e, call);
     value scalars[3];
-    use u = {call->loc, call->name, builtin->op, call->count, scalars, {WEFT_I64, true}};
+    use u = {call->loc, call->name, builtin->op, call->count, scalars, {WEFT_I64, true, TRAIT_BOOL}};
     for (int k = 0; k < call->count; k++) {
         scalars[k] = weft_elab_scalar(e, args[k]);
-        u.mixed = weft_elab_mix(u.mixed, mixture_of(scalars[k]));
+        u.mixed = weft_elab_mix(e, u.mixed, weft_elab_mixture(scalars[k]));
     }
     return builtin->rule(e, &u);
 }

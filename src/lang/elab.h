@@ -9,6 +9,8 @@
 
 #include <string.h>
 
+enum { MAX_WEIGHT = 1000 };
+
 /* Every node of a tree is the head of one of these. */
 typedef struct node_facts {
     weft_node node;
@@ -21,12 +23,27 @@ typedef struct node_facts {
 
 typedef enum { VALUE_SCALAR, VALUE_TUPLE, VALUE_ARRAY, VALUE_ANY } value_kind;
 
+/* What the rules for types need to know of a value, beyond its wide type. */
+enum {
+    TRAIT_BOOL = 1,       /* A bool, a comparison, or what logic makes of those. */
+    TRAIT_LONG_DATA = 2,  /* A 64-bit integer that is not merely made of indices, sizes and narrower data. */
+    TRAIT_PASSES_I32 = 4, /* An integer literal that this type may not hold. */
+    TRAIT_PASSES_U32 = 8
+};
+
+typedef struct mixture {
+    weft_type type;
+    bool is_literal;
+    unsigned traits;
+} mixture;
+
 typedef struct value {
     value_kind kind;
     weft_loc loc;
     const weft_node *node; /* SCALAR; an ARRAY has one too if a size shares its name. Use it by weft_elab_convert. */
     bool is_literal;       /* It is an i64, u64 or f64 that takes the type of what it meets. */
-    weft_type stored;      /* Its type before it was widened. */
+    unsigned traits;
+    weft_type stored; /* Its type before it was widened. */
     struct array *array;
     int count, width; /* TUPLE: its parts, and the scalars in them. */
     const struct value *parts;
@@ -37,6 +54,7 @@ typedef struct array {
     const char *name;
     weft_tensor *tensor;
     bool is_literal, is_defined, is_read;
+    unsigned traits;
     weft_type stored;
     int depth;           /* Of the deepest write so far. */
     weft_write *defined; /* A let's first write. */
@@ -89,6 +107,7 @@ typedef struct elab {
     weft_arena *arena;
     const definitions *file;
     bool is_check, has_stand_in_types;
+    weft_type widest_float; /* Among the kernel's parameters, if any is a float. */
     int64_t work;
     int depth;
 
@@ -123,6 +142,18 @@ static inline value scalar_value(const weft_node *node, bool is_literal)
         .kind = VALUE_SCALAR, .loc = node->loc, .node = node, .is_literal = is_literal, .stored = node->type};
 }
 
+static inline value mixed_value(const weft_node *node, mixture mixed)
+{
+    value v = scalar_value(node, mixed.is_literal);
+    v.traits = mixed.traits;
+    return v;
+}
+
+static inline unsigned traits_of_data(weft_type stored)
+{
+    return stored == WEFT_BOOL ? TRAIT_BOOL : weft_is_long_integer(stored) ? TRAIT_LONG_DATA : 0;
+}
+
 /* node.c: nodes, folded where their operands are constants. */
 void weft_elab_spend(elab *e, weft_loc loc, int work);
 const weft_node *weft_elab_node(elab *e, weft_node node, int depth_below);
@@ -143,20 +174,19 @@ value weft_elab_widen(elab *e, const weft_node *node);
 value weft_elab_tuple(elab *e, weft_loc loc, int count, const value *parts);
 const weft_node *weft_elab_convert(elab *e, value v, weft_type type);
 const weft_node *weft_elab_whole(elab *e, value v, const char *what); /* An integer, as an i64. */
-typedef struct mixture {
-    weft_type type;
-    bool is_literal;
-} mixture;
-mixture weft_elab_mix(mixture a, mixture b);
-static inline mixture mixture_of(value v)
-{
-    return (mixture){v.node->type, v.is_literal};
-}
 bool weft_elab_is_vague(value v); /* It is, or holds, a value that passes for anything. */
 /* Lists the scalars of v, which must be nested as `shape` is. Returns their number. */
 int weft_elab_flatten(elab *e, value shape, value v, value *scalars);
 value weft_elab_unflatten(elab *e, value shape, const value *scalars);
 void weft_elab_check_parts(elab *e, const term *pattern, value v);
+
+/* mix.c */
+mixture weft_elab_mixture(value v);
+mixture weft_elab_mix(const elab *e, mixture a, mixture b);
+/* Two integers keep their values in it, except that a u64 cannot hold a negative one. */
+mixture weft_elab_mix_by_value(const elab *e, mixture a, mixture b);
+mixture weft_elab_total(mixture term);                                /* Of a sum or a product. */
+const weft_node *weft_elab_operand(elab *e, value v, weft_type type); /* Converts a scalar to a mixture's type. */
 
 /* builtin.c */
 value weft_elab_builtin(elab *e, const term *call, const value *args);

@@ -58,20 +58,21 @@ static value finish(elab *e, making *m)
     loop->id = e->tree.loop_count++;
     bool gives_index = loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN;
     for (int k = 0; k < loop->width; k++) {
-        mixture type = gives_index ? (mixture){WEFT_I64, false} : m->types[k];
+        mixture type = gives_index ? (mixture){WEFT_I64, false, 0} : m->types[k];
         weft_node result = {
             .kind = WEFT_NODE_RESULT, .type = type.type, .loc = m->written->loc, .position = k, .loop = loop};
-        m->next[k] = scalar_value(weft_elab_node(e, result, depth + loop->index_count), type.is_literal);
+        m->next[k] = mixed_value(weft_elab_node(e, result, depth + loop->index_count), type);
     }
     return weft_elab_unflatten(e, m->shape, m->next);
 }
 
-static bool mix_into_types(making *m, const value *values)
+static bool mix_into_types(const elab *e, making *m, const value *values)
 {
     bool changed = false;
     for (int k = 0; k < m->loop->width; k++) {
-        mixture mixed = weft_elab_mix(m->types[k], mixture_of(values[k]));
-        changed |= mixed.type != m->types[k].type || mixed.is_literal != m->types[k].is_literal;
+        mixture mixed = weft_elab_mix(e, m->types[k], weft_elab_mixture(values[k]));
+        changed |= mixed.type != m->types[k].type || mixed.is_literal != m->types[k].is_literal ||
+                   mixed.traits != m->types[k].traits;
         m->types[k] = mixed;
     }
     return changed;
@@ -86,7 +87,7 @@ static value make_state(elab *e, const making *m, const term *pattern, const wef
         const index_facts *made =
             weft_elab_variable(e, named->kind == TERM_NAME ? named->name : "state", named->loc, m->types[k].type);
         variables[k] = &made->variable;
-        scalars[k] = scalar_value(made->node, m->types[k].is_literal);
+        scalars[k] = mixed_value(made->node, m->types[k]);
     }
     *list = variables;
     return weft_elab_unflatten(e, m->shape, scalars);
@@ -110,10 +111,10 @@ static value settle_state(elab *e, making *m, value first, const value *terms)
     m->shape = first;
     m->loop->width = weft_elab_flatten(e, first, first, m->first);
     for (int k = 0; k < m->loop->width; k++)
-        m->types[k] = mixture_of(m->first[k]);
+        m->types[k] = weft_elab_mixture(m->first[k]);
     if (terms) {
         weft_elab_flatten(e, first, *terms, m->terms);
-        mix_into_types(m, m->terms);
+        mix_into_types(e, m, m->terms);
     }
     int tensor_count = e->tensors.count;
     do {
@@ -122,7 +123,7 @@ static value settle_state(elab *e, making *m, value first, const value *terms)
         if (weft_elab_is_vague(next))
             return (value){.kind = VALUE_ANY};
         weft_elab_flatten(e, first, next, m->next);
-    } while (mix_into_types(m, m->next));
+    } while (mix_into_types(e, m, m->next));
     return finish(e, m);
 }
 
@@ -168,6 +169,8 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
         return settle_state(e, m, weft_elab_apart(e, m->reducer, m->reducer->identity, t->loc), &terms);
     m->loop->width = 1;
     m->terms[0] = weft_elab_scalar(e, terms);
-    m->types[0] = mixture_of(m->terms[0]);
+    m->types[0] = weft_elab_mixture(m->terms[0]);
+    if (m->loop->kind == WEFT_LOOP_SUM || m->loop->kind == WEFT_LOOP_PROD)
+        m->types[0] = weft_elab_total(m->types[0]);
     return finish(e, m);
 }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Work is counted in comparisons of names; a node costs about as much as NODE_WORK of them. */
-enum { NODE_WORK = 64, MAX_NODES = 1000000, MAX_WEIGHT = 1000 };
+enum { NODE_WORK = 64, MAX_NODES = 1000000 };
 
 void weft_elab_spend(elab *e, weft_loc loc, int work)
 {

@@ -92,6 +92,7 @@ static array *define_let(elab *e, making *m, const term *target, value source)
     }
     source = weft_elab_scalar(e, source);
     made->is_literal = source.is_literal;
+    made->traits = weft_elab_mixture(source).traits;
     made->stored = source.stored;
     made->tensor = WEFT_NEW(e->arena, weft_tensor);
     *made->tensor = (weft_tensor){.name = target->name, .loc = target->loc, .kind = WEFT_TENSOR_LET};
@@ -176,13 +177,21 @@ static void classify_write(elab *e, making *m, int k, bool states_ranges)
 /* `let h[b in 0..N] = 0` has no type of its own: it takes that of the first value that is written to it later. */
 static void settle_literal_let(elab *e, array *let, value source, weft_loc loc)
 {
-    mixture mixed = weft_elab_mix((mixture){let->tensor->type, true}, mixture_of(source));
+    mixture mixed = weft_elab_mix(e, (mixture){let->tensor->type, true, let->traits}, weft_elab_mixture(source));
     if (mixed.type != let->tensor->type && let->is_read)
         REFUSE(e, loc, "'%s' holds literals and has been read; give its first value a type, as in %s(0)", let->name,
                weft_types[mixed.type].name);
     let->defined->value = weft_elab_convert(e, scalar_value(let->defined->value, true), mixed.type);
     let->tensor->type = mixed.type;
     let->is_literal = mixed.is_literal;
+    let->traits = mixed.traits;
+}
+
+static void note_traits(array *let, value source, bool adds)
+{
+    let->traits |= source.traits & traits_of_data(let->tensor->type);
+    if (adds || !(source.traits & TRAIT_BOOL))
+        let->traits &= ~TRAIT_BOOL;
 }
 
 static void elaborate_assignment(elab *e, making *m)
@@ -208,6 +217,8 @@ static void elaborate_assignment(elab *e, making *m)
         m->sources[k] = weft_elab_scalar(e, m->sources[k]);
         if (written->is_literal)
             settle_literal_let(e, written, m->sources[k], m->writes[k].loc);
+        if (written->tensor->kind == WEFT_TENSOR_LET)
+            note_traits(written, m->sources[k], m->written->adds);
         written->stored = written->tensor->type;
         written->is_defined = true;
     }
@@ -246,5 +257,5 @@ void weft_elab_statement(elab *e, const line *written)
         indices[k] = &e->indices.items[k]->variable;
     if (m.write_count)
         WEFT_PUSH(e->arena, e->statements,
-                  (weft_statement){written->loc, e->indices.count, m.write_count, indices, m.writes});
+                  (weft_statement){written->loc, e->indices.count, m.write_count, indices, m.writes, written->is_let});
 }

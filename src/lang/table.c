@@ -6,6 +6,7 @@ typedef struct filling {
     const definition *declared;
     weft_tensor *tensor;
     WEFT_LIST(const weft_node *) entries;
+    mixture mixed; /* Of the entries, as literals. */
 } filling;
 
 static void fill(elab *e, filling *f, const term *t, int axis)
@@ -22,7 +23,8 @@ static void fill(elab *e, filling *f, const term *t, int axis)
     if (entry.node->kind != WEFT_NODE_CONST && !e->is_check)
         REFUSE(e, t->loc, "a table's entry must be known when the kernel is compiled");
     weft_type type = weft_types[entry.node->type].is_float ? WEFT_F64 : WEFT_MAX(entry.node->type, WEFT_I64);
-    f->tensor->type = WEFT_MAX(f->tensor->type, type);
+    entry.is_literal = true;
+    f->mixed = weft_elab_mix(e, f->mixed, (mixture){type, true, weft_elab_mixture(entry).traits});
     WEFT_PUSH(e->arena, f->entries, entry.node);
 }
 
@@ -30,16 +32,16 @@ static void fill(elab *e, filling *f, const term *t, int axis)
 static value make_table(elab *e, const definition *declared)
 {
     weft_tensor *tensor = WEFT_NEW(e->arena, weft_tensor);
-    *tensor = (weft_tensor){
-        .name = declared->name, .id = -1, .loc = declared->loc, .kind = WEFT_TENSOR_TABLE, .type = WEFT_I64};
+    *tensor = (weft_tensor){.name = declared->name, .id = -1, .loc = declared->loc, .kind = WEFT_TENSOR_TABLE};
     for (const term *t = declared->result; t && t->kind == TERM_LIST; t = t->count ? t->parts[0] : NULL) {
         if (tensor->rank == WEFT_MAX_RANK)
             REFUSE(e, t->loc, "there may be at most %d axes", WEFT_MAX_RANK);
         tensor->origins[tensor->rank] = weft_elab_integer(e, t->loc, 0);
         tensor->dims[tensor->rank++] = weft_elab_integer(e, t->loc, t->count);
     }
-    filling f = {.declared = declared, .tensor = tensor};
+    filling f = {.declared = declared, .tensor = tensor, .mixed = {WEFT_I64, true, TRAIT_BOOL}};
     fill(e, &f, declared->result, 0);
+    tensor->type = f.mixed.type;
     weft_number *numbers = WEFT_NEW_ARRAY(e->arena, weft_number, f.entries.count);
     for (int k = 0; k < f.entries.count; k++)
         numbers[k] = weft_number_cast(f.entries.items[k]->type, tensor->type, f.entries.items[k]->value);
@@ -48,6 +50,7 @@ static value make_table(elab *e, const definition *declared)
     array *table = WEFT_NEW(e->arena, array);
     *table = (array){
         .name = declared->name, .tensor = tensor, .is_literal = true, .is_defined = true, .stored = tensor->type};
+    table->traits = f.mixed.traits;
     return (value){.kind = VALUE_ARRAY, .loc = declared->loc, .array = table};
 }
 

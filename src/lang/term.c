@@ -123,6 +123,7 @@ static value read_array(elab *e, weft_loc loc, array *from, const weft_node *con
     value result = weft_elab_widen(e, node);
     result.is_literal = from->is_literal;
     result.stored = from->stored;
+    result.traits = from->traits;
     return result;
 }
 
@@ -140,6 +141,7 @@ static bool named_constant(elab *e, const term *t, value *result)
     for (int k = 0; k < WEFT_COUNT(constants); k++) {
         if (!strcmp(constants[k].name, t->name)) {
             *result = scalar_value(weft_elab_constant(e, t->loc, constants[k].type, constants[k].number), true);
+            result->traits = constants[k].type == WEFT_I64 ? TRAIT_BOOL : 0;
             return true;
         }
     }

@@ -123,6 +123,7 @@ typedef struct weft_statement {
     int index_count, write_count;
     const weft_variable *const *indices;
     const weft_write *writes;
+    bool is_let; /* It declares its tensors. Their elements count as evaluated only where they are read. */
 } weft_statement;
 
 /* What dynamic sizes must satisfy (dims that agree, dims that are not negative). Whoever supplies them checks it. */

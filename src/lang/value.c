@@ -1,4 +1,4 @@
-/* Scalars and tuples, and how their types mix. */
+/* Scalars and tuples, and their conversions. */
 #include "lang/elab.h"
 
 enum { MAX_RETYPED_WEIGHT = 256 };
@@ -24,6 +24,7 @@ value weft_elab_widen(elab *e, const weft_node *node)
 {
     value wide = scalar_value(weft_elab_cast(e, node, weft_types[node->type].wide), false);
     wide.stored = node->type;
+    wide.traits = traits_of_data(node->type);
     return wide;
 }
 
@@ -69,15 +70,6 @@ const weft_node *weft_elab_whole(elab *e, value v, const char *what)
     if (weft_types[v.node->type].is_float)
         REFUSE(e, v.loc, "%s must be an integer, not a float; i64(x) truncates", what);
     return weft_elab_convert(e, v, WEFT_I64);
-}
-
-mixture weft_elab_mix(mixture a, mixture b)
-{
-    /* The wide types are numbered from the one that yields to the one that wins. */
-    if (a.is_literal == b.is_literal)
-        return (mixture){WEFT_MAX(a.type, b.type), a.is_literal};
-    mixture literal = a.is_literal ? a : b, typed = a.is_literal ? b : a;
-    return (mixture){weft_types[literal.type].is_float ? WEFT_MAX(typed.type, WEFT_F32) : typed.type, false};
 }
 
 bool weft_elab_is_vague(value v)

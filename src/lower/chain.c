@@ -130,7 +130,8 @@ static void put_scores(weft_lowering *l, const chaining *c, const weft_expr *bas
                                              (const weft_expr *[]){index, c->scores});
     if (score != c->scores) {
         weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &c->eighth), false);
-        weft_assign_all(l, c->scores, weft_lower(l, placed(l, score)));
+        score = weft_lower(l, placed(l, score));
+        weft_assign_all(l, c->scores, c->chain->top ? weft_divide_in_exponent(l, score) : score);
         weft_close(l, outer);
     }
     const weft_expr *is_inner =
@@ -293,6 +294,19 @@ static void consume(weft_lowering *l, void *data)
         weft_put_call(l, "weft_wait_stores<0>", 0, NULL);
 }
 
+/* A constant factor of the scores joins the one that turns an exponential into a power of two. */
+static void take_out_slope(chaining *c)
+{
+    bool divides = weft_is_op(c->score, WEFT_OP_DIV);
+    if ((!divides && !weft_is_op(c->score, WEFT_OP_MUL)) || !weft_is_const(c->score->args[1]))
+        return;
+    double slope = divides ? 1 / c->score->args[1]->value.f : c->score->args[1]->value.f;
+    if (slope > 0x1p-60 && slope <= 1) {
+        c->slope = slope;
+        c->score = c->score->args[0];
+    }
+}
+
 void weft_lower_chain(weft_lowering *l)
 {
     const weft_choice *choice = l->choice;
@@ -309,11 +323,8 @@ void weft_lower_chain(weft_lowering *l)
     c.panels[VALUES] =
         (weft_panel){chain->outer.factors[WEFT_SIDE_N], axes[columns], index, choice->tile[columns], choice->depth,
                      .ring.slots = choice->stages};
-    const weft_expr *slope = weft_is_op(c.score, WEFT_OP_MUL) ? c.score->args[1] : NULL;
-    if (chain->top && slope && weft_is_const(slope) && slope->value.f > 0x1p-60 && slope->value.f <= 1) {
-        c.slope = slope->value.f;
-        c.score = c.score->args[0];
-    }
+    if (chain->top)
+        take_out_slope(&c);
     for (int k = 0; k < PANELS; k++) {
         weft_lay_out_panel(l, &c.panels[k]);
         if (k < VALUES && !weft_ends_in_zeros(l->ir, c.panels[k].read, inner->index, inner->hi, WEFT_PANEL_STEP))

@@ -1,11 +1,15 @@
 /* A stage on the CPU. A core takes a block's tile, and walks it in register tiles. With a depth, it first packs each
  * chunk of the operands in the order in which the register tiles will read them. */
 #include "lower/lowering.h"
+#include "stage/sums.h"
 
-enum { CACHE_LINE_BYTES = 64, LEAST_SHARED_BYTES = 1024 };
+enum { LEAST_SHARED_BYTES = 1024 };
 
 typedef struct {
-    const weft_expr *loop; /* In tile space. */
+    const weft_expr *whole, *loop; /* In tile space: as the stage has it, and with the types of its accumulators. */
+    weft_sum_blocks blocks;
+    bool adds_chunks; /* All its scalars are sums, so each chunk starts from 0, and is then added to those before. */
+    int64_t points;   /* Of the tile. */
     weft_operands operands;
     const weft_buffer **parked; /* The states of the whole tile, between chunks; NULL if there is one chunk. */
     const weft_expr *cells[WEFT_MAX_AXES]; /* Along each axis, the number of the register tile. */
@@ -73,7 +77,7 @@ typedef struct {
 static void pack_by_lines(weft_lowering *l, const copying *c, weft_exprs digits)
 {
     weft_ir *ir = l->ir;
-    int steps = CACHE_LINE_BYTES / weft_types[c->to->type].bytes;
+    int steps = WEFT_CACHE_LINE_BYTES / weft_types[c->to->type].bytes;
     const weft_expr *value = c->value, *to = c->to, *line, *at;
     weft_frame *outer = weft_open_for(l, "line", weft_ceil_div(ir, c->index->hi, steps), 1, &line);
     WEFT_EACH (digit, digits) {
@@ -169,7 +173,7 @@ static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loo
                               const weft_expr *from, const weft_expr *to)
 {
     const weft_expr *zero = weft_int(l->ir, 0);
-    weft_pace pace = {zero, zero, zero, l->choice->unroll};
+    weft_pace pace = {zero, zero, zero, l->choice->unroll, NULL};
     weft_frame *outer = l->frame;
     if (!weft_is_const(p->has_no_nan)) {
         weft_open_if(l, p->has_no_nan);
@@ -204,7 +208,7 @@ static void take_chunk(weft_lowering *l, const packing *p, const weft_loop *chun
     }
     const weft_expr *from = step_at(l, p, whole->lo, true), *to = step_at(l, p, whole->hi, false);
     const weft_expr *first = step_at(l, p, whole->lo, false), *end = step_at(l, p, whole->hi, true);
-    weft_pace pace = {zero, zero, zero, 1};
+    weft_pace pace = {zero, zero, zero, 1, NULL};
     weft_take_steps(l, masked, state, first, from, pace);
     take_packed_steps(l, p, chunk, state, from, to);
     weft_take_steps(l, masked, state, weft_max(l->ir, from, to), end, pace);
@@ -233,24 +237,35 @@ static void put_finish(weft_lowering *l)
     weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, true)), finish_cell, NULL);
 }
 
-static void run_cell(weft_lowering *l, const packing *p)
+/* From the second chunk on, the state is set to what was parked, or has that added. */
+static void resume(weft_lowering *l, const packing *p, weft_state state, weft_state parked)
+{
+    weft_frame *outer = weft_open_if(l, weft_lt(l->ir, weft_int(l->ir, 0), p->chunk));
+    for (int k = 0; p->parked && k < p->loop->loop->width; k++)
+        weft_assign_all(l, state[k], p->adds_chunks ? weft_add(l->ir, parked[k], state[k]) : parked[k]);
+    weft_close(l, outer);
+}
+
+static void run_cell(weft_lowering *l, packing *p)
 {
     weft_ir *ir = l->ir;
     const weft_expr *mine = weft_in_thread(l, p->loop), *zero = weft_int(ir, 0);
     const weft_loop *loop = mine->loop;
     weft_hoist(l, mine);
-    weft_state state = weft_new_state(l, loop, weft_digits_of(l, 1, &mine), loop->first);
+    weft_state state = p->blocks.accumulators = weft_new_state(l, loop, weft_digits_of(l, 1, &mine), loop->first);
     weft_state parked = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
     const weft_expr *cell = zero;
     for (int k = 0; k < l->stage->axis_count; k++)
         cell = weft_add(ir, weft_muli(ir, cell, l->choice->threads[k]), p->cells[k]);
-    weft_frame *outer = weft_open_if(l, weft_lt(ir, zero, p->chunk));
-    for (int k = 0; p->parked && k < loop->width; k++) {
-        parked[k] =
-            weft_load(ir, p->parked[k], weft_add(ir, weft_muli(ir, cell, state[k]->buffer->count), state[k]->args[0]));
-        weft_assign_all(l, state[k], parked[k]);
-    }
+    const weft_expr *place = weft_add(ir, weft_muli(ir, cell, state[0]->buffer->count), state[0]->args[0]);
+    for (int k = 0; p->parked && k < loop->width; k++)
+        parked[k] = weft_load(ir, p->parked[k], place);
+    weft_park_totals(l, &p->blocks, p->points, place);
+    weft_frame *outer = weft_open_if(l, weft_and(ir, p->blocks.is_long, weft_eqi(ir, p->chunk, 0)));
+    weft_clear_totals(l, &p->blocks);
     weft_close(l, outer);
+    if (!p->adds_chunks)
+        resume(l, p, state, parked);
 
     const weft_var *index = weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, p->steps);
     const weft_expr **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, p->operands.count);
@@ -260,15 +275,36 @@ static void run_cell(weft_lowering *l, const packing *p)
     weft_put_versions(l, guards_of_reads(l, chunk->terms ? chunk->terms : chunk->next, chunk->width), take_version,
                       &(stepping){p, chunk, state});
 
+    if (p->adds_chunks)
+        resume(l, p, state, parked);
     if (p->parked) {
         weft_open_if(l, weft_lt(ir, weft_addi(ir, p->chunk, 1), p->chunks));
+        weft_flush_if_full(l, &p->blocks, weft_addi(ir, p->chunk, 1));
         for (int k = 0; k < loop->width; k++)
             weft_assign_all(l, parked[k], state[k]);
         weft_open_else(l);
     }
-    weft_remember(l, mine, state);
+    weft_remember(l, weft_in_thread(l, p->whole), weft_add_totals(l, &p->blocks, state));
     put_finish(l);
     weft_close(l, outer);
+}
+
+static void plan_sums(weft_lowering *l, packing *p)
+{
+    const weft_loop *loop = p->whole->loop;
+    int depth = l->choice->depth;
+    p->adds_chunks = true;
+    for (int k = 0; k < loop->width; k++)
+        p->adds_chunks &=
+            weft_reduces_by(l->ir, loop, k, WEFT_OP_ADD) && loop->first[k] == weft_zero(l->ir, loop->first[k]->type);
+    p->blocks = weft_plan_sum_blocks(l, loop, (weft_turns){p->chunks, depth, p->adds_chunks ? 1 : depth, false});
+    p->loop = weft_loop_expr(l->ir, p->blocks.loop);
+    p->points = 1;
+    for (int k = 0; k < l->stage->axis_count; k++)
+        p->points = WEFT_MIN(p->points * l->choice->tile[k], INT32_MAX);
+    p->parked = p->chunks->most > 1 ? WEFT_NEW_ARRAY(l->arena, const weft_buffer *, loop->width) : NULL;
+    for (int k = 0; p->parked && k < loop->width; k++)
+        p->parked[k] = weft_new_shared(l, "parked", p->blocks.loop->state[k]->type, p->points, WEFT_CACHE_LINE_BYTES);
 }
 
 static void put_packed_tile(weft_lowering *l, packing *p)
@@ -276,18 +312,12 @@ static void put_packed_tile(weft_lowering *l, packing *p)
     weft_ir *ir = l->ir;
     int depth = l->choice->depth;
     weft_pair_steps(l);
-    p->loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
-    p->operands = operands_to_pack(l, p->loop);
-    const weft_loop *loop = p->loop->loop;
-    const weft_expr *lo = weft_lower(l, weft_at_corner(l, loop->lo, false)),
-                    *hi = weft_lower(l, weft_at_corner(l, loop->hi, true));
+    p->whole = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
+    const weft_expr *lo = weft_lower(l, weft_at_corner(l, p->whole->loop->lo, false)),
+                    *hi = weft_lower(l, weft_at_corner(l, p->whole->loop->hi, true));
     p->chunks = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, hi, lo), depth), weft_int(ir, 1));
-    int64_t points = 1;
-    for (int k = 0; k < l->stage->axis_count; k++)
-        points = WEFT_MIN(points * l->choice->tile[k], INT32_MAX);
-    p->parked = p->chunks->most > 1 ? WEFT_NEW_ARRAY(l->arena, const weft_buffer *, loop->width) : NULL;
-    for (int k = 0; p->parked && k < loop->width; k++)
-        p->parked[k] = weft_new_shared(l, "parked", loop->state[k]->type, points, CACHE_LINE_BYTES);
+    plan_sums(l, p);
+    p->operands = operands_to_pack(l, p->loop);
     weft_open_for(l, "chunk", p->chunks, 1, &p->chunk);
     p->base = weft_add(ir, lo, weft_muli(ir, p->chunk, depth));
     p->steps = weft_min(ir, weft_int(ir, depth), weft_sub(ir, hi, p->base));
@@ -301,10 +331,10 @@ static void put_packed_tile(weft_lowering *l, packing *p)
         }
         int64_t lanes = l->vectors.count ? weft_digit_count(l->vectors.items[0]) : 1;
         int64_t count = ((int64_t)operand->points * depth + lanes - 1) / lanes * lanes;
-        operand->buffer = weft_new_shared(l, "packed", operand->value->type, count, CACHE_LINE_BYTES);
+        operand->buffer = weft_new_shared(l, "packed", operand->value->type, count, WEFT_CACHE_LINE_BYTES);
         pack(l, p, operand);
     }
-    p->has_no_nan = weft_rule_out_nan(l, loop, p->operands);
+    p->has_no_nan = weft_rule_out_nan(l, p->loop->loop, p->operands);
     for (int k = 0; k < l->stage->axis_count; k++)
         open_cells(l, p, k);
     run_cell(l, p);
@@ -336,4 +366,5 @@ void weft_lower_cpu(weft_lowering *l)
     if (l->choice->private_sums)
         weft_close_private_sums(l);
     l->blocks = weft_int(l->ir, 1);
+    weft_roll_loops(l);
 }

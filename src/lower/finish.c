@@ -69,7 +69,7 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
 typedef struct {
     const weft_stage *placed;
     const weft_expr *scan;
-    weft_state carry;
+    weft_sum_blocks blocks; /* The scan's carry is its accumulators. */
 } sweep;
 
 static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask)
@@ -78,9 +78,10 @@ static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, con
     weft_stage *here = weft_copy_stage(l->arena, s->placed);
     if (s->scan) {
         const weft_expr *end = weft_substitute1(l->ir, s->scan->loop->hi, here->swept, index);
-        weft_state results = weft_scan_step(l, s->scan->loop, s->carry, weft_addi(l->ir, end, -1));
+        weft_state results = weft_scan_step(l, s->scan->loop, s->blocks.accumulators, weft_addi(l->ir, end, -1));
+        results = weft_add_totals(l, &s->blocks, results);
         if (here->relay)
-            weft_relay_scan(l, s->scan->loop, weft_addi(l->ir, end, -1), s->carry, results);
+            weft_relay_scan(l, s->scan->loop, weft_addi(l->ir, end, -1), s->blocks.accumulators, results);
         weft_replace_results(l->ir, here, 1, &s->scan, results);
     }
     weft_substitute_stage(l->ir, here, 1, &s->placed->swept, &index);
@@ -91,7 +92,9 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
 {
     weft_ir *ir = l->ir;
     const weft_expr *scan = weft_stage_scan(ir, l->stage);
-    sweep s = {placed, scan ? weft_in_thread(l, weft_in_tile(l, scan)) : NULL, NULL};
+    sweep s = {placed, scan ? weft_in_thread(l, weft_in_tile(l, scan)) : NULL, {0}};
+    const weft_expr *zero = weft_int(ir, 0), *length = weft_lower(l, placed->swept->hi);
+    weft_pace pace = l->pace;
     if (s.scan) {
         const weft_loop *loop = s.scan->loop;
         const weft_expr *start = weft_substitute1(ir, s.scan, placed->swept, weft_int(ir, -1));
@@ -99,9 +102,17 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
         for (int k = 0; k < loop->width; k++)
             first[k] =
                 weft_proves_le(ir, start->loop->hi, start->loop->lo) ? loop->first[k] : weft_result(ir, start, k);
-        s.carry = weft_new_state(l, loop, weft_digits_of(l, 1, &s.scan), first);
+        /* A team's carry takes one total from each warp, and a lone thread's each term. */
+        int64_t additions =
+            pace.member->var ? weft_digit_count(pace.member) / l->shuffle_width : weft_digit_count(pace.run);
+        s.blocks = weft_plan_sum_blocks(
+            l, loop,
+            (weft_turns){weft_count_turns(l, zero, length, pace), 0, additions * weft_digit_count(pace.unroll), false});
+        s.blocks.is_long = weft_truth(ir, s.blocks.turns > 0); /* Each step adds the totals, without a branch. */
+        weft_open_sum_blocks(l, &s.blocks, weft_digits_of(l, 1, &s.scan), first);
+        pace.blocks = &s.blocks;
     }
-    weft_put_steps(l, weft_int(ir, 0), weft_lower(l, placed->swept->hi), l->pace, sweep_step, &s);
+    weft_put_steps(l, zero, length, pace, sweep_step, &s);
 }
 
 void weft_finish_points(weft_lowering *l)

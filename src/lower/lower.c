@@ -93,10 +93,11 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
                        .shuffle_width = 1,
                        .stencil = choice->march > 1 ? weft_find_stencil(p, stage) : (weft_stencil){.axis = -1}};
     l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->depth ? 1 : choice->unroll), zero,
-                         weft_new_digit(&l, "run", choice->run), 0};
+                         weft_new_digit(&l, "run", choice->run), 0, NULL};
     if (l.pace.run->var)
         WEFT_PUSH(arena, l.vectors, l.pace.run);
     (l.is_cpu ? weft_lower_cpu : choice->chain ? weft_lower_chain : drivers[choice->unit])(&l);
+    weft_divide_by_constants(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
     return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks)};
 }

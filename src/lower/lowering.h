@@ -10,7 +10,7 @@
 #include "lower/lower.h"
 #include "stage/stencil.h"
 
-enum { WEFT_VECTOR_BYTES = 16 };
+enum { WEFT_VECTOR_BYTES = 16, WEFT_CACHE_LINE_BYTES = 64 };
 
 typedef struct weft_frame {
     struct weft_frame *outer;
@@ -25,6 +25,7 @@ typedef struct weft_frame {
 typedef struct weft_pace {
     const weft_expr *unroll, *member, *run; /* Digits, or 0. */
     int hint;                               /* For the backend's unrolling of the steps. */
+    const struct weft_sum_blocks *blocks;   /* NULL, or sums to flush along the way. */
 } weft_pace;
 
 /* The chunks of its tile's main loop that a block takes in one turn, by stream K or in a triangle; else {0}. */
@@ -58,8 +59,9 @@ typedef struct weft_lowering {
     const weft_expr *colleague;             /* Tells apart the teams of a block. */
     int shuffle_width;                      /* Members of a team that reach each other by shuffles. */
     int nesting;                            /* Of the stage's loops and its sweep. */
-    weft_expr_map private_sums;             /* From a buffer's ADDRESS of 0 to the block's own buffer. */
-    weft_frame *preamble;                   /* wgmma: what one thread does while another sets up the barriers. */
+    bool is_repairing; /* Sums are being taken again after a NaN. So rare a path is kept short, without blocks. */
+    weft_expr_map private_sums; /* From a buffer's ADDRESS of 0 to the block's own buffer. */
+    weft_frame *preamble;       /* wgmma: what one thread does while another sets up the barriers. */
     weft_piece piece;
     weft_stencil stencil; /* Its axis is -1 unless the block marches. */
 } weft_lowering;
@@ -125,13 +127,47 @@ const weft_expr *weft_fetch(weft_lowering *l, const weft_expr *load); /* Through
 /* Stores where the LOAD `to` would read, under its condition. */
 void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *value);
 
-/* ---- reduce.c ---- */
+/* ---- totals.c: long sums, in blocks. ---- */
 
 typedef const weft_expr **weft_state; /* A LOAD from a fragment for each scalar of a loop's state. */
+
+typedef struct weft_turns { /* Of the generated loop, between which an accumulator can be flushed. */
+    const weft_expr *count;
+    int64_t terms;     /* That an accumulator takes in each; 0 keeps an integer's 64 bits. */
+    int64_t additions; /* The roundings that those cost a float. */
+    bool is_product;
+} weft_turns;
+
+typedef struct weft_sum_blocks {
+    const weft_loop *whole, *loop;   /* As it is given, and with the types of its accumulators. */
+    int64_t turns;                   /* In a block; 0 if the loop is never long. */
+    const weft_expr *is_long;        /* Where it is 0, the totals are not touched. */
+    weft_state accumulators, totals; /* A scalar that is no sum has no total. */
+} weft_sum_blocks;
+
+weft_sum_blocks weft_plan_sum_blocks(weft_lowering *l, const weft_loop *loop, weft_turns turns);
+/* Makes the totals, and the accumulators, which it returns. They start as `first`, or if that is NULL as the loop does.
+ */
+weft_state weft_open_sum_blocks(weft_lowering *l, weft_sum_blocks *b, weft_exprs digits, const weft_expr *const *first);
+/* For a caller with accumulators of its own: puts the totals at this offset in shared buffers, and does not clear them.
+ */
+void weft_park_totals(weft_lowering *l, weft_sum_blocks *b, int64_t count, const weft_expr *offset);
+void weft_clear_totals(weft_lowering *l, const weft_sum_blocks *b);
+weft_frame *weft_open_flush(weft_lowering *l, const weft_sum_blocks *b,
+                            const weft_expr *turns_done); /* If one is due. */
+void weft_flush(weft_lowering *l, const weft_sum_blocks *b);
+void weft_flush_if_full(weft_lowering *l, const weft_sum_blocks *b, const weft_expr *turns_done);
+/* The results, from sums since the last flush. Floats are added in place; a widened integer is no LOAD. */
+weft_state weft_add_totals(weft_lowering *l, const weft_sum_blocks *b, weft_state partial);
+
+/* ---- reduce.c ---- */
+
 typedef void weft_step_body(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask);
 
 void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
                     void *data);
+const weft_expr *weft_count_turns(weft_lowering *l, const weft_expr *lo, const weft_expr *hi,
+                                  weft_pace pace); /* Whole ones. */
 weft_state weft_new_state(weft_lowering *l, const weft_loop *loop, weft_exprs digits, const weft_expr *const *first);
 void weft_set_state(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *const *next,
                     const weft_expr *mask);
@@ -222,6 +258,12 @@ void weft_keep_row(weft_lowering *l, weft_stage *placed);
 /* ---- quotient.c ---- */
 
 const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value); /* It is lowered. The same bits. */
+void weft_divide_by_constants(weft_lowering *l); /* Throughout the function, once it is made. The same bits. */
+const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *exponent); /* The same exponential. */
+
+/* ---- roll.c ---- */
+
+void weft_roll_loops(weft_lowering *l); /* Of a finished CPU function, if it would take too long to compile. */
 
 /* ---- pairs.c ---- */
 
@@ -241,11 +283,13 @@ typedef struct weft_staging {
     bool zero_fills; /* Past the loop's end. */
     void (*consume)(weft_lowering *l, const struct weft_staging *staging, const weft_expr *slot, const weft_expr *base);
     void *data;
+    const weft_sum_blocks *blocks; /* Each chunk is a turn. */
 } weft_staging;
 
 void weft_lay_out_operand(weft_lowering *l, weft_operand *operand, bool index_is_fastest, int padding);
 const weft_expr *weft_staged_offset(weft_ir *ir, const weft_operand *operand, const weft_expr *slot,
                                     const weft_expr *point, const weft_expr *index);
+weft_turns weft_chunks_as_turns(weft_lowering *l, const weft_loop *loop, int terms_in_addition); /* In tile space. */
 void weft_run_chunks(weft_lowering *l, const weft_staging *staging);
 
 /* ---- The drivers, each of which makes a function's body. ---- */

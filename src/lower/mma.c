@@ -130,14 +130,17 @@ static void put_tile(weft_lowering *l, void *data)
     warp_tile *w = data;
     const weft_expr *loop = weft_in_tile(l, w->product.loop);
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(w->squares[0], w->squares[1], w->eighth, w->half, w->pair));
-    weft_state state = weft_new_state(l, loop->loop, digits, loop->loop->first);
-    weft_staging staging = {loop->loop, {0}, true, consume, w};
+    weft_sum_blocks blocks =
+        weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, loop->loop, w->instruction->depth));
+    weft_state state = weft_open_sum_blocks(l, &blocks, digits, NULL);
+    weft_staging staging = {loop->loop, {0}, true, consume, w, &blocks};
     for (int side = 0; side < 2; side++) {
         weft_operand operand = lay_out_factor(l, w, loop->loop, side);
         WEFT_PUSH(l->arena, staging.operands, operand);
     }
     w->sums = state[0];
     weft_run_chunks(l, &staging);
+    state = weft_add_totals(l, &blocks, state);
     weft_frame *outer = l->frame;
     weft_join_pieces(l, loop->loop, state);
     weft_remember(l, weft_in_thread(l, loop), state);

@@ -3,23 +3,51 @@
 
 enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2 };
 
+static const weft_expr *length_between(weft_ir *ir, const weft_expr *lo, const weft_expr *hi)
+{
+    const weft_expr *length = weft_sub(ir, hi, lo);
+    if (!length->exact && length->count && lo != weft_int(ir, 0))
+        length = weft_select(ir, weft_lt(ir, lo, hi), length, weft_int(ir, 0));
+    return length;
+}
+
+const weft_expr *weft_count_turns(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace)
+{
+    return weft_divi(l->ir, length_between(l->ir, lo, hi),
+                     weft_digit_count(pace.unroll) * weft_digit_count(pace.member) * weft_digit_count(pace.run));
+}
+
+/* Opens a loop over the turns, inside one over blocks of them if the sums need that. */
+static const weft_expr *open_turns(weft_lowering *l, const weft_expr *count, weft_pace pace)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *block, *step;
+    int64_t turns = pace.blocks ? pace.blocks->turns : 0;
+    if (!turns) {
+        weft_open_for(l, "step", count, pace.hint, &step);
+        return step;
+    }
+    weft_open_for(l, "sum_block", weft_addi(ir, weft_divi(ir, weft_addi(ir, count, -1), turns), 1), 1, &block);
+    const weft_expr *done = weft_muli(ir, block, turns);
+    weft_flush_if_full(l, pace.blocks, done);
+    weft_open_for(l, "turn", weft_min(ir, weft_int(ir, turns), weft_sub(ir, count, done)), pace.hint, &step);
+    return weft_let_index(l, "step", WEFT_VAR_LOCAL, weft_add(ir, done, step), count);
+}
+
 void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, weft_pace pace, weft_step_body *body,
                     void *data)
 {
     weft_ir *ir = l->ir;
     int64_t chunk;
-    const weft_expr *digits[] = {pace.unroll, pace.member, pace.run}, *step;
+    const weft_expr *digits[] = {pace.unroll, pace.member, pace.run};
     const weft_expr *place = weft_flat_index(ir, (weft_exprs){digits, 3, 3}, &chunk);
-    const weft_expr *length = weft_sub(ir, hi, lo);
-    if (!length->exact && length->count && lo != weft_int(ir, 0))
-        length = weft_select(ir, weft_lt(ir, lo, hi), length, weft_int(ir, 0));
-    const weft_expr *whole = weft_divi(ir, length, chunk);
+    const weft_expr *length = length_between(ir, lo, hi), *whole = weft_count_turns(l, lo, hi, pace);
     weft_frame *outer = l->frame;
     l->nesting++;
     if (length->most <= chunk) { /* No loop, so what the step loads stays at hand for later ones. */
         body(l, data, weft_add(ir, lo, place), weft_lt(ir, place, length));
     } else {
-        weft_open_for(l, "step", whole, pace.hint, &step);
+        const weft_expr *step = open_turns(l, whole, pace);
         body(l, data, weft_add(ir, lo, weft_add(ir, weft_muli(ir, step, chunk), place)), weft_truth(ir, true));
         weft_close(l, outer);
         const weft_expr *done = weft_muli(ir, weft_max(ir, whole, weft_int(ir, 0)), chunk);
@@ -111,7 +139,7 @@ void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, 
 static weft_pace pace_of(weft_lowering *l, const weft_loop *loop, const weft_expr *length)
 {
     const weft_expr *zero = weft_int(l->ir, 0);
-    weft_pace pace = {zero, zero, zero, 0};
+    weft_pace pace = {zero, zero, zero, 0, NULL};
     if (!l->nesting && loop->terms)
         return l->pace;
     if (!l->nesting && !l->choice->depth)
@@ -161,8 +189,21 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
         weft_add_digits(l, pace.unroll, &digits);
         weft_add_digits(l, pace.run, &digits);
     }
-    weft_state state = weft_new_state(l, loop, digits, loop->first);
-    weft_take_steps(l, loop, state, lo, hi, pace);
+    int64_t terms = by_lanes ? 1 : weft_digit_count(pace.unroll) * weft_digit_count(pace.run);
+    const weft_expr *main = l->nesting ? NULL : weft_main_loop(l->pipeline, l->stage);
+    bool is_product = main && weft_has_reuse(l->pipeline, l->stage, main);
+    weft_sum_blocks blocks =
+        weft_plan_sum_blocks(l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product});
+    pace.blocks = &blocks;
+    weft_take_steps(l, blocks.loop, weft_open_sum_blocks(l, &blocks, digits, NULL), lo, hi, pace);
+    weft_state state = weft_add_totals(l, &blocks, blocks.accumulators);
+    for (int k = 0; k < loop->width; k++) {
+        if (state[k] == blocks.accumulators[k])
+            continue;
+        const weft_expr *wide = weft_fragment(l, loop->state[k]->name, state[k]->type, digits);
+        weft_assign_all(l, wide, state[k]);
+        state[k] = wide;
+    }
     if (by_lanes)
         return join_digit(l, loop, join_digit(l, loop, state, pace.unroll), pace.run);
     if (pace.member->var)

@@ -65,7 +65,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
     }
     const weft_loop *chunk = weft_chunk_loop(l, a->loop, staging->operands, loads, index, base);
     weft_pace pace = {zero, zero, weft_new_digit(l, "run", run),
-                      l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run};
+                      l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run, NULL};
     if (pace.run->var)
         WEFT_PUSH(l->arena, l->vectors, pace.run);
     const weft_loop *whole = a->loop->loop;
@@ -83,7 +83,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
         weft_close(l, outer);
     if (!weft_is_int(is_whole, 1))
         weft_take_steps(l, weft_within_bounds(l, chunk, whole, base), a->state, zero, weft_min(ir, left, index->hi),
-                        (weft_pace){zero, zero, zero, 1});
+                        (weft_pace){zero, zero, zero, 1, NULL});
     weft_close(l, outer);
 }
 
@@ -91,11 +91,13 @@ static void put_staged_loop(weft_lowering *l)
 {
     const weft_expr *loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage)), *mine = weft_in_thread(l, loop);
     weft_hoist(l, mine);
-    accumulation a = {loop, weft_new_state(l, mine->loop, weft_digits_of(l, 1, &mine), mine->loop->first)};
     weft_loop widest = *loop->loop;
     widest.lo = weft_at_corner(l, widest.lo, false);
     widest.hi = weft_at_corner(l, widest.hi, true);
-    weft_staging staging = {&widest, weft_find_operands(l, loop, l->choice->async), false, consume, &a};
+    weft_sum_blocks blocks = weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, &widest, 1));
+    accumulation a = {weft_loop_expr(l->ir, blocks.loop), NULL};
+    a.state = weft_open_sum_blocks(l, &blocks, weft_digits_of(l, 1, &mine), weft_in_thread(l, a.loop)->loop->first);
+    weft_staging staging = {&widest, weft_find_operands(l, a.loop, l->choice->async), false, consume, &a, &blocks};
     WEFT_EACH (operand, staging.operands) {
         bool lies_along_index = operand->dense_axis < 0;
         int padding = lies_along_index ? WEFT_VECTOR_BYTES / weft_types[operand->value->type].bytes : 0;
@@ -110,8 +112,9 @@ static void put_staged_loop(weft_lowering *l)
         weft_lay_out_operand(l, operand, lies_along_index && l->choice->async, padding);
     }
     weft_run_chunks(l, &staging);
-    weft_join_pieces(l, mine->loop, a.state);
-    weft_remember(l, mine, a.state);
+    weft_state results = weft_add_totals(l, &blocks, a.state);
+    weft_join_pieces(l, mine->loop, results);
+    weft_remember(l, mine, results);
 }
 
 static void put_tile(weft_lowering *l, void *data)

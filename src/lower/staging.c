@@ -122,6 +122,7 @@ static void consume(weft_lowering *l, const weft_staging *staging, const weft_ex
 {
     const weft_expr *base = weft_add(l->ir, weft_lower(l, staging->loop->lo),
                                      weft_muli(l->ir, weft_chunk_of_piece(l, chunk), l->choice->depth));
+    weft_flush_if_full(l, staging->blocks, chunk);
     staging->consume(l, staging, weft_modi(l->ir, chunk, l->choice->stages), base);
 }
 
@@ -175,6 +176,13 @@ static void run_double(weft_lowering *l, const weft_staging *staging, const weft
         weft_put_store(l, shares[k].to, shares[k].value);
     weft_put_barrier(l);
     weft_close(l, outer);
+}
+
+weft_turns weft_chunks_as_turns(weft_lowering *l, const weft_loop *loop, int terms_in_addition)
+{
+    int depth = l->choice->depth;
+    const weft_expr *length = weft_sub(l->ir, weft_lower(l, loop->hi), weft_lower(l, loop->lo));
+    return (weft_turns){weft_ceil_div(l->ir, length, depth), depth, depth / terms_in_addition, true};
 }
 
 void weft_run_chunks(weft_lowering *l, const weft_staging *staging)

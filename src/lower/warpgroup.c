@@ -195,7 +195,9 @@ void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_ex
     weft_assign(l, all, weft_add(ir, all, sums));
     weft_close(l, outer);
     weft_open_if(l, weft_not(ir, weft_eq(ir, all, all)));
+    l->is_repairing = true;
     weft_assign_all(l, sums, weft_lower_loop(l, loop)[0]);
+    l->is_repairing = false;
     weft_close(l, outer);
 }
 

@@ -153,6 +153,16 @@ static void add_chunk(weft_lowering *l, multiplier *m, const weft_expr *chunk, c
     weft_assign_all(l, m->mine.sums, weft_add(l->ir, m->mine.sums, part));
 }
 
+static void flush_if_full(weft_lowering *l, const multiplier *m, const weft_sum_blocks *blocks, const weft_expr *chunk)
+{
+    weft_frame *outer = weft_open_flush(l, blocks, chunk);
+    weft_put_call(l, "weft_wait_products<0>", 0, NULL);
+    weft_pin(l, m->mine.sums);
+    weft_flush(l, blocks);
+    weft_pin(l, m->mine.sums);
+    weft_close(l, outer);
+}
+
 static void fetch_if_first(weft_lowering *l, multiplier *m, const weft_expr *chunk, const weft_expr *chunks)
 {
     weft_frame *outer = weft_open_if(l, weft_and(l->ir, weft_eqi(l->ir, l->thread, 0), weft_lt(l->ir, chunk, chunks)));
@@ -218,7 +228,10 @@ static void consume(weft_lowering *l, void *data)
     const weft_expr *which = weft_new_digit(l, "twin", m->widths);
     weft_exprs digits =
         weft_digits_of(l, WEFT_ARGS(mine->band, which, mine->strip, mine->eighth, mine->half, mine->pair));
-    weft_state state = weft_new_state(l, loop->loop, digits, loop->loop->first);
+    int terms_in_addition = l->stage->in_halves ? l->choice->depth : m->instruction->depth;
+    weft_sum_blocks blocks =
+        weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, loop->loop, terms_in_addition));
+    weft_state state = weft_open_sum_blocks(l, &blocks, digits, NULL);
     weft_pin(l, mine->sums = state[0]);
     if (!l->choice->producer) {
         outer = weft_open_for(l, "chunk", weft_int(ir, ahead), 1, &chunk);
@@ -228,6 +241,7 @@ static void consume(weft_lowering *l, void *data)
     outer = weft_open_for(l, "chunk", chunks, 1, &chunk);
     if (!l->choice->producer)
         fetch_if_first(l, m, weft_addi(ir, chunk, ahead), chunks);
+    flush_if_full(l, m, &blocks, chunk);
     const weft_expr *slot = weft_await_full(l, m->draining);
     if (l->stage->in_halves) {
         add_chunk(l, m, chunk, slot);
@@ -245,11 +259,12 @@ static void consume(weft_lowering *l, void *data)
         weft_pin(l, mine->sums);
         free_slot_before(l, m, weft_slot_of(l, m->draining), weft_lt(ir, zero, chunks));
     }
+    state = weft_add_totals(l, &blocks, state);
     weft_join_pieces(l, loop->loop, state);
     if (l->stage->triangle && weft_types[m->product.type].is_float)
         weft_retake_nan_sums(l, mine->sums, masked_steps(l));
     for (int k = 0; k < m->widths; k++) {
-        const weft_expr *sums = weft_at(ir, mine->sums, which, weft_int(ir, k));
+        const weft_expr *sums = weft_at(ir, state[0], which, weft_int(ir, k));
         weft_remember(l, weft_in_thread(l, k ? weft_in_tile(l, m->twin.loop) : loop),
                       weft_copy(l->arena, &sums, 1, sizeof sums));
     }

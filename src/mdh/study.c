@@ -99,6 +99,7 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
     WEFT_EACH (stage, p.stages)
         (*stage)->is_inline_let = true;
     weft_inline_lets(&p);
+    weft_narrow_sums(&p);
     const weft_stage *only = NULL;
     int stores = 0;
     WEFT_EACH (stage, p.stages) {

@@ -98,11 +98,19 @@ static const char *each_lane(weft_printer *p, int lanes)
     return weft_text_string(&text);
 }
 
+static bool is_costly(const char *verb)
+{
+    for (int op = 0; op < WEFT_OP_COUNT; op++)
+        if (strcmp(weft_ops[op].name, verb) == 0)
+            return weft_is_costly_function(op);
+    return false;
+}
+
 static const char *placeholder(weft_printer *p, const helper *h, char letter)
 {
     int bytes = weft_types[h->type].bytes;
     switch (letter) {
-    case 'H': return p->dialect->helper;
+    case 'H': return p->calls_functions && is_costly(h->verb) ? "static __attribute__((noinline))" : p->dialect->helper;
     case 'N': return h->name;
     case 'O': return h->option;
     case 'L': return weft_format(p->arena, "%d", h->lanes);

@@ -52,6 +52,7 @@ typedef struct weft_printer {
     const weft_machine *machine;
     const weft_dialect *dialect;
     unsigned math;
+    bool calls_functions; /* As the unit has it. */
     WEFT_LIST(struct weft_recipe) recipes;
 
     weft_text out;

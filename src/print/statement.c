@@ -23,8 +23,9 @@ static void put_declaration(weft_printer *p, const weft_buffer *buffer)
     const char *alignment = "";
     if (lanes == 1 && buffer->align_bytes > weft_types[buffer->type].bytes)
         alignment = weft_format(p->arena, " __attribute__((aligned(%d)))", buffer->align_bytes);
-    weft_put_line(p, "%s %s[%" PRId64 "]%s;", weft_spell_type(p, buffer->type, lanes),
-                  weft_bind_buffer(p, buffer, buffer->name), WEFT_MAX(buffer->count / lanes, 1), alignment);
+    weft_put_line(p, "%s%s %s[%" PRId64 "]%s;", buffer->is_volatile ? "volatile " : "",
+                  weft_spell_type(p, buffer->type, lanes), weft_bind_buffer(p, buffer, buffer->name),
+                  WEFT_MAX(buffer->count / lanes, 1), alignment);
 }
 
 static void put_store(weft_printer *p, const weft_stmt *s)

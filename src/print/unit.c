@@ -210,6 +210,7 @@ const char *weft_print_unit(weft_ir *ir, const weft_unit *unit, const weft_machi
                             .machine = machine,
                             .dialect = unit->is_portable ? &weft_portable_dialect : &weft_dialects[machine->dialect],
                             .math = math,
+                            .calls_functions = unit->calls_functions,
                             .out = {.arena = ir->arena}};
     weft_printer *p = &printer;
     weft_read_preludes(p);

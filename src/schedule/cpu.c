@@ -1,5 +1,6 @@
 /* Proposals for the CPU, in order of promise. */
 #include "schedule/cpu_tile.h"
+#include "stage/sums.h"
 
 #include <math.h>
 
@@ -126,13 +127,14 @@ static bool is_short_of_registers(const weft_profile *s)
     const weft_loop *loop = s->loop ? s->loop->loop : NULL;
     if (!loop || !s->has_reuse || loop->width > 1 || s->machine->simd_registers > 16)
         return false;
-    return !weft_is_plain_reduction(s->pipeline->ir, loop, WEFT_OP_ADD) || !weft_is_op(loop->terms[0], WEFT_OP_MUL);
+    return !weft_is_plain_reduction(s->pipeline->ir, loop, WEFT_OP_ADD) ||
+           !weft_is_op(weft_unwidened_term(loop->terms[0]), WEFT_OP_MUL);
 }
 
 void weft_propose_for_cpu(weft_profile *s)
 {
     /* The sums may be wider than any float, as when 64-bit integers are counted. */
-    if (s->has_reuse && s->loop->loop->width == 1)
+    if (s->has_reuse && s->loop->loop->width == 1 && !weft_narrow_block_steps(s->pipeline->ir, s->loop->loop, 0))
         s->most_bytes = WEFT_MAX(s->most_bytes, weft_types[s->loop->loop->state[0]->type].bytes);
     int width = s->loop ? s->loop->loop->width : 1, columns = s->machine->simd_registers / 8;
     int rows = s->is_heavy ? 1 : is_short_of_registers(s) ? 5 : WEFT_MAX(6 / width, 1);

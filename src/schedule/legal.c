@@ -3,6 +3,7 @@
 
 #include "stage/chain.h"
 #include "stage/stencil.h"
+#include "stage/sums.h"
 
 #include <string.h>
 
@@ -213,6 +214,9 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
 {
     const weft_expr *loop = weft_main_loop(p, stage);
+    for (int k = 0; loop && k < loop->loop->width; k++)
+        if (weft_narrow_block_steps(p->ir, loop->loop, k)) /* Its accumulators could not hold the pieces' sum. */
+            return false;
     return p->request->machine.sm >= LEAST_SM_TO_STREAM && weft_can_split(p, stage) && !stage->swept &&
            loop->loop->terms && weft_host_knows(loop->loop->lo) && weft_host_knows(loop->loop->hi);
 }

@@ -46,6 +46,8 @@ typedef WEFT_LIST(weft_choice) weft_choices;
 
 /* text.c */
 weft_choice weft_plain_choice(void); /* One thread for each point. */
+/* Whether the text does not fit the stages, but may have been saved for those that Weft 0.1 gave the kernel. */
+bool weft_is_for_older_stages(const weft_pipeline *p, const char *text);
 weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text);
 const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices);
 const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const weft_choice *choice);

@@ -133,10 +133,16 @@ static char *cut_line(char **rest)
     return line;
 }
 
-weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
+typedef struct {
+    int number;
+    char *rest; /* After the word `stage`. */
+} stage_line;
+
+typedef WEFT_LIST(stage_line) stage_lines;
+
+static stage_lines cut_stage_lines(weft_arena *arena, const char *text)
 {
-    weft_arena *arena = p->ir->arena;
-    weft_choices choices = {0};
+    stage_lines lines = {0};
     bool has_heading = false;
     if (strnlen(text, MAX_TEXT_BYTES) == MAX_TEXT_BYTES)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is longer than %d bytes", MAX_TEXT_BYTES);
@@ -156,13 +162,37 @@ weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
         }
         if (strcmp(word, "stage") != 0)
             REFUSE(arena, line, "expected 'stage', not '%.40s'", word);
-        if (choices.count == p->stages.count)
-            REFUSE(arena, line, "there are more stages here than the %d of the kernel", p->stages.count);
-        weft_choice choice = parse_line(arena, line, p->stages.items[choices.count], &place);
-        WEFT_PUSH(arena, choices, choice);
+        WEFT_PUSH(arena, lines, (stage_line){line, place});
     }
     if (!has_heading)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is empty: it must start with '" HEADING " %d'", VERSION);
+    return lines;
+}
+
+bool weft_is_for_older_stages(const weft_pipeline *p, const char *text)
+{
+    stage_lines lines = cut_stage_lines(p->ir->arena, text);
+    bool fits = lines.count == p->stages.count;
+    for (int k = 0; fits && k < lines.count; k++) {
+        const weft_stage *stage = p->stages.items[k];
+        int values = 1, room = WEFT_MAX((stage->unfolded ? stage->unfolded : stage)->axis_count, 1);
+        for (const char *at = lines.items[k].rest; *at; at++)
+            fits &= (values = *at == '=' ? 1 : values + (*at == ',')) <= room;
+    }
+    return p->is_staged_anew && lines.count && !fits;
+}
+
+weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
+{
+    weft_arena *arena = p->ir->arena;
+    weft_choices choices = {0};
+    stage_lines lines = cut_stage_lines(arena, text);
+    WEFT_EACH (line, lines) {
+        if (choices.count == p->stages.count)
+            REFUSE(arena, line->number, "there are more stages here than the %d of the kernel", p->stages.count);
+        weft_choice choice = parse_line(arena, line->number, p->stages.items[choices.count], &line->rest);
+        WEFT_PUSH(arena, choices, choice);
+    }
     if (choices.count < p->stages.count)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule has %d stages, but the kernel has %d", choices.count,
                    p->stages.count);

@@ -106,6 +106,16 @@ void weft_replace_results(weft_ir *ir, weft_stage *stage, int count, const weft_
     weft_rewrite_stage(stage, &rewriter);
 }
 
+weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why)
+{
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
+    for (int k = 0; k < to->rank; k++)
+        weft_add_axis(ir, stage, weft_format(ir->arena, "i%d", k), to->dims[k]);
+    weft_add_store(ir, stage, to, weft_convert(ir, to->type, weft_read_at_axes(ir, stage, from)));
+    stage->why = why;
+    return stage;
+}
+
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage)
 {
     WEFT_PUSH(p->ir->arena, p->stages, stage);
@@ -145,20 +155,6 @@ const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft
     weft_combine(ir, like, exprs, exprs + width, exprs + 2 * width);
     weft_loop loop = {index, index->lo, index->hi, width, vars, vars + width, like->first, terms, exprs + 2 * width};
     return weft_loop_expr(ir, &loop);
-}
-
-const weft_expr *weft_as_fold(weft_ir *ir, const weft_expr *loop)
-{
-    weft_loop fold = *loop->loop;
-    const weft_expr **next = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, fold.width);
-    if (!fold.terms)
-        return loop;
-    for (int k = 0; k < fold.width; k++)
-        next[k] = weft_substitute(ir, fold.next[k], fold.width, fold.other, fold.terms);
-    fold.next = next;
-    fold.terms = NULL;
-    fold.other = NULL;
-    return weft_loop_expr(ir, &fold);
 }
 
 static bool is_own_sum(const weft_loop *loop, int k)

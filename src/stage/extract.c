@@ -1,6 +1,7 @@
 /* Gives a loop a stage of its own if it is a scan, would be repeated to no purpose, or is a second matrix product; or
  * if that lets a reduction over a product be unfolded. */
 #include "stage/product.h"
+#include "stage/scan.h"
 
 enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
 
@@ -24,7 +25,9 @@ static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *
     return indices->count <= WEFT_MAX_INDICES;
 }
 
-static void extract(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs indices, int scanned)
+/* Puts a stage that stores the loop's results before the given one, and returns reads of those in terms of the indices.
+ * Along each index it spans all the values that the index can have. */
+static const weft_expr **store_results(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs indices, int scanned)
 {
     weft_ir *ir = p->ir;
     weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
@@ -33,13 +36,14 @@ static void extract(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs 
     const weft_expr **reads = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->loop->width);
     for (int k = 0; k < indices.count; k++) {
         old[k] = indices.items[k]->var;
-        const weft_expr *extent = weft_max(ir, weft_sub(ir, old[k]->hi, old[k]->lo), weft_int(ir, 0));
+        const weft_expr *lo = weft_extreme_of(ir, old[k]->lo, false), *hi = weft_extreme_of(ir, old[k]->hi, true);
         bool is_axis = weft_axis_of(p->stages.items[at], old[k]->expr) >= 0;
-        forth[k] =
-            weft_add(ir, old[k]->lo, weft_add_axis(ir, stage, old[k]->name, is_axis ? old[k]->hi : extent)->expr);
-        back[k] = weft_sub(ir, old[k]->expr, old[k]->lo);
+        const weft_expr *extent = is_axis ? hi : weft_max(ir, weft_sub(ir, hi, lo), weft_int(ir, 0));
+        forth[k] = weft_add(ir, lo, weft_add_axis(ir, stage, old[k]->name, extent)->expr);
+        back[k] = weft_sub(ir, old[k]->expr, lo);
     }
     stage->swept = scanned >= 0 ? stage->axes[scanned] : NULL;
+    stage->only_checks = p->stages.items[at]->only_checks;
     const weft_expr *moved = weft_substitute(ir, loop, indices.count, old, forth);
     for (int k = 0; k < loop->loop->width; k++) {
         const weft_var *state = loop->loop->state[k];
@@ -47,17 +51,53 @@ static void extract(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs 
         weft_add_store(ir, stage, buffer, weft_result(ir, moved, k));
         reads[k] = weft_substitute(ir, weft_read_at_axes(ir, stage, buffer), indices.count, stage->axes, back);
     }
-    weft_replace_results(ir, p->stages.items[at], 1, &loop, reads);
     weft_insert_stage(p, at, stage);
+    return reads;
 }
 
-static bool is_recomputed(const weft_pipeline *p, const weft_expr *loop)
+/* Stores the results of a prefix for each length, by a scan, if that is less work than each point's own loop. */
+static bool tabulate(weft_pipeline *p, int at, const weft_expr *loop)
 {
-    WEFT_EACH (state, p->recomputed) {
-        if (*state == loop->loop->state[0]->expr)
-            return true;
+    weft_ir *ir = p->ir;
+    weft_prefix prefix = weft_as_prefix(ir, loop);
+    const weft_expr *longest = weft_longest_prefix(ir, prefix.loop->loop);
+    if (!longest || weft_typical(p, longest) <= 2 * SHORT_TRIPS ||
+        weft_volume(p, prefix.moving) <= 2 * TOLERATED_REPEATS)
+        return false;
+    const weft_loop *own = prefix.loop->loop;
+    const weft_var *length = weft_new_index(ir, "length", WEFT_VAR_INDEX, weft_int(ir, 0), weft_addi(ir, longest, 1));
+    const weft_expr **args = weft_copy(ir->arena, prefix.loop->args, (size_t)prefix.loop->count, sizeof(weft_expr *));
+    args[1] = weft_add(ir, own->lo, length->expr);
+    const weft_expr *scan = weft_rebuild(ir, prefix.loop, args);
+    weft_exprs indices = {0};
+    for (int k = 0; k < scan->free.count; k++) {
+        const weft_var *var = scan->free.items[k];
+        if (var->role != WEFT_VAR_INDEX || var == length)
+            continue;
+        if (!weft_extreme_of(ir, var->lo, false) || !weft_extreme_of(ir, var->hi, true))
+            return false;
+        WEFT_PUSH(ir->arena, indices, var->expr);
     }
-    return false;
+    WEFT_PUSH(ir->arena, indices, length->expr);
+    if (indices.count > WEFT_MAX_INDICES || !weft_is_scan(scan, length))
+        return false;
+    const weft_expr **reads = store_results(p, at, scan, indices, indices.count - 1);
+    const weft_expr *steps = weft_max(ir, weft_min(ir, weft_sub(ir, own->hi, own->lo), longest), weft_int(ir, 0));
+    for (int k = 0; k < own->width; k++)
+        reads[k] = weft_substitute1(ir, reads[k], length, steps);
+    weft_replace_results(ir, p->stages.items[at + 1], 1, &loop, reads);
+    return true;
+}
+
+/* Makes a prefix that is no scan as it stands take linear time. Returns whether it has changed anything. */
+static bool straighten(weft_pipeline *p, int at, const weft_expr *loop, bool is_scan)
+{
+    if (!weft_is_prefix(p->ir, loop) || (is_scan && weft_as_prefix(p->ir, loop).moving.count == 1))
+        return false;
+    bool changes = (weft_trips(p, loop) > SHORT_TRIPS && weft_reverse_for_scan(p->ir, p->stages.items[at], loop)) ||
+                   tabulate(p, at, loop);
+    p->is_staged_anew |= changes;
+    return changes;
 }
 
 /* Only an outer loop can be unfolded, and the loops in its terms are then taken again for each tile. */
@@ -82,17 +122,23 @@ static bool extract_one(weft_pipeline *p, int at)
     for (int k = loops.count - 1; k >= 0; k--) {
         const weft_expr *loop = loops.items[k];
         weft_exprs indices = {0}, scope = weft_scope(p->ir, stage, loops, loop);
-        if (loop == own_scan || is_recomputed(p, loop) || !find_indices(p->ir, stage, loop, &indices))
+        if (loop == own_scan || weft_is_recomputed(p, loop))
             continue;
+        bool can_span = find_indices(p->ir, stage, loop, &indices);
         int scanned = indices.count - 1;
         while (scanned >= 0 && !weft_is_scan(loop, indices.items[scanned]->var))
             scanned--;
+        if (straighten(p, at, loop, can_span && scanned >= 0))
+            return true;
+        if (!can_span)
+            continue;
         bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
         bool is_product = scope.count == stage->axis_count && weft_has_reuse(p, stage, loop);
         if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) ||
                                          hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count)))) {
-            extract(p, at, loop, indices, scanned);
+            const weft_expr **reads = store_results(p, at, loop, indices, scanned);
+            weft_replace_results(p->ir, p->stages.items[at + 1], 1, &loop, reads);
             return true;
         }
         has_product |= is_long && is_product;

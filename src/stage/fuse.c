@@ -125,8 +125,8 @@ static weft_stage *join(weft_pipeline *p, const weft_stage *early, const weft_st
 {
     weft_ir *ir = p->ir;
     weft_stage *joint = weft_copy_stage(ir->arena, early), *late = weft_copy_stage(ir->arena, later);
-    if (early->is_serial || late->is_serial || late->swept || early->axis_count >= WEFT_MAX_INDICES ||
-        !align_axes(ir, joint, late))
+    if (early->only_checks != late->only_checks || early->is_serial || late->is_serial || late->swept ||
+        early->axis_count >= WEFT_MAX_INDICES || !align_axes(ir, joint, late))
         return NULL;
     forwarding f = {p, early, false};
     weft_rewrite_stage(late, &(weft_rewriter){.ir = ir, .rule = forward_rule, .data = &f});

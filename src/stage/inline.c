@@ -1,7 +1,8 @@
 /* Computes a let where it is read, if that costs no more than storing it. Otherwise stores it as narrowly as it can. */
-#include "stage/stage.h"
+#include "stage/scan.h"
+#include "stage/sums.h"
 
-enum { CHEAP_OPERATIONS = 6, CHEAP_READS = 2 };
+enum { CHEAP_OPERATIONS = 6, CHEAP_READS = 2, MOST_COPIED_READS = 64, MOST_CHAINED_GATHERS = 4 };
 
 typedef struct {
     weft_ir *ir;
@@ -33,6 +34,8 @@ typedef struct {
     bool is_stale;      /* What the let reads changes before a reader runs. */
     bool is_upset;      /* A reader itself changes that. */
     bool is_in_loop;
+    bool is_gathered;  /* A subscript comes from data. */
+    bool is_unbounded; /* A subscript has no bound in terms of sizes. */
 } usage;
 
 static usage survey(const weft_pipeline *p, int at, const weft_store *store)
@@ -54,6 +57,12 @@ static usage survey(const weft_pipeline *p, int at, const weft_store *store)
             u.reads++;
             u.evaluations += weft_volume(p, scope);
             u.is_in_loop |= scope.count > stage->axis_count;
+            for (int d = 0; d < store->buffer->rank; d++) {
+                const weft_expr *subscript = (*read)->args[d];
+                u.is_gathered |= subscript->has_memory;
+                u.is_unbounded |= store->value->has_loop && (!weft_extreme_of(p->ir, subscript, false) ||
+                                                             !weft_extreme_of(p->ir, subscript, true));
+            }
             u.is_stale |= changed;
             u.is_upset |= changes;
         }
@@ -62,13 +71,18 @@ static usage survey(const weft_pipeline *p, int at, const weft_store *store)
     return u;
 }
 
-static bool is_cheap(weft_ir *ir, const weft_expr *value)
+/* `quotient` is the cost of a float's division by a constant. */
+static bool is_cheap(weft_ir *ir, const weft_expr *value, int quotient)
 {
     weft_exprs operations = weft_collect(ir, &value, 1, WEFT_EXPR_OP);
     int cost = 0;
-    WEFT_EACH (e, operations) {
-        bool is_slow = (*e)->op == WEFT_OP_DIV || (*e)->op == WEFT_OP_POW || (*e)->op > WEFT_OP_FMA;
-        cost += (*e)->type == WEFT_I64 || (*e)->op == WEFT_OP_CAST ? 0 : is_slow ? CHEAP_OPERATIONS + 1 : 1;
+    WEFT_EACH (each, operations) {
+        const weft_expr *e = *each;
+        bool is_slow = e->op == WEFT_OP_DIV || e->op == WEFT_OP_POW || e->op > WEFT_OP_FMA;
+        if (e->op == WEFT_OP_DIV && weft_types[e->type].is_float && weft_is_const(e->args[1]))
+            cost += quotient;
+        else if (e->type != WEFT_I64 && e->op != WEFT_OP_CAST)
+            cost += is_slow ? CHEAP_OPERATIONS + 1 : 1;
     }
     return !value->has_loop && cost <= CHEAP_OPERATIONS &&
            weft_collect(ir, &value, 1, WEFT_EXPR_READ).count <= CHEAP_READS;
@@ -79,7 +93,7 @@ static bool wants_own_stage(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     WEFT_EACH (loop, loops) {
-        const weft_expr *term = (*loop)->loop->terms ? (*loop)->loop->terms[0] : NULL;
+        const weft_expr *term = (*loop)->loop->terms ? weft_unwidened_term((*loop)->loop->terms[0]) : NULL;
         bool is_narrow = term && weft_is_op(term, WEFT_OP_MUL) && weft_is_op(term->args[0], WEFT_OP_CAST);
         if (weft_has_reuse(p, stage, *loop) && (is_narrow || weft_trips(p, *loop) > 64))
             return true;
@@ -89,11 +103,36 @@ static bool wants_own_stage(const weft_pipeline *p, const weft_stage *stage)
 
 static bool pays(const weft_pipeline *p, const weft_stage *stage, const weft_expr *value, usage u)
 {
-    if (is_cheap(p->ir, value) && (u.reads <= 8 || value->depth <= 4))
+    if (is_cheap(p->ir, value, 1) && (u.reads <= 8 || value->depth <= 4))
         return true;
     if (value->has_loop && (stage->stores.count > 1 || (u.is_in_loop && wants_own_stage(p, stage))))
         return false;
     return u.reads == 1 && u.evaluations <= weft_points(p, stage);
+}
+
+/* Each copy of a value with two reads doubles those of the let before it, so a chain of such lets must end somewhere.
+ */
+static bool multiplies_code(weft_ir *ir, const weft_expr *value, usage u)
+{
+    weft_exprs reads = weft_collect(ir, &value, 1, WEFT_EXPR_READ);
+    bool chains_gathers = false;
+    int of_lets = 0;
+    WEFT_EACH (read, reads) {
+        of_lets += (*read)->buffer->place.param == WEFT_IN_WORKSPACE;
+        for (int k = 0; k < (*read)->buffer->rank; k++)
+            chains_gathers |= u.is_gathered && (*read)->args[k]->has_memory;
+    }
+    return of_lets > 1 && u.reads * of_lets > (chains_gathers ? MOST_CHAINED_GATHERS : MOST_COPIED_READS);
+}
+
+static bool holds_prefix(weft_ir *ir, const weft_expr *value)
+{
+    weft_exprs loops = weft_collect(ir, &value, 1, WEFT_EXPR_LOOP);
+    WEFT_EACH (loop, loops) {
+        if (weft_is_prefix(ir, *loop))
+            return true;
+    }
+    return false;
 }
 
 typedef struct {
@@ -114,7 +153,7 @@ static const weft_expr *pin_rule(void *data, const weft_expr *e)
         args[k] = weft_rewrite(&pin->rewriter, e->args[k]);
     WEFT_PUSH(ir->arena, pin->pipeline->recomputed, e->loop->state[0]->expr);
     e = weft_rebuild(ir, e, args);
-    return pin->in_order ? weft_as_fold(ir, e) : e;
+    return pin->in_order ? weft_in_order(ir, e) : e;
 }
 
 static bool is_plain_let(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
@@ -135,14 +174,21 @@ static bool place_let(weft_pipeline *p, int at, weft_store *store)
     usage u = survey(p, at, store);
     inlining in = {p->ir, stage, store, NULL, {.ir = p->ir, .rule = inline_rule, .data = &in}};
     const weft_expr *value = store->value;
-    bool inlines = !u.is_stale && (stage->is_inline_let || (!u.is_upset && pays(p, stage, value, u)));
-    bool narrows = weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide == value->type;
+    bool is_scan = holds_prefix(p->ir, value), is_pinned = stage->is_inline_let && !is_scan; /* Else it is quadratic. */
+    bool inlines = !u.is_stale && (is_pinned || (!u.is_upset && pays(p, stage, value, u)));
+    bool is_refused = inlines && !is_pinned && ((is_scan && u.is_unbounded) || multiplies_code(p->ir, value, u));
+    p->is_staged_anew |= is_refused || is_pinned != stage->is_inline_let;
+    p->is_staged_anew |=
+        !inlines && is_cheap(p->ir, value, 0) != is_cheap(p->ir, value, 1); /* It was part of an FMA. */
+    inlines &= !is_refused;
+    bool narrows = (weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide == value->type) ||
+                   weft_unwidened_term(value) != value;
     if (!inlines && !narrows)
         return false;
     if (!inlines) {
         const weft_buffer *wide = store->buffer;
         in.narrow = weft_new_temporary(p->ir, wide->name, value->args[0]->type, wide->rank, wide->dims);
-    } else if (stage->is_inline_let) {
+    } else if (is_pinned) {
         pinning pin = {p, u.reads > 1, {.ir = p->ir, .rule = pin_rule, .data = &pin}};
         store->value = weft_rewrite(&pin.rewriter, value);
     }

@@ -1,10 +1,11 @@
 /* Translates reductions and folds. Indices of constant extent become digits of one index; the others nest. */
 #include "ir/range.h"
+#include "stage/sums.h"
 #include "stage/translate.h"
 
 #include <math.h>
 
-enum { MAX_WIDTH = WEFT_MAX_TUPLE + 1, MAX_WRITTEN_OUT = 32 };
+enum { MAX_WIDTH = WEFT_MAX_TUPLE + 1, MAX_WRITTEN_OUT = 32, MOST_CHECK_LOOPS = 4 };
 
 typedef struct {
     const weft_var *index;
@@ -113,8 +114,17 @@ static const weft_expr *take(weft_translator *t, const weft_node *node, const we
     return checked.value;
 }
 
+/* An integer sum that cannot leave an i32 in so many steps is taken in one. */
+static void add_sum(weft_ir *ir, body *b, const weft_expr *term, double most_steps)
+{
+    if (weft_pays_to_narrow(term) && most_steps <= (double)weft_steps_in_i32(term))
+        term = weft_convert(ir, WEFT_I32, term);
+    add_plain(ir, b, "sum", WEFT_OP_ADD, weft_zero(ir, term->type), term);
+}
+
 /* faults: of the first state, of the terms, and of the next state. */
-static void translate_body(weft_translator *t, const weft_tree_loop *loop, body *b, const weft_expr *faults[3])
+static void translate_body(weft_translator *t, const weft_tree_loop *loop, double most_steps, body *b,
+                           const weft_expr *faults[3])
 {
     weft_ir *ir = t->ir;
     if (loop->kind >= WEFT_LOOP_REDUCER) {
@@ -133,7 +143,7 @@ static void translate_body(weft_translator *t, const weft_tree_loop *loop, body 
     }
     const weft_expr *term = take(t, loop->terms[0], &faults[1]);
     switch (loop->kind) {
-    case WEFT_LOOP_SUM: add_plain(ir, b, "sum", WEFT_OP_ADD, weft_zero(ir, term->type), term); break;
+    case WEFT_LOOP_SUM: add_sum(ir, b, term, most_steps); break;
     case WEFT_LOOP_PROD:
         add_plain(ir, b, "product", WEFT_OP_MUL, weft_convert(ir, term->type, weft_int(ir, 1)), term);
         break;
@@ -213,6 +223,24 @@ static void close_level(weft_translator *t, body *b, bool is_fold, level l, bool
     *b = outer;
 }
 
+/* The fault of a reduction's terms, by loops of its own. Those leave a product plain, and span only what each uses. */
+static const weft_expr *check_apart(weft_translator *t, const level *levels, int count, const weft_expr *fault,
+                                    int loops)
+{
+    weft_ir *ir = t->ir;
+    const weft_expr *none = weft_truth(ir, false);
+    if (weft_is_op(fault, WEFT_OP_MAX) && loops > 1)
+        return weft_max(ir, check_apart(t, levels, count, fault->args[0], loops / 2),
+                        check_apart(t, levels, count, fault->args[1], loops / 2));
+    if (fault == none || (count == 1 && !weft_uses(fault, levels->index)))
+        return weft_select(ir, weft_lt(ir, levels->index->lo, levels->index->hi), fault, none);
+    body *b = WEFT_NEW(ir->arena, body);
+    add_plain(ir, b, "fault", WEFT_OP_MAX, none, fault);
+    for (int k = count - 1; k >= 0; k--)
+        close_level(t, b, false, levels[k], true, k == 0);
+    return b->terms[0];
+}
+
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
 {
     weft_ir *ir = t->ir;
@@ -220,14 +248,22 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     int level_count = 0;
     for (int k = 0; k < loop->index_count;)
         k += open_level(t, loop, k, &levels[level_count++]);
+    double most_steps = 1;
+    for (const level *l = levels; l < levels + level_count; l++)
+        most_steps *= (double)l->index->hi->most - (double)l->index->lo->least;
 
     body *b = WEFT_NEW(ir->arena, body);
     const weft_expr *none = weft_truth(ir, false), *faults[] = {none, none, none};
     bool is_fold = loop->kind == WEFT_LOOP_FOLD;
-    translate_body(t, loop, b, faults);
+    int inherited = t->inherited;
+    translate_body(t, loop, most_steps, b, faults);
     const weft_var *index = levels[0].index;
     if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
         faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));
+        faults[1] = none;
+    }
+    if (t->inherited > inherited && !is_fold) {
+        faults[0] = weft_max(ir, faults[0], check_apart(t, levels, level_count, faults[1], MOST_CHECK_LOOPS));
         faults[1] = none;
     }
     bool has_fault = faults[1] != none || faults[2] != none;
@@ -246,6 +282,8 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     weft_checked *checked = WEFT_NEW_ARRAY(ir->arena, weft_checked, loop->width);
     for (int k = 0; k < loop->width; k++)
         checked[k] = (weft_checked){results[k], fault};
+    if (loop->kind == WEFT_LOOP_SUM)
+        checked->value = weft_convert(ir, loop->terms[0]->type, results[0]);
     if (loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN) {
         /* If no term beat the identity, all are equal to it, and none need have been taken. */
         const weft_expr *lo = weft_translate_node(t, loop->indices[0]->lo).value,

@@ -33,6 +33,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
     weft_refuse_outside_access(arena, request->tree);
     weft_translate(p);
     weft_inline_lets(p);
+    weft_narrow_sums(p);
     weft_settle_updates(p);
     weft_extract_loops(p);
     weft_fuse_stages(p);

@@ -1,5 +1,7 @@
 #include "stage/product.h"
 
+#include "stage/sums.h"
+
 #include <math.h>
 
 const weft_expr *weft_main_loop(const weft_pipeline *p, const weft_stage *stage)
@@ -40,10 +42,11 @@ bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop)
 
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
 {
-    if (!weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) || !weft_is_op(loop->terms[0], WEFT_OP_MUL))
+    const weft_expr *term = weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) ? weft_unwidened_term(loop->terms[0]) : NULL;
+    if (!term || !weft_is_op(term, WEFT_OP_MUL))
         return false;
     for (int k = 0; k < 2; k++)
-        factors[k] = unwidened(loop->terms[0]->args[k]);
+        factors[k] = unwidened(term->args[k]);
     for (int k = 0; k < 2; k++) { /* Both kinds of 16-bit float hold each byte exactly. */
         const weft_expr *byte = weft_is_op(factors[k], WEFT_OP_CAST) ? unwidened(factors[k]->args[0]) : factors[k];
         if (factors[k]->type == WEFT_F32 && weft_types[byte->type].bytes == 1 &&
@@ -59,8 +62,9 @@ bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *fact
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors)
 {
     weft_loop loop = *like;
-    weft_type wide = like->terms[0]->type;
+    weft_type wide = weft_unwidened_term(like->terms[0])->type;
     const weft_expr *term = weft_mul(ir, weft_convert(ir, wide, factors[0]), weft_convert(ir, wide, factors[1]));
+    term = weft_convert(ir, like->terms[0]->type, term);
     loop.terms = &term;
     return weft_loop_expr(ir, &loop);
 }

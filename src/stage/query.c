@@ -81,17 +81,23 @@ bool weft_binds(const weft_expr *loop, const weft_expr *e)
     return weft_uses(e, l->index);
 }
 
-weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind)
+weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage)
 {
     weft_exprs roots = {0};
     for (int k = 0; k < stage->axis_count; k++)
-        WEFT_PUSH(ir->arena, roots, stage->axes[k]->hi);
+        WEFT_PUSH(arena, roots, stage->axes[k]->hi);
     WEFT_EACH (store, stage->stores) {
         for (int k = 0; k < store->buffer->rank; k++)
-            WEFT_PUSH(ir->arena, roots, store->subscripts[k]);
-        WEFT_PUSH(ir->arena, roots, store->value);
-        WEFT_PUSH(ir->arena, roots, store->guard);
+            WEFT_PUSH(arena, roots, store->subscripts[k]);
+        WEFT_PUSH(arena, roots, store->value);
+        WEFT_PUSH(arena, roots, store->guard);
     }
+    return roots;
+}
+
+weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind)
+{
+    weft_exprs roots = weft_stage_roots(ir->arena, stage);
     return weft_collect(ir, roots.items, roots.count, kind);
 }
 
@@ -159,6 +165,15 @@ static bool never_falls(const weft_expr *e, const weft_var *var)
         return never_falls(e->args[0], var) && never_falls(e->args[1], var);
     return (weft_is_op(e, WEFT_OP_DIV) || (weft_is_op(e, WEFT_OP_MUL) && e->exact)) && weft_is_const(e->args[1]) &&
            e->args[1]->value.i > 0 && never_falls(e->args[0], var);
+}
+
+bool weft_is_recomputed(const weft_pipeline *p, const weft_expr *loop)
+{
+    WEFT_EACH (state, p->recomputed) {
+        if (*state == loop->loop->state[0]->expr)
+            return true;
+    }
+    return false;
 }
 
 bool weft_bounds_use(const weft_loop *loop, const weft_var *axis)

@@ -25,6 +25,7 @@ typedef struct weft_stage {
     WEFT_LIST(weft_store) stores;
     bool is_serial;                 /* Its points run in order, on one thread. */
     bool is_inline_let;             /* The program forbids storing it. */
+    bool only_checks;               /* It stores nothing but faults, and joins no stage that does more. */
     const char *why;                /* If the program did not ask for the stage, what did. */
     const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
     const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
@@ -42,7 +43,8 @@ typedef struct weft_pipeline {
     weft_ir *ir;
     const weft_request *request;
     weft_stages stages;
-    bool keeps_loops; /* Each index of a reduction stays a loop of its own, and no array is empty. */
+    bool is_staged_anew; /* Weft 0.1 may have given the kernel other stages, and saved schedules for those. */
+    bool keeps_loops;    /* Each index of a reduction stays a loop of its own, and no array is empty. */
     /* The request's typical sizes, but only once the stages are made: a schedule must fit them at every size. */
     const int64_t *typical_sizes;
     const weft_buffer *fault_flag;
@@ -55,17 +57,19 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
 
 /* ---- query.c ---- */
 
-int64_t weft_typical(const weft_pipeline *p, const weft_expr *count); /* A value to plan for; at least 1. */
-int64_t weft_trips(const weft_pipeline *p, const weft_expr *loop);    /* Likewise. */
-double weft_points(const weft_pipeline *p, const weft_stage *stage);  /* Likewise, of the axes that are not swept. */
-bool weft_host_knows(const weft_expr *e);                             /* It depends on sizes alone. */
-int weft_axis_of(const weft_stage *stage, const weft_expr *e);        /* The axis that e is, or -1. */
-bool weft_binds(const weft_expr *loop, const weft_expr *e);           /* e uses the loop's index or state. */
+int64_t weft_typical(const weft_pipeline *p, const weft_expr *count);    /* A value to plan for; at least 1. */
+int64_t weft_trips(const weft_pipeline *p, const weft_expr *loop);       /* Likewise. */
+double weft_points(const weft_pipeline *p, const weft_stage *stage);     /* Likewise, of the axes that are not swept. */
+bool weft_host_knows(const weft_expr *e);                                /* It depends on sizes alone. */
+int weft_axis_of(const weft_stage *stage, const weft_expr *e);           /* The axis that e is, or -1. */
+bool weft_binds(const weft_expr *loop, const weft_expr *e);              /* e uses the loop's index or state. */
+weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage); /* All the expressions that it holds. */
 weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind);
 weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those inside no other loop, nor the sweep. */
 /* The indices whose values multiply to the number of times that e is evaluated. loops are all of the stage's. */
 weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e);
 double weft_volume(const weft_pipeline *p, weft_exprs indices);
+bool weft_is_recomputed(const weft_pipeline *p, const weft_expr *loop);
 bool weft_bounds_use(const weft_loop *loop, const weft_var *axis);
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
@@ -96,6 +100,7 @@ void weft_replace_results(weft_ir *ir, weft_stage *stage, int count, const weft_
 weft_buffer *weft_new_temporary(weft_ir *ir, const char *name, weft_type type, int rank, const weft_expr *const *dims);
 weft_buffer *weft_temporary_for(weft_ir *ir, const weft_stage *stage, const char *name, weft_type type);
 const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
+weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why);
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
 /* A reducer's next state, for a state and another. */
 void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
@@ -106,13 +111,13 @@ void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const 
 /* The same reducer with other bounds and terms; `index` holds the bounds. */
 const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft_var *index,
                                   const weft_expr *const *terms);
-const weft_expr *weft_as_fold(weft_ir *ir, const weft_expr *loop);
 
 /* ---- The passes of weft_build_pipeline, in order ---- */
 
 void weft_refuse_outside_access(weft_arena *arena, const weft_tree *tree);
 void weft_translate(weft_pipeline *p);
 void weft_inline_lets(weft_pipeline *p);
+void weft_narrow_sums(weft_pipeline *p);
 void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);

@@ -1,6 +1,8 @@
 /* Makes a stage of each statement. */
 #include "stage/translate.h"
 
+enum { MOST_REPEATED_READS = 4, MOST_REPEATED_OPERATIONS = 64 };
+
 static void count_uses(weft_translator *t, const weft_node *node)
 {
     if (t->uses[node->id]++)
@@ -71,11 +73,92 @@ static const weft_expr *capped(weft_translator *t, const weft_statement *stateme
     return extent;
 }
 
+/* A stage without stores, over the axes of this one that e needs. */
+static weft_stage *stage_for(weft_ir *ir, const weft_stage *stage, const weft_expr *e)
+{
+    weft_stage *own = WEFT_NEW(ir->arena, weft_stage);
+    for (int k = 0; k < stage->axis_count; k++) {
+        const weft_var *axis = stage->axes[k];
+        if (!e || weft_uses(e, axis) || !weft_host_knows(axis->hi) || axis->hi->most <= 0)
+            own->axes[own->axis_count++] = axis;
+    }
+    return own;
+}
+
+/* Whether each reader can work the fault out for itself: it is short, and what it reads never changes. */
+static bool is_repeatable(const weft_translator *t, const weft_expr *fault)
+{
+    const weft_tree *tree = t->pipeline->request->tree;
+    weft_exprs reads = weft_collect(t->ir, &fault, 1, WEFT_EXPR_READ);
+    if (fault->has_loop || reads.count > MOST_REPEATED_READS ||
+        weft_collect(t->ir, &fault, 1, WEFT_EXPR_OP).count > MOST_REPEATED_OPERATIONS)
+        return false;
+    for (int k = 0; k < tree->tensor_count; k++) {
+        WEFT_EACH (read, reads) {
+            if ((*read)->buffer == t->buffers[k] && t->writes[k] + tree->tensors[k]->is_input > 1)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Leaves the fault of a let's element to its readers. If the let is written again, each element has a stored one. */
+static void defer_fault(weft_translator *t, const weft_stage *stage, const weft_store *store, int tensor,
+                        const weft_expr *fault)
+{
+    weft_let_fault *let = &t->let_faults[tensor];
+    weft_stage own = {.axis_count = store->buffer->rank};
+    for (int k = 0; k < own.axis_count; k++)
+        own.axes[k] = let->axes[k] = stage->axes[weft_axis_of(stage, store->subscripts[k])];
+    let->fault = fault;
+    t->pipeline->is_staged_anew = true;
+    if (t->writes[tensor] == 1 && is_repeatable(t, fault))
+        return;
+    weft_stage *storing = stage_for(t->ir, &own, t->writes[tensor] == 1 ? fault : NULL);
+    const weft_buffer *faults = weft_temporary_for(t->ir, storing, "faults", WEFT_I32);
+    weft_add_store(t->ir, storing, faults, fault);
+    WEFT_PUSH(t->ir->arena, t->pipeline->stages, storing);
+    let->fault = weft_read_at_axes(t->ir, storing, faults);
+}
+
+/* Adds the write's store to the stage, and gives the fault that counts now. */
+static const weft_expr *translate_write(weft_translator *t, const weft_statement *statement, const weft_write *write,
+                                        weft_stage *stage)
+{
+    weft_ir *ir = t->ir;
+    int id = write->tensor->id;
+    weft_checked value = weft_translate_node(t, write->value);
+    weft_store store = {.buffer = t->buffers[id],
+                        .value = value.value,
+                        .guard = weft_truth(ir, true),
+                        .adds = write->kind == WEFT_WRITE_ADD};
+    const weft_expr *fault = value.fault;
+    if (write->kind != WEFT_WRITE_DEFINE)
+        fault = weft_max(
+            ir, fault, weft_translate_access(t, write->tensor, write->subscripts, write->loc, true, store.subscripts));
+    for (int d = 0; d < write->tensor->rank && write->kind == WEFT_WRITE_DEFINE; d++)
+        store.subscripts[d] = weft_sub(ir, weft_translate_node(t, write->subscripts[d]).value,
+                                       weft_translate_node(t, write->tensor->origins[d]).value);
+    stage->is_inline_let = write->tensor->is_inline;
+    WEFT_PUSH(ir->arena, stage->stores, store);
+    if (statement->is_let && !t->is_whole[id] && !weft_is_int(fault, 0)) {
+        defer_fault(t, stage, &store, id, fault);
+        return weft_truth(ir, false);
+    }
+    if (t->let_faults[id].fault && !store.adds) { /* The element that it replaces is no longer needed. */
+        store.buffer = t->let_faults[id].fault->buffer;
+        store.value = weft_truth(ir, false);
+        WEFT_PUSH(ir->arena, stage->stores, store);
+    }
+    return fault;
+}
+
 static void translate_statement(weft_translator *t, const weft_statement *statement)
 {
     weft_ir *ir = t->ir;
     weft_stage *stage = WEFT_NEW(ir->arena, weft_stage), *bounds_check = WEFT_NEW(ir->arena, weft_stage);
     const weft_expr *fault = weft_truth(ir, false);
+    int inherited = t->inherited;
     for (int k = 0; k < statement->index_count; k++) {
         const weft_variable *index = statement->indices[k];
         weft_checked lo = weft_translate_node(t, index->lo), hi = weft_translate_node(t, index->hi);
@@ -88,27 +171,17 @@ static void translate_statement(weft_translator *t, const weft_statement *statem
     }
     for (int k = 0; k < statement->write_count; k++)
         count_uses(t, statement->writes[k].value);
-    for (int k = 0; k < statement->write_count; k++) {
-        const weft_write *write = &statement->writes[k];
-        weft_checked value = weft_translate_node(t, write->value);
-        weft_store store = {.buffer = t->buffers[write->tensor->id],
-                            .value = value.value,
-                            .guard = weft_truth(ir, true),
-                            .adds = write->kind == WEFT_WRITE_ADD};
-        fault = weft_max(ir, fault, value.fault);
-        if (write->kind != WEFT_WRITE_DEFINE)
-            fault = weft_max(
-                ir, fault,
-                weft_translate_access(t, write->tensor, write->subscripts, write->loc, true, store.subscripts));
-        for (int d = 0; d < write->tensor->rank && write->kind == WEFT_WRITE_DEFINE; d++)
-            store.subscripts[d] = weft_sub(ir, weft_translate_node(t, write->subscripts[d]).value,
-                                           weft_translate_node(t, write->tensor->origins[d]).value);
-        stage->is_inline_let = write->tensor->is_inline;
-        WEFT_PUSH(ir->arena, stage->stores, store);
-    }
-    add_fault_store(t, stage, fault);
+    for (int k = 0; k < statement->write_count; k++)
+        fault = weft_max(ir, fault, translate_write(t, statement, &statement->writes[k], stage));
     if (bounds_check->stores.count)
         WEFT_PUSH(ir->arena, t->pipeline->stages, bounds_check);
+    /* A let's checks get a stage of their own, so that a product or a chain that reads it keeps its form. */
+    bool checks_apart = t->inherited > inherited && weft_stage_find(ir, stage, WEFT_EXPR_LOOP).count;
+    weft_stage *checking = checks_apart ? stage_for(ir, stage, fault) : stage;
+    add_fault_store(t, checking, fault);
+    checking->only_checks = checks_apart;
+    if (checks_apart && checking->stores.count)
+        WEFT_PUSH(ir->arena, t->pipeline->stages, checking);
     WEFT_PUSH(ir->arena, t->pipeline->stages, stage);
 }
 
@@ -124,7 +197,10 @@ void weft_translate(weft_pipeline *p)
                          .variables = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->variable_count),
                          .sizes = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->size_count),
                          .scalars = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->tensor_count),
-                         .buffers = WEFT_NEW_ARRAY(arena, const weft_buffer *, tree->tensor_count)};
+                         .buffers = WEFT_NEW_ARRAY(arena, const weft_buffer *, tree->tensor_count),
+                         .is_whole = weft_find_whole_lets(arena, tree),
+                         .writes = WEFT_NEW_ARRAY(arena, int, tree->tensor_count),
+                         .let_faults = WEFT_NEW_ARRAY(arena, weft_let_fault, tree->tensor_count)};
     weft_buffer *flag = weft_new_temporary(p->ir, "fault", WEFT_I32, 0, NULL);
     flag->place.param = WEFT_IN_FAULT_FLAG;
     p->fault_flag = flag;
@@ -136,6 +212,9 @@ void weft_translate(weft_pipeline *p)
     }
     for (int k = 0; k < tree->tensor_count; k++)
         declare_tensor(&t, tree->tensors[k]);
+    for (int k = 0; k < tree->statement_count; k++)
+        for (int w = 0; w < tree->statements[k].write_count; w++)
+            t.writes[tree->statements[k].writes[w].tensor->id]++;
     for (int k = 0; k < tree->statement_count; k++)
         translate_statement(&t, &tree->statements[k]);
 }

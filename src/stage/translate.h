@@ -11,6 +11,12 @@ typedef struct weft_checked {
     const weft_expr *value, *fault;
 } weft_checked;
 
+/* The fault of a let's element, which its readers take on. */
+typedef struct weft_let_fault {
+    const weft_expr *fault; /* NULL if it has none, or if all its elements are needed and so are checked at once. */
+    const weft_var *axes[WEFT_MAX_RANK];
+} weft_let_fault;
+
 typedef struct weft_translator {
     weft_pipeline *pipeline;
     weft_ir *ir;
@@ -19,7 +25,13 @@ typedef struct weft_translator {
     int *uses;
     const weft_expr **variables, **sizes, **scalars;
     const weft_buffer **buffers;
+    const bool *is_whole;
+    int *writes;
+    weft_let_fault *let_faults;
+    int inherited; /* Counts the reads that have taken on a let's fault. */
 } weft_translator;
+
+const bool *weft_find_whole_lets(weft_arena *arena, const weft_tree *tree); /* By tensor. */
 
 weft_checked weft_translate_node(weft_translator *t, const weft_node *node);
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop); /* One for each of its results. */

@@ -45,16 +45,6 @@ bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *sto
     return false;
 }
 
-static weft_stage *copying(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why)
-{
-    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
-    for (int k = 0; k < to->rank; k++)
-        weft_add_axis(ir, stage, weft_format(ir->arena, "i%d", k), to->dims[k]);
-    weft_add_store(ir, stage, to, weft_convert(ir, to->type, weft_read_at_axes(ir, stage, from)));
-    stage->why = why;
-    return stage;
-}
-
 typedef struct {
     const weft_buffer *old, *fresh;
     weft_rewriter rewriter;
@@ -78,7 +68,7 @@ static void read_from_snapshot(weft_pipeline *p, int at, const weft_buffer *buff
         copy->edges[k] = buffer->edges[k];
     redirection r = {buffer, copy, {.ir = p->ir, .rule = redirect_rule, .data = &r}};
     weft_rewrite_stage(p->stages.items[at], &r.rewriter);
-    weft_insert_stage(p, at, copying(p->ir, copy, buffer, why));
+    weft_insert_stage(p, at, weft_copying_stage(p->ir, copy, buffer, why));
 }
 
 static const weft_expr *park(weft_ir *ir, weft_stage *stage, const weft_expr *value)
@@ -131,8 +121,8 @@ static bool settle_store(weft_pipeline *p, int at, weft_store *store)
     if (store->adds && wide != buffer->type) {
         const char *why = weft_format(ir->arena, "a copy, since %s adds up as %s", buffer->name, weft_types[wide].name);
         store->buffer = weft_new_temporary(ir, buffer->name, wide, buffer->rank, buffer->dims);
-        weft_insert_stage(p, at + 1, copying(ir, buffer, store->buffer, why));
-        weft_insert_stage(p, at, copying(ir, store->buffer, buffer, why));
+        weft_insert_stage(p, at + 1, weft_copying_stage(ir, buffer, store->buffer, why));
+        weft_insert_stage(p, at, weft_copying_stage(ir, store->buffer, buffer, why));
         return true;
     }
     stage->is_serial |= store->adds && weft_types[wide].is_float && p->request->deterministic;

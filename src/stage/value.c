@@ -3,6 +3,11 @@
 
 #include <math.h>
 
+static const weft_expr *first_fault(weft_ir *ir, const weft_expr *first, const weft_expr *second)
+{
+    return weft_select(ir, weft_operate2(ir, WEFT_OP_NE, first, weft_truth(ir, false)), first, second);
+}
+
 const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
                                        weft_loc loc, bool writes, const weft_expr **subscripts)
 {
@@ -23,8 +28,7 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
     const char *message = weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name);
     WEFT_PUSH(ir->arena, t->pipeline->faults, (weft_plan_fault){loc, message});
     const weft_expr *code = weft_const(ir, WEFT_I32, (weft_number){.i = t->pipeline->faults.count});
-    return weft_select(ir, weft_operate2(ir, WEFT_OP_NE, fault, weft_truth(ir, false)), fault,
-                       weft_select(ir, fine, weft_truth(ir, false), code));
+    return first_fault(ir, fault, weft_select(ir, fine, weft_truth(ir, false), code));
 }
 
 static weft_checked translate_read(weft_translator *t, const weft_node *node)
@@ -35,6 +39,13 @@ static weft_checked translate_read(weft_translator *t, const weft_node *node)
     if (t->scalars[tensor->id])
         return (weft_checked){weft_convert(t->ir, tensor->type, t->scalars[tensor->id]), weft_truth(t->ir, false)};
     const weft_expr *fault = weft_translate_access(t, tensor, node->args, node->loc, false, subscripts);
+    const weft_let_fault *let = &t->let_faults[tensor->id];
+    const weft_expr *inherited =
+        let->fault ? weft_substitute(t->ir, let->fault, tensor->rank, let->axes, subscripts) : NULL;
+    if (inherited && !weft_is_int(inherited, 0)) {
+        fault = first_fault(t->ir, fault, inherited);
+        t->inherited++;
+    }
     for (int k = tensor->rank - 1; k >= 0; k--) {
         if (tensor->edges[k] != WEFT_EDGE_PAD)
             continue;
@@ -69,13 +80,19 @@ static bool is_lone_product(const weft_translator *t, const weft_node *node, con
     return node->kind == WEFT_NODE_OP && t->uses[node->id] == 1 && weft_is_op(value, WEFT_OP_MUL);
 }
 
+/* The reciprocal of a power of two gives the quotient's very bits. */
+static bool may_invert(const weft_translator *t, double divisor)
+{
+    return fabs(divisor) > 0x1p-100 && fabs(divisor) < 0x1p100 &&
+           (fabs(frexp(divisor, &(int){0})) == 0.5 || (t->pipeline->request->math & WEFT_MATH_FAST));
+}
+
 /* The freedoms that the language gives with floats. They are taken here, once, so that a value is the same wherever a
  * later pass puts it. */
 static const weft_expr *take_liberties(weft_translator *t, const weft_node *node, const weft_expr *const *args)
 {
     weft_ir *ir = t->ir;
-    if (node->op == WEFT_OP_DIV && weft_is_const(args[1]) && fabs(args[1]->value.f) > 0x1p-100 &&
-        fabs(args[1]->value.f) < 0x1p100) {
+    if (node->op == WEFT_OP_DIV && weft_is_const(args[1]) && may_invert(t, args[1]->value.f)) {
         const weft_expr *inverse = weft_const(ir, WEFT_F64, (weft_number){.f = 1 / args[1]->value.f});
         return weft_mul(ir, args[0], weft_convert(ir, node->type, inverse));
     }

@@ -70,7 +70,7 @@ static void products_agree_on_the_matrix_units(void **state)
             try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
                      "gated turned_product bytes_product prologue window_attention two_layers channels_first "
                      "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
-                     "experts"),
+                     "experts scaled_bytes"),
         0);
 }
 

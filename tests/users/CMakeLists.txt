@@ -1,12 +1,14 @@
 # Tests that use Weft from outside, in Python.
 set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
-foreach(name goldens schedules vectors functions mechanisms products streams checks tuner interrupts mdh ladder launchers exports)
+foreach(name arithmetic sums code_size goldens schedules vectors functions mechanisms products streams
+             checks tuner interrupts mdh ladder launchers exports)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(target ref cpu opencl cuda)
   weft_test_command(shared_${target} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_shared.py -k on_${target})
 endforeach()
-set_tests_properties(shared_cuda users_mechanisms users_products users_streams users_checks users_mdh users_ladder users_launchers
+set_tests_properties(shared_cuda users_arithmetic users_sums users_mechanisms users_products users_streams
+                     users_checks users_mdh users_ladder users_launchers
                      PROPERTIES LABELS gpu)
 weft_test_command(triton_cuda ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_exports.py -k "triton and cuda")
 set_tests_properties(triton_cuda PROPERTIES LABELS gpu)

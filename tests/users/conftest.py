@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 WEFT = BUILD / "bin" / "weft"
 STAND_IN = BUILD / "tests" / "stand_in"
+TARGETS = ["ref", "cpu", "opencl", "cuda"]
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
 needs_library = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="Python cannot load a sanitized library")
 
@@ -61,6 +63,22 @@ def run_on(target, tmp_path, file, kernel, output, *options, **inputs):
     given = [f"{name}={tmp_path / name}.npy" for name in inputs]
     weft("run", file, kernel, "--target", target, *options, *given, "-o", f"{output}={tmp_path / 'out.npy'}")
     return np.load(tmp_path / "out.npy")
+
+
+def outputs_of(target, tmp_path, source, *options, wanted=None, status=0, env=None, **inputs):
+    """Runs a kernel, from its text or its file. Gives its outputs by name, or its message if it is to fail."""
+    if not env:
+        need(target)
+    if not source.endswith(".weft"):
+        wanted = re.findall(r"(\w+):", re.search(r"-> \(([^{]*)", source)[1])
+        (tmp_path / "k.weft").write_text(source)
+        source = tmp_path / "k.weft"
+    words = [word for name in wanted for word in ("-o", f"{name}={tmp_path}/out_{name}.npy")]
+    for name, value in inputs.items():
+        np.save(tmp_path / f"{name}.npy", value)
+        words.append(f"{name}={tmp_path / name}.npy")
+    done = weft("run", source, *options, "--target", target, *words, status=status, env=env)
+    return done.stderr if status else {name: np.load(tmp_path / f"out_{name}.npy") for name in wanted}
 
 
 def normal(*shape, dtype=np.float16):

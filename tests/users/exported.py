@@ -32,6 +32,7 @@ CASES = {
     "integers": {"N": 300},
     "floats": {"N": 100},
     "library": {"N": 50},
+    "long_sums": {"M": 4, "K": 9000},
 }
 
 

@@ -82,3 +82,20 @@ def test_neighbours_may_read_the_same_staged_element(tmp_path, target):
     schedule = saved(tmp_path, b"weft-schedule 1\nstage tile=4,16 threads=4,8 vector=1,2 depth=4")
     got = run_on(target, tmp_path, file, "k", "C", *schedule, A=a, B=b)
     np.testing.assert_allclose(got, (a @ b).repeat(2, 1), atol=1e-5)
+
+
+OLDER_STAGES = {
+    "Y[i] = sum[j in 0..i/2](X[j])": "stage tile=64 threads=64 run=8",
+    "let x[i in 0..N, k in 0..2] = X[i * k % N + k - 1]\n Y[i] = x[i,1]": (
+        "stage tile=8,2 threads=8,1\nstage tile=8 vector=8"
+    ),
+}
+
+
+@pytest.mark.parametrize("body", OLDER_STAGES)
+def test_a_file_for_the_stages_of_an_earlier_release_opens(tmp_path, body):
+    (tmp_path / "k.weft").write_text(f"kernel k(X: f32[N]) -> (Y: f32[N]) {{\n{body}\n}}")
+    text = f"weft-schedule 1\n{OLDER_STAGES[body]}".encode()
+    options = [tmp_path / "k.weft", "-DN=500", "--target", "cpu", *saved(tmp_path, text)]
+    assert "Tune it again" in weft("explain", *options, "--no-roofline").stdout
+    assert "passed" in weft("run", *options, "--random", "--check").stdout

@@ -21,7 +21,8 @@ static_assert(SHARED_COUNT * sizeof(Partial) + Inputs<CACHE_L_CB, false>::SHARED
               "the partial results and inputs pass 48 KiB of shared memory: lower an L_CB_SIZE or a NUM_WI_R");
 static_assert(REGISTER_COUNT <= 1024,
               "too many partial results for registers: lower an L_CB_SIZE, or raise L_CB_RES_DEST_LEVEL");
-static_assert(sizeof(TYPE_TS) >= 4, "TYPE_TS is too narrow for partial results");
+static_assert(sizeof(TYPE_TS) >= ((Partial)0.5 ? 4 : sizeof(Partial)),
+              "TYPE_TS is too narrow for partial results; i32(sum[k](...)) keeps an integer sum in 32 bits");
 
 struct Partials {
     Partial *own, *shared;
