@@ -89,7 +89,8 @@ WEFT_API void bwc_set_codeblocks(bwc_codec *codec, uint8 x, uint8 y, uint8 z, ui
 WEFT_API void bwc_set_qm(bwc_codec *codec, uint8 q);
 WEFT_API void bwc_set_error_resilience(bwc_codec *codec); /* Toggles. */
 
-/* `rates` are bits per value, between commas, spaces or hyphens. The stream is never larger than the raw values. */
+/* `rates` are bits per value, between commas, spaces or hyphens. The stream is never larger than the raw values.
+ * Without rates it is lossless, if that fits. */
 WEFT_API uchar bwc_create_compression(bwc_codec *codec, bwc_stream *stream, const char *rates);
 WEFT_API size_t bwc_compress(bwc_codec *codec, bwc_stream *stream); /* The bytes written, or 0. */
 

@@ -45,14 +45,15 @@ typedef struct weft_bwc_buffer {
     int is_on_device;
 } weft_bwc_buffer;
 
-/* Zeros ask for the standard stream, with all that the values hold. */
+/* Zeros ask for a lossless standard stream. Special values come back exactly, and do not disturb their neighbours: NaN,
+ * the infinities, the fill value, and the fill values and outliers that are found standing apart from the field. */
 typedef struct weft_bwc_settings {
     size_t struct_bytes;
     const double *rates; /* In bits per value, headers included, up to 64; one for each layer, in any order. */
     int rate_count;
     int has_max_error, has_fill;
-    double max_error; /* Absolute; 0 is lossless. It excludes rates. */
-    double fill;      /* Comes back exactly, as NaN and the infinities always do. */
+    double max_error; /* Absolute; 0 is lossless, as is having neither this nor rates. It excludes rates. */
+    double fill;      /* It may lie amid the field's values: none of those decodes to it. */
     int is_fast;      /* Weft's own stream. It has one layer, and no blocks, precincts, q or resilience. */
     int is_resilient;
     int64_t tile[WEFT_BWC_AXES]; /* 0 is the whole axis. With all 0, only a large field is cut. */

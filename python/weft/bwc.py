@@ -181,9 +181,15 @@ def compress(
 ) -> Any:
     """Compresses an array of 1 to 4 axes, where it lies or on `target`. Returns bytes, or the used part of `out`.
 
-    `rate` is in bits per value; several make layers. With `parameters`, or with 5 axes, the first axis counts variables
-    that are scaled and transformed apart. `block` and `precinct` are exponents. `out` is an array of uint8.
+    `rate` is in bits per value; several make layers. Without it or `max_error`, the stream is lossless. What a masked
+    array hides is stored as `fill`, or else as its own fill value. With `parameters`, or with 5 axes, the first axis
+    counts variables that are scaled and transformed apart. `block` and `precinct` are exponents. `out` is an array of
+    uint8.
     """
+    if isinstance(array, np.ma.MaskedArray):
+        if fill is None and np.ma.is_masked(array):
+            fill = float(array.fill_value)
+        array = array.filled(fill)
     if isinstance(array, np.ndarray) and _library(array):
         array = np.require(array, array.dtype.newbyteorder("="), "C")
     room = None if out is None else _Bytes(out, is_written=True)

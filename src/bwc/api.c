@@ -57,6 +57,7 @@ typedef struct call {
     weft_bwc_settings settings;
     weft_bwc_selection selection;
     weft_bwc_buffer buffer;
+    const bwc_chunk *chunk;
     weft_bwc_info info;
     i64 bytes;
 } call;
@@ -103,7 +104,10 @@ static void bound(weft_arena *arena, void *data)
     call *self = data;
     bwc_format format;
     weft_bwc_choose_format(arena, &self->field, &self->settings, &format);
-    self->bytes = weft_bwc_size_limit(&format, format.layers - 1, self->settings.rate_count > 0);
+    bool has_limit = !format.has_max_error && !self->chunk;
+    self->bytes = has_limit ? weft_bwc_size_limit(&format, format.layers - 1) : weft_bwc_worst_size(&format);
+    if (self->chunk && !format.has_max_error)
+        weft_bwc_start_budget(arena, WEFT_NEW(arena, bwc_budget), &format, false);
 }
 
 static weft_status run_encoder(call *self, void (*work)(weft_arena *, void *), const weft_bwc_field *field,
@@ -122,20 +126,33 @@ weft_status weft_bwc_bound(const weft_bwc_field *field, const weft_bwc_settings 
     return run_encoder(&(call){0}, bound, field, settings, bytes, diag);
 }
 
+weft_status weft_bwc_bound_chunk(const weft_bwc_field *field, const weft_bwc_settings *settings, size_t *bytes,
+                                 weft_diag *diag)
+{
+    return run_encoder(&(call){.chunk = &(bwc_chunk){0}}, bound, field, settings, bytes, diag);
+}
+
 static void compress(weft_arena *arena, void *data)
 {
     call *self = data;
     begin(arena, self);
-    self->bytes = weft_bwc_encode_field(self->engine, &self->field, &self->settings, self->buffer);
+    self->bytes = weft_bwc_encode_field(self->engine, &self->field, &self->settings, self->chunk, self->buffer);
     end(self);
+}
+
+weft_status weft_bwc_compress_chunk(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
+                                    const bwc_chunk *chunk, weft_bwc_buffer room, size_t *written_bytes,
+                                    weft_diag *diag)
+{
+    room.size_bytes = room.bytes ? room.size_bytes : 0;
+    return run_encoder(&(call){.engine = &codec->engine, .buffer = room, .chunk = chunk}, compress, field, settings,
+                       written_bytes, diag);
 }
 
 weft_status weft_bwc_compress(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
                               weft_bwc_buffer room, size_t *written_bytes, weft_diag *diag)
 {
-    room.size_bytes = room.bytes ? room.size_bytes : 0;
-    return run_encoder(&(call){.engine = &codec->engine, .buffer = room}, compress, field, settings, written_bytes,
-                       diag);
+    return weft_bwc_compress_chunk(codec, field, settings, NULL, room, written_bytes, diag);
 }
 
 static weft_bwc_field field_of(const bwc_opened *stream)

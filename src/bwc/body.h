@@ -19,7 +19,7 @@ typedef struct bwc_part {
     bool is_centred;
 } bwc_part;
 
-/* The body goes over its last budget only if even an empty one would. */
+/* The body goes over its last budget only if even an empty one would. A goal that wants only the curve gets no body. */
 bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal);
 bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal);
 

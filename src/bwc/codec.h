@@ -14,9 +14,22 @@ struct weft_bwc {
 void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, const weft_bwc_settings *settings,
                             bwc_format *format);
 
-/* Returns the stream's bytes. */
+/* What is known of a field that is a chunk of a data set. Its writer cannot try another rate, so the stream outgrows
+ * the rate, up to weft_bwc_worst_size, where patches would take over half of it. */
+typedef struct bwc_chunk {
+    u64 unwritten_bits; /* Of the NaN that stands for zeros which were never written, or 0. */
+} bwc_chunk;
+
+/* Returns the stream's bytes. `chunk` may be NULL. */
 i64 weft_bwc_encode_field(bwc_engine *engine, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                          weft_bwc_buffer room);
+                          const bwc_chunk *chunk, weft_bwc_buffer room);
+
+/* weft_bwc_bound and weft_bwc_compress, for a chunk. The first refuses a rate that cannot hold the headers. */
+weft_status weft_bwc_bound_chunk(const weft_bwc_field *field, const weft_bwc_settings *settings, size_t *bytes,
+                                 weft_diag *diag);
+weft_status weft_bwc_compress_chunk(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
+                                    const bwc_chunk *chunk, weft_bwc_buffer room, size_t *written_bytes,
+                                    weft_diag *diag);
 
 /* A stream whose main header has been read. */
 typedef struct bwc_opened {

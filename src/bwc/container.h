@@ -26,6 +26,7 @@ typedef struct bwc_format {
     double *ranges; /* The least and the greatest value, for each tile and parameter. */
     /* Weft's extension. */
     bool is_extended, has_fill, has_max_error;
+    bool avoids_fill; /* A decoded value that happens to equal the fill value gives way to its neighbour. */
     int rank;
     u64 fill_bits;
     double max_error;
@@ -55,5 +56,6 @@ void weft_bwc_write_header(bwc_writer *writer, const bwc_format *format, i64 str
 void weft_bwc_write_tile_header(bwc_writer *writer, const bwc_tile_header *tile);
 void weft_bwc_write_end(bwc_writer *writer);
 i64 weft_bwc_tile_header_bytes(i64 patch_bytes);
+i64 weft_bwc_fixed_bytes(weft_arena *arena, const bwc_format *format); /* All that is neither a body nor a patch. */
 
 #endif

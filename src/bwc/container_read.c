@@ -185,6 +185,7 @@ static void read_extension(bwc_reader *reader, bwc_format *format)
     u64 flags = weft_bwc_take(&fields, 1);
     format->has_fill = flags & EXTENSION_HAS_FILL;
     format->has_max_error = flags & EXTENSION_HAS_MAX_ERROR;
+    format->avoids_fill = format->has_fill && flags & EXTENSION_AVOIDS_FILL;
     format->fill_bits = format->has_fill ? weft_bwc_take(&fields, format->value_bytes) : 0;
     format->max_error = format->has_max_error ? bwc_bits_double(weft_bwc_take(&fields, 8)) : 0;
     i64 covered = reader->at - 8;

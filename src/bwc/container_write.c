@@ -68,7 +68,8 @@ static void write_extension(bwc_writer *writer, const bwc_format *format)
 {
     int fill_bytes = format->has_fill ? format->value_bytes : 0, bound_bytes = format->has_max_error ? 8 : 0;
     const u8 head[] = {EXTENSION_VERSION, (u8)format->rank,
-                       (fill_bytes ? EXTENSION_HAS_FILL : 0) | (bound_bytes ? EXTENSION_HAS_MAX_ERROR : 0)};
+                       (fill_bytes ? EXTENSION_HAS_FILL : 0) | (bound_bytes ? EXTENSION_HAS_MAX_ERROR : 0) |
+                           (format->avoids_fill ? EXTENSION_AVOIDS_FILL : 0)};
     open_our_segment(writer, SEGMENT_EXTENSION, (int)sizeof head + fill_bytes + bound_bytes + 8);
     weft_bwc_put_bytes(writer, head, sizeof head);
     weft_bwc_put(writer, format->fill_bits, fill_bytes);
@@ -112,6 +113,13 @@ i64 weft_bwc_tile_header_bytes(i64 patch_bytes)
 {
     return patch_bytes + SEGMENT_HEAD_BYTES * (bwc_ceil_div(patch_bytes, SEGMENT_PAYLOAD_BYTES) + 1) + 8 +
            TILE_SEGMENT_LENGTH + 4;
+}
+
+i64 weft_bwc_fixed_bytes(weft_arena *arena, const bwc_format *format)
+{
+    bwc_writer header = {.arena = arena};
+    weft_bwc_write_header(&header, format, 0);
+    return header.count + format->tiles * weft_bwc_tile_header_bytes(0) + BWC_END_BYTES;
 }
 
 void weft_bwc_write_end(bwc_writer *writer)

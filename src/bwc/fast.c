@@ -70,9 +70,8 @@ static i64 interpolate(sample fine, sample coarse, double target)
     return WEFT_MAX(FINEST_LEVEL, WEFT_MIN(level, COARSEST_LEVEL));
 }
 
-/* Counts the bytes of about so many segments at each of several levels. Gives the two that lie around the target. */
-static void try_levels(bwc_engine *engine, bwc_strand_job job, int wanted, i64 first, i64 spacing, double target,
-                       sample *around)
+/* Estimates the bytes at each of several levels, from about so many segments. */
+static void try_levels(bwc_engine *engine, bwc_strand_job job, int wanted, i64 first, i64 spacing, sample *found)
 {
     i64 segments = (i64)job.count * BWC_SEGMENTS;
     job.every = (int)(segments / wanted) | 1;
@@ -83,11 +82,32 @@ static void try_levels(bwc_engine *engine, bwc_strand_job job, int wanted, i64 f
     weft_bwc_run(engine, BWC_TRY_STRANDS, &job, bwc_ceil_div(taken * job.trials, engine->team));
     const u64 *totals = weft_bwc_fetch(engine, job.totals, job.trials * (i64)sizeof(u64));
     double scale = (double)segments / (double)taken / 8;
+    for (int k = 0; k < job.trials; k++)
+        found[k] = (sample){first + k * spacing, (double)totals[k] * scale};
+}
+
+/* The finer of the two neighbours that lie around the target. */
+static const sample *bracket(const sample *samples, int count, double target)
+{
     int fine = 0;
-    while (fine + 2 < job.trials && (double)totals[fine + 1] * scale > target)
+    while (fine + 2 < count && samples[fine + 1].bytes > target)
         fine++;
-    for (int k = 0; k < 2; k++)
-        around[k] = (sample){first + (fine + k) * spacing, (double)totals[fine + k] * scale};
+    return samples + fine;
+}
+
+/* The wide trials are the points of the curve, from that of the finest level up. */
+enum { WIDE_TRIALS = 16, WIDE_SPACING = BWC_CURVE_OCTAVES * OCTAVE };
+enum { FINEST_POINT = ((127 + BWC_CURVE_TOP) * OCTAVE - FINEST_LEVEL) / WIDE_SPACING };
+
+static void trace_curve(bwc_engine *engine, bwc_strand_job job, bwc_curve *curve)
+{
+    enum { FEW_SEGMENTS = 1024 };
+    sample found[WIDE_TRIALS];
+    job.trials = WIDE_TRIALS;
+    try_levels(engine, job, FEW_SEGMENTS, FINEST_LEVEL, WIDE_SPACING, found);
+    for (int point = FINEST_POINT + 1 - WIDE_TRIALS; point < BWC_CURVE_POINTS; point++)
+        curve->bytes[point] = found[WEFT_MAX(FINEST_POINT - point, 0)].bytes;
+    curve->is_known = true;
 }
 
 /* Returns the bytes of each bundle, and sets their sum. */
@@ -104,26 +124,31 @@ static const u64 *encode_at(bwc_engine *engine, strand_plan *plan, float step, i
     return totals;
 }
 
-/* Two rounds of trials on samples find a level that nearly always serves. If it does not, whole encodings close in. */
-static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, i64 budget, i64 *bytes)
+/* The curve and a round of trials find a level that nearly always serves. If it does not, whole encodings close in. */
+static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, bwc_goal *goal, i64 *bytes)
 {
-    enum { FEW_SEGMENTS = 1024, MANY_SEGMENTS = 32768, WIDE_TRIALS = 16, NARROW_TRIALS = 3, TRIES = 24 };
-    const double least = 0.986, aim = 0.994;
-    double target = aim * (double)WEFT_MAX(budget, 0);
-    sample around[2];
-    plan->job.trials = WIDE_TRIALS;
-    try_levels(engine, plan->job, FEW_SEGMENTS, FINEST_LEVEL, 2 * OCTAVE, target, around);
-    plan->job.trials = NARROW_TRIALS;
+    enum { MANY_SEGMENTS = 32768, NARROW_TRIALS = 3, TRIES = 24 };
+    const double aim = 0.994;
+    i64 budget = goal->budgets[0] - goal->empty_bytes;
+    double target = aim * (double)WEFT_MAX(budget, 0),
+           least = fmin(0.986 * (double)budget, (double)(budget - goal->spare_bytes));
+    sample wide[WIDE_TRIALS], narrow[NARROW_TRIALS];
+    for (int k = 0; k < WIDE_TRIALS; k++)
+        wide[k] = (sample){FINEST_LEVEL + k * WIDE_SPACING, goal->curve->bytes[FINEST_POINT - k]};
+    const sample *around = bracket(wide, WIDE_TRIALS, target);
     i64 level = interpolate(around[0], around[1], target);
-    try_levels(engine, plan->job, MANY_SEGMENTS, level - OCTAVE / 2, OCTAVE / 2, target, around);
+    plan->job.trials = NARROW_TRIALS;
+    try_levels(engine, plan->job, MANY_SEGMENTS, level - OCTAVE / 2, OCTAVE / 2, narrow);
+    around = bracket(narrow, NARROW_TRIALS, target);
     level = interpolate(around[0], around[1], target);
 
     sample fine = {FINEST_LEVEL - 1, -1}, coarse = {COARSEST_LEVEL, -1}; /* Bytes below 0 are not known. */
-    for (int attempt = 0; attempt < TRIES && fine.level + 1 < coarse.level; attempt++) {
+    for (int attempt = 0; attempt < TRIES && budget > 0 && fine.level + 1 < coarse.level; attempt++) {
         if (level <= fine.level || level >= coarse.level || attempt % 4 == 3)
             level = (fine.level + coarse.level + 1) / 2;
         const u64 *totals = encode_at(engine, plan, bwc_bits_float((u32)level), bytes);
-        if (*bytes <= budget && ((double)*bytes >= least * (double)budget || level == FINEST_LEVEL))
+        goal->is_sated = *bytes <= budget && level == FINEST_LEVEL;
+        if (goal->is_sated || (*bytes <= budget && (double)*bytes >= least))
             return totals;
         sample found = {level, (double)*bytes};
         *(*bytes > budget ? &fine : &coarse) = found;
@@ -138,15 +163,19 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
 {
     float steps[WEFT_BWC_MAX_PARAMETERS];
     for (int parameter = 0; parameter < tile->format->parameters; parameter++)
-        steps[parameter] = goal->budgets ? 1 : (float)goal->steps[parameter];
+        steps[parameter] = (float)goal->steps[parameter];
     strand_plan plan = plan_strands(engine, tile, grid, steps, tile->depth);
     bwc_strand_job *job = &plan.job;
     job->slots = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job->count * job->slot_bytes);
     job->lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, 2LL * job->count);
     i64 code_at = plan.head_bytes + 2LL * job->count, code_bytes;
     goal->empty_bytes = code_at;
-    const u64 *totals = goal->budgets ? encode_to_budget(engine, &plan, goal->budgets[0] - code_at, &code_bytes)
-                                      : encode_at(engine, &plan, 1, &code_bytes);
+    if (goal->curve && !goal->curve->is_known)
+        trace_curve(engine, *job, goal->curve);
+    if (goal->curve && !goal->budgets)
+        return (bwc_span){0};
+    const u64 *totals =
+        goal->budgets ? encode_to_budget(engine, &plan, goal, &code_bytes) : encode_at(engine, &plan, 1, &code_bytes);
 
     bwc_writer head = {.arena = engine->arena};
     for (int parameter = 0; parameter < tile->format->parameters; parameter++)

@@ -72,41 +72,30 @@ void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_
     }
 }
 
+static u64 unused_nan(bool is_wide)
+{
+    return bwc_infinity_bits(is_wide) | 1;
+}
+
+bwc_ordinary weft_bwc_all_finite(const bwc_format *format)
+{
+    bool is_wide = format->value_bytes == sizeof(double);
+    u64 largest = bwc_infinity_bits(is_wide) - 1;
+    return (bwc_ordinary){bwc_ordered(largest | bwc_sign_mask(is_wide), is_wide), bwc_ordered(largest, is_wide),
+                          format->has_fill ? format->fill_bits : unused_nan(is_wide)};
+}
+
 bwc_value_job weft_bwc_value_job(const bwc_tile *tile, const bwc_view *view, int parameter)
 {
     const bwc_format *format = tile->format;
     bwc_value_job job = {.values = view->values + parameter * view->strides[BWC_AXES] * format->value_bytes,
                          .is_wide = format->value_bytes == sizeof(double),
+                         .ordinary = weft_bwc_all_finite(format),
                          .max_error = format->max_error};
-    job.fill_bits = format->has_fill ? format->fill_bits : bwc_infinity_bits(job.is_wide) | 1;
     weft_bwc_box_size(&view->box, job.rows.size);
     memcpy(job.value_strides, view->strides, sizeof job.value_strides);
     memcpy(job.strides, tile->strides, sizeof job.strides);
     return job;
-}
-
-static double value_of_order(u64 ordered, bool is_wide)
-{
-    u64 sign = bwc_sign_mask(is_wide);
-    return bwc_value_of(ordered & sign ? ordered ^ sign : ~ordered, is_wide);
-}
-
-void weft_bwc_measure(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, i64 *specials)
-{
-    int parameters = tile->format->parameters;
-    bool is_wide = tile->format->value_bytes == sizeof(double);
-    bwc_extremes *all = weft_bwc_zeros(engine, BWC_POOL_COUNTS, parameters * (i64)sizeof *all);
-    for (int parameter = 0; parameter < parameters; parameter++) {
-        bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
-        job.extremes = all + parameter;
-        weft_bwc_run_box(engine, BWC_MEASURE_VALUES, &job.rows);
-    }
-    const bwc_extremes *found = weft_bwc_fetch(engine, all, parameters * (i64)sizeof *all);
-    for (int parameter = 0; parameter < parameters; parameter++, found++) {
-        tile->ranges[2 * parameter] = found->high ? value_of_order(~found->inverted_low, is_wide) : 0;
-        tile->ranges[2 * parameter + 1] = found->high ? value_of_order(found->high, is_wide) : 0;
-        specials[parameter] = (i64)found->count;
-    }
 }
 
 /* As the format has it, unless that overflows. */
@@ -131,10 +120,14 @@ static bwc_value_job image_job(const bwc_engine *engine, const bwc_tile *tile, c
     return job;
 }
 
-void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter)
+void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
+                     const bwc_ordinary *ordinary)
 {
     enum { SAFE_EXPONENT = 1000 };
     bwc_value_job job = image_job(engine, tile, view, grid, parameter, tile->depth);
+    job.has_gaps = ordinary;
+    if (ordinary)
+        job.ordinary = *ordinary;
     double half = weft_bwc_half_range(tile, parameter);
     if (half > 0) { /* In two factors, since the range's reciprocal may overflow. */
         job.scale = ldexp(1, -WEFT_MAX(-SAFE_EXPONENT, WEFT_MIN(ilogb(half), SAFE_EXPONENT)));
@@ -147,6 +140,7 @@ void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *v
                      int resolution)
 {
     bwc_value_job job = image_job(engine, tile, view, grid, parameter, resolution);
+    job.avoided_bits = tile->format->avoids_fill ? tile->format->fill_bits : unused_nan(job.is_wide);
     job.scale = ldexp(1, -tile->format->q);
     job.rescale = weft_bwc_half_range(tile, parameter);
     weft_bwc_run_box(engine, BWC_EXPORT_VALUES, &job.rows);

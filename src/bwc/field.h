@@ -17,15 +17,17 @@ bwc_view weft_bwc_view(bwc_engine *engine, const weft_bwc_field *field, const bw
 void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_field *field, const bwc_box *extent,
                        bool to_device);
 
-/* A job over one parameter of the view, which still lacks its grid. */
+/* All finite values but the format's fill value. */
+bwc_ordinary weft_bwc_all_finite(const bwc_format *format);
+
+/* A job over one parameter of the view, for which those values are ordinary. It still lacks its grid. */
 bwc_value_job weft_bwc_value_job(const bwc_tile *tile, const bwc_view *view, int parameter);
 
-/* Sets the tile's ranges, and the count of special values in each parameter. */
-void weft_bwc_measure(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, i64 *specials);
 double weft_bwc_half_range(const bwc_tile *tile, int parameter);
 
 /* Between the view and the image of a resolution. */
-void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter);
+void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
+                     const bwc_ordinary *ordinary); /* NULL if every value is. */
 void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
                      int resolution);
 

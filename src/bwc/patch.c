@@ -29,21 +29,44 @@ static u8 all_passes(int planes)
     return (u8)(planes ? 3 * planes - 2 : 0);
 }
 
-/* Finds the patch of the job's kind, and leaves it in the job's grid. Returns false, and writes nothing, if it is 0. */
-static bool write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *job, int parameter, bwc_writer *out)
+static void write_list(const bwc_specials *specials, int value_bytes, bwc_writer *out)
+{
+    weft_bwc_put(out, (u64)specials->listed_count, 1);
+    for (int k = 0; k < specials->listed_count; k++)
+        weft_bwc_put(out, specials->listed[k] == specials->unwritten_bits ? 0 : specials->listed[k], value_bytes);
+    weft_bwc_put(out, specials->base_bits, value_bytes);
+}
+
+static void read_list(bwc_engine *engine, bwc_reader *reader, int value_bytes, bwc_value_job *job)
+{
+    job->listed_count = (int)weft_bwc_take(reader, 1);
+    u64 *listed = WEFT_NEW_ARRAY(engine->arena, u64, job->listed_count + 1);
+    for (int k = 0; k < job->listed_count; k++)
+        listed[k] = weft_bwc_take(reader, value_bytes);
+    job->listed = weft_bwc_send(engine, BWC_POOL_LISTED, listed, job->listed_count * (i64)sizeof *listed);
+    job->base_bits = weft_bwc_take(reader, value_bytes);
+}
+
+/* Finds the patch of the job's kind, and leaves it in the job's grid. Returns how many entries are not 0, and writes
+ * nothing if none is. */
+static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *job, int parameter,
+                       const bwc_specials *specials, bwc_writer *out)
 {
     bwc_block_set set = patch_blocks(engine, tile);
     job->grid = set.job.grid;
     job->extremes = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof *job->extremes);
     weft_bwc_run_box(engine, BWC_FIND_PATCH, &job->rows);
-    if (!((const bwc_extremes *)weft_bwc_fetch(engine, job->extremes, sizeof *job->extremes))->count)
-        return false;
+    i64 count = (i64)((const bwc_extremes *)weft_bwc_fetch(engine, job->extremes, sizeof *job->extremes))->count;
+    if (!count)
+        return 0;
     weft_bwc_survey(engine, &set);
     for (int k = 0; k < set.count; k++)
         set.blocks[k].passes = all_passes(set.blocks[k].planes);
     const bwc_cut *cuts = weft_bwc_encode_blocks(engine, &set);
 
     weft_bwc_put(out, (u64)parameter << 8 | job->kind, 2);
+    if (job->kind == BWC_LITERALS)
+        write_list(specials, tile->format->value_bytes, out);
     bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, set.count);
     i64 total = 0;
     for (int k = 0; k < set.count; k++) {
@@ -59,36 +82,41 @@ static bool write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job 
     u8 *packed = weft_bwc_reserve(engine, BWC_POOL_HEADERS, total);
     weft_bwc_copy_pieces(engine, packed, set.job.code, pieces, set.count);
     weft_bwc_move(engine, weft_bwc_extend(out, total), false, packed, true, total);
-    return true;
+    return count;
 }
 
 void weft_bwc_write_specials(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
-                             bwc_writer *patches)
+                             const bwc_specials *specials, bwc_writer *patches)
 {
-    bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+    bwc_value_job job = weft_bwc_special_job(engine, tile, view, parameter, specials);
+    i64 left = specials->count;
+    job.kind = BWC_LITERALS;
+    if (left && (specials->listed_count || specials->outliers))
+        left -= write_patch(engine, tile, &job, parameter, specials, patches);
     job.kind = BWC_SPECIALS;
-    write_patch(engine, tile, &job, parameter, patches);
+    if (left)
+        write_patch(engine, tile, &job, parameter, specials, patches);
 }
 
 void weft_bwc_write_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid,
-                                int parameter, bwc_writer *patches)
+                                int parameter, const bwc_specials *specials, bwc_writer *patches)
 {
     bwc_view decoded = {.box = tile->box}; /* Every parameter has the same place in it. */
     decoded.values = weft_bwc_reserve(engine, BWC_POOL_DECODED, tile->volume * tile->format->value_bytes);
     memcpy(decoded.strides, tile->strides, sizeof tile->strides);
     weft_bwc_export(engine, tile, &decoded, grid, parameter, tile->depth);
 
-    bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+    bwc_value_job job = weft_bwc_special_job(engine, tile, view, parameter, specials);
     job.decoded = decoded.values;
     job.kind = BWC_STEPS;
-    if (job.max_error > 0 && write_patch(engine, tile, &job, parameter, patches)) {
+    if (job.max_error > 0 && write_patch(engine, tile, &job, parameter, specials, patches)) {
         bwc_value_job stepping = weft_bwc_value_job(tile, &decoded, parameter);
         stepping.kind = BWC_STEPS;
         stepping.grid = job.grid;
         weft_bwc_run_box(engine, BWC_APPLY_PATCH, &stepping.rows);
     }
     job.kind = BWC_FLIPS;
-    write_patch(engine, tile, &job, parameter, patches);
+    write_patch(engine, tile, &job, parameter, specials, patches);
 }
 
 /* Returns the bytes of the codewords, which follow. */
@@ -120,12 +148,14 @@ void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_
         if (parameter >= tile->format->parameters || kind >= BWC_PATCH_KINDS || seen[parameter][kind])
             weft_bwc_damaged(engine->arena, "a patch is of an unknown kind or parameter, or is repeated");
         seen[parameter][kind] = true;
+        bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
+        if (kind == BWC_LITERALS)
+            read_list(engine, &reader, tile->format->value_bytes, &job);
         i64 total = read_blocks(&reader, &set);
         const u8 *code = weft_bwc_take_bytes(&reader, (u64)total);
-        if (kind != BWC_SPECIALS && resolution < tile->depth)
+        if (kind < BWC_SPECIALS && resolution < tile->depth)
             continue;
         weft_bwc_decode_blocks(engine, &set, weft_bwc_send(engine, BWC_POOL_CODE, code, total));
-        bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
         i64 origin = 0;
         for (int axis = 0; axis < BWC_AXES; axis++) {
             int halvings = WEFT_MIN(tile->depth - resolution, tile->format->levels[axis]);

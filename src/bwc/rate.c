@@ -1,5 +1,17 @@
 #include "bwc/rate.h"
 
+void weft_bwc_trace_curve(const u64 *costs, const bwc_goal *goal)
+{
+    u64 bits = 0;
+    for (int point = 0, level = BWC_LEVELS - 1; point < BWC_CURVE_POINTS; point++) {
+        double step = fmax(bwc_power_of_two(BWC_CURVE_TOP - BWC_CURVE_OCTAVES * point), goal->least_step);
+        for (int lowest = bwc_level_of(step); level >= lowest; level--)
+            bits += costs[level];
+        goal->curve->bytes[point] = (double)bits / 8;
+    }
+    goal->curve->is_known = true;
+}
+
 double weft_bwc_estimate_step(const u64 *costs, i64 bytes)
 {
     u64 bits = 0;

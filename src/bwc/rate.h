@@ -4,13 +4,26 @@
 
 #include "bwc/packets.h"
 
+/* The estimated bytes of a tile's body at the steps 2^14, 2^12, ..., 2^-56. */
+enum { BWC_CURVE_POINTS = 36, BWC_CURVE_TOP = 14, BWC_CURVE_OCTAVES = 2 };
+typedef struct bwc_curve {
+    bool is_known;
+    double bytes[BWC_CURVE_POINTS];
+} bwc_curve;
+
 /* What a tile's body is to achieve. Steps are in units of half a parameter's range. */
 typedef struct bwc_goal {
-    const i64 *budgets; /* For each layer, the bytes of the body up to its end. NULL with an error bound. */
+    /* With an error bound, the quantiser's step for each parameter. With a rate, its factor of the common step. */
+    double *steps;
+    bwc_curve *curve;   /* NULL with an error bound. The encoder sets it if it is not known. */
+    const i64 *budgets; /* For each layer, the bytes of the body up to its end. NULL if only the curve is wanted. */
+    i64 spare_bytes;    /* So many of the budget may well be left, for later tiles. */
     double least_step;  /* Finer than this, the values hold nothing. */
-    double *steps;      /* With an error bound: the quantiser's step for each parameter. */
     i64 empty_bytes;    /* Set by the encoder: the least that the body could have had. */
+    bool is_sated;      /* Likewise: the body holds all that it can. */
 } bwc_goal;
+
+void weft_bwc_trace_curve(const u64 *costs, const bwc_goal *goal); /* From the survey's costs, by level. */
 
 /* The step at which the survey's costs, by level, add up to so many bytes; 0 if they never do. */
 double weft_bwc_estimate_step(const u64 *costs, i64 bytes);

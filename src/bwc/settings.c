@@ -38,7 +38,7 @@ static void choose_goal(weft_arena *arena, const weft_bwc_settings *settings, bw
                        format->rates[layer]);
     qsort(format->rates, (size_t)format->layers, sizeof format->rates[0], compare_rates);
 
-    format->has_max_error = settings->has_max_error;
+    format->has_max_error = settings->has_max_error || !settings->rate_count;
     format->max_error = settings->has_max_error ? settings->max_error : 0;
     if (!(format->max_error >= 0 && isfinite(format->max_error)))
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the error bound must be finite and not negative, not %g",
@@ -47,6 +47,7 @@ static void choose_goal(weft_arena *arena, const weft_bwc_settings *settings, bw
         weft_throw(arena, WEFT_ERR_ARGUMENT, "give a rate or an error bound, not both");
     format->has_fill = settings->has_fill && isfinite(settings->fill);
     format->fill_bits = format->has_fill ? bwc_bits_of(settings->fill, format->value_bytes == sizeof(double)) : 0;
+    format->avoids_fill = format->has_fill && !format->has_max_error; /* Corrections see to that themselves. */
 }
 
 static i64 tile_values(const bwc_format *format)

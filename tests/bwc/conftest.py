@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,8 +29,18 @@ def waves(*shape, dtype="f4"):
     return (smooth + np.random.default_rng(1).normal(0, 0.002, shape)).astype(dtype)
 
 
+def at_rate(rate):
+    """The values of the HDF5 filter."""
+    return (2, *[0] * 11, int(np.float32(rate).view(np.uint32)))
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"there is no {name}")
+
+
 def psnr(field, decoded):
-    return 20 * np.log10(np.ptp(field) / np.sqrt(np.mean(np.square(decoded.astype("f8") - field))))
+    error = np.sqrt(np.mean(np.square(decoded.astype("f8") - field)))
+    return 20 * np.log10(np.ptp(field) / error) if error else np.inf
 
 
 @pytest.fixture(autouse=True)

@@ -122,6 +122,15 @@ double largest_error(const weft_bwc_field *field, const weft_bwc_field *decoded)
     return largest;
 }
 
+double square_error(const weft_bwc_field *field, const weft_bwc_field *decoded)
+{
+    double sum = 0;
+    for (i64 index = 0; index < field_count(field); index++)
+        if (isfinite(value_at(field, index)))
+            sum += pow(value_at(field, index) - value_at(decoded, index), 2);
+    return sum;
+}
+
 void assert_same_values(const weft_bwc_field *first, const weft_bwc_field *second)
 {
     assert_int_equal(field_bytes(first), field_bytes(second));
@@ -167,4 +176,18 @@ weft_bwc_buffer read_stream(const char *folder, const char *name)
     stream.bytes = bytes ? weft_copy(&test_arena, bytes, stream.size_bytes, 1) : NULL;
     free(bytes);
     return stream;
+}
+
+weft_bwc_field round_trip(const weft_bwc_field *field, weft_bwc_settings settings, weft_bwc_buffer *stream)
+{
+    weft_bwc_buffer ours = compressed(tested_codec(), field, settings);
+    weft_bwc_buffer expected = compressed(reference_codec(), field, settings);
+    assert_int_equal(ours.size_bytes, expected.size_bytes);
+    assert_int_equal(memcmp(ours.bytes, expected.bytes, ours.size_bytes), 0);
+    weft_bwc_field back = decompressed(tested_codec(), ours, EVERYTHING);
+    weft_bwc_field expected_back = decompressed(reference_codec(), ours, EVERYTHING);
+    assert_same_values(&back, &expected_back);
+    if (stream)
+        *stream = ours;
+    return back;
 }

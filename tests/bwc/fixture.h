@@ -24,6 +24,7 @@ size_t field_bytes(const weft_bwc_field *field);
 double value_at(const weft_bwc_field *field, i64 index);
 void set_value(const weft_bwc_field *field, i64 index, double value);
 double largest_error(const weft_bwc_field *field, const weft_bwc_field *decoded); /* Over the finite values. */
+double square_error(const weft_bwc_field *field, const weft_bwc_field *decoded);  /* Their sum. */
 void assert_same_values(const weft_bwc_field *first, const weft_bwc_field *second);
 
 weft_bwc_buffer compressed(weft_bwc *codec, const weft_bwc_field *field, weft_bwc_settings settings);
@@ -31,6 +32,9 @@ weft_status try_decompress(weft_bwc *codec, weft_bwc_buffer stream, weft_bwc_sel
                            weft_diag *diag);
 weft_bwc_field decompressed(weft_bwc *codec, weft_bwc_buffer stream, weft_bwc_selection selection);
 weft_bwc_buffer read_stream(const char *folder, const char *name); /* Without bytes if it is missing. */
+
+/* The tested codec must give the bytes and the values of the reference. Returns the values. `stream` may be NULL. */
+weft_bwc_field round_trip(const weft_bwc_field *field, weft_bwc_settings settings, weft_bwc_buffer *stream);
 
 #define EVERYTHING ((weft_bwc_selection){0})
 #define RATES(...) .rates = (const double[]){__VA_ARGS__}, .rate_count = WEFT_COUNT(((const double[]){__VA_ARGS__}))

@@ -3,21 +3,6 @@
 
 #include <float.h>
 
-/* Returns what the stream decodes to. */
-static weft_bwc_field round_trip(const weft_bwc_field *field, weft_bwc_settings settings, weft_bwc_buffer *stream)
-{
-    weft_bwc_buffer ours = compressed(tested_codec(), field, settings);
-    weft_bwc_buffer expected = compressed(reference_codec(), field, settings);
-    assert_int_equal(ours.size_bytes, expected.size_bytes);
-    assert_int_equal(memcmp(ours.bytes, expected.bytes, ours.size_bytes), 0);
-    weft_bwc_field back = decompressed(tested_codec(), ours, EVERYTHING);
-    weft_bwc_field expected_back = decompressed(reference_codec(), ours, EVERYTHING);
-    assert_same_values(&back, &expected_back);
-    if (stream)
-        *stream = ours;
-    return back;
-}
-
 static void meets_the_rate(void **state)
 {
     (void)state;
@@ -67,6 +52,25 @@ static void shares_the_size_among_unlike_tiles(void **state)
     }
 }
 
+/* One tile in six is loud: the first, one in the middle, or the last; for a second parameter, another. */
+static void shares_the_size_by_content(void **state)
+{
+    (void)state;
+    for (int k = 0; k < 12; k++) {
+        weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){32, 192, 4}, 1 + k / 6);
+        for (i64 index = 0; index < field_count(&field); index++)
+            if (index / 32 % 192 / 32 != (k % 3 * 5 / 2 + index / (32 * 192 * 4)) % 6)
+                set_value(&field, index, value_at(&field, index) * 1e-5);
+        weft_bwc_settings settings = {RATES(1), .is_fast = k / 3 % 2};
+        weft_bwc_field whole = round_trip(&field, settings, NULL);
+        settings.tile[1] = 32;
+        weft_bwc_buffer stream;
+        weft_bwc_field tiled = round_trip(&field, settings, &stream);
+        assert_in_range(stream.size_bytes, field_count(&field) / 8 * 98 / 100, field_count(&field) / 8);
+        assert_true(square_error(&field, &tiled) < 1.5 * square_error(&field, &whole));
+    }
+}
+
 static void keeps_all_without_a_rate(void **state)
 {
     (void)state;
@@ -75,9 +79,28 @@ static void keeps_all_without_a_rate(void **state)
     for (int k = 0; k < WEFT_COUNT(sizes); k++) {
         weft_bwc_field field = wavy_field(WEFT_F64, sizes[k], 1);
         weft_bwc_field back = round_trip(&field, (weft_bwc_settings){0}, NULL);
-        assert_true(largest_error(&field, &back) < 2e-14);
+        assert_same_values(&field, &back);
         back = round_trip(&field, (weft_bwc_settings){.is_fast = 1}, NULL);
-        assert_true(largest_error(&field, &back) < 3e-5);
+        assert_same_values(&field, &back);
+    }
+}
+
+static void keeps_values_of_all_magnitudes_in_less_than_their_size(void **state)
+{
+    (void)state;
+    for (int k = 0; k < 4; k++) {
+        weft_bwc_field field = wavy_field(k & 1 ? WEFT_F64 : WEFT_F32, (int64_t[BWC_AXES]){50, 40, 3}, 2);
+        u32 seed = 4;
+        const double specials[] = {0, -0.0, NAN, 1e30, 5};
+        for (i64 index = 0; index < field_count(&field); index++)
+            set_value(&field, index,
+                      index % 97 ? ldexp(value_at(&field, index), (int)(next_random(&seed) % 30))
+                                 : specials[index % WEFT_COUNT(specials)]);
+        weft_bwc_buffer stream;
+        weft_bwc_field back =
+            round_trip(&field, (weft_bwc_settings){.is_fast = k & 2, .has_fill = 1, .fill = 5}, &stream);
+        assert_same_values(&field, &back);
+        assert_true(stream.size_bytes < field_bytes(&field));
     }
 }
 
@@ -88,7 +111,7 @@ static void keeps_the_sharpest_pattern(void **state)
     for (i64 index = 0; index < field_count(&field); index++)
         set_value(&field, index, index % 2 ? 1 : -1);
     for (int is_fast = 0; is_fast < 2; is_fast++) {
-        weft_bwc_field back = round_trip(&field, (weft_bwc_settings){.is_fast = is_fast, .q = 62}, NULL);
+        weft_bwc_field back = round_trip(&field, (weft_bwc_settings){RATES(64), .is_fast = is_fast, .q = 62}, NULL);
         assert_true(largest_error(&field, &back) < (is_fast ? 3e-5 : 1e-14));
     }
 }
@@ -284,7 +307,9 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(meets_the_rate),
         cmocka_unit_test(shares_the_size_among_unlike_tiles),
+        cmocka_unit_test(shares_the_size_by_content),
         cmocka_unit_test(keeps_all_without_a_rate),
+        cmocka_unit_test(keeps_values_of_all_magnitudes_in_less_than_their_size),
         cmocka_unit_test(keeps_the_sharpest_pattern),
         cmocka_unit_test(survives_extreme_ranges),
         cmocka_unit_test(bounds_the_error),

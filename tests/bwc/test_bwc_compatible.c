@@ -62,6 +62,23 @@ static void follows_upstreams_sequence(void **state)
     free_stream(stream);
 }
 
+static void is_lossless_without_rates(void **state)
+{
+    (void)state;
+    static float values[COUNT], back[COUNT];
+    static uchar bytes[sizeof values];
+    for (int k = 0; k < COUNT; k++)
+        values[k] = k % 1000 ? sinf((float)(k % NX) / 5) : 1e20F;
+    assert_in_range(compress(values, bytes, NX, NULL), 1, sizeof values);
+    bwc_stream *stream = bwc_init_stream(bytes, back, decomp);
+    bwc_codec *codec = bwc_alloc_decoder();
+    assert_int_equal(bwc_create_decompression(codec, stream, 0) | bwc_decompress(codec, stream), 0);
+    assert_int_equal(codec->control.nLayers, 1);
+    assert_memory_equal(back, values, sizeof values);
+    bwc_free_codec(codec);
+    free_stream(stream);
+}
+
 static void stays_within_the_raw_size_or_fails(void **state)
 {
     (void)state;
@@ -78,6 +95,7 @@ static void stays_within_the_raw_size_or_fails(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(follows_upstreams_sequence),
+                                       cmocka_unit_test(is_lossless_without_rates),
                                        cmocka_unit_test(stays_within_the_raw_size_or_fails)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

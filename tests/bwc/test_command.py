@@ -82,11 +82,44 @@ def test_reads_upstreams_eas3_and_restores_its_header():
 def test_upstreams_command_decodes_ours():
     theirs = os.environ.get("BWC_UPSTREAM") or pytest.skip("BWC_UPSTREAM does not name upstream's bwc")
     np.save("a.npy", waves(40, 33, 50, dtype="f8"))
-    for options in ("", "-b 0.5,2 -e -t 32", "-b 1"):
+    for options in ("-b 64", "-b 0.5,2 -e -t 32", "-b 1"):
         bwc(f"-C a.npy -O a.bwc {options}")
         run(theirs, "-D", "a.bwc")
         bwc("-D a.bwc -O ours.eas")
         assert Path("a.eas").read_bytes() == Path("ours.eas").read_bytes()
+
+
+@pytest.mark.parametrize("options", ["", "-b 4", "-b 4 -t 16 --fill 0.5"])
+def test_upstreams_command_skips_our_patches(options):
+    theirs = os.environ.get("BWC_UPSTREAM") or pytest.skip("BWC_UPSTREAM does not name upstream's bwc")
+    field = waves(40, 33, 50, dtype="f8")
+    field[:9], field[20, 5, 5] = 1e20, -3e30
+    np.save("a.npy", field)
+    bwc(f"-C a.npy {options}")
+    run(theirs, "-D", "a.bwc")
+    back, valid = np.fromfile("a.eas", "u1")[-field.nbytes :].view(">f8").reshape(field.shape), np.abs(field) < 9
+    assert psnr(field[valid], back[valid]) > 55
+
+
+@pytest.mark.parametrize("options", ["", "--fast", "-t 16"])
+def test_without_a_rate_it_is_lossless_and_smaller(options):
+    field = waves(20, 40, 50)
+    field[0, 0, :3] = 9.96921e36, np.nan, -0.0
+    np.save("a.npy", field)
+    bwc(f"-C a.npy {options}")
+    bwc("-D a.bwc -O b.npy")
+    assert Path("b.npy").read_bytes()[-field.nbytes :] == field.tobytes()
+    assert Path("a.bwc").stat().st_size < field.nbytes
+
+
+def test_analysis_leaves_out_a_fill_value_that_was_found():
+    field = waves(60, 50)
+    field[:20] = 1e20
+    np.save("a.npy", field)
+    bwc("-C a.npy -b 3")
+    bwc("-D a.bwc -O b.npy")
+    printed = re.search(r"PSNR +(\S+)", bwc("-A a.bwc -R a.npy").stdout)[1]
+    assert float(printed) == pytest.approx(psnr(field[20:], np.load("b.npy")[20:]), abs=0.01)
 
 
 def test_replaces_only_what_is_named():

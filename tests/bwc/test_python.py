@@ -56,6 +56,35 @@ def test_takes_views_and_other_byte_orders():
     assert np.abs(out - field).max() <= 0.01
 
 
+def test_the_ocean_needs_no_declared_fill():
+    field = np.load(shared("fields/ocean_temp_masked.npy"))
+    valid = field != np.float32(-1e10)
+    found, declared = (bwc.decompress(bwc.compress(field, 1, fill=fill)) for fill in (None, -1e10))
+    assert np.array_equal(found[~valid], field[~valid])
+    assert psnr(field[valid], found[valid]) > psnr(field[valid], declared[valid]) - 0.05
+
+
+def test_a_masked_array_keeps_its_mask():
+    field = np.ma.masked_greater(waves(40, 50), 1)
+    field.fill_value = 0.25
+    for fill, expected in ((None, 0.25), (-7, -7)):
+        stream = bwc.compress(field, 6, fill=fill)
+        assert bwc.header(stream).fill == expected
+        assert np.array_equal(bwc.decompress(stream) == expected, field.mask)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("fast", [False, True])
+def test_lossless_streams_are_smaller_than_their_fields(dtype, fast):
+    smooth = waves(8, 40, 50, dtype="f8")
+    noise = np.random.default_rng(2).normal(size=smooth.shape)
+    wide = [np.exp(3 * noise), 10 ** (6 * smooth), noise * 10 ** (3 * smooth)]
+    for field in (noise, *wide, np.maximum(smooth, 0), np.round(noise), smooth > 0, noise * (noise > 2)):
+        stream = bwc.compress(field.astype(dtype), fast=fast)
+        assert bwc.decompress(stream).tobytes() == field.astype(dtype).tobytes()
+        assert len(stream) < field.astype(dtype).nbytes
+
+
 def test_errors_are_exceptions():
     field = waves(30, 40)
     stream = bwc.compress(field, 4)

@@ -12,6 +12,7 @@ enum { MAX_LAYERS = 255, USUAL_LEVELS = 4, MAX_Q = 62 };
 /* The caller sees the first member of each. */
 typedef struct whole_codec {
     bwc_codec open;
+    bool has_rates; /* Else its one rate is the raw size, which serves only if no lossless stream fits in that. */
     double rates[WEFT_BWC_MAX_LAYERS];
     float bitrates[MAX_LAYERS];
 } whole_codec;
@@ -184,6 +185,7 @@ static weft_status take_rates(whole_codec *codec, const char *text, weft_diag *d
         if (is_new)
             codec->rates[count++] = rate.f;
     }
+    codec->has_rates = count > 0;
     if (!count)
         codec->rates[count++] = 8 * codec->open.info.data_prec;
     for (int k = 0; k < count; k++)
@@ -202,6 +204,13 @@ uchar bwc_create_compression(bwc_codec *codec, bwc_stream *stream, const char *r
     return report(status ? status : weft_bwc_bound(&field, &settings, &bytes, &diag), &diag);
 }
 
+static bool fits_lossless(weft_bwc *coder, const weft_bwc_field *field, weft_bwc_settings settings,
+                          weft_bwc_buffer room, size_t *bytes)
+{
+    settings.rate_count = 0;
+    return weft_bwc_compress(coder, field, &settings, room, bytes, NULL) == WEFT_OK;
+}
+
 size_t bwc_compress(bwc_codec *codec, bwc_stream *stream)
 {
     weft_diag diag;
@@ -213,7 +222,8 @@ size_t bwc_compress(bwc_codec *codec, bwc_stream *stream)
     weft_status status = codec->control.nLayers
                              ? weft_bwc_bound(&field, &settings, &room.size_bytes, &diag)
                              : weft_fail(&diag, WEFT_ERR_ARGUMENT, "bwc_create_compression has not succeeded");
-    if (!status && !(status = open_adapter_codec(&coder, &diag)))
+    if (!status && !(status = open_adapter_codec(&coder, &diag)) &&
+        (((whole_codec *)codec)->has_rates || !fits_lossless(coder, &field, settings, room, &bytes)))
         status = weft_bwc_compress(coder, &field, &settings, room, &bytes, &diag);
     weft_bwc_destroy(coder);
     report(status, &diag);
@@ -244,7 +254,7 @@ static uchar describe(const weft_bwc_info *info, size_t bytes, whole_header *hea
                                      (uint8)info->field->parameters,
                                      (bwc_precision)weft_type_bytes(info->field->type)};
     *control = (bwc_gl_ctrl){.Qm = (uint8)given->q,
-                             .nLayers = (uint8)given->rate_count,
+                             .nLayers = (uint8)WEFT_MAX(given->rate_count, 1),
                              .error_resilience = (uchar)given->is_resilient,
                              .bitrate = header->bitrates,
                              .codestreamSize = bytes};
@@ -252,7 +262,7 @@ static uchar describe(const weft_bwc_info *info, size_t bytes, whole_header *hea
     SET_AXES(*control, decomp, given->levels[0], given->levels[1], given->levels[2], given->levels[3]);
     SET_AXES(*control, precSize, given->precinct[0], given->precinct[1], given->precinct[2], given->precinct[3]);
     SET_AXES(*control, cb, given->block[0], given->block[1], given->block[2], given->block[3]);
-    for (int layer = 0; layer < given->rate_count; layer++)
+    for (int layer = 0; layer < control->nLayers; layer++)
         header->bitrates[layer] = (float)given->rates[layer];
     return fill_span(&header->open.aux, given->aux, given->aux_bytes) |
            fill_span(&header->open.com, given->comment, given->comment_bytes);

@@ -57,16 +57,34 @@ static double value_at(const weft_bwc_field *field, size_t index)
     return bwc_value_of(bits, field->type == WEFT_F64);
 }
 
-/* Over the ordinary values, and against the widest range of any parameter. */
+/* The least and the greatest finite value of one parameter that does not come back exactly. */
+static void find_lossy_range(const weft_bwc_field *reference, const weft_bwc_field *decoded, size_t first, size_t end,
+                             double *low, double *high)
+{
+    *low = INFINITY;
+    *high = -INFINITY;
+    for (size_t index = first; index < end; index++) {
+        double value = value_at(reference, index);
+        if (isfinite(value) && value != value_at(decoded, index)) {
+            *low = fmin(*low, value);
+            *high = fmax(*high, value);
+        }
+    }
+}
+
+/* Over the ordinary values, and against the widest range of any parameter. Exact values that stand apart from all the
+ * others are fill values or outliers, which would flatter the result. */
 void bwc_print_errors(const weft_bwc_info *info, const weft_bwc_field *reference, const weft_bwc_field *decoded)
 {
     size_t points = weft_bwc_field_bytes(decoded) / (size_t)(weft_type_bytes(decoded->type) * decoded->parameters);
-    double squares = 0, largest = 0, range = 0, count = 0;
+    double squares = 0, largest = 0, range = 0, count = 0, fill = info->settings->has_fill ? info->settings->fill : NAN;
     for (size_t first = 0; first < points * (size_t)decoded->parameters; first += points) {
-        double low = INFINITY, high = -INFINITY;
+        double low, high;
+        find_lossy_range(reference, decoded, first, first + points, &low, &high);
+        double least = low - (high / 2 - low / 2), most = high + (high / 2 - low / 2);
         for (size_t index = first; index < first + points; index++) {
             double value = value_at(reference, index), error = fabs(value - value_at(decoded, index));
-            if (!isfinite(value) || (info->settings->has_fill && value == info->settings->fill))
+            if (!isfinite(value) || value == fill || value < least || value > most)
                 continue;
             low = fmin(low, value);
             high = fmax(high, value);

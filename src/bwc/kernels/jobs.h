@@ -18,6 +18,7 @@
     X(BWC_SYNTHESISE_LINES, synthesise_lines, bwc_filter_job, none)
 #define BWC_DOUBLE_KERNELS(X)                                    \
     X(BWC_MEASURE_VALUES, measure_values, bwc_value_job, none)   \
+    X(BWC_COUNT_LITERALS, count_literals, bwc_value_job, none)   \
     X(BWC_FIND_PATCH, find_patch, bwc_value_job, none)           \
     X(BWC_APPLY_PATCH, apply_patch, bwc_value_job, none)         \
     X(BWC_SURVEY_BLOCKS, survey_blocks, bwc_block_job, none)     \
@@ -107,25 +108,39 @@ BWC_INLINE i64 bwc_row_offset(const i64 *strides, int y, int z, int t)
 /* ---- Values ---- */
 
 /* A patch is a grid of integers, mostly 0, that amends decoded values. */
-typedef enum { BWC_STEPS, BWC_FLIPS, BWC_SPECIALS, BWC_PATCH_KINDS } bwc_patch_kind;
+typedef enum { BWC_STEPS, BWC_FLIPS, BWC_SPECIALS, BWC_LITERALS, BWC_PATCH_KINDS } bwc_patch_kind;
 
-typedef struct bwc_extremes { /* Starts as zeros. */
-    u64 inverted_low, high;   /* Of the ordinary values, as bwc_ordered makes them. */
-    u64 count;                /* Of special values, or of a patch's entries that are not 0. */
+/* Values are measured in so many buckets of consecutive items, whose extremes and probes are a sample of them. */
+enum { BWC_BUCKETS = 64 };
+
+typedef struct bwc_extremes {      /* Starts as zeros. */
+    u64 inverted_low, high, probe; /* Of the ordinary values, as bwc_ordered makes them. */
+    u64 count;                     /* Of special values, of literals, or of a patch's entries that are not 0. */
 } bwc_extremes;
+
+/* A value is ordinary if it lies within these ends, which bwc_ordered has made, and is not the fill value. */
+typedef struct bwc_ordinary {
+    u64 low, high;
+    u64 fill_bits; /* Without a fill value, those of a NaN. */
+} bwc_ordinary;
 
 typedef struct bwc_value_job {
     bwc_rows rows;
     void *values; /* At the first point of the box. */
     i64 value_strides[BWC_AXES];
     bool is_wide; /* The values are doubles. */
-    u64 fill_bits;
-    void *grid; /* Of bwc_real, or a patch of u64. */
+    bwc_ordinary ordinary;
+    bool has_gaps;    /* For the import: some value is not ordinary. */
+    u64 avoided_bits; /* For the export: no value may have them. */
+    void *grid;       /* Of bwc_real, or a patch of u64. */
     i64 strides[BWC_AXES];
     double middle, scale, rescale; /* grid = (value - middle) * scale * rescale, and value = grid * scale * ... + ... */
     bwc_patch_kind kind;
     const void *decoded; /* Values with the grid's strides. */
     double max_error;
+    const u64 *listed; /* The bits of the values that have the first entries of a patch of literals. */
+    int listed_count;
+    u64 base_bits; /* The least magnitude of the other literals. */
     bwc_extremes *extremes;
 } bwc_value_job;
 

@@ -1,5 +1,6 @@
 /* Patches: what the wavelet cannot carry. Steps move a value by multiples of twice the error bound, flips make it exact
- * where rounding defeats the steps, and specials put NaN, infinities and the fill value back. */
+ * where rounding defeats the steps, specials put NaN, infinities and the fill value back, and literals any other value
+ * that is kept out of the transform. */
 #ifndef WEFT_BWC_KERNELS_PATCHES_H
 #define WEFT_BWC_KERNELS_PATCHES_H
 
@@ -16,10 +17,40 @@ BWC_INLINE u64 quiet_bit(bool is_wide)
 BWC_INLINE u64 special_entry(const bwc_value_job *job, u64 bits)
 {
     u64 quiet = quiet_bit(job->is_wide), mantissa = bits & (2 * quiet - 1);
-    if (bits == job->fill_bits)
+    if (bits == job->ordinary.fill_bits)
         return SPECIAL_FILL;
     return (mantissa == quiet ? (u64)SPECIAL_NAN : SPECIAL_INFINITY + 2 * mantissa) +
            (bits >= bwc_sign_mask(job->is_wide));
+}
+
+/* From 1, or 0 if the value is not listed. */
+BWC_INLINE u64 listed_entry(const bwc_value_job *job, u64 bits)
+{
+    for (int k = 0; k < job->listed_count; k++)
+        if (job->listed[k] == bits)
+            return (u64)k + 1;
+    return 0;
+}
+
+/* The kind of patch that restores a special value. */
+BWC_INLINE bwc_patch_kind restoring_kind(const bwc_value_job *job, u64 bits)
+{
+    bool is_literal = (is_finite(bits, job->is_wide) && bits != job->ordinary.fill_bits) || listed_entry(job, bits);
+    return is_literal ? BWC_LITERALS : BWC_SPECIALS;
+}
+
+BWC_INLINE u64 literal_entry(const bwc_value_job *job, u64 bits)
+{
+    u64 sign = bwc_sign_mask(job->is_wide), listed = listed_entry(job, bits);
+    return listed ? listed : (u64)job->listed_count + 1 + 2 * ((bits & ~sign) - job->base_bits) + (bits >= sign);
+}
+
+BWC_INLINE u64 literal_bits(const bwc_value_job *job, u64 entry)
+{
+    if (entry <= (u64)job->listed_count)
+        return job->listed[entry - 1];
+    u64 sign = bwc_sign_mask(job->is_wide), number = entry - job->listed_count - 1;
+    return ((job->base_bits + number / 2) & (sign - 1)) | (number & 1) * sign;
 }
 
 /* The bits of a value once an entry that is not 0 is applied to it. */
@@ -28,20 +59,22 @@ BWC_INLINE u64 patched(const bwc_value_job *job, u64 bits, u64 entry)
     bool is_wide = job->is_wide;
     if (job->kind == BWC_FLIPS)
         return bits ^ entry;
+    if (job->kind == BWC_LITERALS)
+        return literal_bits(job, entry);
     if (job->kind == BWC_STEPS) {
         double shift = (double)((entry + 1) >> 1) * 2 * job->max_error;
         return bwc_bits_of(bwc_value_of(bits, is_wide) + (entry & 1 ? shift : -shift), is_wide);
     }
     u64 quiet = quiet_bit(is_wide);
     u64 mantissa = entry < SPECIAL_INFINITY ? quiet : (entry - SPECIAL_INFINITY) / 2 & (2 * quiet - 1);
-    return entry == SPECIAL_FILL ? job->fill_bits
+    return entry == SPECIAL_FILL ? job->ordinary.fill_bits
                                  : (entry & 1) * bwc_sign_mask(is_wide) | bwc_infinity_bits(is_wide) | mantissa;
 }
 
 BWC_INLINE bool is_within_bound(const bwc_value_job *job, u64 bits, u64 decoded)
 {
     double error = bwc_value_of(bits, job->is_wide) - bwc_value_of(decoded, job->is_wide);
-    return job->max_error > 0 ? fabs(error) <= job->max_error && decoded != job->fill_bits : bits == decoded;
+    return job->max_error > 0 ? fabs(error) <= job->max_error && decoded != job->ordinary.fill_bits : bits == decoded;
 }
 
 BWC_INLINE u64 correction_entry(const bwc_value_job *job, u64 bits, u64 decoded)
@@ -56,6 +89,26 @@ BWC_INLINE u64 correction_entry(const bwc_value_job *job, u64 bits, u64 decoded)
     return entry && is_within_bound(job, bits, patched(job, decoded, entry)) ? entry : 0;
 }
 
+/* Counts the literals that are not listed, and finds their least magnitude. */
+BWC_INLINE void count_literals(const bwc_value_job *job, i64 item, bwc_team team)
+{
+    bwc_strip strip = bwc_strip_of(&job->rows, item);
+    u64 count = 0, inverted_low = 0;
+    for (int y = strip.y; y < strip.y_end; y++) {
+        i64 row = bwc_row_offset(job->value_strides, y, strip.z, strip.t);
+        for (int x = strip.x + team.lane; x < strip.x_end; x += BWC_TEAM) {
+            u64 bits = load_bits(job->values, row + x, job->is_wide), inverted = ~bits | bwc_sign_mask(job->is_wide);
+            if (is_special(bits, job->ordinary, job->is_wide) && !listed_entry(job, bits) &&
+                restoring_kind(job, bits) == BWC_LITERALS) {
+                count++;
+                inverted_low = BWC_MAX(inverted_low, inverted);
+            }
+        }
+    }
+    bwc_team_raise(&job->extremes->inverted_low, inverted_low, team.lane);
+    bwc_team_add(&job->extremes->count, count, team.lane);
+}
+
 BWC_INLINE void find_patch(const bwc_value_job *job, i64 item, bwc_team team)
 {
     bwc_strip strip = bwc_strip_of(&job->rows, item);
@@ -65,10 +118,10 @@ BWC_INLINE void find_patch(const bwc_value_job *job, i64 item, bwc_team team)
         i64 to = bwc_row_offset(job->strides, y, strip.z, strip.t);
         for (int x = strip.x + team.lane; x < strip.x_end; x += BWC_TEAM) {
             u64 bits = load_bits(job->values, from + x, job->is_wide), entry = 0;
-            bool special = is_special(bits, job->fill_bits, job->is_wide);
-            if (special && job->kind == BWC_SPECIALS)
-                entry = special_entry(job, bits);
-            else if (!special && job->kind != BWC_SPECIALS)
+            bool special = is_special(bits, job->ordinary, job->is_wide);
+            if (special && job->kind == restoring_kind(job, bits))
+                entry = job->kind == BWC_SPECIALS ? special_entry(job, bits) : literal_entry(job, bits);
+            else if (!special && job->kind < BWC_SPECIALS)
                 entry = correction_entry(job, bits, load_bits(job->decoded, to + x, job->is_wide));
             ((u64 *)job->grid)[to + x] = entry;
             count += entry != 0;
