@@ -23,6 +23,10 @@ enum {
     H5Z_BWC_LAYER = 25
 };
 
+/* With this flag, the filter has put the data set's fill value, as an f64, in two places whose values have no effect.
+ */
+enum { H5Z_BWC_HAS_FILL = 1 << 8, H5Z_BWC_FILL_LOW = H5Z_BWC_RESILIENCE, H5Z_BWC_FILL_HIGH = H5Z_BWC_LAYER };
+
 /* The flag that says that the setting at a place is given. */
 static inline unsigned h5z_bwc_flag(int place)
 {

@@ -35,7 +35,7 @@ set_target_properties(bwc_command PROPERTIES OUTPUT_NAME bwc)
 
 # libbwc, for programs written against upstream's bwc.h, and the HDF5 filter. Each has its own copy of the codec.
 add_library(bwc_compatible SHARED adapters/compatible.c)
-add_library(h5z_bwc MODULE adapters/hdf5_filter.c)
+add_library(h5z_bwc MODULE adapters/hdf5_filter.c adapters/hdf5_library.c adapters/hdf5_values.c adapters/unwritten.c)
 foreach(adapter bwc_compatible h5z_bwc)
   target_link_libraries(${adapter} PRIVATE weft_bwc)
   target_link_options(${adapter} PRIVATE LINKER:--exclude-libs,ALL)

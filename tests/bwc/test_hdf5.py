@@ -5,20 +5,22 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import BUILD, psnr, run, shared, waves
+from conftest import BUILD, at_rate, psnr, run, shared, tool, waves
 from weft import bwc
 
 h5py = pytest.importorskip("h5py")
 FILTER = 33000
 
 
-def at_rate(rate):
-    return (2, *[0] * 11, int(np.float32(rate).view(np.uint32)))
+def create(file, shape, chunks, values, dtype="f4", **options):
+    return file.create_dataset(
+        "field", shape, dtype, chunks=chunks, compression=FILTER, compression_opts=values, **options
+    )
 
 
-def write(field, chunks, values):
+def write(field, chunks, values, **options):
     with h5py.File("a.h5", "w") as file:
-        file.create_dataset("field", data=field, chunks=chunks, compression=FILTER, compression_opts=values)
+        create(file, field.shape, chunks, values, field.dtype, **options)[...] = field
 
 
 def read(path="a.h5"):
@@ -44,9 +46,125 @@ def test_tiny_and_partial_chunks_work(chunks):
     assert psnr(field, read()[0]) > 80
 
 
-def test_refuses_integers_and_reports_damage():
-    with pytest.raises((ValueError, OSError), match="f32 or f64"):
-        write(np.arange(99), (9,), at_rate(2))
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_without_a_rate_it_is_lossless(dtype):
+    field = waves(20, 50, 60, dtype=dtype)
+    field[3, 4, 5:9] = 0, -0.0, 1e20, np.nan
+    write(field, (16, 32, 32), ())
+    back, size = read()
+    assert back.tobytes() == field.tobytes()
+    assert size < field.nbytes
+
+
+@pytest.mark.parametrize("offset", [0, 280])
+@pytest.mark.parametrize(
+    "options", [{}, {"fillvalue": 9.96921e36}, {"fillvalue": 0.5}, {"fillvalue": 7, "fill_time": "never"}]
+)
+def test_padding_costs_an_edge_chunk_nothing(offset, options):
+    field = waves(40, 50) + np.float32(offset)
+    field[:9, :9] = -1e10
+    valid = field > -1e9
+    write(field, (64, 64), at_rate(2), maxshape=(None, None), **options)
+    back = read()[0]
+    alone = bwc.decompress(bwc.compress(field, 2))
+    assert np.array_equal(back[~valid], field[~valid])
+    assert psnr(field[valid], back[valid]) > psnr(field[valid], alone[valid])
+
+
+FIELDS = {
+    "warm": waves(8, 48, 48) + 280,
+    "signed": waves(8, 48, 48),
+    "noise": np.random.default_rng(1).normal(size=(8, 48, 48)).astype("f4"),
+    "rain": np.maximum(waves(8, 48, 48) + np.random.default_rng(1).normal(0, 0.3, (8, 48, 48)).astype("f4"), 0),
+}
+PARTS = {
+    "slab": [np.s_[:3]],
+    "box": [np.s_[1:5, 7:30, 9:40]],
+    "strides": [np.s_[::2, ::3, 1::2]],
+    "boxes": [np.s_[:, :20], np.s_[:, 20:, :15], np.s_[2:4, 30:, 30:]],
+    "ragged": [np.s_[:, y, : 5 + y * 17 % 40] for y in range(48)],
+}
+
+
+@pytest.mark.parametrize("fill", [None, 0, 280.25])
+@pytest.mark.parametrize(
+    ("kind", "parts"),
+    [(kind, parts) for kind in FIELDS for parts in list(PARTS)[: {"rain": 3, "noise": 4}.get(kind)]],
+)
+def test_what_was_not_written_reads_as_the_fill_value(kind, parts, fill):
+    field, is_written = FIELDS[kind], np.zeros((8, 48, 48), bool)
+    with h5py.File("a.h5", "w") as file:
+        stored = create(file, field.shape, field.shape, at_rate(6), fillvalue=fill)
+        for part in PARTS[parts]:
+            stored[part], is_written[part] = field[part], True
+    back = read()[0]
+    assert (back[~is_written] == (fill or 0)).all()
+    assert psnr(field[is_written], back[is_written]) > 45
+
+
+@pytest.mark.parametrize("fill", [None, 9.96921e36])
+def test_a_chunk_may_be_appended_to_and_rewritten(fill):
+    field = waves(16, 32, 32) + 280
+    field[:, :9, :9] = -999
+    valid = field > 0
+    with h5py.File("a.h5", "w") as file:
+        create(file, field.shape, field.shape, at_rate(4), fillvalue=fill)[0] = 1000
+    for step in range(16):
+        with h5py.File("a.h5", "r+") as file:
+            assert (file["field"][step + 1 :] == np.float32(fill or 0)).all()
+            file["field"][step] = field[step]
+    back = read()[0]
+    write(field, field.shape, at_rate(4))
+    assert (back[~valid] == -999).all()
+    assert psnr(field[valid], back[valid]) > psnr(field[valid], read()[0][valid]) - 10
+
+
+def test_a_fields_own_zeros_stay_in_the_transform():
+    field = FIELDS["rain"]
+    write(field, field.shape, at_rate(1))
+    assert np.array_equal(read()[0], bwc.decompress(bwc.compress(field, 1)))
+
+
+def test_a_chunk_outgrows_a_rate_that_cannot_hold_its_fill_values():
+    field = waves(8, 64, 64)
+    valid = np.random.default_rng(1).random(field.shape) < 0.5
+    field[~valid] = 1e20
+    write(field, field.shape, at_rate(0.75))
+    back, size = read()
+    assert np.array_equal(back[~valid], field[~valid])
+    assert psnr(field[valid], back[valid]) > 30
+    assert size < field.size * 2 / 8
+
+
+@pytest.mark.parametrize(
+    ("message", "values", "options"),
+    [
+        ("turn off shuffle", at_rate(2), {"shuffle": True}),
+        ("turn off filter 6", at_rate(2), {"scaleoffset": 3}),
+        *[("f32 or f64", at_rate(2), {"dtype": dtype}) for dtype in ("i4", "f2", ">f4", "c8")],
+        *[("a rate is 0.001 to 64", at_rate(rate), {}) for rate in (0, -1, 65, np.nan)],
+        ("holds the bits of the f32", (2, *[0] * 11, 4), {}),
+        ("lacks its flag", (0, *at_rate(2)[1:]), {}),
+        *[("which is missing", (flags,), {}) for flags in (2, 4, 8)],
+        ("unknown", (1 << 12,), {}),
+        ("at most 26", (*at_rate(2), *[0] * 14), {}),
+        ("exponent is at most 10", (6, *at_rate(2)[1:], 0x0B030000), {}),
+        ("precinct's exponent", (10, *at_rate(2)[1:], 0, 0x10000000), {}),
+        ("q must be", (66, *at_rate(2)[1:], *[0] * 11, 63), {}),
+        ("need at least", (18, *at_rate(2)[1:], 0, 0, 2, 0, 2, 0), {}),
+    ],
+)
+def test_nonsense_is_refused_when_the_data_set_is_created(message, values, options):
+    with h5py.File("a.h5", "w") as file, pytest.raises(ValueError, match=message):
+        create(file, (64, 64), (64, 64), values, **options)
+
+
+def test_a_checksum_may_follow_the_filter():
+    write(waves(40, 40), (40, 40), at_rate(4), fletcher32=True)
+    assert psnr(waves(40, 40), read()[0]) > 50
+
+
+def test_reports_damage():
     write(waves(40, 40), (40, 40), at_rate(4))
     with h5py.File("a.h5", "r+") as file:
         file["field"].id.write_direct_chunk((0, 0), file["field"].id.read_direct_chunk((0, 0))[1][:-5] + b"12345")
@@ -61,7 +179,7 @@ def test_reads_upstreams_file():
 
 
 def test_h5repack_adds_and_removes_it():
-    repack = shutil.which("h5repack") or pytest.skip("there is no h5repack")
+    repack = tool("h5repack")
     field = waves(20, 40, 50)
     with h5py.File("plain.h5", "w") as file:
         file["field"] = field
