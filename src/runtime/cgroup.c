@@ -40,7 +40,7 @@ static void apply_limits(const char *folder, bool is_unified, weft_cgroup_limits
 static bool is_listed(const char *list, const char *word)
 {
     size_t length = strlen(word);
-    for (const char *at = list; at; at = strchr(at, ','), at += at != NULL)
+    for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL)
         if (strcspn(at, ",:") == length && strncmp(at, word, length) == 0)
             return true;
     return false;
