@@ -22,9 +22,8 @@ typedef struct weft_image {
 } weft_image;
 
 typedef struct weft_briefing { /* If it runs, followed by the images once the inputs are in the file. */
-    weft_dialect_id dialect;
-    int index, threads, image_count;
-    char arch[WEFT_DEVICE_NAME_BYTES];
+    weft_device_spec device;
+    int image_count;
     bool runs; /* Else it only compiles. */
     size_t file_bytes;
     char folder[PATH_MAX]; /* If not empty: for its temporary files, and those of what it runs. */
@@ -51,6 +50,7 @@ typedef struct weft_answer { /* Followed by the binary, after a compilation. */
     weft_binary binary;
     weft_timing timing; /* After a run, the median is its time by the host's clock. */
     int32_t fault;
+    bool lacks_device; /* The child could not open it. */
 } weft_answer;
 
 /* Each moves all the bytes, or returns false. */

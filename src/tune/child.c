@@ -1,5 +1,7 @@
 #include "tune/child.h"
 
+#include "runtime/affinity.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
@@ -35,8 +37,11 @@ static int spawn(pid_t *pid, int channel, int images)
     posix_spawn_file_actions_adddup2(&actions, images, crosses ? WEFT_IMAGES_FD + 1 : images);
     posix_spawn_file_actions_adddup2(&actions, channel, WEFT_CHANNEL_FD);
     posix_spawn_file_actions_adddup2(&actions, crosses ? WEFT_IMAGES_FD + 1 : images, WEFT_IMAGES_FD);
+    weft_affinity affinity;
+    weft_widen_affinity(&affinity);
     if (!error)
         error = posix_spawn(pid, path, &actions, &attributes, (char *[]){"weft-worker", NULL}, environ);
+    weft_restore_affinity(&affinity);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (program >= 0)
@@ -47,7 +52,6 @@ static int spawn(pid_t *pid, int channel, int images)
 weft_status weft_child_start(weft_child *child, const weft_device *device, const weft_scratch *scratch,
                              const char *folder, weft_diag *diag)
 {
-    const weft_device_info *info = weft_device_describe(device);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return weft_fail(diag, WEFT_ERR_DEVICE, "cannot start the tuner's process: %s", strerror(errno));
@@ -59,16 +63,11 @@ weft_status weft_child_start(weft_child *child, const weft_device *device, const
         child->pid = 0;
         return weft_fail(diag, WEFT_ERR_DEVICE, "cannot start the tuner's process: %s", strerror(error));
     }
-    weft_briefing briefing = {info->machine.dialect,
-                              info->index,
-                              info->machine.units,
-                              scratch ? scratch->tree->param_count : 0,
-                              "",
-                              scratch != NULL,
-                              scratch ? scratch->file_bytes : 0,
-                              ""};
+    weft_briefing briefing = {.image_count = scratch ? scratch->tree->param_count : 0,
+                              .runs = scratch != NULL,
+                              .file_bytes = scratch ? scratch->file_bytes : 0};
+    weft_device_specify(device, &briefing.device);
     snprintf(briefing.folder, sizeof briefing.folder, "%s", folder);
-    memcpy(briefing.arch, info->arch, sizeof briefing.arch);
     weft_send(child->channel, &briefing, sizeof briefing, NULL); /* A failure shows in the first answer. */
     return WEFT_OK;
 }

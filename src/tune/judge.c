@@ -53,6 +53,23 @@ void weft_start_child(weft_trials *t, weft_child *child)
         weft_child_show_images(child, &t->scratch);
 }
 
+/* A GPU in exclusive-process mode admits no process but this one. Here nothing can cut a run short. */
+static weft_status run_here(weft_trials *t, const weft_candidate *c, const weft_order *order, weft_answer *answer)
+{
+    weft_runner *runner = &t->own_runner;
+    *answer = (weft_answer){0};
+    if (!runner->device) {
+        *runner = (weft_runner){.device = t->device,
+                                .images = t->scratch.images,
+                                .image_count = t->scratch.tree->param_count,
+                                .file = t->scratch.file};
+        if (weft_runner_prepare(runner, &answer->diag))
+            weft_throw(t->arena, answer->diag.status, "%s", answer->diag.message);
+    }
+    weft_runner_obey(runner, order, c->binary.bytes, c->steps, answer);
+    return answer->diag.status;
+}
+
 /* Returns WEFT_ERR_INTERRUPTED if the search is cancelled or the limit passes first. A failure may have spoiled the
  * device's context, so the runner is replaced after any. */
 static weft_status ask_runner(weft_trials *t, const weft_candidate *c, weft_order order, double limit,
@@ -61,6 +78,8 @@ static weft_status ask_runner(weft_trials *t, const weft_candidate *c, weft_orde
     order.payload_bytes = c->binary.size_bytes;
     order.workspace_bytes = c->workspace_bytes;
     order.step_count = c->step_count;
+    if (t->own_runner.device)
+        return run_here(t, c, &order, answer);
     weft_start_child(t, &t->runner);
     weft_child_order(&t->runner, &order, c->binary.bytes, c->steps, &t->watch);
     while (poll(&(struct pollfd){t->runner.channel, POLLIN, 0}, 1, WEFT_TICK_MS) <= 0) {
@@ -73,7 +92,7 @@ static weft_status ask_runner(weft_trials *t, const weft_candidate *c, weft_orde
     weft_binary_free(&answer->binary);
     if (answer->diag.status)
         weft_child_stop(&t->runner);
-    return answer->diag.status;
+    return answer->lacks_device ? run_here(t, c, &order, answer) : answer->diag.status;
 }
 
 /* When a timing that starts now counts as hung. */
@@ -241,7 +260,7 @@ void weft_retime(weft_trials *t, weft_candidates finalists)
 {
     double seconds = t->end - fmin(weft_clock_seconds(), t->deadline), best_us = t->best->trial.median_us;
     int rounds = (int)fmin(seconds / (finalists.count * 2e-6 * best_us), FINAL_ROUNDS);
-    if (!rounds || (!t->runner.pid && weft_clock_seconds() > t->deadline))
+    if (!rounds || (!t->runner.pid && !t->own_runner.device && weft_clock_seconds() > t->deadline))
         return;
     double turn_seconds = seconds / (rounds * finalists.count);
     weft_order order = timing_order(t, fmin(t->sample_seconds, turn_seconds), turn_seconds, best_us);

@@ -34,6 +34,16 @@ weft_status weft_runner_prepare(weft_runner *r, weft_diag *diag)
     return status;
 }
 
+void weft_runner_release(weft_runner *r)
+{
+    for (int k = 0; r->memory && k < r->image_count; k++)
+        weft_device_free(r->device, r->memory[k]);
+    weft_device_free(r->device, r->call.fault);
+    weft_device_free(r->device, r->call.workspace);
+    free(r->memory);
+    free(r->values);
+}
+
 static weft_status launch(void *data, void *stream, weft_diag *diag)
 {
     const candidate *c = data;

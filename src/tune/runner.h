@@ -17,6 +17,7 @@ typedef struct weft_runner { /* Starts as {0}, but for the first group. */
 } weft_runner;
 
 weft_status weft_runner_prepare(weft_runner *runner, weft_diag *diag); /* Allocates, and uploads the inputs. */
+void weft_runner_release(weft_runner *runner);                         /* Also after a failure to prepare it. */
 /* Carries out an order to run or to time. The status is in the answer's diag. */
 void weft_runner_obey(weft_runner *runner, const weft_order *order, void *binary, const weft_named_step *steps,
                       weft_answer *answer);

@@ -285,6 +285,7 @@ static void clean_up(weft_trials *t)
     weft_child_kill(&t->runner); /* So that they all end at once. */
     for (int k = 0; k < t->compiler_count; k++)
         weft_child_kill(&t->compilers[k]);
+    weft_runner_release(&t->own_runner);
     weft_scratch_destroy(&t->scratch);
     weft_child_stop(&t->runner);
     for (int k = 0; k < t->compiler_count; k++)

@@ -6,6 +6,7 @@
 #define WEFT_TUNE_TRIALS_H
 
 #include "tune/child.h"
+#include "tune/runner.h"
 
 enum { WEFT_MAX_COMPILERS = 64 };
 
@@ -32,6 +33,7 @@ typedef struct weft_trials {
     weft_scratch scratch;
     char folder[PATH_MAX]; /* For the children's temporary files; empty if none could be made. */
     weft_child runner, compilers[WEFT_MAX_COMPILERS];
+    weft_runner own_runner; /* It has a device once the child has failed to open that, and then takes its place. */
     int compiler_count;
     double started, deadline,
         end;                      /* No candidate starts after the deadline; the time up to the end is for the final. */

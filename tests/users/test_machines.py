@@ -115,3 +115,30 @@ def test_opencl_gets_no_buffers_that_overlap(tmp_path):
     words = ["kernels/grids.weft", "cg_step", *defines(T="f32", H=200, W=200), *CHECKED, "--target", "opencl"]
     assert "passed" in weft("run", *words, env=stand_in(tmp_path, log=tmp_path / "log")).stdout
     assert "clCreateSubBuffer" in (tmp_path / "log").read_text()
+
+
+def assert_tunes(environment):
+    words = ["kernels/linalg.weft", "vecadd", *defines(T="f32", N=5000)]
+    text = weft("tune", *words, "--budget", 1, env=environment).stdout
+    assert "Stand-in GPU" in text
+    assert " 0 wrong" in text
+    assert " us, verified" in text
+    assert "schedule   tuned" in weft("explain", *words, "--no-roofline", env=environment).stdout
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cuda": "sm_103"},
+        {"cuda": "sm_121", "driver": "12.8", "nvrtc": "12.4"},
+        {"hip": "gfx90a:sramecc+:xnack-"},
+        {"hip": "gfx1100"},
+    ],
+    ids=str,
+)
+def test_any_gpu_is_tuned(tmp_path, settings):
+    assert_tunes(stand_in(tmp_path, **settings))
+
+
+def test_a_gpu_in_exclusive_process_mode_is_tuned(tmp_path):
+    assert_tunes(stand_in(tmp_path, cuda="sm_80", exclusive=tmp_path / "owner"))

@@ -154,3 +154,23 @@ def test_python_warns_when_auto_passes_over_a_gpu(tmp_path):
         print(*(warning.message for warning in caught))
     """
     assert "the GPU cuda:0 cannot be used" in python(code, stand_in(tmp_path, cuda="sm_80", driver="12.0"))
+
+
+def test_python_tunes_on_a_gpu_that_it_holds_with_the_nvrtc_that_it_found(tmp_path):
+    install(tmp_path / "vendor" / WHEEL_12, "12.2")
+    code = f"""
+        import sys, weft
+        sys.path.insert(0, {str(tmp_path / "vendor")!r})
+        driver = ctypes.CDLL("libcuda.so.1")
+        assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
+
+        class OnGpu:
+            __dlpack_device__ = lambda self: (2, 0)
+            __dlpack__ = lambda self, **_: numpy.ones(999, "f4").__dlpack__()
+
+        twice = weft.kernel("kernel twice(x: T[N]) -> (y: T[N]) {{ y[i] = 2 * x[i] }}")
+        print(twice.tune(OnGpu(), y=OnGpu(), budget=1).verified)
+    """
+    environment = without_nvrtc(tmp_path) | {"STAND_IN_EXCLUSIVE": str(tmp_path / "owner")}
+    assert python(code, environment) == "True"
+    assert compilations(tmp_path) == {"sm_86 12.2"}

@@ -37,9 +37,7 @@ static void *receive_new(size_t bytes)
 
 static weft_status open_device(const weft_briefing *b, weft_device **device, weft_diag *diag)
 {
-    if (!b->runs && (b->dialect == WEFT_DIALECT_CUDA || b->dialect == WEFT_DIALECT_HIP))
-        return weft_device_open_arch(b->arch, device, diag);
-    weft_status status = weft_device_open(b->dialect, b->index, b->threads, device, diag);
+    weft_status status = weft_device_open_like(&b->device, b->runs, device, diag);
     return status || !b->runs ? status : weft_device_synchronize(*device, NULL, diag); /* That makes a GPU's context. */
 }
 
@@ -65,7 +63,7 @@ int main(void)
     weft_runner runner = {0};
     trouble.status = prepare(&briefing, &runner, &trouble);
     for (;;) {
-        weft_answer answer = {.diag = trouble};
+        weft_answer answer = {.diag = trouble, .lacks_device = !runner.device};
         weft_order *order = receive_new(sizeof *order);
         char *payload = receive_new(order->payload_bytes);
         weft_named_step *steps = receive_new((size_t)order->step_count * sizeof *steps);
