@@ -26,6 +26,12 @@ if(WEFT_OPENCL_LOADER)
   target_compile_definitions(stand_in_opencl PRIVATE REAL_OPENCL="${WEFT_OPENCL_LOADER}")
 endif()
 
+# Tests share the folder `cache`, whose keys would not show a change to the way in which kernels are compiled.
+set(compiled_with device.cuh kernel.h compile.sh)
+list(TRANSFORM compiled_with PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set_target_properties(stand_in_nvrtc PROPERTIES LINK_DEPENDS "${compiled_with}")
+add_custom_command(TARGET stand_in_nvrtc POST_BUILD COMMAND ${CMAKE_COMMAND} -E rm -rf cache)
+
 # The runtime's own tests of CUDA and HIP, which are skipped without a GPU.
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(environment LD_LIBRARY_PATH=${here}/drivers WEFT_NVRTC=${here}/nvrtc/libnvrtc.so.13 WEFT_CACHE=${here}/cache

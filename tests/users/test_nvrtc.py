@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import BUILD, ROOT, STAND_IN, WEFT, defines, run, stand_in, weft
 
@@ -127,3 +128,12 @@ def test_one_without_its_builtins_is_named(tmp_path, oldest):
     environment = os.environ | {"WEFT_NVRTC": str(tmp_path / oldest.name), "WEFT_CACHE": str(tmp_path)}
     text = weft("explain", *SOFTMAX, "--arch", "sm_80", env=environment).stdout
     assert "lacks libnvrtc-builtins.so.12.0" in text
+
+
+def test_the_oldest_compiles_the_compressor(tmp_path, oldest):
+    """The stand-in driver loads real code without running it, so only the launch is evidence."""
+    np.save(tmp_path / "field.npy", np.ones((64, 64)))
+    environment = stand_in(tmp_path, cuda="sm_80", log=tmp_path / "log") | {"WEFT_NVRTC": str(oldest)}
+    words = [BUILD / "bin" / "bwc", "-C", tmp_path / "field.npy", "-b", "8", "--target", "cuda"]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120, check=False)
+    assert "cuLaunchKernel" in (tmp_path / "log").read_text(), done.stderr
