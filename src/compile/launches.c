@@ -104,8 +104,9 @@ static void build_widened(weft_build *build, int number, const weft_stage *stage
     const weft_machine *machine = &build->pipeline->request->machine;
     double room =
         choice->private_sums && machine->shared_bytes ? (double)machine->shared_bytes / sizeof(double) : INFINITY;
+    int sharers = choice->private_sums ? machine->units * choice->persist : 1;
     weft_stage *copies[2],
-        *widened = machine->lacks_f64 ? NULL : weft_widen_scatter(build->pipeline, stage, room, copies);
+        *widened = machine->lacks_f64 ? NULL : weft_widen_scatter(build->pipeline, stage, room, sharers, copies);
     if (!widened) {
         build_form(build, number, stage, choice);
         return;

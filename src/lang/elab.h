@@ -185,7 +185,7 @@ mixture weft_elab_mixture(value v);
 mixture weft_elab_mix(const elab *e, mixture a, mixture b);
 /* Two integers keep their values in it, except that a u64 cannot hold a negative one. */
 mixture weft_elab_mix_by_value(const elab *e, mixture a, mixture b);
-mixture weft_elab_total(mixture term);                                /* Of a sum or a product. */
+mixture weft_elab_total(const elab *e, mixture terms);                /* Of a sum or a product. */
 const weft_node *weft_elab_operand(elab *e, value v, weft_type type); /* Converts a scalar to a mixture's type. */
 
 /* builtin.c */

@@ -171,6 +171,6 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     m->terms[0] = weft_elab_scalar(e, terms);
     m->types[0] = weft_elab_mixture(m->terms[0]);
     if (m->loop->kind == WEFT_LOOP_SUM || m->loop->kind == WEFT_LOOP_PROD)
-        m->types[0] = weft_elab_total(m->types[0]);
+        m->types[0] = weft_elab_total(e, m->types[0]);
     return finish(e, m);
 }

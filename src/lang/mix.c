@@ -47,12 +47,14 @@ mixture weft_elab_mix_by_value(const elab *e, mixture a, mixture b)
     return mixed;
 }
 
-mixture weft_elab_total(mixture terms)
+mixture weft_elab_total(const elab *e, mixture terms)
 {
     if (weft_types[terms.type].is_float)
         return terms;
+    bool is_for_halves = e->widest_float == WEFT_F16 || e->widest_float == WEFT_BF16; /* f32 is precise enough. */
+    unsigned data = is_for_halves ? terms.traits & TRAIT_LONG_DATA : TRAIT_LONG_DATA;
     return (mixture){weft_types[terms.type].is_signed ? WEFT_I64 : WEFT_U64, terms.is_literal,
-                     terms.is_literal ? TRAIT_PASSES_I32 | TRAIT_PASSES_U32 : TRAIT_LONG_DATA};
+                     terms.is_literal ? TRAIT_PASSES_I32 | TRAIT_PASSES_U32 : data};
 }
 
 /* The type cannot wait for a dynamic size's value, so a size that would have widened the operation is refused. */

@@ -9,12 +9,13 @@
 
 extern const char weft_support_quotient[], weft_support_tiny_quotient[];
 
-enum { LEAST_SHARERS = 8, MOST_QUOTIENTS = 64, MOST_MISS = 15 };
+enum { LEAST_SHARERS = 8, LEAST_CONSTANT_SHARERS = 2, MOST_QUOTIENTS = 64, MOST_MISS = 15 };
 
 /* ---- A constant divisor: x * high + x * low, where high + low is its reciprocal to twice the precision. ---- */
 
 typedef struct {
-    float high, low; /* Of one sign, so that an infinity or a zero keeps its own. */
+    float high;
+    double low; /* Of the same sign, so that an infinity or a zero keeps its own. */
 } reciprocal;
 
 /* The sum is off by less than 2^-45 of itself before it is rounded. So it can round wrongly only for a dividend x whose
@@ -37,7 +38,7 @@ static bool always_rounds_right(float by, reciprocal r)
             for (uint64_t m = 2 * least + (-(uint64_t)miss * inverse - 2 * least) % period; m < 4 * least;
                  m += period) {
                 float x = (float)((m * odd + (uint64_t)miss) >> shift);
-                if (fmaf(x, r.high, x * r.low) != x / by)
+                if (fmaf(x, r.high, x * (float)r.low) != x / by)
                     return false;
             }
         }
@@ -51,67 +52,114 @@ static bool find_reciprocal(const weft_expr *divisor, reciprocal *r)
     if (!weft_is_const(divisor) || !(fabsf(by) > 0x1p-60F && fabsf(by) < 0x1p60F))
         return false;
     r->high = fabs((double)(1 / by) * by) < 1 ? 1 / by : nextafterf(1 / by, 0);
-    r->low = (float)(1 / (double)by - r->high);
+    r->low = (1 - (double)r->high * by) / by;
     return always_rounds_right(by, *r);
 }
 
+/* ---- The rewriting ---- */
+
 typedef struct {
     weft_lowering *l;
-    weft_rewriter exact, in_argument;
+    bool may_batch;                /* Statements may be put here, for all of a thread's points at once. */
+    weft_rewriter exact, tolerant; /* The second is for where an error in a tiny quotient changes nothing. */
 } dividing;
 
-/* Where x * low underflows, the quotient may be off in its last place. It is then taken again, unless it only goes into
- * a function for which so small an error is nothing. */
-static const weft_expr *by_reciprocal(dividing *d, const weft_expr *e, bool mends)
+/* Calls a helper that divides an array in place, for each of the thread's divisors. NULL if too few share one. */
+static const weft_expr *in_batches(dividing *d, const weft_expr *e, const char *support, const char *helper,
+                                   const weft_expr *first, const weft_expr *second)
+{
+    weft_lowering *l = d->l;
+    weft_ir *ir = l->ir;
+    weft_exprs rows = weft_digits_of(l, 1, &e->args[1]), all = weft_digits_of(l, WEFT_ARGS(e->args[1], e));
+    int64_t divisors, count;
+    const weft_expr *row = weft_flat_index(ir, rows, &divisors);
+    weft_flat_index(ir, all, &count);
+    int registers = WEFT_GPU_REGISTERS / (l->function->threads * WEFT_MAX(l->choice->resident, 1));
+    int least = second ? LEAST_CONSTANT_SHARERS : LEAST_SHARERS;
+    if (!d->may_batch || count > WEFT_MIN(registers / 3, MOST_QUOTIENTS) || count < least * divisors)
+        return NULL;
+    const weft_expr *dividend = weft_rewrite(&d->exact, e->args[0]);
+    const weft_expr *values = weft_fragment(l, "quotient", WEFT_F32, all);
+    weft_assign_all(l, values, dividend);
+    weft_support(l, support);
+    weft_frame *outer = weft_open_digits(l, rows, false);
+    const weft_expr *args[] = {weft_address(ir, values->buffer, weft_muli(ir, row, count / divisors)), first, second};
+    weft_put_call(l, weft_format(l->arena, "%s<%d>", helper, (int)(count / divisors)), second ? 3 : 2, args);
+    weft_close(l, outer);
+    return values;
+}
+
+/* It is 0, or too large for a quotient to underflow. */
+static bool is_never_tiny(const weft_expr *e)
+{
+    return weft_is_op(e, WEFT_OP_CAST) && (e->args[0]->type == WEFT_F16 || !weft_types[e->args[0]->type].is_float);
+}
+
+/* Where x * low underflows, a constant's quotient may be off in its last place, and is taken again. */
+static const weft_expr *quotient_of(dividing *d, const weft_expr *e, bool is_tolerant)
 {
     weft_ir *ir = d->l->ir;
     reciprocal r;
-    if (!weft_is_op(e, WEFT_OP_DIV) || e->type != WEFT_F32 || !find_reciprocal(e->args[1], &r))
+    if (!weft_is_op(e, WEFT_OP_DIV) || e->type != WEFT_F32)
         return NULL;
-    const weft_expr *x = weft_rewrite(&d->exact, e->args[0]), *rest = weft_mul(ir, x, weft_f32(ir, r.low));
+    if (!find_reciprocal(e->args[1], &r))
+        return in_batches(d, e, weft_support_quotient, "weft_divide_all", e->args[1], NULL);
+    const weft_expr *x = weft_rewrite(&d->exact, e->args[0]), *high = weft_f32(ir, r.high);
+    const weft_expr *low = weft_const(ir, WEFT_F64, (weft_number){.f = r.low});
     const weft_expr *quotient =
-        weft_operate(ir, WEFT_OP_FMA, WEFT_F32, (const weft_expr *[]){x, weft_f32(ir, r.high), rest});
-    if (!mends)
+        weft_operate(ir, WEFT_OP_FMA, WEFT_F32, (const weft_expr *[]){x, high, weft_mul(ir, x, weft_f32(ir, r.low))});
+    if (is_tolerant || is_never_tiny(x))
         return quotient;
-    double by = e->args[1]->value.f;
+    const weft_expr *batch = in_batches(d, e, weft_support_tiny_quotient, "weft_divide_by_constant", high, low);
     weft_support(d->l, weft_support_tiny_quotient);
-    return weft_invoke(ir, WEFT_F32, "weft_mend_tiny_quotient",
-                       WEFT_ARGS(quotient, x, weft_const(ir, WEFT_F64, (weft_number){.f = r.high}),
-                                 weft_const(ir, WEFT_F64, (weft_number){.f = (1 - r.high * by) / by})));
+    return batch ? batch : weft_invoke(ir, WEFT_F32, "weft_mend_tiny_quotient", WEFT_ARGS(quotient, x, high, low));
 }
 
-static const weft_expr *argument_rule(void *data, const weft_expr *e)
+static const weft_expr *tolerant_rule(void *data, const weft_expr *e)
 {
     dividing *d = data;
     if (e->kind == WEFT_EXPR_OP && e->op >= WEFT_OP_NEG && e->op <= WEFT_OP_SUB)
         return NULL;
-    const weft_expr *quotient = by_reciprocal(d, e, false);
+    bool is_by_constant = weft_is_op(e, WEFT_OP_DIV) && find_reciprocal(e->args[1], &(reciprocal){0});
+    const weft_expr *quotient = is_by_constant ? quotient_of(d, e, true) : NULL;
     return quotient ? quotient : weft_rewrite(&d->exact, e);
+}
+
+/* Whether an error below 2^-120 in the operand is lost in the result, or in the function's own rounding. */
+static bool tolerates(const weft_expr *e)
+{
+    if (weft_is_op(e, WEFT_OP_CAST))
+        return e->args[0]->type == WEFT_F32 &&
+               (e->type == WEFT_F16 || (!weft_types[e->type].is_float && e->type != WEFT_BOOL));
+    return e->op == WEFT_OP_EXP || e->op == WEFT_OP_EXP2 || e->op == WEFT_OP_SIN || e->op == WEFT_OP_COS ||
+           e->op == WEFT_OP_TANH || e->op == WEFT_OP_ERF;
 }
 
 static const weft_expr *exact_rule(void *data, const weft_expr *e)
 {
-    static const weft_op functions[] = {WEFT_OP_EXP, WEFT_OP_EXP2, WEFT_OP_SIN, WEFT_OP_COS, WEFT_OP_TANH, WEFT_OP_ERF};
     dividing *d = data;
-    for (int k = 0; k < WEFT_COUNT(functions); k++) {
-        if (weft_is_op(e, functions[k])) {
-            const weft_expr *argument = weft_rewrite(&d->in_argument, e->args[0]);
-            return weft_rebuild(d->l->ir, e, &argument);
-        }
-    }
-    return by_reciprocal(d, e, true);
+    if (!tolerates(e))
+        return quotient_of(d, e, false);
+    const weft_expr *operand = weft_rewrite(&d->tolerant, e->args[0]);
+    return weft_rebuild(d->l->ir, e, &operand);
 }
 
-static void start_dividing(weft_lowering *l, dividing *d)
+static dividing *start_dividing(weft_lowering *l, bool may_batch)
 {
-    *d = (dividing){l, {.ir = l->ir, .rule = exact_rule, .data = d}, {.ir = l->ir, .rule = argument_rule, .data = d}};
+    dividing *d = WEFT_NEW(l->arena, dividing);
+    *d = (dividing){
+        l, may_batch, {.ir = l->ir, .rule = exact_rule, .data = d}, {.ir = l->ir, .rule = tolerant_rule, .data = d}};
+    return d;
+}
+
+const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value)
+{
+    return l->machine->dialect == WEFT_DIALECT_CUDA ? weft_rewrite(&start_dividing(l, true)->exact, value) : value;
 }
 
 const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *exponent)
 {
-    dividing d;
-    start_dividing(l, &d);
-    return weft_rewrite(&d.in_argument, exponent);
+    return weft_rewrite(&start_dividing(l, false)->tolerant, exponent);
 }
 
 static void divide_in_block(dividing *d, weft_block block)
@@ -126,40 +174,6 @@ static void divide_in_block(dividing *d, weft_block block)
 
 void weft_divide_by_constants(weft_lowering *l)
 {
-    dividing d;
-    start_dividing(l, &d);
     if (l->machine->dialect == WEFT_DIALECT_CUDA)
-        divide_in_block(&d, l->function->body);
-}
-
-/* ---- A shared divisor: the product with its rounded reciprocal, corrected by the remainder. ---- */
-
-static const weft_expr *divide_rule(void *data, const weft_expr *e)
-{
-    weft_lowering *l = data;
-    weft_ir *ir = l->ir;
-    if (!weft_is_op(e, WEFT_OP_DIV) || e->type != WEFT_F32 || find_reciprocal(e->args[1], &(reciprocal){0}))
-        return NULL;
-    weft_exprs rows = weft_digits_of(l, 1, &e->args[1]), all = weft_digits_of(l, WEFT_ARGS(e->args[1], e));
-    int64_t divisors, count;
-    const weft_expr *row = weft_flat_index(ir, rows, &divisors);
-    weft_flat_index(ir, all, &count);
-    int registers = WEFT_GPU_REGISTERS / (l->function->threads * WEFT_MAX(l->choice->resident, 1));
-    if (count > WEFT_MIN(registers / 3, MOST_QUOTIENTS) || count < LEAST_SHARERS * divisors)
-        return NULL;
-    const weft_expr *values = weft_fragment(l, "quotient", WEFT_F32, all);
-    weft_assign_all(l, values, e->args[0]);
-    weft_support(l, weft_support_quotient);
-    weft_frame *outer = weft_open_digits(l, rows, false);
-    weft_put_call(l, weft_format(l->arena, "weft_divide_all<%d>", (int)(count / divisors)),
-                  WEFT_ARGS(weft_address(ir, values->buffer, weft_muli(ir, row, count / divisors)), e->args[1]));
-    weft_close(l, outer);
-    return values;
-}
-
-const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value)
-{
-    if (l->machine->dialect != WEFT_DIALECT_CUDA)
-        return value;
-    return weft_rewrite(&(weft_rewriter){.ir = l->ir, .rule = divide_rule, .data = l}, value);
+        divide_in_block(start_dividing(l, false), l->function->body);
 }

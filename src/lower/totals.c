@@ -4,9 +4,12 @@
 #include "lower/lowering.h"
 #include "stage/sums.h"
 
+/* On an H200, blocks cost an f32 product 5 %, and an f64 one its spare registers. So the first has them only past the
+ * usual sizes of matrices, and the second, which drifts by 1e-9 in 1e8 equal terms, has none. */
 enum {
-    F64_LONGER = 16, /* Its blocks are this many times as long as those of f32. */
+    F64_BLOCK_ADDITIONS = 4096,
     PRODUCT_BLOCK_ADDITIONS = 512,
+    WHOLE_PRODUCT_ADDITIONS = 32768,
     MOST_TOTALS_IN_REGISTERS = 16
 };
 
@@ -26,10 +29,13 @@ weft_sum_blocks weft_plan_sum_blocks(weft_lowering *l, const weft_loop *loop, we
         int64_t block = turns.terms ? weft_narrow_block_steps(l->ir, loop, k) / turns.terms - 1 : 0, unblocked = block;
         if (block > 0) { /* One turn is left for a ragged end. */
             b.loop = weft_with_term(l->ir, b.loop, k, WEFT_OP_ADD, weft_convert(l->ir, WEFT_I32, loop->terms[k]));
-        } else if (weft_types[type].is_float && weft_reduces_by(l->ir, loop, k, WEFT_OP_ADD)) {
-            int64_t longer = type == WEFT_F64 ? F64_LONGER : 1;
-            block = longer * (turns.is_product ? PRODUCT_BLOCK_ADDITIONS : WEFT_BLOCK_ADDITIONS) / turns.additions;
-            unblocked = turns.is_product ? longer * WEFT_PRODUCT_ADDITIONS / turns.additions : block;
+        } else if (!weft_types[type].is_float || !weft_reduces_by(l->ir, loop, k, WEFT_OP_ADD)) {
+            continue;
+        } else if (!turns.is_product) {
+            block = unblocked = (type == WEFT_F64 ? F64_BLOCK_ADDITIONS : WEFT_BLOCK_ADDITIONS) / turns.additions;
+        } else if (type == WEFT_F32) {
+            block = PRODUCT_BLOCK_ADDITIONS / turns.additions;
+            unblocked = (l->stage->has_parts ? WEFT_PRODUCT_ADDITIONS : WHOLE_PRODUCT_ADDITIONS) / turns.additions;
         } else {
             continue;
         }

@@ -130,6 +130,7 @@ void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts
     for (int k = 0; k < stage->axis_count; k++)
         if (stage->axes[k] != stage->swept)
             first->axes[first->axis_count++] = stage->axes[k];
+    first->has_parts = true;
     first->in_halves = stage->in_halves;
     first->why = weft_format(ir->arena, "the reduction in %d parts, to give more blocks work", parts);
     second->in_halves = false;

@@ -25,6 +25,7 @@ typedef struct weft_stage {
     WEFT_LIST(weft_store) stores;
     bool is_serial;                 /* Its points run in order, on one thread. */
     bool is_inline_let;             /* The program forbids storing it. */
+    bool has_parts;                 /* Its first axis counts the parts of a split reduction. */
     bool only_checks;               /* It stores nothing but faults, and joins no stage that does more. */
     const char *why;                /* If the program did not ask for the stage, what did. */
     const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */

@@ -109,7 +109,7 @@ const weft_expr *weft_in_order(weft_ir *ir, const weft_expr *loop)
     return weft_loop_expr(ir, &(weft_loop){old->index, old->lo, old->hi, width, state, NULL, first, NULL, next});
 }
 
-weft_stage *weft_widen_scatter(const weft_pipeline *p, const weft_stage *stage, double most_elements,
+weft_stage *weft_widen_scatter(const weft_pipeline *p, const weft_stage *stage, double most_elements, int sharers,
                                weft_stage *copies[2])
 {
     weft_ir *ir = p->ir;
@@ -121,7 +121,7 @@ weft_stage *weft_widen_scatter(const weft_pipeline *p, const weft_stage *stage, 
         terms *= store->in_sweep ? (double)weft_typical(p, stage->swept->hi) : 1;
         for (int k = 0; k < narrow->rank; k++)
             elements *= (double)weft_typical(p, narrow->dims[k]);
-        if (elements > most_elements || terms <= WEFT_BLOCK_ADDITIONS * elements)
+        if (elements > most_elements || terms <= WEFT_BLOCK_ADDITIONS * elements * sharers)
             continue;
         const weft_buffer *wide = weft_new_temporary(ir, narrow->name, WEFT_F64, narrow->rank, narrow->dims);
         const char *why = weft_format(ir->arena, "a copy, since the many terms of %s add up as f64", narrow->name);

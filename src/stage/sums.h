@@ -26,8 +26,9 @@ void weft_add_compensated(weft_ir *ir, const weft_expr **total, const weft_expr 
 const weft_expr *weft_in_order(weft_ir *ir, const weft_expr *loop);
 
 /* The stage, but adding in an f64 copy of one f32 array whose elements each get many terms; or NULL. `copies` gets the
- * stages that must run before and after it. The copy has at most `most_elements`. */
-weft_stage *weft_widen_scatter(const weft_pipeline *p, const weft_stage *stage, double most_elements,
+ * stages that must run before and after it. The copy has at most `most_elements`. `sharers` is the number of blocks
+ * that each add up their own terms first, or 1. */
+weft_stage *weft_widen_scatter(const weft_pipeline *p, const weft_stage *stage, double most_elements, int sharers,
                                weft_stage *copies[2]);
 
 #endif

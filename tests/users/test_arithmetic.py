@@ -46,12 +46,13 @@ DIVISORS = [3, 41, 49, 6, 0.1, 0.7, -7.3, 2**0.5, 1e-7, 1e30, 8]
 
 def dividends(dtype):
     bits = np.random.default_rng(0).integers(0, 256, 20000 * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    bits[np.isnan(bits)] = np.nan  # A signalling NaN upsets the stand-in, whose fminf is the host's.
     tiny = np.finfo(dtype).smallest_subnormal * np.arange(-300, 300)
     return np.concatenate([bits, tiny, np.arange(5000), [-0.0, np.inf, -np.inf, np.finfo(dtype).max]], dtype=dtype)
 
 
-def assert_quotients(target, tmp_path, x, divisors, env=None):
-    got = each(target, tmp_path, [("A", f"a[i] / {by}") for by in [*divisors, "N"]], env=env, a=x)
+def assert_quotients(target, tmp_path, x, divisors, *options, env=None):
+    got = each(target, tmp_path, [("A", f"a[i] / {by}") for by in [*divisors, "N"]], *options, env=env, a=x)
     for by, quotients in zip([*divisors, x.size], got, strict=True):
         with np.errstate(all="ignore"):
             want = x / x.dtype.type(by)
@@ -65,7 +66,8 @@ def test_a_division_by_a_constant_is_rounded_once(tmp_path, target, dtype):
     assert_quotients(target, tmp_path, dividends(dtype), DIVISORS)
 
 
-def test_cudas_reciprocals_give_the_same_bits(tmp_path):
+@pytest.mark.parametrize("fields", ["tile=64 threads=64", "tile=256 threads=64 vector=4"])
+def test_cudas_reciprocals_give_the_same_bits(tmp_path, fields):
     """For these divisors, the dividends that come nearest to a midpoint are among those that are tried."""
     divisors = [float(by) for by in np.float32([0.7, *np.random.default_rng(1).uniform(1, 2, 24)])]
     x = [dividends(np.float32)]
@@ -74,7 +76,9 @@ def test_cudas_reciprocals_give_the_same_bits(tmp_path):
         shifts = (odd.bit_length(), odd.bit_length() + 1)
         near = {miss * pow(2, -shift, odd) % odd for miss in range(-15, 16, 2) for shift in shifts}
         x += [np.arange(first, 2**24, odd, dtype=np.float32)[-8:] for first in sorted(near)]
-    assert_quotients("cuda", tmp_path, np.concatenate(x), DIVISORS + divisors, stand_in(tmp_path, cuda="sm_80"))
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    options, env = ["--schedule", tmp_path / "k.schedule"], stand_in(tmp_path, cuda="sm_80")
+    assert_quotients("cuda", tmp_path, np.concatenate(x), DIVISORS + divisors, *options, env=env)
 
 
 def test_fast_math_allows_a_reciprocal(tmp_path):
