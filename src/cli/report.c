@@ -54,7 +54,9 @@ void print_check(const check_result *found)
     bool has_passed = !found->doubt.status;
     int64_t others = verdict->elements - verdict->compared - verdict->agreed;
     printf("check      %s%s", has_passed ? "passed: " : found->doubt.message, has_passed ? "" : "; ");
-    if (verdict->compared || !verdict->agreed)
+    if (!verdict->elements)
+        printf("the outputs have no elements");
+    else if (verdict->compared || !verdict->agreed)
         printf("%" PRId64 " of %" PRId64 " elements compared with the interpreter", verdict->compared,
                verdict->elements);
     else

@@ -8,8 +8,9 @@
 enum {
     /* Differences from the baseline count as rounding once the interpreter has found so many of the largest right. */
     CONVINCING_SUSPECTS = 8,
-    /* With fewer decided samples than one in so many, a wrong tile could lie among the undecided elements. */
-    DECIDES_ONE_IN = 10,
+    /* One in so many samples must be decided for an output to pass. If more than that share of a float output's are
+     * undecided, a wrong tile could lie among them, so they must all agree with the baseline. */
+    FEW = 10,
     /* Of the effort, the suspects that agree with the baseline get one part in so many for each kind. */
     PARTS_FOR_AGREEING = 32
 };
@@ -111,7 +112,7 @@ static void note_unwritten(judgement *j, const output_pair *pair)
 
 /* Of one output's samples. */
 typedef struct tally {
-    int64_t compared, different, different_and_undecided;
+    int64_t compared, different, different_and_undecided, undecided_nans;
     bool is_baseline_wrong;
 } tally;
 
@@ -125,6 +126,8 @@ static tally compare_samples(judgement *j, const output_pair *pair)
         if (is_undecided(each->expected)) {
             j->counts.undecided++;
             found.different_and_undecided += differs;
+            found.undecided_nans += differs && weft_types[pair->tensor->type].is_float &&
+                                    isnan(weft_number_load(pair->tensor->type, pair->got, each->offset).f);
             continue;
         }
         double ratio = excess(pair, pair->got, each);
@@ -158,9 +161,13 @@ static void judge_output(judgement *j, output_pair *pair)
     tally found = compare_samples(j, pair);
     note_unwritten(j, pair);
 
-    bool decides = output->decided * DECIDES_ONE_IN >= output->drawn;
-    int64_t unseen = pair->different - found.different, unexplained = decides ? 0 : found.different_and_undecided;
-    if (!decides || examined < CONVINCING_SUSPECTS || found.is_baseline_wrong)
+    bool decides = output->decided * FEW >= output->drawn;
+    bool may_differ =
+        weft_types[pair->tensor->type].is_float ? (output->drawn - output->decided) * FEW <= output->drawn : decides;
+    int64_t unseen = pair->different - found.different;
+    int64_t unexplained = may_differ ? found.undecided_nans : found.different_and_undecided;
+    bool is_for_rounding = unexplained || !may_differ;
+    if (is_for_rounding || examined < CONVINCING_SUSPECTS || found.is_baseline_wrong)
         unexplained += unseen;
     j->counts.elements += pair->count;
     j->counts.compared += found.compared;
@@ -172,7 +179,7 @@ static void judge_output(judgement *j, output_pair *pair)
     if (unexplained)
         doubt = explain_difference(j, pair, unexplained,
                                    found.is_baseline_wrong ? "the one that it is compared with is wrong"
-                                   : decides               ? "the interpreter would take too long to decide them"
+                                   : !is_for_rounding      ? "the interpreter would take too long to decide them"
                                                            : "rounding or the order of writes may give them any value");
     else if (!decides)
         doubt = weft_format(&j->arena,

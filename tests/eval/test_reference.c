@@ -47,6 +47,11 @@ static const row rows[] = {
     {"chaotic with a useless bound", "f32", "fold[t in 0..30](s = X[i], 2.1 * s - 1.1 * s)", SOUND, SOUND,
      WEFT_ERR_UNVERIFIED, "any value"},
     {"chaotic and different", "f32", CHAOS(100), FINITE_TILE, SOUND, WEFT_ERR_UNVERIFIED, "8 elements of Y differ"},
+    {"half chaotic", "f32", "i < 10000 ? 1 : " CHAOS(50), SOUND, SOUND, WEFT_OK, ""},
+    {"half chaotic and different", "f32", "i < 10000 ? 1 : " CHAOS(50), FINITE_TILE, SOUND, WEFT_ERR_UNVERIFIED,
+     "8 elements"},
+    {"NaN where it is chaotic", "f32", "i / 100 != 123 ? 1 : " CHAOS(50), NAN_TILE, SOUND, WEFT_ERR_UNVERIFIED,
+     "is nan or"},
     {"chaotic and unwritten", "f32", CHAOS(100), UNWRITTEN, SOUND, WEFT_ERR_CHECK, "Y[12345] was not written"},
 };
 
