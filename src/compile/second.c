@@ -7,7 +7,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { PLAIN_THREADS = 128, BUSY_THREADS_PER_GPU_UNIT = 64, OPERATIONS_OF_A_CONTENDED_ADD = 1000 };
+enum {
+    PLAIN_THREADS = 128,
+    FEW_POINTS_OF_A_THREAD = 16,
+    BUSY_THREADS_PER_GPU_UNIT = 64,
+    OPERATIONS_OF_A_CONTENDED_ADD = 1000
+};
 
 /* What takes a few tenths of a second. */
 #define PLAIN_OPERATIONS_OF_A_CORE 2e8
@@ -50,6 +55,15 @@ static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
     return weft_try_stage(&(weft_build){.pipeline = p}, stage, p->stages.items[stage], choice);
 }
 
+/* A staged product with the large register tiles that are fastest can keep NVRTC for several seconds. */
+static bool compiles_quickly(const weft_choice *choice)
+{
+    int64_t points = 1;
+    for (int k = 0; k < WEFT_MAX_AXES; k++)
+        points *= choice->tile[k] / choice->threads[k];
+    return !choice->stream_k && points <= FEW_POINTS_OF_A_THREAD;
+}
+
 static weft_choice simplest(const weft_pipeline *p, int number)
 {
     const weft_stage *stage = p->stages.items[number];
@@ -57,10 +71,14 @@ static weft_choice simplest(const weft_pipeline *p, int number)
     if (is_cheap_when_plain(p, stage) && is_legal(p, number, &plain))
         return plain;
     weft_choices proposals = weft_propose(p, stage, weft_feed_wgmma);
-    WEFT_EACH (each, proposals)
-        if (each->unit == WEFT_UNIT_SCALAR && is_legal(p, number, each))
+    weft_choice *fastest = proposals.items, *last = proposals.items + proposals.count - 1;
+    while (fastest < last && (fastest->unit != WEFT_UNIT_SCALAR || !is_legal(p, number, fastest)))
+        fastest++;
+    bool is_staged_on_gpu = fastest->depth && p->request->machine.dialect != WEFT_DIALECT_C;
+    for (weft_choice *each = fastest; is_staged_on_gpu && each < last; each++)
+        if (each->unit == WEFT_UNIT_SCALAR && each->depth && compiles_quickly(each) && is_legal(p, number, each))
             return *each;
-    return weft_plain_choice();
+    return *fastest;
 }
 
 static bool cuts_alike(const weft_choice *a, const weft_choice *b)

@@ -35,8 +35,8 @@ typedef struct weft_trials {
     weft_child runner, compilers[WEFT_MAX_COMPILERS];
     weft_runner own_runner; /* It has a device once the child has failed to open that, and then takes its place. */
     int compiler_count;
-    double started, deadline,
-        end;                      /* No candidate starts after the deadline; the time up to the end is for the final. */
+    double started, end;
+    double deadline;              /* No candidate starts after it; the time up to the end is for the final. */
     double sample_seconds, noise; /* For one timing, and the share by which two of one schedule may differ. */
     double run_seconds;           /* That the default took to give its result. */
     weft_tune_state state;
