@@ -6,20 +6,18 @@ WERROR ?= OFF
 JOBS ?= $(shell nproc)
 SETUP ?= scripts/setup
 
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.venv/conda/bin
 export CMAKE_GENERATOR ?= Ninja
-# NVRTC from its wheel, if the set-up had to bring it.
-NVRTC = "$${WEFT_NVRTC:-$$(ls "$$PWD"/.venv/lib/*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12 2>/dev/null)}"
 
 CONFIGURE = cmake -S . -B "$(BUILD)" -DWEFT_SANITIZE=$(SANITIZE) -DWEFT_WERROR=$(WERROR) $(CMAKE_FLAGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
-CTEST = WEFT_NVRTC=$(NVRTC) python3 scripts/run_tests.py "$(BUILD)" $(CTEST_FLAGS)
+CTEST = python3 scripts/run_tests.py "$(BUILD)" $(CTEST_FLAGS)
 DEMO = kernels/linalg.weft gemm -D T=f32 -D M=1024 -D N=1024 -D K=1024
 DEMO_SECONDS ?= 10
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all tests test test-gpu demo bench install package lint format clean
+.PHONY: all tests test test-all test-gpu demo bench install package lint format clean
 
 all:
 	@$(SETUP) build
@@ -34,14 +32,19 @@ tests:
 test: tests
 	@$(CTEST) --parallel $(JOBS)
 
+# PyTorch, JAX and the tools of the exports are large, so `test` skips what needs them unless they are there.
+test-all:
+	@$(SETUP) frameworks tools
+	@$(MAKE) test
+
 # Here a missing GPU is a failure, not a skip.
 test-gpu: tests
 	@WEFT_REQUIRE_GPU=1 $(CTEST) --label-regex gpu
 
 demo: all
 	@! command -v nvidia-smi >/dev/null || $(SETUP) nvrtc
-	@WEFT_NVRTC=$(NVRTC) "$(BUILD)/bin/weft" tune $(DEMO) --budget $(DEMO_SECONDS)
-	@WEFT_NVRTC=$(NVRTC) "$(BUILD)/bin/weft" bench $(DEMO)
+	@"$(BUILD)/bin/weft" tune $(DEMO) --budget $(DEMO_SECONDS)
+	@"$(BUILD)/bin/weft" bench $(DEMO)
 
 # For instance: make bench BENCH="--rows 2,22-27 --budget 5"
 bench: all

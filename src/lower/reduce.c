@@ -194,8 +194,17 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
     bool is_product = main && weft_has_reuse(l->pipeline, l->stage, main);
     weft_sum_blocks blocks =
         weft_plan_sum_blocks(l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product});
+    weft_open_sum_blocks(l, &blocks, digits, NULL);
+    weft_frame *outer = l->frame;
+    if (l->is_cpu && hi->has_memory && !l->nesting &&
+        !weft_is_const(blocks.is_long)) { /* Ragged rows are mostly short. */
+        weft_open_if(l, weft_not(l->ir, blocks.is_long));
+        weft_take_steps(l, blocks.loop, blocks.accumulators, lo, hi, pace);
+        weft_open_else(l);
+    }
     pace.blocks = &blocks;
-    weft_take_steps(l, blocks.loop, weft_open_sum_blocks(l, &blocks, digits, NULL), lo, hi, pace);
+    weft_take_steps(l, blocks.loop, blocks.accumulators, lo, hi, pace);
+    weft_close(l, outer);
     weft_state state = weft_add_totals(l, &blocks, blocks.accumulators);
     for (int k = 0; k < loop->width; k++) {
         if (state[k] == blocks.accumulators[k])
