@@ -28,6 +28,7 @@ typedef struct weft_request {
     const weft_param_layout *layouts; /* One for each parameter, or NULL. What is written overlaps nothing else. */
     /* For each dynamic size, a value to choose schedules for, or NULL. A plan is right for every value. */
     const int64_t *typical_sizes;
+    struct weft_rewrite_log *log; /* NULL, or one for the rewrites of expressions. Then threads may not share this. */
 } weft_request;
 
 /* With a NULL schedule, takes the cost model's. Throws WEFT_ERR_SCHEDULE for one that is malformed or illegal, and

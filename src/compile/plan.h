@@ -74,6 +74,7 @@ typedef struct weft_plan {
     const weft_expr *flops;           /* Arithmetic that the program asks for; a multiply-add counts as 2. */
     const weft_expr *traffic_bytes;   /* Each input read once and each output written once. */
     bool uses_matrix_units;
+    const struct weft_build *build; /* The stages and the functions that the source was printed from. */
 } weft_plan;
 
 #endif

@@ -245,9 +245,12 @@ static bool not_negative(weft_ir *ir, const weft_expr *e, int depth)
 
 bool weft_proves_le(weft_ir *ir, const weft_expr *a, const weft_expr *b)
 {
-    if (a == b || a->most <= b->least)
-        return true;
-    return is_modest(a) && is_modest(b) && not_negative(ir, weft_affine_combine(ir, b, 1, a, -1), PROOF_DEPTH);
+    weft_rewrite_log *log = weft_pause_log(ir);
+    bool holds = a == b || a->most <= b->least ||
+                 (is_modest(a) && is_modest(b) && not_negative(ir, weft_affine_combine(ir, b, 1, a, -1), PROOF_DEPTH));
+    if (log) /* As a minimum, since the constant 1 may not have been made yet. */
+        weft_resume_log(ir, log, (weft_logged_rewrite){.op = WEFT_OP_MIN, .args = {a, b}, .result = holds ? a : NULL});
+    return holds;
 }
 
 const weft_expr *weft_affine_less(weft_ir *ir, const weft_expr *a, const weft_expr *b)

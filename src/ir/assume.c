@@ -67,5 +67,11 @@ const weft_expr *weft_assume(weft_ir *ir, const weft_expr *truth, weft_exprs fac
     assumption a = {ir, facts};
     if (!facts.count || weft_is_const(truth))
         return truth;
-    return weft_rewrite(&(weft_rewriter){.ir = ir, .rule = assume_rule, .data = &a}, truth);
+    weft_rewrite_log *log = weft_pause_log(ir);
+    const weft_expr *result = weft_rewrite(&(weft_rewriter){.ir = ir, .rule = assume_rule, .data = &a}, truth);
+    if (log) {
+        const weft_expr *const *kept = weft_copy(ir->arena, facts.items, (size_t)facts.count, sizeof(weft_expr *));
+        weft_resume_log(ir, log, (weft_logged_rewrite){WEFT_OP_COUNT, {truth}, result, facts.count, kept});
+    }
+    return result;
 }

@@ -17,11 +17,24 @@ typedef struct weft_expr_map {
     int count, capacity;
 } weft_expr_map;
 
+/* What the constructors made of something that a pass asked for. The proofs state that the two are equal. */
+typedef struct weft_logged_rewrite {
+    weft_op op; /* Of the args. WEFT_OP_COUNT stands for args[0] itself. */
+    const weft_expr *args[3], *result;
+    int fact_count; /* It holds only where none of the facts is negative. */
+    const weft_expr *const *facts;
+} weft_logged_rewrite;
+
+typedef struct weft_rewrite_log {
+    WEFT_LIST(weft_logged_rewrite) entries;
+} weft_rewrite_log;
+
 typedef struct weft_ir { /* Starts as {arena}. */
     weft_arena *arena;
     const weft_expr **slots;
     int slot_count, expr_count, var_count;
     weft_expr_map indices; /* Those that rewriting has made. */
+    weft_rewrite_log *log; /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
 } weft_ir;
 
 typedef enum {
@@ -144,6 +157,21 @@ const weft_expr *weft_invoke(weft_ir *ir, weft_type type, const char *callee, in
 const weft_expr *weft_invoke_within(weft_ir *ir, const char *callee, int count, const weft_expr *const *args,
                                     int64_t most);
 const weft_expr *weft_raw_op(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args); /* Unsimplified. */
+
+/* Only the outermost rewrite is logged: the steps within it need not be true on their own. */
+static inline weft_rewrite_log *weft_pause_log(weft_ir *ir)
+{
+    weft_rewrite_log *log = ir->log;
+    ir->log = NULL;
+    return log;
+}
+
+static inline void weft_resume_log(weft_ir *ir, weft_rewrite_log *log, weft_logged_rewrite entry)
+{
+    ir->log = log;
+    if (entry.result)
+        WEFT_PUSH(ir->arena, log->entries, entry);
+}
 
 /* simplify.c */
 const weft_expr *weft_operate(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args);

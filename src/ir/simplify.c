@@ -127,7 +127,7 @@ static const weft_expr *simplify_integer(weft_ir *ir, weft_op op, const weft_exp
     return e || a->type != WEFT_I64 ? e : simplify_index(ir, op, a, b);
 }
 
-const weft_expr *weft_operate(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args)
+static const weft_expr *simplify(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args)
 {
     int count = weft_ops[op].arity;
     const weft_expr *a = args[0], *b = args[count - 1], *e = NULL;
@@ -149,6 +149,18 @@ const weft_expr *weft_operate(weft_ir *ir, weft_op op, weft_type type, const wef
         return e;
     e = weft_raw_op(ir, op, type, args);
     return e->exact && e->least == e->most ? weft_const(ir, type, (weft_number){.i = e->least}) : e;
+}
+
+const weft_expr *weft_operate(weft_ir *ir, weft_op op, weft_type type, const weft_expr *const *args)
+{
+    if (!ir->log)
+        return simplify(ir, op, type, args);
+    weft_rewrite_log *log = weft_pause_log(ir);
+    weft_logged_rewrite entry = {.op = op, .result = simplify(ir, op, type, args)};
+    for (int k = 0; k < weft_ops[op].arity; k++)
+        entry.args[k] = args[k];
+    weft_resume_log(ir, log, entry);
+    return entry.result;
 }
 
 const weft_expr *weft_operate2(weft_ir *ir, weft_op op, const weft_expr *a, const weft_expr *b)

@@ -28,8 +28,7 @@ static bool shifts_within(const weft_expr *e, weft_type type)
     return e->args[1]->least >= 0 && e->args[1]->most < 8 * weft_types[type].bytes;
 }
 
-/* The type of the operands as printed. */
-static weft_type working_type(const weft_printer *p, const weft_expr *e, int lanes)
+weft_type weft_working_type(const weft_printer *p, const weft_expr *e, int lanes)
 {
     weft_type type = e->args[e->count - 1]->type;
     if (type != WEFT_I64 || e->op == WEFT_OP_POPCOUNT || e->op == WEFT_OP_POW ||
@@ -42,7 +41,7 @@ static weft_type working_type(const weft_printer *p, const weft_expr *e, int lan
     return WEFT_I32;
 }
 
-static bool operator_serves(const weft_expr *e, weft_type type)
+bool weft_operator_serves(const weft_expr *e, weft_type type)
 {
     bool is_signed = weft_types[type].is_signed;
     if (!operators[e->op].symbol || weft_types[type].is_float)
@@ -185,7 +184,7 @@ weft_code weft_operation(weft_printer *p, const weft_expr *e, int lanes)
 {
     if (e->op == WEFT_OP_CAST || e->op == WEFT_OP_BITCAST)
         return weft_cast_operation(p, e, lanes);
-    weft_type type = working_type(p, e, lanes);
+    weft_type type = weft_working_type(p, e, lanes);
     const weft_expr *last = e->args[e->count - 1];
     bool divides = (e->op == WEFT_OP_DIV || e->op == WEFT_OP_MOD) && !weft_types[type].is_float;
     if (e->op == WEFT_OP_SELECT)
@@ -194,9 +193,9 @@ weft_code weft_operation(weft_printer *p, const weft_expr *e, int lanes)
         return combine_truths(p, e, lanes);
     if (divides && weft_is_const(last) && last->value.i > 0 && !(last->value.i & (last->value.i - 1)))
         return by_power_of_two(p, e, type, lanes);
-    if (divides && lanes > 1 && weft_is_const(last) && last->value.i > 0 && !operator_serves(e, type))
+    if (divides && lanes > 1 && weft_is_const(last) && last->value.i > 0 && !weft_operator_serves(e, type))
         return by_constant(p, e, type, lanes);
-    if (!operator_serves(e, type))
+    if (!weft_operator_serves(e, type))
         return function(p, e, type, lanes);
     if (divides && weft_types[type].is_signed)
         return unsigned_division(p, e, type, lanes);

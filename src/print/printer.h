@@ -113,6 +113,8 @@ weft_code weft_define(weft_printer *p, const char *name, weft_code code);
 const char *weft_element(weft_printer *p, const weft_buffer *buffer, const weft_expr *offset);
 
 /* operation.c, cast.c */
+weft_type weft_working_type(const weft_printer *p, const weft_expr *e, int lanes); /* Of the operands as printed. */
+bool weft_operator_serves(const weft_expr *e, weft_type type);                     /* C's own, not a helper. */
 weft_code weft_operation(weft_printer *p, const weft_expr *e, int lanes);
 weft_code weft_cast_operation(weft_printer *p, const weft_expr *e, int lanes);
 weft_code weft_is_nonzero(weft_printer *p, weft_code code); /* A bool. */
@@ -125,6 +127,7 @@ weft_code weft_lane_by_lane(weft_printer *p, const weft_expr *e);
 int weft_buffer_lanes(const weft_printer *p, const weft_buffer *buffer); /* Above 1 if it is an array of vectors. */
 
 /* statement.c */
+weft_type weft_counter_type(const weft_printer *p, const weft_stmt *s, const weft_expr *step);
 void weft_put_block(weft_printer *p, weft_block block);
 void weft_put_plain_statement(weft_printer *p, const weft_stmt *s);
 bool weft_adds_atomically(const weft_printer *p, const weft_buffer *buffer);

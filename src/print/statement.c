@@ -89,7 +89,7 @@ static void put_copy(weft_printer *p, const weft_stmt *s)
 }
 
 /* The counter passes the limit by up to a step, so its variable's range is not enough to go by. */
-static weft_type counter_type(const weft_printer *p, const weft_stmt *s, const weft_expr *step)
+weft_type weft_counter_type(const weft_printer *p, const weft_stmt *s, const weft_expr *step)
 {
     if (s->var->type != WEFT_I64)
         return s->var->type;
@@ -142,7 +142,7 @@ static void put_loop(weft_printer *p, const weft_stmt *s)
 {
     const weft_expr *step = s->step ? s->step : weft_int(p->ir, 1);
     const char *first = weft_value(p, s->value).text, *limit = loop_bound(p, s->limit), *stride = loop_bound(p, step);
-    weft_type type = counter_type(p, s, step);
+    weft_type type = weft_counter_type(p, s, step);
     put_loop_pragma(p, s, step);
     int mark = p->names.count;
     weft_code counter = weft_code_of(WEFT_BINDS_ATOM, type, 1, weft_take_name(p, s->var->name));

@@ -29,6 +29,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
     weft_pipeline *p = WEFT_NEW(arena, weft_pipeline);
     p->ir = WEFT_NEW(arena, weft_ir);
     p->ir->arena = arena;
+    p->ir->log = request->log;
     p->request = request;
     weft_refuse_outside_access(arena, request->tree);
     weft_translate(p);
