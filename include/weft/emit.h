@@ -12,7 +12,8 @@ typedef enum weft_form {
     WEFT_FORM_NATIVE = 0, /* Source for the kernel's target, with a host launcher and its header. */
     WEFT_FORM_MLIR = 1,   /* This and the others take no schedule, and only sizes that are bound. */
     WEFT_FORM_LLVM = 2,
-    WEFT_FORM_TRITON = 3
+    WEFT_FORM_TRITON = 3,
+    WEFT_FORM_VERILOG = 5 /* A streaming pipeline, and its test bench. */
 } weft_form;
 
 typedef struct weft_emitted weft_emitted;

@@ -23,7 +23,7 @@ module weft
         WEFT_I32 = 5, WEFT_U32 = 6, WEFT_I64 = 7, WEFT_U64 = 8, WEFT_F16 = 9, WEFT_BF16 = 10, WEFT_F32 = 11, &
         WEFT_F64 = 12
     integer(c_int), parameter, public :: WEFT_OPTION_MATH = 1, WEFT_OPTION_DETERMINISTIC = 2, &
-        WEFT_OPTION_IGNORE_TUNED = 3, WEFT_MATH_TF32 = 1, WEFT_MATH_SPLIT = 2, WEFT_MATH_FAST = 4
+        WEFT_OPTION_IGNORE_TUNED = 3, WEFT_OPTION_LANES = 5, WEFT_MATH_TF32 = 1, WEFT_MATH_SPLIT = 2, WEFT_MATH_FAST = 4
 
     integer(c_int), parameter :: max_rank = 8, strided = 1, real_value = 2, integer_value = 3
     integer(c_int), parameter :: not_contiguous = -1, bad_section = -2 ! Kinds of argument that a call refuses.

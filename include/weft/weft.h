@@ -68,7 +68,7 @@ WEFT_API const weft_param *weft_program_param(const weft_program *program, int k
 typedef struct weft_context weft_context;
 
 typedef struct weft_context_info {
-    const char *target; /* "cuda", "cpu", "opencl", "hip" or "ref". */
+    const char *target; /* "cuda", "cpu", "opencl", "hip", "ref" or "verilog". */
     const char *name;   /* For people. */
     const char *arch;
     int index; /* Among the target's devices; -1 for an architecture without a device. */
@@ -79,9 +79,9 @@ typedef struct weft_context_info {
     const char *passed_over;  /* Why "auto" did not take a GPU that the machine has, to tell the user; else NULL. */
 } weft_context_info;
 
-/* `target` is "auto" (or NULL: a GPU if there is one, else the CPU), "cpu", "ref" (the interpreter), "cuda", "opencl"
- * or "hip". A device other than a target's first is named as in "cuda:1". `threads` is for the CPU; 0 takes
- * $OMP_NUM_THREADS, else every core that the process may use. */
+/* `target` is "auto" (or NULL: a GPU if there is one, else the CPU), "cpu", "ref" (the interpreter), "cuda", "opencl",
+ * "hip" or "verilog" (a simulator). A device other than a target's first is named as in "cuda:1". `threads` is for the
+ * CPU; 0 takes $OMP_NUM_THREADS, else every core that the process may use. */
 WEFT_API weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag);
 /* An architecture, such as "sm_90a", without its device: its kernels can be described, and cannot be run. */
 WEFT_API weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag);
@@ -112,10 +112,11 @@ WEFT_API weft_status weft_memory_download(weft_context *context, void *to_host, 
 typedef struct weft_options weft_options;
 
 typedef enum weft_option {
-    WEFT_OPTION_MATH = 1,            /* WEFT_MATH_ flags. */
-    WEFT_OPTION_DETERMINISTIC = 2,   /* 1: a float scatter adds in a fixed order. */
-    WEFT_OPTION_IGNORE_TUNED = 3,    /* 1: take no schedule from the cache. */
-    WEFT_OPTION_F32_CARRIES_BF16 = 4 /* 1: in weft_options_input, f32 may stand where bf16 is declared or defined. */
+    WEFT_OPTION_MATH = 1,             /* WEFT_MATH_ flags. */
+    WEFT_OPTION_DETERMINISTIC = 2,    /* 1: a float scatter adds in a fixed order. */
+    WEFT_OPTION_IGNORE_TUNED = 3,     /* 1: take no schedule from the cache. */
+    WEFT_OPTION_F32_CARRIES_BF16 = 4, /* 1: in weft_options_input, f32 may stand where bf16 is declared or defined. */
+    WEFT_OPTION_LANES = 5             /* For Verilog: the positions that a beat has. With 0, Weft chooses. */
 } weft_option;
 
 WEFT_API weft_status weft_options_create(weft_options **out, weft_diag *diag);
@@ -260,7 +261,8 @@ typedef struct weft_description {
 } weft_description;
 
 /* Needs neither the device nor its compiler. For "ref", the source and the schedule are empty. If a dynamic size has
- * no value, workspace_bytes, flops and traffic_bytes are -1. Eviction never frees the plan that has these texts. */
+ * no value, workspace_bytes, flops and traffic_bytes are -1. Eviction never frees the plan that has these texts.
+ * For "verilog", there are only the source and the explanation. */
 WEFT_API weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, weft_description *out,
                                           weft_diag *diag);
 

@@ -18,7 +18,8 @@ static weft_status open_device(weft_context *context, const char *target, int th
     context->is_automatic = !target || strcmp(target, "auto") == 0;
     if (context->is_automatic)
         return weft_device_open_best(threads, &context->device, &context->passed_over, diag);
-    context->interprets = strcmp(target, "ref") == 0;
+    context->simulates = strcmp(target, "verilog") == 0;
+    context->interprets = context->simulates || strcmp(target, "ref") == 0;
     if (context->interprets)
         return weft_device_open(WEFT_DIALECT_C, 0, threads, &context->device, diag);
 
@@ -33,7 +34,7 @@ static weft_status open_device(weft_context *context, const char *target, int th
             return weft_device_open(dialect, (int)index.i, threads, &context->device, diag);
     }
     return weft_fail(diag, WEFT_ERR_ARGUMENT,
-                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip and ref", target);
+                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip, ref and verilog", target);
 }
 
 static weft_context *new_context(void)
@@ -57,8 +58,9 @@ weft_status weft_context_open(const char *target, int threads, weft_context **ou
     const weft_device_info *device = weft_device_describe(context->device);
     context->machine = device->machine;
     context->info = (weft_context_info){
-        .target = context->interprets ? "ref" : weft_dialect_target(device->machine.dialect),
-        .name = context->interprets ? "interpreter" : device->name,
+        .target = context->interprets ? (context->simulates ? "verilog" : "ref")
+                                      : weft_dialect_target(device->machine.dialect),
+        .name = context->interprets ? (context->simulates ? "simulator" : "interpreter") : device->name,
         .arch = device->arch,
         .index = device->index,
         .is_gpu = device->is_gpu,

@@ -2,6 +2,7 @@
 #include "api/support.h"
 #include "api/variant.h"
 #include "runtime/occupancy.h"
+#include "verilog/verilog.h"
 
 static int64_t amount(const weft_expr *expression, const weft_site *site)
 {
@@ -11,6 +12,11 @@ static int64_t amount(const weft_expr *expression, const weft_site *site)
 weft_status weft_kernel_describe(weft_kernel *kernel, const weft_call *outline, weft_description *out, weft_diag *diag)
 {
     WEFT_NEED(kernel, diag);
+    if (kernel->hardware) {
+        weft_description made = {
+            .source = kernel->hardware->source, .schedule = "", .explanation = kernel->hardware->explanation};
+        return weft_export_struct(out, &made, sizeof made, diag);
+    }
     weft_site site;
     weft_variant *variant;
     weft_status status = weft_site_for_plan(&site, kernel, outline, diag);

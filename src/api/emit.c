@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "api/support.h"
 #include "export/export.h"
+#include "verilog/verilog.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ typedef struct {
     weft_form form;
     const char *name, *schedule;
     weft_files *files;
+    int lanes;
 } emitting;
 
 static bool is_identifier(const char *name)
@@ -41,6 +43,12 @@ static void generate(weft_arena *arena, void *data)
     case WEFT_FORM_MLIR: WEFT_PUSH(arena, *job->files, (weft_file){".mlir", weft_export_mlir(arena, &tree)}); break;
     case WEFT_FORM_LLVM: WEFT_PUSH(arena, *job->files, (weft_file){".ll", weft_export_llvm(arena, &tree)}); break;
     case WEFT_FORM_TRITON: WEFT_PUSH(arena, *job->files, (weft_file){".py", weft_export_triton(arena, &tree)}); break;
+    case WEFT_FORM_VERILOG: {
+        const weft_hardware *hardware = weft_make_hardware(arena, &tree, job->lanes);
+        WEFT_PUSH(arena, *job->files, (weft_file){".v", hardware->source});
+        WEFT_PUSH(arena, *job->files, (weft_file){"_tb.v", hardware->test_bench});
+        break;
+    }
     default: weft_throw(arena, WEFT_ERR_ARGUMENT, "there is no form %d", job->form);
     }
 }
@@ -52,7 +60,7 @@ weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, wef
     WEFT_NEED(kernel, diag);
     weft_description plan = {.struct_bytes = sizeof plan};
     if (form == WEFT_FORM_NATIVE && kernel->context->interprets)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the interpreter has no source");
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the %s has no source for a device", kernel->context->info.name);
     weft_status status = form == WEFT_FORM_NATIVE ? weft_kernel_describe(kernel, NULL, &plan, diag) : WEFT_OK;
     if (status)
         return status;
@@ -63,7 +71,7 @@ weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, wef
                                   .machine = kernel->context->machine,
                                   .math = kernel->settings.math,
                                   .deterministic = kernel->settings.deterministic};
-    emitting job = {request, form, name, plan.schedule, &emitted->files};
+    emitting job = {request, form, name, plan.schedule, &emitted->files, kernel->settings.lanes};
     if ((status = weft_try(&emitted->arena, diag, generate, &job)))
         weft_emitted_destroy(emitted);
     else

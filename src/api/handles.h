@@ -21,7 +21,8 @@ struct weft_context {
     atomic_int references;
     weft_device *device; /* NULL for an architecture alone. The interpreter has the CPU, for its memory. */
     bool interprets, is_automatic;
-    int threads; /* As they were asked for. */
+    bool simulates; /* It interprets too, but runs a kernel's hardware in place of its tree. */
+    int threads;    /* As they were asked for. */
     weft_machine machine;
     weft_context_info info;
     char arch[WEFT_DEVICE_NAME_BYTES];
@@ -32,6 +33,7 @@ struct weft_context {
 
 typedef struct weft_settings {
     unsigned math;
+    int lanes;
     bool deterministic, ignore_tuned, f32_carries_bf16;
     const char *schedule, *label; /* Or NULL. */
 } weft_settings;
@@ -55,6 +57,7 @@ struct weft_kernel {
     weft_program *program;
     weft_settings settings;
     const weft_tree *tree;
+    const struct weft_hardware *hardware; /* If the context simulates. */
     weft_param *params;
     int64_t bound_sizes[WEFT_MAX_DYNAMIC_SIZES]; /* From the options; -1 where they give none. */
     weft_size_source size_sources[WEFT_MAX_DYNAMIC_SIZES];

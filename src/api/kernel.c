@@ -3,6 +3,7 @@
 #include "api/variant.h"
 #include "api/workspace.h"
 #include "tune/tune.h"
+#include "verilog/verilog.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +72,8 @@ static void bind(weft_arena *arena, void *data)
         kernel->settings.schedule = weft_format(arena, "%s", kernel->settings.schedule);
     kernel->settings.label =
         kernel->settings.label ? weft_format(arena, "%s", kernel->settings.label) : kernel->tree->name;
+    if (kernel->context->simulates)
+        kernel->hardware = weft_make_hardware(arena, kernel->tree, kernel->settings.lanes);
 }
 
 weft_status weft_kernel_create(weft_context *context, weft_program *program, const char *name,

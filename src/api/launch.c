@@ -6,6 +6,7 @@
 #include "api/workspace.h"
 #include "eval/eval.h"
 #include "runtime/nvtx.h"
+#include "verilog/verilog.h"
 
 #include <inttypes.h>
 
@@ -85,7 +86,8 @@ static weft_status interpret(const weft_kernel *kernel, const weft_site *site, w
     weft_mirror mirror = {0};
     weft_status status = weft_mirror_fetch(&mirror, kernel, site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, diag);
     if (!status)
-        status = weft_interpret(kernel->tree, site->sizes, mirror.arrays, diag);
+        status = kernel->hardware ? weft_simulate(kernel->hardware, mirror.arrays, diag)
+                                  : weft_interpret(kernel->tree, site->sizes, mirror.arrays, diag);
     for (int p = 0; p < kernel->tree->param_count && !status; p++)
         if (kernel->params[p].is_output && mirror.is_copy[p])
             weft_view_copy(&site->views[p], mirror.arrays[p], true, NULL, NULL);
@@ -205,6 +207,9 @@ weft_status weft_kernel_time(weft_kernel *kernel, const weft_call *call, double 
                              weft_measurement *out, weft_diag *diag)
 {
     WEFT_NEED(kernel, diag);
+    if (kernel->hardware)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT,
+                         "a simulation's time says nothing of the hardware's; `explain` gives its clocks");
     ready_call ready;
     weft_device *device = kernel->context->device;
     weft_timing_options options = {.seconds = seconds, .flush_cache = !(flags & WEFT_WARM_CACHE)};

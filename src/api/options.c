@@ -24,12 +24,13 @@ void weft_options_destroy(weft_options *options)
 weft_status weft_options_set(weft_options *options, weft_option option, int64_t value, weft_diag *diag)
 {
     WEFT_NEED(options, diag);
-    if (value & ~(int64_t)(option == WEFT_OPTION_MATH ? ALL_MATH : 1))
+    if (value & ~(int64_t)(option == WEFT_OPTION_MATH ? ALL_MATH : option == WEFT_OPTION_LANES ? INT32_MAX : 1))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "option %d cannot be %" PRId64, option, value);
     switch (option) {
     case WEFT_OPTION_MATH: options->settings.math = (unsigned)value; return WEFT_OK;
     case WEFT_OPTION_DETERMINISTIC: options->settings.deterministic = value; return WEFT_OK;
     case WEFT_OPTION_IGNORE_TUNED: options->settings.ignore_tuned = value; return WEFT_OK;
+    case WEFT_OPTION_LANES: options->settings.lanes = (int)value; return WEFT_OK;
     case WEFT_OPTION_F32_CARRIES_BF16: options->settings.f32_carries_bf16 = value; return WEFT_OK;
     }
     return weft_fail(diag, WEFT_ERR_ARGUMENT, "there is no option %d", option);

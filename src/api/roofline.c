@@ -105,7 +105,7 @@ weft_status weft_context_roofline(weft_context *context, weft_type type, unsigne
 {
     WEFT_NEED(context, diag);
     if (!weft_type_name(type) || !weft_types[type].is_float || context->interprets)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "a roofline is for a float type, on a target other than ref");
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "a roofline is for a float type, on a device");
     const weft_context_info *device = &context->info;
     int64_t copy_bytes =
         device->is_gpu ? MAX_COPY_BYTES : WEFT_MAX(CACHES_PER_COPY * device->cache_bytes, MIN_COPY_BYTES);

@@ -34,7 +34,7 @@ weft_status weft_import_tuning(const weft_kernel *kernel, const weft_tuning *the
     if (status)
         return status;
     if (kernel->context->interprets)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the interpreter has no schedule to tune");
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the %s has no schedule to tune", kernel->context->info.name);
     if (!isfinite(ours->budget_seconds) || ours->budget_seconds < 0 || ours->compilers < 0)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the budget and the number of compilers must be finite and positive");
     *job = (weft_tune_job){

@@ -13,7 +13,7 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2, EXIT_NOT_VERIFIED = 3 };
 /* Each command's bit, for saying which of them take an option. */
 enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
 
-#define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm or triton"
+#define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm, triton or verilog"
 
 typedef struct assignment { /* NAME=VALUE. The name of an -o without one is NULL. */
     const char *name, *value;
@@ -30,7 +30,7 @@ typedef struct invocation {
     weft_options *options; /* With all that the flags say. */
     const char *target, *arch, *form, *name, *output_path, *ptx_path, *plot_path;
     unsigned math, flags;
-    int threads, compilers;
+    int threads, compilers, lanes;
     uint64_t seed;
     double seconds;
     bool help, random, check, json, verbose, no_roofline, mdh;

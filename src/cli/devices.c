@@ -1,5 +1,6 @@
 #include "base/arena.h"
 #include "cli/job.h"
+#include "verilog/verilog.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -54,6 +55,9 @@ static weft_status list_devices(job *work, const invocation *call, failure *why)
     if (call->json)
         return print_json_value(list.entries, &why->diag);
     printf("%-10s the interpreter\n", "ref");
+    weft_diag lack;
+    const char *simulator = weft_simulator_name(&lack);
+    printf("%-10s %s%s\n", "verilog", simulator ? "a simulation, by " : "none: ", simulator ? simulator : lack.message);
     return WEFT_OK;
 }
 

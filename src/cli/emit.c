@@ -10,10 +10,11 @@ static const struct form {
     weft_form kind;
     const char *target, *arch; /* The arch is for when there is no such device, and no --arch. */
 } forms[] = {
-    {"cuda", WEFT_FORM_NATIVE, "cuda", "sm_80"}, {"ptx", WEFT_FORM_NATIVE, "cuda", "sm_80"},
-    {"c", WEFT_FORM_NATIVE, "cpu", "avx2"},      {"opencl", WEFT_FORM_NATIVE, "opencl", "opencl"},
-    {"hip", WEFT_FORM_NATIVE, "hip", "gfx90a"},  {"mlir", WEFT_FORM_MLIR, NULL, "avx2"},
-    {"llvm", WEFT_FORM_LLVM, NULL, "avx2"},      {"triton", WEFT_FORM_TRITON, NULL, "avx2"},
+    {"cuda", WEFT_FORM_NATIVE, "cuda", "sm_80"},  {"ptx", WEFT_FORM_NATIVE, "cuda", "sm_80"},
+    {"c", WEFT_FORM_NATIVE, "cpu", "avx2"},       {"opencl", WEFT_FORM_NATIVE, "opencl", "opencl"},
+    {"hip", WEFT_FORM_NATIVE, "hip", "gfx90a"},   {"mlir", WEFT_FORM_MLIR, NULL, "avx2"},
+    {"llvm", WEFT_FORM_LLVM, NULL, "avx2"},       {"triton", WEFT_FORM_TRITON, NULL, "avx2"},
+    {"verilog", WEFT_FORM_VERILOG, NULL, "avx2"},
 };
 
 static weft_status find_form(const char *name, const struct form **form, weft_diag *diag)
@@ -104,6 +105,7 @@ const command emit_command = {
         "with inputs as for run. The device need not be here. If it is, and --arch is not given, the source is for\n"
         "that device, and has its tuned schedule. --to ptx writes KERNEL.ptx, without a launcher.\n"
         "--to mlir, llvm and triton write KERNEL.mlir, .ll and .py, for maps, contractions, stencils and reductions.\n"
+        "--to verilog writes a streaming pipeline to KERNEL.v, and its test bench to KERNEL_tb.v.\n"
         "--to mdh writes KERNEL_1.cu, KERNEL_2.cu and test_KERNEL.cu, which macros configure when they are compiled.",
     .perform = emit_job,
 };

@@ -80,6 +80,10 @@ static weft_status explain_job(job *work, const invocation *call, failure *why)
     if (status || (status = weft_kernel_describe(work->kernel, NULL, &plan, &why->diag)))
         return status;
     print_heading(work);
+    if (strcmp(weft_context_describe(work->context)->target, "verilog") == 0) {
+        fputs(plan.explanation, stdout);
+        return WEFT_OK;
+    }
     printf("schedule   %s\nlaunches   %d\n", origin_name(plan.origin), plan.launches);
     print_work(&plan);
     print_bound(work, call, &plan);
@@ -98,6 +102,7 @@ const command explain_command = {
         "Shows how a kernel would run, without running it: its work and what bounds it, its launches, tiles,\n"
         "instructions and copies, and on CUDA each launch's registers, spills, shared memory and occupancy. The bound\n"
         "comes from the device's roofline, which is measured once, as for bench. Bind the sizes and types with -D, or\n"
-        "with inputs as for run. With --arch the device need not be here.",
+        "with inputs as for run. With --arch the device need not be here. With --target verilog it shows the\n"
+        "hardware's latency, rate, streams and buffers.",
     .perform = explain_job,
 };

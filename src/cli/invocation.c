@@ -36,6 +36,7 @@ typedef enum {
     OPTION_SCHEDULE,
     OPTION_UNTUNED,
     OPTION_DYNAMIC,
+    OPTION_LANES,
     OPTION_THREADS,
     OPTION_HELP,
     OPTION_COUNT
@@ -69,13 +70,15 @@ static const struct option {
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
     [OPTION_DEFINE] = {"-D", "NAME=VALUE", SHARED, "bind a size, a type or a constant"},
     [OPTION_TARGET] = {"--target", "TARGET", SHARED | PROBE,
-                       "auto (the default), cuda, cpu, opencl, hip or ref; cuda:1 is a second device"},
+                       "auto (the default), cuda, cpu, opencl, hip, ref or verilog; cuda:1 is a second device"},
     [OPTION_MATH] = {"--math", "MODE", SHARED, "allow tf32, split or fast; several may be joined by commas"},
     [OPTION_DETERMINISTIC] = {"--deterministic", NULL, SHARED, "add a float scatter's terms in a fixed order"},
     [OPTION_SCHEDULE] = {"--schedule", "FILE", SHARED, "use this schedule; tune starts from it"},
     [OPTION_UNTUNED] = {"--untuned", NULL, SHARED, "use the default schedule even if a tuned one is remembered"},
     [OPTION_DYNAMIC] = {"--dynamic", "SIZE", SHARED,
                         "make a size a run-time argument; several may be joined by commas"},
+    [OPTION_LANES] = {"--lanes", "N", RUN | EMIT | EXPLAIN,
+                      "for verilog: values a clock (1, or up to 8 for a product)"},
     [OPTION_THREADS] = {"--threads", "N", SHARED | DEVICES | PROBE, "CPU threads ($OMP_NUM_THREADS, else every core)"},
     [OPTION_HELP] = {"--help", NULL, SHARED | DEVICES | PROBE, "print this"},
 };
@@ -181,6 +184,10 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_SECONDS: return take_seconds(id, value, &call->seconds, diag);
     case OPTION_JOBS: return take_count(id, value, &call->compilers, diag);
     case OPTION_THREADS: return take_count(id, value, &call->threads, diag);
+    case OPTION_LANES:
+        return take_count(id, value, &call->lanes, diag)
+                   ? WEFT_ERR_ARGUMENT
+                   : weft_options_set(call->options, WEFT_OPTION_LANES, call->lanes, diag);
     case OPTION_SEED: return take_seed(value, &call->seed, diag);
     case OPTION_DEFINE: return take_define(call, value, diag);
     case OPTION_MATH: return take_math(call, value, diag);
@@ -268,6 +275,9 @@ weft_status parse_invocation(const command *chosen, char **words, invocation *ca
     }
     if (!status && !call->help && !call->file && (chosen->bit & SHARED))
         status = weft_fail(diag, WEFT_ERR_ARGUMENT, "a .weft file is needed");
+    const char *goal = call->form ? call->form : call->target;
+    if (!status && !call->help && call->lanes && (!goal || strcmp(goal, "verilog") != 0))
+        status = weft_fail(diag, WEFT_ERR_ARGUMENT, "--lanes is only for verilog");
     if (status == WEFT_ERR_ARGUMENT)
         weft_fail(diag, status, "%s\nusage: weft %s %s", diag->message, chosen->name, chosen->synopsis);
     return status;

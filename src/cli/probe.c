@@ -53,8 +53,8 @@ static weft_status probe_device(job *work, const invocation *call, failure *why)
     if (status)
         return status;
     const weft_context_info *device = weft_context_describe(work->context);
-    if (strcmp(device->target, "ref") == 0)
-        return weft_fail(&why->diag, WEFT_ERR_ARGUMENT, "the interpreter is not a device; usage: weft probe %s",
+    if (strcmp(device->target, "ref") == 0 || strcmp(device->target, "verilog") == 0)
+        return weft_fail(&why->diag, WEFT_ERR_ARGUMENT, "the %s is not a device; usage: weft probe %s", device->name,
                          probe_command.synopsis);
     why->was_running = true;
     if (call->json)

@@ -18,7 +18,7 @@ static weft_type float_type(const weft_kernel *kernel)
 bool has_roofline(const job *work)
 {
     const weft_context_info *device = weft_context_describe(work->context);
-    return device->index >= 0 && strcmp(device->target, "ref") != 0;
+    return device->index >= 0 && strcmp(device->target, "ref") != 0 && strcmp(device->target, "verilog") != 0;
 }
 
 weft_status find_bounds(const job *work, unsigned math, const weft_description *plan, bounds *out, weft_diag *diag)

@@ -83,29 +83,6 @@ weft_status weft_cpu_compile(weft_device *device, const char *source, weft_binar
     return status;
 }
 
-static bool is_program(const char *path, struct stat *facts)
-{
-    return stat(path, facts) == 0 && S_ISREG(facts->st_mode) && access(path, X_OK) == 0;
-}
-
-/* Searches as a shell does. Leaves path empty if there is no such program. */
-static void find_program(const char *name, char path[PATH_MAX], struct stat *facts)
-{
-    if (strchr(name, '/')) {
-        if (snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path, facts))
-            return;
-    } else {
-        const char *folders = weft_environment("PATH");
-        for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
-            int length = (int)strcspn(at, ":");
-            if (snprintf(path, PATH_MAX, "%.*s/%s", length, at, name) < PATH_MAX && is_program(path, facts))
-                return;
-            at += length;
-        }
-    }
-    path[0] = '\0';
-}
-
 /* The compiler is known by its files' sizes and dates, so that a cached kernel costs no process. */
 void weft_cpu_choose_compiler(weft_cpu *cpu, weft_key *digest)
 {
@@ -115,7 +92,7 @@ void weft_cpu_choose_compiler(weft_cpu *cpu, weft_key *digest)
     snprintf(cpu->command, sizeof cpu->command, "%s", command ? command : "");
     struct stat facts;
     char *rest, path[PATH_MAX];
-    const char *separators = is_program(cpu->command, &facts) ? "" : " \t"; /* A path may hold spaces. */
+    const char *separators = weft_find_program(cpu->command, path) ? "" : " \t"; /* A path may hold spaces. */
     for (char *word = strtok_r(cpu->command, separators, &rest); word && cpu->word_count < WEFT_MAX_COMMAND_WORDS;
          word = strtok_r(NULL, separators, &rest))
         cpu->words[cpu->word_count++] = word;
@@ -123,8 +100,8 @@ void weft_cpu_choose_compiler(weft_cpu *cpu, weft_key *digest)
         cpu->words[cpu->word_count++] = "cc";
     for (int k = 0; k < cpu->word_count; k++) { /* In "ccache gcc" the second word is the compiler. */
         char *found = k ? path : cpu->base.compiler_path;
-        find_program(cpu->words[k], found, &facts);
-        const int64_t stamp[] = {found[0] ? facts.st_size : 0, found[0] ? facts.st_mtime : 0};
+        bool exists = weft_find_program(cpu->words[k], found) && stat(found, &facts) == 0;
+        const int64_t stamp[] = {exists ? facts.st_size : 0, exists ? facts.st_mtime : 0};
         weft_key_add(digest, stamp, sizeof stamp);
         weft_key_add_text(digest, cpu->words[k]);
     }

@@ -117,6 +117,30 @@ void weft_remove_temporary(const char *folder)
         nftw(folder, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
+static bool is_program(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && access(path, X_OK) == 0;
+}
+
+bool weft_find_program(const char *name, char path[PATH_MAX])
+{
+    if (strchr(name, '/')) {
+        if (snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path))
+            return true;
+    } else {
+        const char *folders = weft_environment("PATH");
+        for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
+            int length = (int)strcspn(at, ":");
+            if (snprintf(path, PATH_MAX, "%.*s/%s", length, at, name) < PATH_MAX && is_program(path))
+                return true;
+            at += length;
+        }
+    }
+    path[0] = '\0';
+    return false;
+}
+
 /* A host that ignores SIGCHLD leaves no status to collect, and then the program's output has to tell. */
 static int wait_for(pid_t child, weft_watch *watch)
 {

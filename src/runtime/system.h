@@ -22,6 +22,8 @@ weft_status weft_put_file(char path[PATH_MAX], const char *folder, const char *n
 weft_status weft_make_temporary(char folder[PATH_MAX], weft_diag *diag);
 void weft_remove_temporary(const char *folder);
 
+bool weft_find_program(const char *name, char path[PATH_MAX]); /* As a shell does. Else it leaves path empty. */
+
 /* Runs a program without a shell, with its output and errors in a new file. Returns its wait status, or -errno.
  * The thread's watch may end it. */
 int weft_run_program(const char *path, const char *const *arguments, const char *log_path);
