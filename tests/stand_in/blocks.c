@@ -1,6 +1,8 @@
 /* Runs a launch block by block. A thread that has to wait for others is a fiber; the rest follow each other on one. */
 #include "blocks.h"
 
+#include "ptx.h"
+
 #include <stddef.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -128,7 +130,7 @@ bool run_blocks(const stand_in_entry *entry, void *const *args, unsigned blocks,
 {
     block.entry = entry;
     block.args = args;
-    current_thread = (stand_in_thread){{0}, {0}, {.x = threads}, {.x = blocks}, warp, barrier, exchange};
+    current_thread = (stand_in_thread){{0}, {0}, {.x = threads}, {.x = blocks}, warp, barrier, exchange, execute_ptx};
     for (; current_thread.block.x < blocks; current_thread.block.x++)
         if (!run_block(threads))
             return false;

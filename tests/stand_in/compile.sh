@@ -4,12 +4,13 @@ set -eu
 here=$(dirname "$0")
 cd "$1"
 shift
-# Launches do not overlap here, so none needs to wait for another.
-sed -e 's/asm volatile("griddepcontrol[^)]*);//' -e 's/extern __shared__/extern/' kernel.cu >plain.cu
-if grep -q '\basm\b.*\(cvt\.f32\|cvt\.rn\.f16\|sync\|async\|\.gpu\.\)' plain.cu; then
-    echo "error: the stand-in cannot run inline PTX"
+if grep -q 'wgmma\.\|mbarrier\.' kernel.cu; then
+    echo "error: the stand-in cannot run Hopper's own instructions"
     exit 1
 fi
+# An asm statement loses its constraints and its clobbers.
+sed -zE -e 's/\basm( volatile)?\(/stand_in_asm(/g' -e 's/[[:space:]:,]+"[=+]?[dfhlnr]"\(/, (/g' \
+    -e 's/[[:space:]:]+"memory"//g' -e 's/extern __shared__/extern/g' kernel.cu >plain.cu
 c++ -std=c++17 -x c++ -E -P -D_GLIBCXX_INCLUDE_NEXT_C_HEADERS -include "$here/device.cuh" "$@" plain.cu >whole.ii
 {
     sed 's/\b__global__\b//g' whole.ii

@@ -18,6 +18,8 @@
 #define __shfl_xor_sync(mask, ...) __shfl_xor(__VA_ARGS__)
 #define __shfl_up_sync(mask, ...) __shfl_up(__VA_ARGS__)
 #define __any_sync(mask, condition) __any(condition)
+#define __syncwarp() __any(false)
+#define __cvta_generic_to_shared(place) ((const unsigned char *)(place)-weft_shared)
 #define __clz __builtin_clz
 #define __clzll __builtin_clzll
 #define __ffs __builtin_ffs
@@ -75,6 +77,13 @@ static bool __any(bool condition)
     for (unsigned long long each : all)
         condition |= each;
     return condition;
+}
+
+/* compile.sh turns each asm statement into a call of this. */
+template <class... Operands> static void stand_in_asm(const char *ptx, Operands &&...values)
+{
+    const stand_in_operand operands[] = {{(void *)&values, sizeof values}..., {}};
+    stand_in_now->execute(ptx, operands, weft_shared);
 }
 
 template <class T, class U> static T atomicAdd(T *to, U value)

@@ -89,7 +89,7 @@ int EITHER(cuDeviceTotalMem_v2, hipDeviceTotalMem)(size_t *bytes, int device)
 int EITHER(cuDeviceGetAttribute, hipDeviceGetAttribute)(int *value, int attribute, int device)
 {
     enum { EXCLUSIVE_PROCESS = 3 };
-    int sm = number_in(device_arch()), shared_bytes = EITHER(sm == 90 ? 227 : sm < 80 ? 64 : 99, 64) << 10;
+    int sm = number_in(device_arch()), shared_bytes = (EITHER(sm == 90 ? 227 : sm < 80 ? 64 : 99, 64)) << 10;
     const int answers[][2] = {{EITHER(1, 56), MAX_BLOCK_THREADS},
                               {EITHER(10, 87), warp_lanes()},
                               {EITHER(13, 5), 1000000},

@@ -8,6 +8,11 @@ typedef struct stand_in_index {
     unsigned x, y, z; /* Launches have one axis, so the last two are 0. */
 } stand_in_index;
 
+typedef struct stand_in_operand { /* Of an asm statement. */
+    void *place;
+    unsigned long bytes;
+} stand_in_operand;
+
 /* The thread that runs now. A module has a pointer to it, stand_in_now. */
 typedef struct stand_in_thread {
     stand_in_index thread, block, threads, blocks;
@@ -15,6 +20,7 @@ typedef struct stand_in_thread {
     void (*barrier)(void);
     /* Each thread of an aligned group of `width` gives a value, and gets those of all. */
     void (*exchange)(unsigned long long value, int width, unsigned long long *all);
+    void (*execute)(const char *ptx, const stand_in_operand *operands, unsigned char *shared);
 } stand_in_thread;
 
 /* A module has one for each kernel, stand_in_entry_NAME. */

@@ -1,0 +1,307 @@
+/* Inline PTX, up to Ampere's. It is written from the PTX ISA's formulas, and shares nothing with src/target. */
+#include "ptx.h"
+
+#include "blocks.h"
+#include "common.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LANES = 32, MAX_WORDS = 24, MAX_COPIES = 1024, MAX_M = 16, MAX_N = 8, MAX_K = 32 };
+
+/* A thread's instruction. Its words are the operands in the order of the text, whatever their numbers. */
+typedef struct instruction {
+    const char *text;
+    unsigned char *shared;
+    int count;
+    stand_in_operand words[MAX_WORDS];
+    long literals[MAX_WORDS];
+    bool is_done;
+} instruction;
+
+static void require(bool condition, const instruction *i, const char *what)
+{
+    if (!condition)
+        misuse(i->text, what);
+}
+
+static uint64_t get(const instruction *i, int word)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, i->words[word].place, i->words[word].bytes);
+    return bits;
+}
+
+static void put(const instruction *i, int word, const void *value)
+{
+    memcpy(i->words[word].place, value, i->words[word].bytes);
+}
+
+static void *global_address(const instruction *i, int word)
+{
+    return *(void **)i->words[word].place;
+}
+
+/* ---- Numbers ---- */
+
+static float from_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float from_f16(unsigned bits)
+{
+    int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                 : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
+                                : ldexpf((float)fraction, -24);
+    return bits & 0x8000 ? -size : size;
+}
+
+static void widen_f16(instruction *i)
+{
+    put(i, 0, &(float){from_f16(get(i, 1))});
+}
+
+static void round_to_f16(instruction *i)
+{
+    float value = from_bits(get(i, 1)), size = fabsf(value);
+    int exponent = size >= 0x1p-14F && size < 65520 ? ilogbf(size) : -14;
+    int bits = isnan(size)     ? 0x7fff
+               : size >= 65520 ? 0x7c00
+                               : (exponent + 14) * 1024 + (int)rintf(ldexpf(size, 10 - exponent));
+    put(i, 0, &(uint16_t){bits | (signbit(value) ? 0x8000 : 0)});
+}
+
+static void round_to_tf32(instruction *i) /* Ties go away from zero. */
+{
+    uint32_t bits = get(i, 1);
+    put(i, 0, &(uint32_t){isfinite(from_bits(bits)) ? (bits + 0x1000) & ~0x1fffU : bits});
+}
+
+/* ---- cp.async. A copy spoils its destination at once, and arrives as late as it may. ---- */
+
+typedef struct copy {
+    void *to;
+    unsigned char bytes[16];
+    int count, commits; /* Of bytes; since it began. */
+} copy;
+
+static struct pending {
+    int count;
+    copy copies[MAX_COPIES];
+} pending_of[MAX_BLOCK_THREADS];
+
+static void begin_copy(instruction *i)
+{
+    struct pending *own = &pending_of[current_thread.thread.x];
+    copy c = {.to = i->shared + get(i, 0), .count = (int)get(i, 2)};
+    uint64_t present = get(i, 3);
+    require(own->count < MAX_COPIES, i, "is pending too often");
+    require(c.count == 16 || ((c.count == 4 || c.count == 8) && strstr(i->text, ".ca.")), i, "has a wrong size");
+    require(get(i, 0) % c.count == 0 && (!present || get(i, 1) % c.count == 0), i, "is misaligned");
+    memcpy(c.bytes, global_address(i, 1), present);
+    memset(c.to, 0xff, (size_t)c.count);
+    own->copies[own->count++] = c;
+}
+
+static void commit_copies(instruction *i)
+{
+    struct pending *own = &pending_of[current_thread.thread.x];
+    for (int k = 0; k < own->count; k++)
+        own->copies[k].commits++;
+}
+
+static void await_copies(instruction *i)
+{
+    struct pending *own = &pending_of[current_thread.thread.x];
+    int kept = 0;
+    for (const copy *c = own->copies; c < own->copies + own->count; c++) {
+        if (c->commits > (int)get(i, 0))
+            memcpy(c->to, c->bytes, (size_t)c->count);
+        else
+            own->copies[kept++] = *c;
+    }
+    own->count = kept;
+}
+
+/* ---- Instructions of a whole warp ---- */
+
+/* The first lane that finds all the others waiting does the work for them too. */
+static void in_warp(instruction *i, void (*work)(instruction *const *lanes))
+{
+    unsigned long long all[LANES];
+    instruction *lanes[LANES];
+    current_thread.exchange((uintptr_t)i, LANES, all);
+    if (i->is_done)
+        return;
+    memcpy(lanes, all, sizeof lanes);
+    for (int lane = 0; lane < LANES; lane++) {
+        require(lanes[lane] && lanes[lane]->text == i->text, i, "is not reached by the whole warp");
+        lanes[lane]->is_done = true;
+    }
+    work(lanes);
+}
+
+/* Eight lanes name the rows of each matrix, and four lanes get each row; transposed, each column. */
+static void load_matrices(instruction *const *lanes)
+{
+    const instruction *first = lanes[0];
+    int count = number_in(strstr(first->text, ".x"));
+    bool transposes = strstr(first->text, ".trans");
+    require(first->count == count + 1, first, "has the wrong number of operands");
+    for (int matrix = 0; matrix < count; matrix++) {
+        uint16_t rows[8][8];
+        for (int row = 0; row < 8; row++) {
+            uint64_t offset = get(lanes[8 * matrix + row], count);
+            require(offset % sizeof *rows == 0, first, "is misaligned");
+            memcpy(rows[row], first->shared + offset, sizeof *rows);
+        }
+        for (int lane = 0; lane < LANES; lane++) {
+            int slow = lane / 4, fast = lane % 4 * 2;
+            put(lanes[lane], matrix,
+                transposes ? (uint16_t[]){rows[fast][slow], rows[fast + 1][slow]} : &rows[slow][fast]);
+        }
+    }
+}
+
+typedef struct place {
+    int row, column;
+} place;
+
+/* Where a lane's i-th element lies. The ISA calls `group` groupID, and `member` threadID_in_group. */
+static place place_in_a(int bits, int group, int member, int i)
+{
+    if (bits == 8)
+        return (place){i < 4 || (i >= 8 && i < 12) ? group : group + 8, member * 4 + (i & 3) + (i >= 8 ? 16 : 0)};
+    if (bits == 16)
+        return (place){i < 2 || (i >= 4 && i < 6) ? group : group + 8, member * 2 + (i & 1) + (i >= 4 ? 8 : 0)};
+    return (place){i == 0 || i == 2 ? group : group + 8, i < 2 ? member : member + 4};
+}
+
+static place place_in_b(int bits, int group, int member, int i)
+{
+    if (bits == 8)
+        return (place){member * 4 + (i & 3) + (i >= 4 ? 16 : 0), group};
+    if (bits == 16)
+        return (place){member * 2 + (i & 1) + (i >= 2 ? 8 : 0), group};
+    return (place){i == 0 ? member : member + 4, group};
+}
+
+static place place_in_c(int group, int member, int i)
+{
+    return (place){i < 2 ? group : group + 8, member * 2 + (i & 1)};
+}
+
+/* The i-th element of the registers from `word` on. */
+static double element(const instruction *lane, int word, const char *type, int i)
+{
+    int bits = number_in(type), packed = bits < 32 ? 32 / bits : 1;
+    uint64_t all = get(lane, word + i / packed) >> i % packed * bits;
+    double wide;
+    memcpy(&wide, &all, sizeof wide);
+    switch (type[0]) {
+    case 'u': return (uint8_t)all;
+    case 's': return bits == 8 ? (int8_t)all : (int32_t)all;
+    case 'b': return from_bits(all << 16);
+    case 't': return from_bits(all & ~0x1fffU);
+    default: return bits == 16 ? from_f16(all) : bits == 32 ? from_bits(all) : wide;
+    }
+}
+
+static void multiply(instruction *const *lanes)
+{
+    const char *shape = strstr(lanes[0]->text, ".m"), *d_type = strstr(shape, ".row.col.") + strlen(".row.col.");
+    const char *a_type = strchr(d_type, '.') + 1, *b_type = strchr(a_type, '.') + 1;
+    int m = number_in(shape), n = number_in(strchr(shape, 'n')), k = number_in(strchr(shape, 'k'));
+    int bits = number_in(a_type), packed = bits < 32 ? 32 / bits : 1, sums = m * n / LANES;
+    int first_a = sums, first_b = first_a + m * k / LANES / packed, first_c = first_b + k * n / LANES / packed;
+    require(m <= MAX_M && n == MAX_N && k <= 8 * packed, lanes[0], "has a shape that the stand-in does not know");
+    require(lanes[0]->count == first_c + sums, lanes[0], "has the wrong number of operands");
+    double a[MAX_M][MAX_K] = {0}, b[MAX_K][MAX_N] = {0};
+    for (int lane = 0; lane < LANES; lane++) {
+        for (int i = 0; i < m * k / LANES; i++) {
+            place at = place_in_a(bits, lane >> 2, lane % 4, i);
+            a[at.row][at.column] = element(lanes[lane], first_a, a_type, i);
+        }
+        for (int i = 0; i < k * n / LANES; i++) {
+            place at = place_in_b(bits, lane >> 2, lane % 4, i);
+            b[at.row][at.column] = element(lanes[lane], first_b, b_type, i);
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        for (int i = 0; i < sums; i++) {
+            place at = place_in_c(lane >> 2, lane % 4, i);
+            double sum = element(lanes[lane], first_c, d_type, i);
+            for (int step = 0; step < k; step++)
+                sum = fma(a[at.row][step], b[step][at.column], sum);
+            if (d_type[0] == 's')
+                put(lanes[lane], i, &(uint32_t){(int64_t)sum});
+            else
+                put(lanes[lane], i, bits == 64 ? (void *)&sum : &(float){(float)sum});
+        }
+    }
+}
+
+/* ---- Blocks run one after another, and so do launches. ---- */
+
+static void store(instruction *i)
+{
+    *(uint32_t *)global_address(i, 0) = get(i, 1);
+}
+
+static void load(instruction *i)
+{
+    put(i, 0, global_address(i, 1));
+}
+
+static void do_nothing(instruction *i)
+{
+}
+
+static void read_operands(instruction *i, const stand_in_operand *operands)
+{
+    for (const char *at = i->text + strcspn(i->text, " ;"); *(at += strcspn(at, "%0123456789")); i->count++) {
+        bool is_literal = *at != '%';
+        require(i->count < MAX_WORDS, i, "has too many operands");
+        long *number = &i->literals[i->count];
+        *number = strtol(at + !is_literal, (char **)&at, 10);
+        i->words[i->count] = is_literal ? (stand_in_operand){number, sizeof *number} : operands[*number];
+    }
+}
+
+void execute_ptx(const char *text, const stand_in_operand *operands, unsigned char *shared)
+{
+    static const struct {
+        const char *start;
+        void (*of_thread)(instruction *i), (*of_warp)(instruction *const *lanes);
+    } known[] = {{"cvt.f32.f16 ", widen_f16, NULL},
+                 {"cvt.rn.f16.f32 ", round_to_f16, NULL},
+                 {"cvt.rna.tf32.f32 ", round_to_tf32, NULL},
+                 {"mma.sync.aligned.m", NULL, multiply},
+                 {"ldmatrix.sync.aligned.m8n8.", NULL, load_matrices},
+                 {"cp.async.ca.shared.global ", begin_copy, NULL},
+                 {"cp.async.cg.shared.global ", begin_copy, NULL},
+                 {"cp.async.commit_group;", commit_copies, NULL},
+                 {"cp.async.wait_group ", await_copies, NULL},
+                 {"st.release.gpu.global.u32 ", store, NULL},
+                 {"ld.acquire.gpu.global.u32 ", load, NULL},
+                 {"prefetch.", do_nothing, NULL},
+                 {"griddepcontrol.", do_nothing, NULL}};
+    instruction i = {.text = text, .shared = shared};
+    read_operands(&i, operands);
+    for (size_t k = 0; k < sizeof known / sizeof *known; k++) {
+        if (strncmp(text, known[k].start, strlen(known[k].start)) != 0)
+            continue;
+        if (known[k].of_warp)
+            in_warp(&i, known[k].of_warp);
+        else
+            known[k].of_thread(&i);
+        return;
+    }
+    misuse(text, "is not known to the stand-in");
+}
