@@ -80,7 +80,8 @@ const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, co
     for (int k = 0; k < build.launches.count; k++) {
         const weft_built_launch *built = &build.launches.items[k];
         built->lowered.function->name = entry_name(arena, request->tree->name, k + 1);
-        if (k && request->machine.sm >= 90 && built->stage_number == built[-1].stage_number)
+        if (k && weft_target_of(&request->machine)->has_dependent_launch &&
+            built->stage_number == built[-1].stage_number)
             built->lowered.function->follows = built[-1].lowered.function->leads = true;
         WEFT_PUSH(arena, build.unit.functions, built->lowered.function);
         launches[k] = plan_launch(&w, built);

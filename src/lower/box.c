@@ -2,7 +2,7 @@
 
 #include "ir/affine.h"
 
-enum { MAX_STEP = 8, TURNED_POINTS = WEFT_ROW_BYTES / 2 };
+enum { MAX_STEP = 8, TURNED_POINTS = WEFT_SWIZZLE_BYTES / 2 };
 
 static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent, int step)
 {

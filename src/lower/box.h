@@ -4,8 +4,6 @@
 
 #include "lower/lowering.h"
 
-enum { WEFT_ROW_BYTES = 128, WEFT_MAX_BOX_SIDE = 256 };
-
 typedef struct weft_box {
     weft_tensor_map map;
     const weft_buffer *buffer;

@@ -46,7 +46,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
 {
     weft_ir *ir = l->ir;
     const weft_expr *value = weft_placed_stage(l, true)->stores.items->value;
-    int bytes = weft_types[value->type].bytes, columns = WEFT_ROW_BYTES / bytes, unit = WEFT_VECTOR_BYTES / bytes;
+    int bytes = weft_types[value->type].bytes, columns = WEFT_SWIZZLE_BYTES / bytes, unit = WEFT_VECTOR_BYTES / bytes;
     weft_box box = describe_strip(l, product, columns);
     int64_t strips;
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip));

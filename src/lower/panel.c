@@ -56,10 +56,10 @@ const weft_expr *weft_describe_panel(weft_lowering *l, const weft_panel *panel, 
     bool is_turned = panel->form == WEFT_FACTOR_TURNED;
     const weft_expr *start = weft_add(ir, weft_muli(ir, slot, slot_elements(panel)),
                                       weft_muli(ir, first, is_turned ? panel->depth : WEFT_PANEL_WIDTH));
-    const weft_expr *block_bytes = weft_int(ir, is_turned ? panel->depth * WEFT_ROW_BYTES : WEFT_VECTOR_BYTES);
+    const weft_expr *block_bytes = weft_int(ir, is_turned ? panel->depth * WEFT_SWIZZLE_BYTES : WEFT_VECTOR_BYTES);
     const weft_expr *tile =
         weft_invoke(ir, WEFT_U64, "weft_describe_tile",
-                    WEFT_ARGS(weft_address(ir, panel->tiles, start), weft_int(ir, WEFT_ROW_BYTES), block_bytes));
+                    WEFT_ARGS(weft_address(ir, panel->tiles, start), weft_int(ir, WEFT_SWIZZLE_BYTES), block_bytes));
     const weft_expr *ahead =
         is_turned ? weft_muli(ir, step, WEFT_PANEL_STEP * WEFT_PANEL_WIDTH)
                   : weft_add(ir, weft_muli(ir, weft_divi(ir, step, STEPS_IN_A_PIECE), panel->points * WEFT_PANEL_WIDTH),

@@ -103,7 +103,7 @@ void weft_join_pieces(weft_lowering *l, const weft_loop *loop, weft_state state)
     weft_state mine = WEFT_NEW_ARRAY(l->arena, const weft_expr *, 2 * loop->width), there = mine + loop->width;
     const weft_expr *has = has_points(l), *back;
     weft_support(l, weft_support_relay);
-    if (l->machine->sm >= 90) {
+    if (weft_target_of(l->machine)->has_dependent_launch) {
         l->function->awaits_late = true;
         weft_put_call(l, "weft_await_leader", 0, NULL);
     }

@@ -4,8 +4,6 @@
 
 extern const char weft_support_async[];
 
-enum { LEAST_ASYNC_BYTES = 4 };
-
 void weft_lay_out_operand(weft_lowering *l, weft_operand *operand, bool index_is_fastest, int padding)
 {
     int depth = l->choice->depth;
@@ -41,7 +39,8 @@ static share share_out(weft_lowering *l, const weft_staging *staging, const weft
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
     int dense = operand->dense_axis < 0 ? c->depth : c->tile[operand->dense_axis], threads = l->function->threads;
-    int width = WEFT_MIN(dense & -dense, WEFT_VECTOR_BYTES / weft_types[operand->value->type].bytes);
+    int width =
+        WEFT_MIN(dense & -dense, weft_copy_for(l->machine, c)->most_bytes / weft_types[operand->value->type].bytes);
     int total = operand->points * c->depth;
     while (width > 1 && total / width < threads && !c->async)
         width /= 2;
@@ -96,7 +95,7 @@ static bool copy_async(weft_lowering *l, const share *s)
     else
         from_run = (weft_run){zero, zero, 1, load};
     int bytes = from_run.width * weft_types[load->type].bytes;
-    if (bytes < LEAST_ASYNC_BYTES)
+    if (bytes < weft_copy_for(l->machine, l->choice)->least_bytes)
         return false;
     weft_frame *outer = weft_open_runs(l, weft_digits_of(l, WEFT_ARGS(load, s->to)), &from_run);
     const weft_expr *from = from_run.load, *exists = from->count > 1 ? from->args[1] : always;

@@ -109,7 +109,7 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
 {
     weft_arena *arena = l->arena;
     weft_type type = product->type;
-    const weft_instruction *instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, product);
+    const weft_matrix_op *instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, product);
     bool is_float = weft_types[type].is_float, is_held = a == WEFT_FACTOR_IN_REGISTERS;
     const char *name =
         weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_name_factors(l, product), columns, "ntr"[a], "nt"[b]);
@@ -133,7 +133,7 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
                              "        \"wgmma.mma_async.sync.aligned.m64n%dk%d.%s {%s}, %s, %%%d, adds%s; }\"\n"
                              "        :%s\n        : \"r\"(adds), \"l\"(b), %s);\n}\n",
                              name, is_float ? "float" : "int", is_held ? "const unsigned *" : "unsigned long long ", n,
-                             columns, instruction->depth, instruction->types, numbers.bytes, of_a, n + 1, options,
+                             columns, instruction->k, instruction->spelling, numbers.bytes, of_a, n + 1, options,
                              sums.bytes, is_held ? "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])" : "\"l\"(a)"));
     return name;
 }
@@ -151,17 +151,23 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     int rows = weft_side_tile(l->stage, product, c, WEFT_SIDE_M) / c->warps_m;
     int columns = weft_side_tile(l->stage, product, c, WEFT_SIDE_N);
     int bytes = weft_types[l->stage->stores.items->buffer->type].bytes;
-    int strip = c->bulk_store == WEFT_STORE_BY_TMA ? WEFT_ROW_BYTES / bytes : columns;
+    int strip = c->bulk_store == WEFT_STORE_BY_TMA ? WEFT_SWIZZLE_BYTES / bytes : columns;
     while (c->bulk_store == WEFT_STORE_BY_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
         strip /= 2;
     if (columns % strip)
         WEFT_ILLEGAL(l, "a bulk store takes %d columns at a time", strip);
-    weft_group_tile mine = {.band = weft_new_digit(l, "band", rows / WEFT_GROUP_ROWS)};
+    const weft_matrix_op *op = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, product);
+    weft_group_tile mine = {.band = weft_new_digit(l, "band", rows / op->m)};
     mine.strip = weft_new_digit(l, "strip", columns / strip);
-    mine.eighth = weft_new_digit(l, "eighth", strip / 8);
-    mine.half = weft_new_digit(l, "half", 2);
-    mine.pair = weft_new_digit(l, "pair", 2);
+    mine.eighth = weft_new_digit(l, "eighth", strip / op->n);
+    weft_placement *p = &mine.placement;
+    *p = weft_place_layout(ir, op->layouts[WEFT_ACCUMULATORS]);
+    weft_vary_registers(l, p);
+    weft_exprs own = weft_register_digits(l, p, 0);
+    mine.half = own.items[0];
+    mine.pair = own.items[1];
     WEFT_PUSH(l->arena, l->vectors, mine.pair);
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.eighth);
     /* Through a shuffle the compiler knows that a warp's lanes agree on it, and keeps what follows in uniform
      * registers. */
     const weft_expr *number = weft_invoke(ir, WEFT_I32, "__shfl_sync",
@@ -170,21 +176,26 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
                                weft_int(ir, 4 * c->warps_m * c->crews));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
     mine.crew = weft_divi(ir, mine.warp, 4 * c->warps_m);
-    mine.first_row = weft_muli(ir, weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m), rows);
-    mine.corner[0] = weft_add(ir, weft_add(ir, mine.first_row, weft_muli(ir, mine.band, WEFT_GROUP_ROWS)),
-                              weft_muli(ir, weft_modi(ir, mine.warp, 4), 16));
-    mine.corner[1] = weft_muli(ir, mine.strip, strip);
-    mine.within[0] = weft_add(ir, weft_muli(ir, mine.half, 8), weft_divi(ir, mine.lane, 4));
-    mine.within[1] = weft_add(ir, weft_muli(ir, mine.eighth, 8),
-                              weft_add(ir, weft_muli(ir, weft_modi(ir, mine.lane, 4), 2), mine.pair));
+    const weft_expr *group = weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m);
+    mine.first_row = weft_muli(ir, group, rows);
+    weft_placement in_warp = *p;
+    weft_set_source(ir, p, WEFT_WARP, mine.warp);
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.strip);
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_M, mine.band);
+    weft_add_digit(p, WEFT_WARP, WEFT_AXIS_M, group);
     for (int side = 0; side < 2; side++)
-        weft_place_side(l, product, side, weft_add(ir, mine.corner[side], mine.within[side]));
+        mine.corner[side] = weft_sub(ir, weft_coordinate(ir, p, side), weft_coordinate(ir, &in_warp, side));
+    weft_set_source(ir, p, WEFT_LANE, mine.lane);
+    for (int side = 0; side < 2; side++) {
+        mine.within[side] = weft_sub(ir, weft_coordinate(ir, p, side), mine.corner[side]);
+        weft_place_side(l, product, side, weft_coordinate(ir, p, side));
+    }
     return mine;
 }
 
 weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine)
 {
-    return weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip, mine->eighth, mine->half, mine->pair));
+    return weft_register_digits(l, &mine->placement, 0);
 }
 
 void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_expr *loop)

@@ -3,11 +3,13 @@
 #define WEFT_LOWER_WARPGROUP_H
 
 #include "lower/box.h"
+#include "lower/placement.h"
 
-enum { WEFT_GROUP_THREADS = 128, WEFT_GROUP_ROWS = 64, WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
+enum { WEFT_GROUP_THREADS = 128, WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
 
 /* A warp holds 16 rows of each band of 64, cut into strips of columns. */
 typedef struct weft_group_tile {
+    weft_placement placement;
     const weft_expr *band, *strip, *eighth, *half, *pair; /* Register digits, in the order of the instruction's. */
     const weft_expr *crew, *warp, *lane, *first_row;      /* The warps are counted through all crews. */
     const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */

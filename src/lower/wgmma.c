@@ -6,7 +6,7 @@ extern const char weft_support_turns[];
 typedef struct {
     weft_product product, twin; /* The twin's N side lies after the product's, in a slot and in the registers. */
     int widths;                 /* 2 with a twin, else 1. */
-    const weft_instruction *instruction;
+    const weft_matrix_op *instruction;
     int points[2], rows[2], cluster_axis; /* By side: of the tile; that a slot has room for. */
     int row_bytes;                        /* Of one point's chunk. */
     const weft_buffer *tiles[2];
@@ -104,7 +104,7 @@ static void multiply_chunk(weft_lowering *l, multiplier *m, const weft_expr *chu
     const weft_group_tile *mine = &m->mine;
     int depth = l->choice->depth, bytes = weft_types[m->product.type].bytes;
     bool in_halves = l->stage->in_halves;
-    const weft_expr *step = weft_new_digit(l, "step", in_halves ? 6 : depth / m->instruction->depth), *tiles[2];
+    const weft_expr *step = weft_new_digit(l, "step", in_halves ? 6 : depth / m->instruction->k), *tiles[2];
     weft_factor_form forms[2];
     for (int side = 0; side < 2; side++) {
         bool is_turned = !box_of(l, m, side, chunk, new_depth_index(l)).index_is_fastest;
@@ -112,16 +112,16 @@ static void multiply_chunk(weft_lowering *l, multiplier *m, const weft_expr *chu
         const weft_expr *row =
             weft_add(ir, weft_muli(ir, slot, m->rows[side]), side ? weft_int(ir, 0) : mine->first_row);
         const weft_expr *first = weft_address(ir, m->tiles[side], weft_muli(ir, row, depth));
-        const weft_expr *block_bytes = weft_int(ir, is_turned ? depth * WEFT_ROW_BYTES : WEFT_VECTOR_BYTES);
-        const weft_expr *row_bytes = weft_int(ir, is_turned ? WEFT_ROW_BYTES : m->row_bytes);
+        const weft_expr *block_bytes = weft_int(ir, is_turned ? depth * WEFT_SWIZZLE_BYTES : WEFT_VECTOR_BYTES);
+        const weft_expr *row_bytes = weft_int(ir, is_turned ? WEFT_SWIZZLE_BYTES : m->row_bytes);
         tiles[side] =
             weft_let(l, side ? "b" : "a",
                      weft_invoke(ir, WEFT_U64, "weft_describe_tile", WEFT_ARGS(first, row_bytes, block_bytes)));
         const weft_expr *is_low = weft_convert(ir, WEFT_I64, weft_eqi(ir, weft_divi(ir, step, 2), side));
         const weft_expr *ahead = in_halves ? weft_add(ir, weft_modi(ir, step, 2), weft_muli(ir, is_low, 2)) : step;
         /* A description counts in units of 16 bytes. */
-        ahead = weft_muli(ir, ahead, m->instruction->depth * (is_turned ? WEFT_ROW_BYTES : bytes) / 16);
-        ahead = weft_add(ir, ahead, weft_muli(ir, mine->band, side ? 0 : WEFT_GROUP_ROWS * m->row_bytes / 16));
+        ahead = weft_muli(ir, ahead, m->instruction->k * (is_turned ? WEFT_SWIZZLE_BYTES : bytes) / 16);
+        ahead = weft_add(ir, ahead, weft_muli(ir, mine->band, side ? 0 : m->instruction->m * m->row_bytes / 16));
         tiles[side] = weft_add(ir, tiles[side], weft_convert(ir, WEFT_U64, ahead));
     }
     weft_put_call(l, "weft_begin_products", 0, NULL);
@@ -228,7 +228,7 @@ static void consume(weft_lowering *l, void *data)
     const weft_expr *which = weft_new_digit(l, "twin", m->widths);
     weft_exprs digits =
         weft_digits_of(l, WEFT_ARGS(mine->band, which, mine->strip, mine->eighth, mine->half, mine->pair));
-    int terms_in_addition = l->stage->in_halves ? l->choice->depth : m->instruction->depth;
+    int terms_in_addition = l->stage->in_halves ? l->choice->depth : m->instruction->k;
     weft_sum_blocks blocks =
         weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, loop->loop, terms_in_addition));
     weft_state state = weft_open_sum_blocks(l, &blocks, digits, NULL);
@@ -310,8 +310,8 @@ void weft_lower_wgmma(weft_lowering *l)
     weft_plan_grid(l, m.cluster_axis);
     weft_set_up_rings(l, (weft_ring *[]){&m.ring}, 1);
     m.mine = weft_place_sums(l, &m.product);
-    weft_append(&l->remarks, "wgmma m64n%dk%d %s, fed by TMA%s\n", m.widths * m.points[1], m.instruction->depth,
-                m.instruction->types,
+    weft_append(&l->remarks, "wgmma m64n%dk%d %s, fed by TMA%s\n", m.widths * m.points[1], m.instruction->k,
+                m.instruction->spelling,
                 l->stage->in_halves ? ": three products of halves for each of f32"
                 : c->twins          ? ": two products side by side"
                                     : "");

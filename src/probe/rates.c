@@ -16,10 +16,14 @@ weft_status weft_probe_bandwidth(weft_context *context, weft_finding *finding, w
     return WEFT_OK;
 }
 
+static bool has_matrix_units(const weft_machine *machine, weft_type type)
+{
+    return weft_find_matrix_op(weft_target_of(machine), WEFT_UNIT_MMA, type, type) != NULL;
+}
+
 weft_status weft_probe_arithmetic(weft_context *context, weft_finding *finding, weft_diag *diag)
 {
     const weft_machine *machine = &context->machine;
-    bool has_matrix_units = machine->sm >= 80;
     const struct {
         const char *name;
         weft_type type;
@@ -27,9 +31,9 @@ weft_status weft_probe_arithmetic(weft_context *context, weft_finding *finding, 
         bool applies;
     } kinds[] = {{"f32", WEFT_F32, 0, true},
                  {"f64", WEFT_F64, 0, !machine->lacks_f64},
-                 {"f32 with --math tf32", WEFT_F32, WEFT_MATH_TF32, has_matrix_units},
-                 {"f16", WEFT_F16, 0, has_matrix_units},
-                 {"bf16", WEFT_BF16, 0, has_matrix_units}};
+                 {"f32 with --math tf32", WEFT_F32, WEFT_MATH_TF32, has_matrix_units(machine, WEFT_F32)},
+                 {"f16", WEFT_F16, 0, has_matrix_units(machine, WEFT_F16)},
+                 {"bf16", WEFT_BF16, 0, has_matrix_units(machine, WEFT_BF16)}};
     weft_roofline roof = {.struct_bytes = sizeof roof};
     for (int k = 0; k < WEFT_COUNT(kinds); k++) {
         if (!kinds[k].applies)

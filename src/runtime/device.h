@@ -7,7 +7,7 @@
 #define WEFT_RUNTIME_DEVICE_H
 
 #include "base/diag.h"
-#include "base/machine.h"
+#include "target/target.h"
 
 #include <limits.h>
 
@@ -38,11 +38,6 @@ typedef struct weft_device_info {
 /* ---- Devices ---- */
 
 const char *weft_dialect_target(weft_dialect_id dialect); /* "cpu", "cuda", "opencl" or "hip". */
-
-/* The machine that --arch names ("avx2", "avx512", "neon", "opencl", or any GPU, as "sm_90a" or "gfx90a"). Loads
- * nothing. */
-weft_status weft_machine_named(const char *arch, weft_machine *machine, weft_diag *diag);
-const char *weft_machine_name(int index); /* Each name in turn, then NULL. */
 
 /* WEFT_ERR_DEVICE, naming the cause, if the driver or the index-th device is missing. To list the devices, count up
  * from 0 until it fails. `threads` is for the CPU; 0 takes $OMP_NUM_THREADS, else all that the process may run on. */

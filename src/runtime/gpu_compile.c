@@ -30,7 +30,7 @@ static void list_options(const weft_gpu *gpu, weft_binary_form form, option_list
     } else {
         snprintf(options->arch, sizeof options->arch, "--gpu-architecture=%s_%d%s",
                  form == WEFT_BINARY_PTX ? "compute" : "sm", gpu->compiler.sm,
-                 gpu->base.info.machine.sm == 90 ? "a" : "");
+                 weft_target_of(&gpu->base.info.machine)->is_specific ? "a" : "");
         *next++ = "--fmad=false";
         *next++ = "-default-device"; /* Or generic lambdas, as in the MDH files, count as host code. */
         if (gpu->compiler.version >= NVRTC_WITH_OWN_CACHE)

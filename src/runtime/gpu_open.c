@@ -28,8 +28,8 @@ static int ask(const weft_gpu *gpu, attribute which)
 
 static void name_cuda_arch(weft_device_info *info)
 {
-    /* Only the "a" form of sm_90 has wgmma. */
-    snprintf(info->arch, sizeof info->arch, "sm_%d%s", info->machine.sm, info->machine.sm == 90 ? "a" : "");
+    snprintf(info->arch, sizeof info->arch, "sm_%d%s", info->machine.sm,
+             weft_target_of(&info->machine)->is_specific ? "a" : "");
 }
 
 /* hipGetDeviceProperties keeps ROCm 5's record in later releases, which give a new name to the new record. */

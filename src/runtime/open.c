@@ -5,6 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *weft_dialect_target(weft_dialect_id dialect)
+{
+    static const char *const targets[] = {[WEFT_DIALECT_C] = "cpu",
+                                          [WEFT_DIALECT_CUDA] = "cuda",
+                                          [WEFT_DIALECT_OPENCL] = "opencl",
+                                          [WEFT_DIALECT_HIP] = "hip"};
+    return targets[dialect];
+}
+
 void *weft_device_create(const weft_backend *backend, size_t bytes, weft_diag *diag)
 {
     weft_device *device = calloc(1, bytes);

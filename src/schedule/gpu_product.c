@@ -40,31 +40,29 @@ void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost 
         weft_offer(s, cost < least ? &c : &best, WEFT_MIN(cost, least));
 }
 
-weft_choice weft_tiled_choice(const weft_profile *s, weft_shape tile)
+weft_choice weft_tiled_choice(const weft_profile *s, int m, int n)
 {
     weft_choice c = weft_plain_choice();
-    weft_spread(s, WEFT_SIDE_M, tile.m, c.tile);
-    weft_spread(s, WEFT_SIDE_N, tile.n, c.tile);
+    weft_spread(s, WEFT_SIDE_M, m, c.tile);
+    weft_spread(s, WEFT_SIDE_N, n, c.tile);
     return c;
 }
 
-static void propose_mma(weft_profile *s, int bytes, int pack)
+static void propose_mma(weft_profile *s, const weft_matrix_op *op, int pack)
 {
-    static const weft_shape shapes[] = {{128, 128, 2, 2, 1},   {128, 128, 2, 4, 0.95}, {128, 64, 2, 2, 0.85},
-                                        {64, 128, 2, 2, 0.85}, {64, 64, 2, 2, 0.7},    {32, 64, 1, 4, 0.4},
-                                        {16, 128, 1, 4, 0.3},  {128, 16, 4, 1, 0.3},   {32, 32, 2, 2, 0.3},
-                                        {16, 64, 1, 4, 0.25}};
-    for (const weft_shape *tile = shapes + (bytes == 8 ? 2 : 0); tile < shapes + WEFT_COUNT(shapes); tile++) {
-        weft_choice c = weft_tiled_choice(s, *tile);
+    int bytes = weft_types[op->types[WEFT_A]].bytes;
+    for (const weft_tiling *tile = op->tilings; tile->m; tile++) {
+        weft_choice c = weft_tiled_choice(s, tile->m, tile->n);
         c.unit = WEFT_UNIT_MMA;
         c.pack = pack;
         c.warps_m = tile->warps_m;
         c.warps_n = tile->warps_n;
-        c.depth = (tile->m + tile->n > 160 && bytes < 8 ? ROW_BYTES / 2 : ROW_BYTES) / bytes;
-        c.stages = bytes == 8 ? 3 : 4;
-        c.resident = bytes == 8 ? 2 : 0; /* One block multiplies while the other waits at its barrier. */
-        c.async = c.peel = 1;
-        double rate = bytes == 8 ? 128 * fmin(1.35 * tile->efficiency, 1) : 2048.0 / bytes * tile->efficiency;
+        c.depth = tile->row_bytes / bytes;
+        c.stages = tile->slots;
+        c.resident = tile->resident;
+        c.async = weft_target_of(s->machine)->copies[WEFT_COPY_ASYNC] != NULL;
+        c.peel = 1;
+        double rate = op->rate * tile->efficiency;
         weft_offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});
     }
 }
@@ -128,30 +126,30 @@ static void place_side(const weft_profile *s, weft_choice *c, weft_side side, in
     }
 }
 
-static void propose_registers(weft_profile *s, bool is_product, int pack)
+static void propose_registers(weft_profile *s, double rate, bool is_product, int pack)
 {
-    /* Here warps_m and warps_n hold the points of one thread. */
-    static const weft_shape shapes[] = {{128, 128, 8, 8, 0.895}, {128, 256, 8, 16, 0.965}, {128, 64, 8, 8, 0.86},
-                                        {64, 128, 8, 8, 0.885},  {64, 64, 8, 4, 0.78},     {64, 64, 4, 4, 0.57},
-                                        {128, 32, 8, 4, 0.7},    {32, 128, 4, 8, 0.7},     {32, 32, 4, 4, 0.44},
-                                        {16, 64, 2, 4, 0.32},    {64, 16, 4, 2, 0.32},     {16, 16, 2, 2, 0.19}};
-    for (const weft_shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
+    static const struct shape {
+        int m, n, own_m, own_n; /* The points of a block, and of a thread. */
+        double efficiency;
+    } shapes[] = {{128, 128, 8, 8, 0.895}, {128, 256, 8, 16, 0.965}, {128, 64, 8, 8, 0.86}, {64, 128, 8, 8, 0.885},
+                  {64, 64, 8, 4, 0.78},    {64, 64, 4, 4, 0.57},     {128, 32, 8, 4, 0.7},  {32, 128, 4, 8, 0.7},
+                  {32, 32, 4, 4, 0.44},    {16, 64, 2, 4, 0.32},     {64, 16, 4, 2, 0.32},  {16, 16, 2, 2, 0.19}};
+    for (const struct shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
         weft_choice c = weft_plain_choice();
         c.pack = pack;
         spread_side(s, &c, WEFT_SIDE_M, tile->m);
         spread_side(s, &c, WEFT_SIDE_N, tile->n);
-        int words = tile->warps_m * tile->warps_n * s->loop->loop->width * s->most_bytes / 4;
+        int words = tile->own_m * tile->own_n * s->loop->loop->width * s->most_bytes / 4;
         if (words > (s->machine->dialect == WEFT_DIALECT_CUDA ? 128 : 32) || (s->is_heavy && words > 16))
             continue;
-        place_side(s, &c, WEFT_SIDE_M, tile->warps_m, 4);
-        place_side(s, &c, WEFT_SIDE_N, tile->warps_n, 8);
+        place_side(s, &c, WEFT_SIDE_M, tile->own_m, 4);
+        place_side(s, &c, WEFT_SIDE_N, tile->own_n, 8);
         c.depth = tile->m * tile->n >= 4096 ? 16 : 32;
         while (c.depth > 8 && (s->trips % c.depth || s->most_bytes * c.depth > 128) && s->trips < 1024)
             c.depth /= 2;
         c.stages = 2;
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
-        weft_tile_cost cost = {
-            .m = tile->m, .n = tile->n, .rate = 512.0 / s->most_bytes * tile->efficiency, .bytes = s->least_bytes};
+        weft_tile_cost cost = {.m = tile->m, .n = tile->n, .rate = rate * tile->efficiency, .bytes = s->least_bytes};
         cost.rate *= words > 64 && !is_product ? 0.8 : 1; /* Other steps need more registers beside the state. */
         if (s->trips <= SHORT_TRIPS) { /* Many small blocks, each with one chunk, hide each other's waits. */
             c.depth = (int)s->trips;
@@ -219,18 +217,21 @@ void weft_propose_products(weft_profile *s)
         return;
     const weft_stage *masked = weft_mask_triangle(s->pipeline, s->stage);
     bool is_product = weft_match_product(s->pipeline, masked, &product);
+    double scalar_rate = weft_target_of(s->machine)->costs->scalar_rate / s->most_bytes;
     int pack = 0;
     if (is_product) {
         for (int side = 0; side < 2 && !masked->triangle; side++)
             pack |= wants_packing(s, &product, side, sides) << side;
-        int bytes = weft_types[product.type].bytes;
-        if (weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type) &&
-            s->points * (double)s->trips >= 1 << 24)
-            weft_propose_wgmma(s, masked, bytes, weft_takes_halves(s->pipeline->request, product.type));
-        if (!masked->triangle && weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type))
-            propose_mma(s, bytes, pack);
+        const weft_matrix_op *wgmma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type);
+        const weft_matrix_op *mma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type);
+        if (wgmma && s->points * (double)s->trips >= 1 << 24)
+            weft_propose_wgmma(s, masked, wgmma);
+        if (mma && !masked->triangle) {
+            propose_mma(s, mma, pack);
+            scalar_rate = mma->scalar_rate ? mma->scalar_rate : scalar_rate;
+        }
     }
     if (is_product && !masked->triangle && !s->stage->reduction && !s->proposals.count)
         propose_whole_rows(s);
-    propose_registers(s, is_product && !masked->triangle, pack);
+    propose_registers(s, scalar_rate, is_product && !masked->triangle, pack);
 }

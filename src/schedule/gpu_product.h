@@ -4,14 +4,9 @@
 
 #include "schedule/cost.h"
 
-typedef struct weft_shape {
-    int m, n, warps_m, warps_n;
-    double efficiency;
-} weft_shape;
-
-weft_choice weft_tiled_choice(const weft_profile *s, weft_shape tile);
+weft_choice weft_tiled_choice(const weft_profile *s, int m, int n);
 /* Offers the tile with its best split, and with its best stream K. */
 void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile);
-void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, bool in_halves); /* gpu_wgmma.c */
+void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_matrix_op *op); /* gpu_wgmma.c */
 
 #endif

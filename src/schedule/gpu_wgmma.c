@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { ROW_BYTES = 128, LEAST_ROW_BYTES = 32, THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
+enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
 
 /* Twins are as one product of twice the width. Half of its cost is this stage's, and they save a launch. */
 static void offer_twins(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
@@ -21,18 +21,18 @@ static void offer_twins(weft_profile *s, weft_choice c, const weft_tile_cost *ti
 
 static double efficiency_of_rows(int row_bytes)
 {
-    return row_bytes == ROW_BYTES ? 1 : row_bytes > LEAST_ROW_BYTES ? 0.8 : 0.55;
+    return row_bytes == WEFT_SWIZZLE_BYTES ? 1 : 2 * row_bytes == WEFT_SWIZZLE_BYTES ? 0.8 : 0.55;
 }
 
 /* Of a chunk. Short ones pay where a whole one would be padded: for few channels, or few steps. */
-static int best_row_bytes(const weft_profile *s, int bytes)
+static int best_row_bytes(const weft_profile *s, const weft_matrix_op *op)
 {
-    int best = ROW_BYTES;
+    const weft_copy_op *copy = weft_target_of(s->machine)->copies[WEFT_COPY_TMA];
+    int best = copy->most_bytes, bytes = weft_types[op->types[WEFT_A]].bytes;
     double least = INFINITY;
-    for (int row_bytes = ROW_BYTES; row_bytes >= LEAST_ROW_BYTES; row_bytes /= 2) {
-        weft_choice c = weft_tiled_choice(s, (weft_shape){.m = 128, .n = 128});
-        weft_tile_cost tile = {
-            .m = 128, .n = 128, .rate = 4096.0 / bytes * efficiency_of_rows(row_bytes), .bytes = bytes};
+    for (int row_bytes = copy->most_bytes; row_bytes >= copy->least_bytes; row_bytes /= 2) {
+        weft_choice c = weft_tiled_choice(s, 128, 128);
+        weft_tile_cost tile = {.m = 128, .n = 128, .rate = op->rate * efficiency_of_rows(row_bytes), .bytes = bytes};
         c.unit = WEFT_UNIT_WGMMA;
         c.depth = row_bytes / bytes;
         weft_cost_feeding(s, &c, &tile);
@@ -44,8 +44,8 @@ static int best_row_bytes(const weft_profile *s, int bytes)
     return best;
 }
 
-static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_shape *tile,
-                             int bytes, bool in_halves)
+static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_matrix_op *op,
+                             const weft_tiling *tile)
 {
     static const struct {
         int cluster, store;
@@ -55,7 +55,8 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
                     {2, WEFT_STORE_BY_ROWS, 0.96},
                     {1, WEFT_STORE_BY_ROWS, 0.945},
                     {1, WEFT_STORE_DIRECTLY, 0.93}};
-    int first = 0, columns = 0, row_bytes = c.depth * bytes;
+    bool in_halves = weft_takes_halves(s->pipeline->request, op->types[WEFT_A]);
+    int first = 0, columns = 0, bytes = weft_types[op->types[WEFT_A]].bytes, row_bytes = c.depth * bytes;
     while (s->sides[first] != WEFT_SIDE_M || c.tile[first] == 1)
         first++;
     for (int k = 0; k < s->stage->axis_count; k++)
@@ -75,9 +76,9 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         c.cluster = variants[k].cluster;
         cost.is_reread = is_flat && bands > c.cluster;
         int64_t room = s->machine->shared_bytes - 1024 - (c.bulk_store ? 17000 * c.warps_m * c.crews : 0);
-        c.stages =
-            (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes), row_bytes < ROW_BYTES ? 16 : 8);
-        cost.rate = 4096.0 / bytes * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
+        c.stages = (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes),
+                                 row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
+        cost.rate = op->rate * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
         if (c.crews > 1) /* Their tiles are small, so odd rows hurt them more. Otherwise clusters do not help them. */
             cost.rate *= cost.is_odd[0] || cost.is_odd[1] ? 0.8 : c.cluster > 1 ? 0.98 : 1;
         if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each chunk. */
@@ -96,26 +97,21 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
     }
 }
 
-void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, int bytes, bool in_halves)
+void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_matrix_op *op)
 {
-    /* Here warps_n holds the crews. */
-    static const weft_shape shapes[] = {{128, 256, 2, 1, 0.965}, {256, 128, 2, 1, 0.95}, {128, 208, 2, 1, 0.84},
-                                        {128, 192, 2, 1, 0.94},  {192, 192, 3, 1, 0.94}, {128, 160, 2, 1, 0.85},
-                                        {128, 128, 2, 1, 0.89},  {256, 64, 2, 1, 0.67},  {64, 256, 1, 1, 0.84},
-                                        {128, 64, 2, 1, 0.645},  {64, 128, 1, 1, 0.69},  {64, 64, 1, 1, 0.49},
-                                        {256, 32, 2, 1, 0.36},   {128, 32, 2, 1, 0.27},  {64, 32, 1, 1, 0.23},
-                                        {128, 128, 1, 2, 0.935}, {128, 192, 1, 2, 0.95}, {128, 128, 2, 2, 0.92}};
-    int row_bytes = in_halves ? ROW_BYTES : best_row_bytes(s, bytes);
-    for (const weft_shape *tile = shapes; tile < shapes + WEFT_COUNT(shapes); tile++) {
-        weft_choice c = weft_tiled_choice(s, *tile);
+    bool in_halves = weft_takes_halves(s->pipeline->request, op->types[WEFT_A]);
+    int row_bytes = in_halves ? WEFT_SWIZZLE_BYTES : best_row_bytes(s, op);
+    for (const weft_tiling *tile = op->tilings; tile->m; tile++) {
+        weft_choice c = weft_tiled_choice(s, tile->m, tile->n);
         c.unit = WEFT_UNIT_WGMMA;
         c.warps_m = tile->warps_m;
-        c.crews = tile->warps_n;
-        c.depth = row_bytes / bytes;
+        c.crews = 1 + tile->ping_pong;
+        c.depth = row_bytes / weft_types[op->types[WEFT_A]].bytes;
         c.producer = 1;
-        c.persist = !in_halves; /* Halves are fastest with a block for each tile, and without clusters. */
-        if (c.crews == 1 || (!in_halves && row_bytes == ROW_BYTES && weft_count_tiles(s, &c) > s->machine->units))
-            offer_wgmma_tile(s, masked, c, tile, bytes, in_halves);
+        c.persist = !in_halves; /* 3xTF32 is fastest with a block for each tile, and without clusters. */
+        if (!tile->ping_pong ||
+            (!in_halves && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
+            offer_wgmma_tile(s, masked, c, op, tile);
     }
 }
 

@@ -9,53 +9,38 @@
 
 enum {
     MAX_THREAD_POINTS = 512,
-    WARP_THREADS = 32,
-    LANES_IN_A_ROW = 4, /* Of a matrix instruction's result. */
-    WARPGROUP_THREADS = 128,
-    SWIZZLE_BYTES = 128,
+    LANES_IN_A_ROW = 4, /* Of every matrix instruction's accumulators. */
     MAX_WGMMA_SUMS = 208,
-    LEAST_OTHER_REGISTERS = 32,
-    LEAST_SM_TO_STREAM = 70
+    LEAST_OTHER_REGISTERS = 32
 };
 
 #define REQUIRE(condition, ...) \
     ((condition) ? (void)0 : weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__))
-
-static const weft_instruction instructions[] = {
-    {WEFT_UNIT_MMA, WEFT_F16, 80, 16, "f32.f16.f16.f32"},  {WEFT_UNIT_MMA, WEFT_BF16, 80, 16, "f32.bf16.bf16.f32"},
-    {WEFT_UNIT_MMA, WEFT_F32, 80, 8, "f32.tf32.tf32.f32"}, {WEFT_UNIT_MMA, WEFT_F64, 90, 8, "f64.f64.f64.f64"},
-    {WEFT_UNIT_MMA, WEFT_I8, 80, 32, "s32.s8.s8.s32"},     {WEFT_UNIT_MMA, WEFT_U8, 80, 32, "s32.u8.u8.s32"},
-    {WEFT_UNIT_WGMMA, WEFT_F16, 90, 16, "f32.f16.f16"},    {WEFT_UNIT_WGMMA, WEFT_BF16, 90, 16, "f32.bf16.bf16"},
-    {WEFT_UNIT_WGMMA, WEFT_F32, 90, 8, "f32.tf32.tf32"},   {WEFT_UNIT_WGMMA, WEFT_I8, 90, 32, "s32.s8.s8"},
-    {WEFT_UNIT_WGMMA, WEFT_U8, 90, 32, "s32.u8.u8"}};
 
 bool weft_takes_halves(const weft_request *request, weft_type type)
 {
     return type == WEFT_F32 && (request->math & (WEFT_MATH_TF32 | WEFT_MATH_SPLIT)) == WEFT_MATH_SPLIT;
 }
 
-const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type)
+const weft_matrix_op *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type)
 {
-    int sm = request->machine.sm;
     if (type == WEFT_F32 && !(request->math & WEFT_MATH_TF32) &&
         !(unit == WEFT_UNIT_WGMMA && weft_takes_halves(request, type)))
         return NULL;
-    for (const weft_instruction *row = instructions; row < instructions + WEFT_COUNT(instructions); row++)
-        if (row->unit == unit && row->type == type &&
-            (unit == WEFT_UNIT_WGMMA ? sm == row->least_sm : sm >= row->least_sm))
-            return row;
-    return NULL;
+    return weft_find_matrix_op(weft_target_of(&request->machine), unit, type, type);
 }
 
-const weft_instruction *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
-                                             const weft_product *product)
+const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
+                                           const weft_product *product)
 {
-    static const weft_instruction mixed[2][2] = {
-        {{WEFT_UNIT_MMA, WEFT_I8, 80, 32, "s32.s8.u8.s32"}, {WEFT_UNIT_MMA, WEFT_U8, 80, 32, "s32.u8.s8.s32"}},
-        {{WEFT_UNIT_WGMMA, WEFT_I8, 90, 32, "s32.s8.u8"}, {WEFT_UNIT_WGMMA, WEFT_U8, 90, 32, "s32.u8.s8"}}};
-    const weft_type first = product->factors[0]->type;
-    return first == product->factors[1]->type ? weft_find_instruction(request, unit, product->type)
-                                              : &mixed[unit == WEFT_UNIT_WGMMA][first == WEFT_U8];
+    return weft_find_matrix_op(weft_target_of(&request->machine), unit, product->factors[0]->type,
+                               product->factors[1]->type);
+}
+
+const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice)
+{
+    weft_copy_kind kind = choice->async ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
+    return weft_target_of(machine)->copies[choice->unit == WEFT_UNIT_WGMMA ? WEFT_COPY_TMA : kind];
 }
 
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
@@ -70,9 +55,9 @@ int weft_side_tile(const weft_stage *stage, const weft_product *product, const w
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
 {
     if (choice->unit == WEFT_UNIT_WGMMA)
-        return WARPGROUP_THREADS * (choice->warps_m * choice->crews + choice->producer);
+        return WEFT_WARPGROUP_THREADS * (choice->warps_m * choice->crews + choice->producer);
     if (choice->unit == WEFT_UNIT_MMA)
-        return WARP_THREADS * choice->warps_m * choice->warps_n;
+        return WEFT_WARP_THREADS * choice->warps_m * choice->warps_n;
     int64_t threads = choice->team;
     for (int k = 0; k < stage->axis_count; k++)
         threads = WEFT_MIN(threads * choice->threads[k], INT32_MAX);
@@ -99,9 +84,9 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     if (c->unit == WEFT_UNIT_WGMMA && !c->chain)
         stage = weft_mask_triangle(p, stage);
     weft_product product = c->chain ? stage->chain->outer : weft_product_of(p, stage);
-    const weft_instruction *instruction = weft_find_instruction(p->request, c->unit, product.type);
+    const weft_matrix_op *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
-            product.type == WEFT_F32 ? " without --math tf32" : "");
+            product.type == WEFT_F32 && !(p->request->math & WEFT_MATH_TF32) ? " without --math tf32" : "");
     int m = weft_side_tile(stage, &product, c, WEFT_SIDE_M), n = weft_side_tile(stage, &product, c, WEFT_SIDE_N);
     REQUIRE(weft_side_tile(stage, &product, c, WEFT_SIDE_BATCH) == 1, "a matrix unit's tile is 1 along a batch axis");
     REQUIRE(!c->unfold || product.sides[stage->axis_count - 1] == WEFT_SIDE_N,
@@ -112,15 +97,16 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     }
     c->fast = c->team = c->run = c->unroll = 1;
     if (c->unit == WEFT_UNIT_MMA) {
-        REQUIRE(m % (16 * c->warps_m) == 0 && n % (16 * c->warps_n) == 0, "each warp's tile must be made of 16 x 16");
+        REQUIRE(m % (WEFT_FRAGMENT_POINTS * c->warps_m) == 0 && n % (WEFT_FRAGMENT_POINTS * c->warps_n) == 0,
+                "each warp's tile must be made of 16 x 16");
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
-        REQUIRE(c->depth > 0 && c->depth % instruction->depth == 0, "depth must be a multiple of %d",
-                instruction->depth);
+        int step = weft_fragment_depth(instruction);
+        REQUIRE(c->depth > 0 && c->depth % step == 0, "depth must be a multiple of %d", step);
         return;
     }
-    bool is_short = c->depth == instruction->depth || c->depth == 2 * instruction->depth;
+    bool is_short = c->depth == instruction->k || c->depth == 2 * instruction->k;
     if (!c->chain && (!is_short || weft_takes_halves(p->request, product.type)))
-        c->depth = SWIZZLE_BYTES / weft_types[product.type].bytes;
+        c->depth = WEFT_SWIZZLE_BYTES / weft_types[product.type].bytes;
     REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");
     if (stage->triangle)
         c->cluster = c->split = 1;
@@ -129,12 +115,14 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     c->peel = 0;
     c->async &= c->chain;
     c->resident = WEFT_MAX(c->resident, 1);
-    REQUIRE(c->warps_m <= 3 && m % (64 * c->warps_m) == 0, "each of up to 3 warpgroups takes a multiple of 64 rows");
+    REQUIRE(c->warps_m <= 3 && m % (instruction->m * c->warps_m) == 0,
+            "each of up to 3 warpgroups takes a multiple of %d rows", instruction->m);
     n *= 1 + c->twins;
-    REQUIRE(n % 16 == 0 && n <= 256, "wgmma takes a multiple of 16 columns, up to 256");
+    REQUIRE(n % 16 == 0 && n <= instruction->most_n, "wgmma takes a multiple of 16 columns, up to %d",
+            instruction->most_n);
     int held = c->chain ? n + 3 * c->depth / 2 : weft_takes_halves(p->request, product.type) ? 2 * n : n;
-    REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WARPGROUP_THREADS * c->warps_m, "a thread may hold at most %d sums",
-            MAX_WGMMA_SUMS);
+    REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WEFT_WARPGROUP_THREADS * c->warps_m,
+            "a thread may hold at most %d sums", MAX_WGMMA_SUMS);
     int registers = WEFT_GPU_REGISTERS / (weft_block_threads(stage, c) * c->resident) / 8 * 8;
     REQUIRE(WEFT_MAX(n, c->chain * c->depth) / 2 + LEAST_OTHER_REGISTERS <= registers,
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
@@ -207,7 +195,7 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
         REQUIRE(c->tile[k] == 1 || weft_slides_along(loop->loop, stage->axes[k]) ||
                     !weft_bounds_use(loop->loop, stage->axes[k]),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
-    REQUIRE(!c->async || machine->sm >= 80, "async copies need CUDA on sm_80 or later");
+    REQUIRE(!c->async || weft_target_of(machine)->copies[WEFT_COPY_ASYNC], "async copies need CUDA on sm_80 or later");
     REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need async=1");
 }
 
@@ -217,7 +205,7 @@ bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
     for (int k = 0; loop && k < loop->loop->width; k++)
         if (weft_narrow_block_steps(p->ir, loop->loop, k)) /* Its accumulators could not hold the pieces' sum. */
             return false;
-    return p->request->machine.sm >= LEAST_SM_TO_STREAM && weft_can_split(p, stage) && !stage->swept &&
+    return weft_target_of(&p->request->machine)->has_acquire_release && weft_can_split(p, stage) && !stage->swept &&
            loop->loop->terms && weft_host_knows(loop->loop->lo) && weft_host_knows(loop->loop->hi);
 }
 

@@ -8,10 +8,8 @@
 #define WEFT_SCHEDULE_SCHEDULE_H
 
 #include "stage/product.h"
+#include "target/target.h"
 
-typedef enum { WEFT_UNIT_SCALAR, WEFT_UNIT_MMA, WEFT_UNIT_WGMMA } weft_unit_kind;
-
-enum { WEFT_GPU_REGISTERS = 65536 }; /* Of a multiprocessor. */
 enum { WEFT_STORE_DIRECTLY, WEFT_STORE_BY_TMA, WEFT_STORE_BY_ROWS };
 
 typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
@@ -54,17 +52,11 @@ const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const
 
 /* legal.c */
 
-/* A matrix instruction. Its result has the layout that all of them share. */
-typedef struct weft_instruction {
-    weft_unit_kind unit;
-    weft_type type;
-    int least_sm, depth;
-    const char *types; /* As PTX spells them. */
-} weft_instruction;
-
-const weft_instruction *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type);
-const weft_instruction *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
-                                             const weft_product *product);
+/* The matrix instruction that the target has for a type, and that the request allows; or NULL. */
+const weft_matrix_op *weft_find_instruction(const weft_request *request, weft_unit_kind unit, weft_type type);
+const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_unit_kind unit,
+                                           const weft_product *product);
+const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice); /* To shared memory. */
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);

@@ -173,6 +173,7 @@ static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *
 
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state)
 {
+    const weft_target *target = weft_target_of(&p->request->machine);
     weft_choice c = weft_plain_choice();
     weft_product product;
     c.unfold = stage->unfolded && below(state, 4);
@@ -189,7 +190,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     c.unroll = 1 + below(state, 3);
     c.split = sometimes(state, 3, 2 + below(state, 4), 1);
     c.depth = sometimes(state, 2, below(state, 2) ? 4 << below(state, 3) : 1 + below(state, 9), 0);
-    c.async = p->request->machine.sm >= 80 && below(state, 2);
+    c.async = target->copies[WEFT_COPY_ASYNC] && below(state, 2);
     c.stages = c.async ? 2 + below(state, 3) : 1 + below(state, 2);
     c.persist = sometimes(state, 4, 1, 0);
     c.group = 1 + below(state, 3);
@@ -202,8 +203,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         }
         points *= c.tile[k] / c.threads[k];
     }
-    if (p->request->machine.sm >= 80 && weft_match_product(p, weft_mask_triangle(p, stage), &product) &&
-        below(state, 4))
+    if (target->matrix_ops[0] && weft_match_product(p, weft_mask_triangle(p, stage), &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
     c.stream = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
     c.one_pass = stage->swept && p->request->machine.sm && below(state, 2);

@@ -1,0 +1,1 @@
+weft_module(target weft_base)

@@ -1,0 +1,1 @@
+weft_test(target LIBRARIES weft_target)

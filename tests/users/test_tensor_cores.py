@@ -1,0 +1,52 @@
+"""Plans for mma.sync, run on the CPU by the stand-in driver, which knows the instructions from the PTX ISA."""
+
+import numpy as np
+import pytest
+from conftest import defines, outputs_of, stand_in, weft
+
+# The subscripts of A and of B.
+PLAIN, BOTH_ALONG_K, BOTH_TRANSPOSED = ("i,k", "k,j"), ("i,k", "j,k"), ("k,i", "j,k")
+DTYPES = {"f16": np.float16, "bf16": np.float32, "f32": np.float32, "f64": np.float64, "i8": np.int8, "u8": np.uint8}
+TILE = "tile=64,32 warps_m=2"
+
+
+@pytest.mark.parametrize(
+    ("arch", "types", "subscripts", "k", "fields", "instruction"),
+    [
+        ("sm_75", "f16 f16", PLAIN, 72, f"{TILE} depth=32 stages=2", "m16n8k8 f32.f16.f16"),
+        ("sm_75", "f16 f16", BOTH_TRANSPOSED, 37, "tile=32,64 warps_n=2 depth=16", "m16n8k8 f32.f16.f16"),
+        ("sm_75", "i8 u8", BOTH_ALONG_K, 144, f"{TILE} depth=64 stages=2 stream_k=1", "m8n8k16 s32.s8.u8"),
+        ("sm_80", "f64 f64", PLAIN, 43, f"{TILE} depth=8 stages=4 async=1", "m8n8k4 f64"),
+        ("sm_80", "f64 f64", BOTH_TRANSPOSED, 40, "tile=16,32 warps_n=2 depth=16 persist=1", "m8n8k4 f64"),
+        ("sm_80", "bf16 bf16", PLAIN, 136, "tile=32,32 warps_m=2 depth=32 stages=3 async=1 persist=1", "m16n8k16"),
+        ("sm_86", "f32 f32", PLAIN, 28, f"{TILE} depth=8 stages=2 async=1", "m16n8k8 f32.tf32"),
+        ("sm_89", "u8 i8", BOTH_ALONG_K, 80, f"{TILE} depth=32 stages=3 async=1", "m16n8k32 s32.u8.s8"),
+        ("sm_90", "f64 f64", BOTH_ALONG_K, 40, f"{TILE} depth=16 stages=3 async=1 split=2", "m16n8k8 f64"),
+    ],
+)
+def test_each_instruction_gives_the_exact_product(tmp_path, arch, types, subscripts, k, fields, instruction):
+    sizes, generator, declared, inputs = {"i": 75, "j": 56, "k": k}, np.random.default_rng(k), [], {}
+    for name, element, axes in zip("AB", types.split(), subscripts, strict=True):
+        shape = [sizes[axis] for axis in axes.split(",")]
+        declared.append(f"{name}: {element}{shape}")
+        inputs[name] = generator.integers(-99, 99, shape).astype(DTYPES[element])
+    source = f"kernel k({', '.join(declared)}) -> (Y: {'i32' if '8' in types else 'f64'}[75,56]) {{"
+    source += " Y[i,j] = sum[k](A[{}] * B[{}]) }}".format(*subscripts)
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage unit=mma {fields}")
+    options, env = ["--schedule", tmp_path / "k.schedule", "--math", "tf32"], stand_in(tmp_path, cuda=arch)
+    found = outputs_of("cuda", tmp_path, source, *options, env=env, **inputs)["Y"]
+    exact = np.einsum(",".join(axes.replace(",", "") for axes in subscripts), *inputs.values(), dtype=np.float64)
+    np.testing.assert_array_equal(found, exact)
+    plan = weft("explain", tmp_path / "k.weft", *options, "--no-roofline", "--target", "cuda", env=env).stdout
+    assert f"mma.sync {instruction}" in plan
+
+
+@pytest.mark.parametrize(
+    ("arch", "element", "instruction"),
+    [("sm_75", "f16", "m16n8k8"), ("sm_75", "bf16", ""), ("sm_80", "f64", "m8n8k4"), ("sm_86", "f64", "")],
+)
+def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, instruction):
+    for m, n, k in [(4096, 4096, 4096), (1001, 999, 515), (16, 4096, 4096)]:
+        sizes = defines(T=element, M=m, N=n, K=k)
+        source = weft("emit", "kernels/linalg.weft", "gemm", "--to", "cuda", "--arch", arch, *sizes).stdout
+        assert (f"mma.sync.aligned.{instruction}" in source) == bool(instruction)
