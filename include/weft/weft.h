@@ -83,6 +83,11 @@ typedef struct weft_context_info {
  * "hip" or "verilog" (a simulator). A device other than a target's first is named as in "cuda:1". `threads` is for the
  * CPU; 0 takes $OMP_NUM_THREADS, else every core that the process may use. */
 WEFT_API weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag);
+/* The same, but a CUDA GPU runs the plans of the older architecture `arch`, such as "sm_80", through PTX. The context
+ * describes that architecture, and has tuned schedules of its own. WEFT_ERR_DEVICE if the device cannot run them; one
+ * of another target runs only its own. "auto" is the first device of the architecture's target. `arch` may be NULL. */
+WEFT_API weft_status weft_context_open_as(const char *target, const char *arch, int threads, weft_context **out,
+                                          weft_diag *diag);
 /* An architecture, such as "sm_90a", without its device: its kernels can be described, and cannot be run. */
 WEFT_API weft_status weft_context_open_arch(const char *arch, weft_context **out, weft_diag *diag);
 /* Folders of Python packages, with colons between, in which later contexts also look for the wheels of NVRTC. */

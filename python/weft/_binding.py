@@ -70,6 +70,7 @@ class Options:
     untuned: bool
     threads: int
     interpret: bool
+    arch: str | None
 
     def __post_init__(self) -> None:
         for mode in self.math:
@@ -92,13 +93,14 @@ class Options:
     def context(self, device: str) -> Handle:
         if self.interpret and device != "cpu":
             raise ArgumentError(f"the interpreter takes arrays in the host's memory, not on {device}")
-        return open_context("ref" if self.interpret else device, self.threads if device == "cpu" else 0)
+        return open_context("ref" if self.interpret else device, self.threads if device == "cpu" else 0, self.arch)
 
 
 @functools.cache
-def open_context(target: str, threads: int) -> Handle:
+def open_context(target: str, threads: int, arch: str | None) -> Handle:
     call(lib.weft_set_package_path, b":".join(os.fsencode(Path(folder).absolute()) for folder in sys.path if folder))
-    context = Handle(lib.weft_context_open, lib.weft_context_destroy, text(target), threads)
+    older = None if arch is None else text(arch)
+    context = Handle(lib.weft_context_open_as, lib.weft_context_destroy, text(target), older, threads)
     if reason := lib.weft_context_describe(context).contents.passed_over:
         warnings.warn(reason.decode(errors="replace"), RuntimeWarning, stacklevel=2)
     return context

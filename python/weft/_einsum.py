@@ -73,7 +73,9 @@ def bracket(items: Sequence[object]) -> str:
 
 
 @functools.lru_cache(MAX_FORMS)
-def einsum_kernel(subscripts: str, types: tuple[str, ...], shapes: tuple[tuple[int, ...], ...], math: str) -> Kernel:
+def einsum_kernel(
+    subscripts: str, types: tuple[str, ...], shapes: tuple[tuple[int, ...], ...], math: str, arch: str | None
+) -> Kernel:
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(shapes):
@@ -93,10 +95,10 @@ def einsum_kernel(subscripts: str, types: tuple[str, ...], shapes: tuple[tuple[i
         value = f"sum{bracket(summed)}({value})"
     output = f"y: {result}{bracket([extents[label] for label in kept])}"
     statement = f"y{bracket([f'i{label}' for label in kept])} = {value}"
-    return kernel(f"kernel einsum({', '.join(inputs)}) -> ({output}) {{\n  {statement}\n}}", math=math)
+    return kernel(f"kernel einsum({', '.join(inputs)}) -> ({output}) {{\n  {statement}\n}}", math=math, arch=arch)
 
 
-def einsum(subscripts: str, /, *operands: Any, out: Any = None, math: str = "") -> Any:
+def einsum(subscripts: str, /, *operands: Any, out: Any = None, math: str = "", arch: str | None = None) -> Any:
     """As numpy.einsum, for the arrays of any library. All operands are multiplied in one loop nest."""
     arrays, views = [], []
     for operand in operands:
@@ -107,4 +109,4 @@ def einsum(subscripts: str, /, *operands: Any, out: Any = None, math: str = "") 
         arrays.append(array)
         views.append(library.view(array, device, library.stream(device), False))
     types, shapes = tuple(view.type for view in views), tuple(tuple(view.shape) for view in views)
-    return einsum_kernel(subscripts, types, shapes, math)(*arrays, y=out)
+    return einsum_kernel(subscripts, types, shapes, math, arch)(*arrays, y=out)

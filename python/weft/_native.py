@@ -189,7 +189,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "program_load": [c_char_p, POINTER(c_void_p)],
     "program_check": [c_void_p],
     "program_find": [c_void_p, c_char_p, POINTER(c_int)],
-    "context_open": [c_char_p, c_int, POINTER(c_void_p)],
+    "context_open_as": [c_char_p, c_char_p, c_int, POINTER(c_void_p)],
     "context_synchronize": [c_void_p, c_uint],
     "set_package_path": [c_char_p],
     "options_create": [POINTER(c_void_p)],

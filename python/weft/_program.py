@@ -43,10 +43,12 @@ class Program:
         untuned: bool = False,
         threads: int = 0,
         interpret: bool = False,
+        arch: str | None = None,
     ) -> Kernel:
         """One kernel; the name may be left out if there is only one. The options are those of the command line.
 
-        `schedule` is a schedule's text, or the `Path` of a file with one. `interpret` is `--target ref`.
+        `schedule` is a schedule's text, or the `Path` of a file with one. `interpret` is `--target ref`. With
+        `arch`, such as "sm_80", the CUDA GPU that has the arrays runs that older architecture's plans.
         """
         index = c_int()
         _native.call(lib.weft_program_find, self._handle, None if name is None else _native.text(name), index)
@@ -54,7 +56,15 @@ class Program:
         parameters = tuple(Parameter.of(param.contents) for param in itertools.takewhile(bool, params))
         defined = {name: define_text(value) for name, value in (define or {}).items()}
         options = Options(
-            defined, words(dynamic), words(math), deterministic, schedule_text(schedule), untuned, threads, interpret
+            defined,
+            words(dynamic),
+            words(math),
+            deterministic,
+            schedule_text(schedule),
+            untuned,
+            threads,
+            interpret,
+            arch,
         )
         return Kernel(self, self.names[index.value], parameters, options)
 

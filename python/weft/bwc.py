@@ -102,7 +102,7 @@ class Header(NamedTuple):
 def _codec(target: str, threads: int, stream: int = 0) -> Handle:
     key = f"{target} {threads}"
     if key not in vars(_codecs):
-        setattr(_codecs, key, Handle(lib.weft_bwc_create, lib.weft_bwc_destroy, open_context(target, threads)))
+        setattr(_codecs, key, Handle(lib.weft_bwc_create, lib.weft_bwc_destroy, open_context(target, threads, None)))
     codec: Handle = getattr(_codecs, key)
     lib.weft_bwc_set_stream(codec, stream)
     return codec

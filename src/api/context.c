@@ -9,19 +9,32 @@
 
 enum { MAX_THREADS = 4096 };
 
-static weft_status open_device(weft_context *context, const char *target, int threads, weft_diag *diag)
+static weft_status open_named(weft_context *context, const char *target, weft_dialect_id dialect, int index,
+                              const char *arch, weft_diag *diag)
+{
+    weft_machine named;
+    if (!arch)
+        return weft_device_open(dialect, index, context->threads, &context->device, diag);
+    weft_status status = weft_machine_named(arch, &named, diag);
+    if (!status && !context->is_automatic && (named.dialect != dialect || context->interprets))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "the architecture %s is for the target %s, not %s", arch,
+                         weft_dialect_target(named.dialect), target);
+    return status ? status : weft_device_open_as(arch, index, context->threads, &context->device, diag);
+}
+
+static weft_status open_device(weft_context *context, const char *target, const char *arch, int threads,
+                               weft_diag *diag)
 {
     if (threads < 0 || threads > MAX_THREADS)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the number of threads must be at most %d, not %d", MAX_THREADS,
                          threads);
     context->threads = threads;
     context->is_automatic = !target || strcmp(target, "auto") == 0;
-    if (context->is_automatic)
+    if (context->is_automatic && !arch)
         return weft_device_open_best(threads, &context->device, &context->passed_over, diag);
-    context->simulates = strcmp(target, "verilog") == 0;
-    context->interprets = context->simulates || strcmp(target, "ref") == 0;
-    if (context->interprets)
-        return weft_device_open(WEFT_DIALECT_C, 0, threads, &context->device, diag);
+    context->interprets = target && strcmp(target, "ref") == 0;
+    if (context->is_automatic || context->interprets)
+        return open_named(context, target, WEFT_DIALECT_C, 0, arch, diag);
 
     size_t length = strcspn(target, ":");
     weft_number index = {.i = 0};
@@ -31,10 +44,10 @@ static weft_status open_device(weft_context *context, const char *target, int th
     for (weft_dialect_id dialect = WEFT_DIALECT_C; dialect <= WEFT_DIALECT_HIP; dialect++) {
         const char *name = weft_dialect_target(dialect);
         if (strlen(name) == length && strncmp(name, target, length) == 0)
-            return weft_device_open(dialect, (int)index.i, threads, &context->device, diag);
+            return open_named(context, target, dialect, (int)index.i, arch, diag);
     }
     return weft_fail(diag, WEFT_ERR_ARGUMENT,
-                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip, ref and verilog", target);
+                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip and ref", target);
 }
 
 static weft_context *new_context(void)
@@ -47,10 +60,15 @@ static weft_context *new_context(void)
 
 weft_status weft_context_open(const char *target, int threads, weft_context **out, weft_diag *diag)
 {
+    return weft_context_open_as(target, NULL, threads, out, diag);
+}
+
+weft_status weft_context_open_as(const char *target, const char *arch, int threads, weft_context **out, weft_diag *diag)
+{
     WEFT_NEED(out, diag);
     *out = NULL;
     weft_context *context = new_context();
-    weft_status status = context ? open_device(context, target, threads, diag) : weft_out_of_memory(diag);
+    weft_status status = context ? open_device(context, target, arch, threads, diag) : weft_out_of_memory(diag);
     if (status) {
         free(context);
         return status;

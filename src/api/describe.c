@@ -122,7 +122,11 @@ weft_status weft_kernel_resources(weft_kernel *kernel, const weft_call *outline,
     weft_variant *variant = NULL;
     weft_binary binary;
     weft_status status = weft_variant_for_cuda(kernel, outline, &(weft_site){0}, &variant, diag);
-    if (status || (status = compile_cuda(kernel->context, variant, WEFT_BINARY_NATIVE, &binary, diag)))
+    /* An older architecture's code is PTX, which has no counts. */
+    const weft_context *context = kernel->context;
+    bool is_ptx = context->device && weft_device_describe(context->device)->own_sm > context->machine.sm;
+    if (status ||
+        (status = compile_cuda(context, variant, is_ptx ? WEFT_BINARY_REPORT : WEFT_BINARY_NATIVE, &binary, diag)))
         return status;
     weft_resources made = {sizeof made, binary.registers, binary.spill_bytes, binary.stack_bytes,
                            binary.static_shared_bytes};

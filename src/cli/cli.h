@@ -25,6 +25,7 @@ typedef struct assignments {
 } assignments;
 
 typedef struct invocation {
+    unsigned command; /* Its bit. */
     const char *file, *kernel;
     assignments inputs, outputs;
     weft_options *options; /* With all that the flags say. */

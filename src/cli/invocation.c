@@ -29,6 +29,7 @@ typedef enum {
     OPTION_TO,
     OPTION_NAME,
     OPTION_ARCH,
+    OPTION_OLDER_ARCH,
     OPTION_DEFINE,
     OPTION_TARGET,
     OPTION_MATH,
@@ -68,6 +69,8 @@ static const struct option {
     [OPTION_NAME] = {"--name", "NAME", EMIT, "for the files and the functions, in place of the kernel's"},
     [OPTION_ARCH] = {"--arch", "ARCH", EMIT | EXPLAIN | CHECK,
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
+    [OPTION_OLDER_ARCH] = {"--arch", "ARCH", RUN | TUNE | BENCH,
+                           "run an older CUDA GPU's plan on this one: sm_75, sm_80, ..."},
     [OPTION_DEFINE] = {"-D", "NAME=VALUE", SHARED, "bind a size, a type or a constant"},
     [OPTION_TARGET] = {"--target", "TARGET", SHARED | PROBE,
                        "auto (the default), cuda, cpu, opencl, hip, ref or verilog; cuda:1 is a second device"},
@@ -201,7 +204,8 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_PLOT: call->plot_path = value; break;
     case OPTION_TO: call->form = value; break;
     case OPTION_NAME: call->name = value; break;
-    case OPTION_ARCH: call->arch = value; break;
+    case OPTION_ARCH:
+    case OPTION_OLDER_ARCH: call->arch = value; break;
     case OPTION_TARGET: call->target = value; break;
     case OPTION_VERIFY_ALL: call->flags |= WEFT_VERIFY_ALL; break;
     case OPTION_WARM: call->flags |= WEFT_WARM_CACHE; break;
@@ -263,7 +267,7 @@ static weft_status parse_operand(const command *chosen, char *word, invocation *
 
 weft_status parse_invocation(const command *chosen, char **words, invocation *call, weft_diag *diag)
 {
-    *call = (invocation){0};
+    *call = (invocation){.command = chosen->bit};
     weft_status status = weft_options_create(&call->options, diag);
     for (bool options_ended = false; !status && !call->help && *words; words++) {
         if (options_ended || (*words)[0] != '-' || !(*words)[1])

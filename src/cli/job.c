@@ -69,7 +69,7 @@ static weft_status read_inputs(job *work, const invocation *call, bool needs_eve
 
 weft_status job_open_target(job *work, const char *target, const invocation *call, weft_diag *diag)
 {
-    weft_status status = weft_context_open(target, call->threads, &work->context, diag);
+    weft_status status = weft_context_open_as(target, call->arch, call->threads, &work->context, diag);
     const weft_context_info *device = status ? NULL : weft_context_describe(work->context);
     if (device && device->passed_over)
         fprintf(stderr, "weft: warning: the target is %s, since %s\n", device->target, device->passed_over);
@@ -78,7 +78,7 @@ weft_status job_open_target(job *work, const char *target, const invocation *cal
 
 static weft_status open_context(job *work, const invocation *call, weft_diag *diag)
 {
-    if (!call->arch)
+    if (!call->arch || (call->command & (RUN | TUNE | BENCH)))
         return job_open_target(work, call->target, call, diag);
     weft_status status = weft_context_open_arch(call->arch, &work->context, diag);
     if (status || !call->target || strcmp(call->target, "auto") == 0)

@@ -106,7 +106,7 @@ static weft_status bind_edited(job *work, const invocation *call, weft_diag *dia
     size_t length;
     weft_status status = weft_read_file(call->ptx_path, MAX_PTX_BYTES, &text, &length, diag);
     if (!status)
-        status = weft_context_open(target, call->threads, &work->context, diag);
+        status = job_open_target(work, target, call, diag);
     if (!status)
         status = job_bind(work, call, !call->random, diag);
     if (!status)

@@ -66,6 +66,8 @@ weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out,
 weft_status weft_gpu_open_arch(const char *arch, weft_device **out, weft_diag *diag);
 weft_status weft_gpu_open_like(const weft_device_spec *spec, bool runs, weft_device **out, weft_diag *diag);
 void weft_gpu_specify(const weft_device *device, weft_device_spec *spec); /* Adds the driver and the compiler. */
+/* Makes a CUDA device that has compiled nothing yet take the plans and the code of an older machine. */
+weft_status weft_gpu_act_as(weft_device *device, const weft_machine *older, weft_diag *diag);
 
 weft_status weft_fail_after_fork(weft_dialect_id dialect, weft_diag *diag);
 weft_status weft_fail_to_fit(const weft_device *device, size_t bytes, weft_diag *diag);

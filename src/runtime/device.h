@@ -26,6 +26,7 @@ typedef struct weft_device_info {
     int index;                         /* Among the devices of its dialect; -1 if it only compiles. */
     char name[WEFT_DEVICE_NAME_BYTES]; /* For people: "NVIDIA H100 80GB HBM3". */
     char arch[WEFT_DEVICE_NAME_BYTES]; /* "sm_90a", "gfx90a", "avx2", "opencl". */
+    int own_sm; /* CUDA: that of the GPU itself. It is above machine.sm if the GPU was opened as an older one. */
     bool is_gpu;
     const char *identity;      /* Differs between devices or compilers that need different binaries. */
     const char *compiler_path; /* The file of NVRTC, hipRTC or the C compiler; "" if it is missing, and on OpenCL. */
@@ -42,6 +43,9 @@ const char *weft_dialect_target(weft_dialect_id dialect); /* "cpu", "cuda", "ope
 /* WEFT_ERR_DEVICE, naming the cause, if the driver or the index-th device is missing. To list the devices, count up
  * from 0 until it fails. `threads` is for the CPU; 0 takes $OMP_NUM_THREADS, else all that the process may run on. */
 weft_status weft_device_open(weft_dialect_id dialect, int index, int threads, weft_device **out, weft_diag *diag);
+/* The same, with the machine that `arch` names in place of the device's own. Only a CUDA GPU can act as another,
+ * older one; any other device must have that architecture itself. */
+weft_status weft_device_open_as(const char *arch, int index, int threads, weft_device **out, weft_diag *diag);
 /* A GPU, else the CPU. If the machine has a GPU that would have come first but cannot be used, passed_over says why. */
 weft_status weft_device_open_best(int threads, weft_device **out, weft_diag *passed_over, weft_diag *diag);
 /* A CUDA or HIP device of which only info and compile work. It needs neither the GPU nor its driver. */
@@ -55,7 +59,7 @@ weft_status weft_device_check_process(const weft_device *device, weft_diag *diag
 /* What another process needs to open the same device, with the same driver and compiler. It holds no pointer. */
 typedef struct weft_device_spec {
     weft_machine machine;
-    int index, driver_version;
+    int index, own_sm, driver_version;
     char arch[WEFT_DEVICE_NAME_BYTES], driver_path[PATH_MAX], compiler_path[PATH_MAX];
     weft_diag compiler_fault;
 } weft_device_spec;

@@ -3,6 +3,7 @@
 
 #include "base/type.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -194,6 +195,11 @@ static weft_status find(weft_device *device, void *module, const char *name, int
 {
     const weft_gpu *gpu = (weft_gpu *)device;
     weft_gpu_scope scope;
+    if (weft_gpu_acts_as_older(gpu) && max_shared_bytes > gpu->own_shared_bytes)
+        return weft_fail(diag, WEFT_ERR_DEVICE,
+                         "this plan for %s needs %" PRId64
+                         " bytes of shared memory in a block, and this GPU has %" PRId64,
+                         device->info.arch, max_shared_bytes, gpu->own_shared_bytes);
     if (weft_gpu_enter(gpu, &scope, diag) != WEFT_OK)
         return WEFT_ERR_DEVICE;
     int result = gpu->driver.find(function, module, name);

@@ -103,7 +103,8 @@ typedef struct weft_gpu {
     int handle;
     void *context;
 
-    int driver_version; /* CUDA: 1202 for 12.2; 0 without a driver. */
+    int driver_version;       /* CUDA: 1202 for 12.2; 0 without a driver. */
+    int64_t own_shared_bytes; /* CUDA: the most that the GPU itself gives a block. */
     const char *driver_path;
     weft_gpu_compiler compiler;
 
@@ -113,6 +114,11 @@ typedef struct weft_gpu {
     void *zeros;
     void *events[2 * WEFT_MAX_BATCH];
 } weft_gpu;
+
+static inline bool weft_gpu_acts_as_older(const weft_gpu *gpu)
+{
+    return gpu->base.info.own_sm > gpu->base.info.machine.sm;
+}
 
 /* What was current in the thread before weft_gpu_enter made the device so. The host's choice is always put back. */
 typedef struct weft_gpu_scope {

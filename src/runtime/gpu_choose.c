@@ -46,6 +46,8 @@ static void find_fit(const weft_gpu *gpu, weft_gpu_compiler *c)
              : first_of_major ? WEFT_CODE_COMPATIBLE
              : last           ? WEFT_CODE_PTX
                               : WEFT_CODE_NONE;
+    if (weft_gpu_acts_as_older(gpu) && c->fit > WEFT_CODE_PTX)
+        c->fit = WEFT_CODE_PTX;
 }
 
 /* NVRTC asks the loader for this library by name, which finds one that is loaded already, wherever it lies. */
@@ -87,8 +89,9 @@ static weft_status examine(const weft_gpu *gpu, weft_gpu_compiler *c, weft_diag 
                          gpu->base.info.arch);
     if (c->fit == WEFT_CODE_PTX && driver && c->version > driver)
         return weft_fail(diag, WEFT_ERR_DEVICE,
-                         "it is %d.%d, which does not know %s, and whose PTX a driver for CUDA %d.%d cannot load",
-                         major, minor, gpu->base.info.arch, driver / 100, driver % 100);
+                         "it is %d.%d, which %s %s, and whose PTX a driver for CUDA %d.%d cannot load", major, minor,
+                         weft_gpu_acts_as_older(gpu) ? "must make PTX for" : "does not know", gpu->base.info.arch,
+                         driver / 100, driver % 100);
     if (c->fit > gpu->compiler.fit && !load_builtins(c) && !compiles_at_all(&c->rtc))
         return weft_fail(diag, WEFT_ERR_DEVICE, "it lacks libnvrtc-builtins.so.%d.%d", major, minor);
     return WEFT_OK;

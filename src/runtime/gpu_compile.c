@@ -57,6 +57,8 @@ void weft_gpu_name_identity(weft_gpu *gpu)
                           gpu->compiler.version / 100, gpu->compiler.version % 100);
     for (int k = 0; k < options.count; k++)
         length += snprintf(identity + length, (size_t)(WEFT_IDENTITY_BYTES - length), " %s", options.words[k]);
+    if (weft_gpu_acts_as_older(gpu)) /* So that what is tuned or measured for one architecture serves no other. */
+        snprintf(identity + length, (size_t)(WEFT_IDENTITY_BYTES - length), " as %s", gpu->base.info.arch);
 }
 
 /* The largest number that stands right before `label` in the log. */
@@ -122,7 +124,8 @@ weft_status weft_gpu_compile(weft_device *device, const char *source, weft_binar
     const weft_rtc *rtc = &gpu->compiler.rtc;
     if (gpu->base.compiler_fault.status != WEFT_OK)
         return weft_fail(diag, gpu->base.compiler_fault.status, "%s", gpu->base.compiler_fault.message);
-    if (form == WEFT_BINARY_REPORT && native_form(gpu) == WEFT_BINARY_PTX)
+    if (form == WEFT_BINARY_REPORT && native_form(gpu) == WEFT_BINARY_PTX &&
+        gpu->compiler.sm != device->info.machine.sm)
         return weft_fail(diag, WEFT_ERR_DEVICE, "%s does not know %s, so it makes PTX, which the driver compiles",
                          device->compiler_path, device->info.arch);
     if (form == WEFT_BINARY_NATIVE)

@@ -54,7 +54,8 @@ static void describe(weft_gpu *gpu)
     if (gpu->is_hip) {
         name_hip_arch(gpu);
     } else {
-        info->machine.sm = 10 * ask(gpu, major_version) + ask(gpu, minor_version);
+        gpu->own_shared_bytes = info->machine.shared_bytes;
+        info->own_sm = info->machine.sm = 10 * ask(gpu, major_version) + ask(gpu, minor_version);
         name_cuda_arch(info);
         int version = 0; /* 12020 for 12.2. */
         gpu->driver.version(&version);
@@ -168,9 +169,31 @@ weft_status weft_gpu_open(weft_dialect_id dialect, int index, weft_device **out,
     return status;
 }
 
+weft_status weft_gpu_act_as(weft_device *device, const weft_machine *older, weft_diag *diag)
+{
+    weft_gpu *gpu = (weft_gpu *)device;
+    weft_device_info *info = &device->info;
+    const weft_target *target = weft_target_of(older);
+    if (older->sm == info->own_sm)
+        return WEFT_OK;
+    if (older->sm > info->own_sm)
+        return weft_fail(diag, WEFT_ERR_DEVICE, "this GPU is %s, so it cannot run the plans of the newer sm_%d",
+                         info->arch, older->sm);
+    if (target->is_specific)
+        return weft_fail(diag, WEFT_ERR_DEVICE, "this GPU is %s, which lacks instructions that the plans of %s use",
+                         info->arch, target->name);
+    info->machine = *older;
+    name_cuda_arch(info);
+    gpu->compiler = (weft_gpu_compiler){0};
+    device->compiler_fault = (weft_diag){0};
+    weft_gpu_find_compiler(gpu, NULL);
+    return WEFT_OK;
+}
+
 void weft_gpu_specify(const weft_device *device, weft_device_spec *spec)
 {
     const weft_gpu *gpu = (const weft_gpu *)device;
+    spec->own_sm = device->info.own_sm;
     spec->driver_version = gpu->driver_version;
     spec->compiler_fault = device->compiler_fault;
     snprintf(spec->driver_path, sizeof spec->driver_path, "%s", gpu->driver_path ? gpu->driver_path : "");
@@ -183,15 +206,16 @@ weft_status weft_gpu_open_like(const weft_device_spec *spec, bool runs, weft_dev
     if (!gpu)
         return WEFT_ERR_MEMORY;
     weft_device_info *info = &gpu->base.info;
-    info->machine = spec->machine;
     memcpy(info->name, spec->arch, sizeof info->name);
-    memcpy(info->arch, spec->arch, sizeof info->arch);
-    if (!gpu->is_hip)
-        name_cuda_arch(info);
+    info->own_sm = spec->own_sm;
     gpu->driver_version = spec->driver_version;
     weft_status status = runs ? open_device(gpu, spec->driver_path, diag) : WEFT_OK;
     if (status != WEFT_OK)
         return status;
+    info->machine = spec->machine;
+    memcpy(info->arch, spec->arch, sizeof info->arch);
+    if (!gpu->is_hip)
+        name_cuda_arch(info);
     weft_diag *fault = &gpu->base.compiler_fault;
     *fault = spec->compiler_fault;
     if (fault->status == WEFT_OK)

@@ -55,6 +55,24 @@ weft_status weft_device_open(weft_dialect_id dialect, int index, int threads, we
                              out);
 }
 
+weft_status weft_device_open_as(const char *arch, int index, int threads, weft_device **out, weft_diag *diag)
+{
+    *out = NULL;
+    weft_machine named;
+    weft_status status = weft_machine_named(arch, &named, diag);
+    if (status || (status = weft_device_open(named.dialect, index, threads, out, diag)))
+        return status;
+    if (named.dialect == WEFT_DIALECT_CUDA)
+        return close_unless_open(weft_gpu_act_as(*out, &named, diag), out);
+    const char *own = (*out)->info.arch;
+    size_t length = strcspn(arch, ":"); /* AMD's features follow a colon. */
+    if (strncmp(own, arch, length) != 0 || strcspn(own, ":") != length)
+        status =
+            weft_fail(diag, WEFT_ERR_DEVICE,
+                      "this device is %s, not %s; only a CUDA GPU runs the plans of another architecture", own, arch);
+    return close_unless_open(status, out);
+}
+
 /* The first GPU of a dialect that can run kernels. `passed_over` keeps the first reason why one cannot. */
 static bool open_usable_gpu(weft_dialect_id dialect, weft_device **out, weft_diag *passed_over)
 {

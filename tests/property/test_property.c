@@ -1,6 +1,7 @@
-/* Seeded trials on one target, or for one CUDA architecture, which only compiles.
+/* Seeded trials on one target; or for one CUDA architecture, which only compiles; or, as in cuda@sm_75, of an older
+ * architecture's plans on the GPU.
  * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, which may
- * be `made` or `mixed`. */
+ * be `made` or `mixed`, or `products` for those that suit the matrix units. */
 #include "property/trial.h"
 #include "support/test.h"
 
@@ -21,7 +22,8 @@ static bool targets(const char *name)
 static int count_failures(weft_program *program, int kernel, uint64_t seed, bool large)
 {
     trial_result result = TRIAL_REFUSED;
-    if (only && strcmp(only, weft_program_kernel_name(program, kernel)) != 0)
+    if (only && strcmp(only, weft_program_kernel_name(program, kernel)) != 0 &&
+        !(large && strcmp(only, "products") == 0))
         return 0;
     for (uint64_t draw = 0; draw < DRAWS && result == TRIAL_REFUSED; draw++)
         result = run_trial(context, program, kernel, seed * DRAWS + draw, large);
@@ -124,13 +126,14 @@ int main(int count, char **words)
         cmocka_unit_test(the_library_agrees_with_the_interpreter), cmocka_unit_test(every_kind_of_kernel_agrees),
         cmocka_unit_test(products_agree_on_the_matrix_units), cmocka_unit_test(random_programs_agree),
         cmocka_unit_test(programs_of_mixed_types_agree)};
-    const char *target = count > 1 ? words[1] : "cpu";
+    char *arch = count > 1 ? words[1] : NULL;
+    const char *target = arch ? strsep(&arch, "@") : "cpu";
     weft_diag diag;
     first_seed = count > 2 ? strtoull(words[2], NULL, 10) : first_seed;
     rounds = count > 3 ? strtoull(words[3], NULL, 10) : rounds;
     only = count > 4 ? words[4] : NULL;
     if (strncmp(target, "sm_", 3) == 0 ? weft_context_open_arch(target, &context, &diag)
-                                       : weft_context_open(target, 0, &context, &diag)) {
+                                       : weft_context_open_as(target, arch, 0, &context, &diag)) {
         fprintf(stderr, "%s\n", diag.message);
         return strcmp(target, "cpu") == 0 || (strcmp(target, "cuda") == 0 && getenv("WEFT_REQUIRE_GPU")) ? 1
                                                                                                          : EXIT_SKIPPED;

@@ -85,15 +85,22 @@ static void draw_size(trial *t, const char *name, int64_t *points)
     }
 }
 
+/* A large trial takes f16 in place of a type that the matrix units lack. */
+static const char *draw_type(trial *t)
+{
+    static const weft_type types[] = {WEFT_F16, WEFT_BF16, WEFT_F32, WEFT_F64, WEFT_F32};
+    weft_type type = types[random_below(&t->state, t->large ? 2 + 2 * one_in(t, 2) : WEFT_COUNT(types))];
+    bool suits = !t->large || weft_find_matrix_op(weft_target_of(&t->context->machine), WEFT_UNIT_MMA, type, type);
+    return weft_type_name(suits ? type : WEFT_F16);
+}
+
 static void draw_bindings(trial *t)
 {
-    static const char *const types[] = {"f16", "bf16", "f32", "f64", "f32"};
     const weft_param *param;
     int64_t points = 1;
     for (int p = 0; (param = weft_program_param(t->program, t->number, p)); p++) {
         if (param->type_variable && is_new(t, param->type_variable))
-            define(t, param->type_variable,
-                   types[random_below(&t->state, t->large ? 2 + 2 * one_in(t, 2) : WEFT_COUNT(types))]);
+            define(t, param->type_variable, draw_type(t));
         for (int axis = param->rank - 1; axis >= 0; axis--) {
             for (const char *at = param->dim_texts[axis]; *at; at++) {
                 int length = isupper(*at) ? (int)strcspn(at, "+-*/() ") : 0;

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import gc
 import multiprocessing
+import pickle
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -190,6 +191,16 @@ def a_forked_child_is_refused_the_gpu_and_has_the_cpu(gpu):
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def an_older_plan_runs(gpu):
+    x, older = gpu.array(np.float32([1, 2])), weft.kernel(TWICE, arch="sm_75")
+    assert older(x).tolist() == [2, 4]
+    assert pickle.loads(pickle.dumps(older)).options.arch == "sm_75"
+    with pytest.raises(weft.DeviceError, match="newer sm_190"):
+        weft.einsum("i->i", x, arch="sm_190")
+    with pytest.raises(weft.ArgumentError, match="sm_75 is for the target cuda, not cpu"):
+        older(np.float32([1, 2]))
 
 
 def ends_unaware(gpu):

@@ -49,6 +49,11 @@ def test_what_the_driver_is_asked(run_program, program):
     assert "Error" not in run_program("stand-in", program).stderr
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_arch_names_an_older_gpu(run_program, library):
+    assert "Error" not in run_program(library, "an_older_plan_runs").stderr
+
+
 @pytest.mark.parametrize(
     ("library", "start"), [*((library, ()) for library in LIBRARIES), ("stand-in", ["fork"]), ("stand-in", ["spawn"])]
 )

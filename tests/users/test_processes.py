@@ -87,7 +87,7 @@ REFUSAL = """
     def refusal(target):
         import weft._binding
         try:
-            weft._binding.open_context(target, 0)
+            weft._binding.open_context(target, 0, None)
         except weft.DeviceError as error:
             return str(error)
 """
@@ -132,7 +132,7 @@ def test_binding_by_openmp_leaves_all_cores(tmp_path, binding, before):
         own = os.sched_getaffinity(0)
         work(count=2)
         import weft._binding, weft._native
-        context = weft._binding.open_context("cpu", 0)
+        context = weft._binding.open_context("cpu", 0, None)
         print(weft._native.lib.weft_context_describe(context).contents.units, os.sched_getaffinity(0) == own)
     """
     assert python(code, WEFT_CC=str(compiler), WEFT_CACHE=str(tmp_path), OMP_NUM_THREADS="", **binding) == "2 True"
