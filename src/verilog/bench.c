@@ -36,16 +36,16 @@ static void print_stream(const hw_design *d, const hw_stream *stream, weft_text 
                *wire = weft_format(out->arena, "%c_axis_%s", stream->is_output ? 'm' : 's', name);
     int bits = weft_hw_beat_bits(stream);
     int64_t row_beats = weft_hw_row_beats(stream), last_lanes = (stream->row_length - 1) % stream->lanes + 1;
-    weft_append(out, "    wire [%d:0] %s_tdata;\n    wire %s_tvalid, %s_tready;\n", bits - 1, wire, wire, wire);
+    weft_append(out, "    wire [%d:0] %s_tdata;\n    wire %s_tvalid, %s_tready;\n    wire [31:0] %s_frame;\n", bits - 1, wire, wire, wire, wire);
     weft_append(ports, ",\n        .%s_tdata(%s_tdata), .%s_tvalid(%s_tvalid), .%s_tready(%s_tready)", wire, wire, wire,
                 wire, wire, wire);
     if (!stream->is_output) {
         weft_append(out, "    %s_tb_source #(.WIDTH(%d), .BEATS(%" PRId64 "), .FILE(\"%s_in.hex\")) %s_source (\n",
                     d->name, bits, stream->rows * row_beats, name, name);
-        weft_append(out, "        clk, reset, stalls, frames, %s_tdata, %s_tvalid, %s_tready);\n", wire, wire, wire);
+        weft_append(out, "        clk, reset, stalls, frames, %s_tdata, %s_tvalid, %s_tready, %s_frame);\n", wire, wire, wire, wire);
         return;
     }
-    weft_append(out, "    wire %s_tlast;\n    wire [31:0] %s_frame;\n    wire [%d:0] %s_tkeep%s;\n", wire, name,
+    weft_append(out, "    wire %s_tlast;\n    wire [%d:0] %s_tkeep%s;\n", wire,
                 bits / 8 - 1, wire, weft_hw_has_keep(stream) ? "" : weft_format(out->arena, " = {%d{1'b1}}", bits / 8));
     weft_append(ports, ", .%s_tlast(%s_tlast)", wire, wire);
     if (weft_hw_has_keep(stream))
@@ -60,7 +60,7 @@ static void print_stream(const hw_design *d, const hw_stream *stream, weft_text 
     weft_append(
         out,
         "        clk, reset, stalls, clock, frames, %s_tdata, %s_tkeep, %s_tlast, %s_tvalid, %s_tready, %s_frame);\n",
-        wire, wire, wire, wire, wire, name);
+        wire, wire, wire, wire, wire, wire);
 }
 
 const char *weft_hw_print_bench(weft_arena *arena, const hw_design *d)
@@ -88,8 +88,8 @@ const char *weft_hw_print_bench(weft_arena *arena, const hw_design *d)
             print_stream(d, stream, &out, &ports);
         else
             print_port(stream, &out, &ports);
-        if (stream->is_output)
-            weft_append(&done, " && %s_frame == frames", stream->tensor->name);
+        if (stream->node)
+            weft_append(&done, " && %c_axis_%s_frame == frames", stream->is_output ? 'm' : 's', stream->tensor->name);
     }
     weft_append(&out,
                 "\n    %s tested (\n        .aclk(clk), .aresetn(!reset)%s);\n\n"

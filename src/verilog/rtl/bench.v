@@ -5,11 +5,12 @@ module weft_tb_source #(parameter WIDTH = 8, BEATS = 1, FILE = "") (
     input  wire [31:0]      frames,
     output reg  [WIDTH-1:0] tdata,
     output reg              tvalid,
-    input  wire             tready
+    input  wire             tready,
+    output reg  [31:0]      frame
 );
     reg [WIDTH-1:0] beats [0:BEATS-1];
     reg [WIDTH+31:0] noise;
-    integer at, frame, k;
+    integer at, k;
     wire is_idle;
     weft_tb_staller staller (clk, stalls, is_idle);
     initial begin
