@@ -79,7 +79,7 @@ weft_status weft_context_open_as(const char *target, const char *arch, int threa
         .target = context->interprets ? (context->simulates ? "verilog" : "ref")
                                       : weft_dialect_target(device->machine.dialect),
         .name = context->interprets ? (context->simulates ? "simulator" : "interpreter") : device->name,
-        .arch = device->arch,
+        .arch = context->simulates ? "Verilog-2005" : device->arch,
         .index = device->index,
         .is_gpu = device->is_gpu,
         .units = context->interprets ? 1 : device->machine.units,

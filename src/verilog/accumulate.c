@@ -1,4 +1,4 @@
-/* Reduces along one axis of the grid at a term for each tick, however many ticks the operator takes. */
+/* Reduces along axes of the grid at a beat for each tick, however many ticks the operator takes. */
 #include "verilog/build.h"
 
 enum { BLOCK = 256 }; /* The additions of floats in a row. */
@@ -15,12 +15,10 @@ typedef struct accumulator {
 static int latency_of(const accumulator *a)
 {
     hw_state sides[2] = {0};
-    for (int k = 0; k < 2 * a->r->loop->width; k++)
-        sides[k % 2].parts[k / 2] = weft_hw_node(
-            a->b->graph, (hw_node){.kind = HW_FEEDBACK,
-                                   .index = k,
-                                   .range = {a->ranges[k / 2].least, a->ranges[k / 2].most + (a->ranges[k / 2].least ==
-                                                                                              a->ranges[k / 2].most)}});
+    for (int k = 0; k < 2 * a->r->loop->width; k++) {
+        hw_node unknown = {.kind = HW_FEEDBACK, .index = k, .range = a->ranges[k / 2]};
+        sides[k % 2].parts[k / 2] = weft_hw_node(a->b->graph, unknown);
+    }
     hw_state next = weft_hw_combine(a->b, a->r, &sides[0], &sides[1]);
     int latency = 1;
     for (int k = 0; k < a->r->loop->width; k++)
@@ -84,7 +82,7 @@ static hw_state recur(const accumulator *a, const hw_state *terms, int64_t ticks
     for (int k = 0; k < width; k++) {
         if (takes)
             next.parts[k] = weft_hw_select(g, takes, next.parts[k], weft_hw_shift(g, state.parts[k], -keep));
-        ((hw_node *)state.parts[k])->target = next.parts[k];
+        ((hw_node *)state.parts[k])->target = next.parts[k]; /* A constant has no use for it. */
     }
     return next;
 }
@@ -101,7 +99,9 @@ static hw_range range_of_partials(const hw_reducer *r, int k, const hw_node *ter
     return selects ? range : weft_hw_type_range(type);
 }
 
-hw_state weft_hw_accumulate(hw_builder *b, const hw_reducer *r, hw_state terms, int axis, int64_t count,
+/* Reduces the first `count` beats along an axis; the last of them has the result. `due` is NULL if the terms matter at
+ * every position of the later axes, and else is 1 at the only one where they do. */
+static hw_state reduce_axis(hw_builder *b, const hw_reducer *r, hw_state terms, int axis, int64_t count,
                             const hw_node *due)
 {
     if (count == 1)
@@ -131,4 +131,65 @@ hw_state weft_hw_accumulate(hw_builder *b, const hw_reducer *r, hw_state terms, 
         terms = recur(&a, &terms, (latency / keep + 1) * keep, is_among_first(&a, block, block * growth), takes, keep);
     }
     return terms;
+}
+
+static hw_state state_of_lane(const hw_reducer *r, const hw_lanes *terms, int lane)
+{
+    hw_state state = {0};
+    for (int k = 0; k < r->loop->width; k++)
+        state.parts[k] = terms[k][lane];
+    return state;
+}
+
+/* A beat's lanes meet in a tree, or in a product along a chain. Those past the row's end count as the identity. */
+static hw_state reduce_lanes(hw_builder *b, const hw_reducer *r, const hw_lanes *terms, int first, int count)
+{
+    if (count > 1) {
+        int split = b->product == r->loop ? count - 1 : count / 2;
+        hw_state earlier = reduce_lanes(b, r, terms, first, split);
+        hw_state later = reduce_lanes(b, r, terms, first + split, count - split);
+        return weft_hw_combine(b, r, &earlier, &later);
+    }
+    hw_state state = state_of_lane(r, terms, first);
+    hw_int last = b->box.axes[b->last].most;
+    for (int k = 0; k < r->loop->width && first > last % b->lanes; k++)
+        state.parts[k] =
+            weft_hw_select(b->graph, weft_hw_op_by(b->graph, HW_EQ, weft_hw_counter(b, b->last), last / b->lanes),
+                           r->identity[k], state.parts[k]);
+    return state;
+}
+
+static hw_state reduce_axes(hw_builder *b, const hw_reducer *r, hw_state state, unsigned axes, int64_t *at)
+{
+    const hw_node *due = weft_hw_const(b->graph, 1);
+    for (int axis = b->last; axis >= 0; axis--) {
+        int64_t width = axis == b->last ? b->lanes : 1;
+        if (axes >> axis & 1) {
+            at[axis] = (int64_t)b->box.axes[axis].most;
+            state = reduce_axis(b, r, state, axis, at[axis] / width + 1, due);
+        }
+        if (due && at[axis] != HW_FOLLOWS)
+            due = weft_hw_op(b->graph, HW_AND, due,
+                             weft_hw_op_by(b->graph, HW_EQ, weft_hw_counter(b, axis), at[axis] / width));
+        else
+            due = NULL;
+    }
+    return state;
+}
+
+void weft_hw_accumulate(hw_builder *b, const hw_reducer *r, const hw_lanes *terms, unsigned axes, int64_t *at,
+                        hw_lanes *results)
+{
+    const hw_node **reduced[WEFT_MAX_TUPLE];
+    bool joins_lanes = axes >> b->last & 1, keeps_lanes = !joins_lanes && at[b->last] == HW_FOLLOWS;
+    hw_state state = joins_lanes ? reduce_lanes(b, r, terms, 0, (int)WEFT_MIN(b->lanes, b->box.axes[b->last].most + 1))
+                                 : state_of_lane(r, terms, 0);
+    state = reduce_axes(b, r, state, axes, at);
+    for (int k = 0; k < r->loop->width; k++)
+        results[k] = reduced[k] = weft_hw_new_lanes(b, state.parts[k]);
+    for (int lane = 1; lane < b->lanes && keeps_lanes; lane++) {
+        state = reduce_axes(b, r, state_of_lane(r, terms, lane), axes, at);
+        for (int k = 0; k < r->loop->width; k++)
+            reduced[k][lane] = state.parts[k];
+    }
 }

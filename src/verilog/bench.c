@@ -36,17 +36,19 @@ static void print_stream(const hw_design *d, const hw_stream *stream, weft_text 
                *wire = weft_format(out->arena, "%c_axis_%s", stream->is_output ? 'm' : 's', name);
     int bits = weft_hw_beat_bits(stream);
     int64_t row_beats = weft_hw_row_beats(stream), last_lanes = (stream->row_length - 1) % stream->lanes + 1;
-    weft_append(out, "    wire [%d:0] %s_tdata;\n    wire %s_tvalid, %s_tready;\n    wire [31:0] %s_frame;\n", bits - 1, wire, wire, wire, wire);
+    weft_append(out, "    wire [%d:0] %s_tdata;\n    wire %s_tvalid, %s_tready;\n    wire [31:0] %s_frame;\n", bits - 1,
+                wire, wire, wire, wire);
     weft_append(ports, ",\n        .%s_tdata(%s_tdata), .%s_tvalid(%s_tvalid), .%s_tready(%s_tready)", wire, wire, wire,
                 wire, wire, wire);
     if (!stream->is_output) {
         weft_append(out, "    %s_tb_source #(.WIDTH(%d), .BEATS(%" PRId64 "), .FILE(\"%s_in.hex\")) %s_source (\n",
                     d->name, bits, stream->rows * row_beats, name, name);
-        weft_append(out, "        clk, reset, stalls, frames, %s_tdata, %s_tvalid, %s_tready, %s_frame);\n", wire, wire, wire, wire);
+        weft_append(out, "        clk, reset, stalls, frames, %s_tdata, %s_tvalid, %s_tready, %s_frame);\n", wire, wire,
+                    wire, wire);
         return;
     }
-    weft_append(out, "    wire %s_tlast;\n    wire [%d:0] %s_tkeep%s;\n", wire,
-                bits / 8 - 1, wire, weft_hw_has_keep(stream) ? "" : weft_format(out->arena, " = {%d{1'b1}}", bits / 8));
+    weft_append(out, "    wire %s_tlast;\n    wire [%d:0] %s_tkeep%s;\n", wire, bits / 8 - 1, wire,
+                weft_hw_has_keep(stream) ? "" : weft_format(out->arena, " = {%d{1'b1}}", bits / 8));
     weft_append(ports, ", .%s_tlast(%s_tlast)", wire, wire);
     if (weft_hw_has_keep(stream))
         weft_append(ports, ", .%s_tkeep(%s_tkeep)", wire, wire);
@@ -93,7 +95,7 @@ const char *weft_hw_print_bench(weft_arena *arena, const hw_design *d)
     }
     weft_append(&out,
                 "\n    %s tested (\n        .aclk(clk), .aresetn(!reset)%s);\n\n"
-                "    always @(posedge clk) begin\n        reset <= 1'b0;\n        if (!reset) clock <= clock + 1;\n"
+                "    always @(posedge clk) begin\n        reset <= 1'b0;\n        clock <= reset ? 0 : clock + 1;\n"
                 "        if (!reset%s) begin\n"
                 "            $display(\"PASSED: %%0d frames in %%0d clocks\", frames, clock);\n            $finish;\n  "
                 "      end\n"

@@ -156,10 +156,9 @@ void weft_hw_reduce_stream(hw_builder *b, const weft_node *result, unsigned axes
 
 /* ---- accumulate.c ---- */
 
-/* Reduces the first `count` beats along an axis; the last of them has the result. `due` is NULL if the terms matter at
- * every position of the later axes, and else is 1 at the only one where they do. */
-hw_state weft_hw_accumulate(hw_builder *b, const hw_reducer *r, hw_state terms, int axis, int64_t count,
-                            const hw_node *due);
+/* The same for terms that are made. */
+void weft_hw_accumulate(hw_builder *b, const hw_reducer *r, const hw_lanes *terms, unsigned axes, int64_t *at,
+                        hw_lanes *results);
 
 /* ---- product.c ---- */
 

@@ -206,7 +206,7 @@ static void write_channel(hw_builder *b, const writing *w)
     hw_value value = weft_hw_value_of(b, write->value, &faults);
     hw_lanes lanes = weft_hw_force(b, write->kind == WEFT_WRITE_ADD ? add_to(b, write, *target, value) : value);
     *target = write->kind == WEFT_WRITE_DEFINE ? lanes : patch(b, tensor, lanes, *target);
-    if (w->statement->is_let) {
+    if (w->statement->is_let && faults.count) {
         weft_hw_trim_box(b, faults);
         for (int k = 0; k < tensor->rank; k++) {
             hw_range *valid = &w->array->valid[k], kept = axes[k] == HW_UNROLLED ? *valid : b->box.axes[axes[k]];

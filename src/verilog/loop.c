@@ -232,50 +232,6 @@ static hw_reducer reducer_of(hw_builder *b, const unrolling *u, hw_lanes first_t
     return r;
 }
 
-static hw_state state_of_lane(const hw_reducer *r, const hw_lanes *terms, int lane)
-{
-    hw_state state = {0};
-    for (int k = 0; k < r->loop->width; k++)
-        state.parts[k] = terms[k][lane];
-    return state;
-}
-
-/* A beat's lanes meet in a tree, or in a product along a chain. Those past the row's end count as the identity. */
-static hw_state reduce_lanes(hw_builder *b, const hw_reducer *r, const hw_lanes *terms, int first, int count)
-{
-    if (count > 1) {
-        int split = b->product == r->loop ? count - 1 : count / 2;
-        hw_state earlier = reduce_lanes(b, r, terms, first, split);
-        hw_state later = reduce_lanes(b, r, terms, first + split, count - split);
-        return weft_hw_combine(b, r, &earlier, &later);
-    }
-    hw_state state = state_of_lane(r, terms, first);
-    hw_int last = b->box.axes[b->last].most;
-    for (int k = 0; k < r->loop->width && first > last % b->lanes; k++)
-        state.parts[k] =
-            weft_hw_select(b->graph, weft_hw_op_by(b->graph, HW_EQ, weft_hw_counter(b, b->last), last / b->lanes),
-                           r->identity[k], state.parts[k]);
-    return state;
-}
-
-static hw_state reduce_axes(hw_builder *b, const hw_reducer *r, hw_state state, unsigned axes, int64_t *at)
-{
-    const hw_node *due = weft_hw_const(b->graph, 1);
-    for (int axis = b->last; axis >= 0; axis--) {
-        int64_t width = axis == b->last ? b->lanes : 1;
-        if (axes >> axis & 1) {
-            at[axis] = (int64_t)b->box.axes[axis].most;
-            state = weft_hw_accumulate(b, r, state, axis, at[axis] / width + 1, due);
-        }
-        if (due && at[axis] != HW_FOLLOWS)
-            due = weft_hw_op(b->graph, HW_AND, due,
-                             weft_hw_op_by(b->graph, HW_EQ, weft_hw_counter(b, axis), at[axis] / width));
-        else
-            due = NULL;
-    }
-    return state;
-}
-
 void weft_hw_reduce_stream(hw_builder *b, const weft_node *result, unsigned axes, int64_t *at, hw_lanes *results,
                            hw_faults *faults)
 {
@@ -285,23 +241,10 @@ void weft_hw_reduce_stream(hw_builder *b, const weft_node *result, unsigned axes
     unroll(b, &u, 0);
     const hw_value *values = u.terms.count ? reduce_terms(b, &u) : identity(b, loop, &own);
     hw_lanes terms[WEFT_MAX_TUPLE];
-    const hw_node **reduced[WEFT_MAX_TUPLE];
-    for (int k = 0; k < loop->width; k++) {
+    for (int k = 0; k < loop->width; k++)
         terms[k] = weft_hw_force(b, values[k]);
-        results[k] = reduced[k] = weft_hw_new_lanes(b, NULL);
-    }
     hw_reducer r = reducer_of(b, &u, terms[0]);
-    int used_lanes = axes >> b->last & 1 ? (int)WEFT_MIN(b->lanes, b->box.axes[b->last].most + 1) : 1;
-    bool keeps_lanes = !(axes >> b->last & 1) && at[b->last] == HW_FOLLOWS;
-    hw_state state = {0};
-    for (int lane = 0; lane <= b->lanes; lane++) {
-        if (lane == 0 || keeps_lanes)
-            state = reduce_axes(
-                b, &r, used_lanes > 1 ? reduce_lanes(b, &r, terms, 0, used_lanes) : state_of_lane(&r, terms, lane),
-                axes, at);
-        for (int k = 0; k < loop->width; k++)
-            reduced[k][lane] = state.parts[k];
-    }
+    weft_hw_accumulate(b, &r, terms, axes, at, results);
     weft_hw_add_faults(b, faults, weft_hw_leave_axes(b, own, axes));
 }
 

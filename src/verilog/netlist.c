@@ -8,7 +8,8 @@ enum {
     TIMER_REACH = 32, /* Ticks that a counter's tests are delayed by, before another counter is the cheaper. */
     SHORTEST_BUFFER = 16,
     FEWEST_BUFFER_BITS = 128,
-    MOST_SPARE_TICKS = 4 /* That a stretch leaves to registers, so as to share a buffer. */
+    SHALLOWEST_BLOCK_RAM = 512,
+    MOST_SPARE_TICKS = 12 /* That a stretch leaves to registers, so as to fit a buffer. */
 };
 
 static const int64_t most_buffer_bits = (int64_t)1 << 30;
@@ -207,6 +208,14 @@ static int by_length(const void *left, const void *right)
     return order;
 }
 
+/* A memory's output comes late in the clock, so a register takes the last tick. Block RAMs are a power of two deep, so
+ * registers also take a few ticks past one. */
+static int64_t buffer_length(int64_t ticks)
+{
+    int64_t power = (int64_t)1 << (weft_hw_bits((hw_range){0, ticks - 1}) - 1);
+    return power >= SHALLOWEST_BLOCK_RAM && ticks - power <= MOST_SPARE_TICKS ? power : ticks - 1;
+}
+
 static void make_delay_lines(hw_design *d, weft_arena *arena)
 {
     WEFT_LIST(hw_stretch *) long_ones = {0};
@@ -230,10 +239,9 @@ static void make_delay_lines(hw_design *d, weft_arena *arena)
         hw_stretch *stretch = *at;
         int64_t length = stretch->to - stretch->from;
         if (!d->buffers.count || length > d->buffers.items[d->buffers.count - 1].length + MOST_SPARE_TICKS)
-            WEFT_PUSH(arena, d->buffers, (hw_buffer){.length = length});
+            WEFT_PUSH(arena, d->buffers, (hw_buffer){.length = buffer_length(length)});
         hw_buffer *buffer = &d->buffers.items[d->buffers.count - 1];
-        if (length > buffer->length)
-            add_stretch(arena, (hw_signal *)stretch->signal, stretch->from + buffer->length, stretch->to);
+        add_stretch(arena, (hw_signal *)stretch->signal, stretch->from + buffer->length, stretch->to);
         *stretch = (hw_stretch){stretch->signal, stretch->from, stretch->from + buffer->length, true};
         buffer->width += stretch->signal->width;
         WEFT_PUSH(arena, buffer->stretches, stretch);

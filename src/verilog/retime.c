@@ -15,15 +15,18 @@ typedef struct constraint { /* times[to] >= times[from] + distance */
 typedef struct unknown {
     int64_t time, excess;
     WEFT_LIST(int) constraints; /* Those that it has a part in. */
-    int reached_in, reached_by; /* The last search that found it, and by which constraint. */
+    int64_t reached_in;         /* The last search that found it, */
+    int reached_by;             /* by this constraint. */
+    int stuck_in;               /* The last round in which it could reach no deficit. */
 } unknown;
 
 typedef struct solver {
     weft_arena *arena;
     WEFT_LIST(constraint) constraints;
     unknown *unknowns; /* For each node its time and its last use, and then the frame's start. */
-    int count, start, searches;
-    int *queue, queued;
+    int count, start, rounds;
+    int64_t searches;
+    int *queue, queued, *stuck, stuck_count;
 } solver;
 
 static const int64_t never = INT64_MIN / 2;
@@ -108,28 +111,11 @@ static int64_t slack(const solver *s, const constraint *c)
 
 static void reach(solver *s, int at, int by)
 {
-    if (s->unknowns[at].reached_in != s->searches) {
-        s->unknowns[at].reached_in = s->searches;
-        s->unknowns[at].reached_by = by;
+    unknown *u = &s->unknowns[at];
+    if (u->reached_in != s->searches && u->stuck_in != s->rounds) {
+        u->reached_in = s->searches;
+        u->reached_by = by;
         s->queue[s->queued++] = at;
-    }
-}
-
-/* Queues all that flow can reach from where there is an excess. */
-static void search(solver *s)
-{
-    s->searches++;
-    s->queued = 0;
-    for (int k = 0; k < s->count; k++)
-        if (s->unknowns[k].excess > 0)
-            reach(s, k, -1);
-    for (int next = 0; next < s->queued; next++) {
-        int at = s->queue[next];
-        WEFT_EACH (id, s->unknowns[at].constraints) {
-            const constraint *c = &s->constraints.items[*id];
-            if (c->from == at ? !slack(s, c) : c->flow > 0)
-                reach(s, c->from + c->to - at, *id);
-        }
     }
 }
 
@@ -155,22 +141,60 @@ static bool augment(solver *s, int end)
     return true;
 }
 
-static void delay_reached(solver *s)
+/* Sends an excess to the nearest deficits. If there is none, all that it can reach is stuck for this round. */
+static void send(solver *s, int from)
+{
+    bool has_sent = false;
+    s->searches++;
+    s->queued = 0;
+    reach(s, from, -1);
+    for (int next = 0; next < s->queued; next++) {
+        int at = s->queue[next];
+        has_sent |= augment(s, at);
+        if (has_sent && (!s->unknowns[from].excess || s->unknowns[at].excess < 0))
+            return;
+        WEFT_EACH (id, s->unknowns[at].constraints) {
+            const constraint *c = &s->constraints.items[*id];
+            if (c->from == at ? !slack(s, c) : c->flow > 0)
+                reach(s, c->from + c->to - at, *id);
+        }
+    }
+    for (int k = 0; k < s->queued && !has_sent; k++) {
+        s->unknowns[s->queue[k]].stuck_in = s->rounds;
+        s->stuck[s->stuck_count++] = s->queue[k];
+    }
+}
+
+/* Returns false once every excess is sent. */
+static bool run_round(solver *s)
 {
     int64_t step = INT64_MAX;
-    WEFT_EACH (c, s->constraints)
-        if (s->unknowns[c->from].reached_in == s->searches && s->unknowns[c->to].reached_in != s->searches)
-            step = WEFT_MIN(step, slack(s, c));
-    for (int k = 0; k < s->queued; k++)
-        s->unknowns[s->queue[k]].time += step;
+    s->rounds++;
+    s->stuck_count = 0;
+    for (int k = s->count - 1; k >= 0; k--)
+        while (s->unknowns[k].excess > 0 && s->unknowns[k].stuck_in != s->rounds)
+            send(s, k);
+    for (int k = 0; k < s->stuck_count; k++) {
+        WEFT_EACH (id, s->unknowns[s->stuck[k]].constraints) {
+            const constraint *c = &s->constraints.items[*id];
+            step = s->unknowns[c->to].stuck_in == s->rounds ? step : WEFT_MIN(step, slack(s, c));
+        }
+    }
+    for (int k = 0; k < s->stuck_count; k++)
+        s->unknowns[s->stuck[k]].time += step;
+    return s->stuck_count;
 }
 
 const int64_t *weft_hw_retime(hw_design *d, const int *widths)
 {
     weft_arena *arena = d->graph.arena;
     int count = 2 * d->graph.nodes.count + 1;
-    solver s = {arena,     {0}, WEFT_NEW_ARRAY(arena, unknown, count), count,
-                count - 1, 0,   WEFT_NEW_ARRAY(arena, int, count),     0};
+    solver s = {.arena = arena,
+                .unknowns = WEFT_NEW_ARRAY(arena, unknown, count),
+                .count = count,
+                .start = count - 1,
+                .queue = WEFT_NEW_ARRAY(arena, int, count),
+                .stuck = WEFT_NEW_ARRAY(arena, int, count)};
     int64_t *times = WEFT_NEW_ARRAY(arena, int64_t, count);
     WEFT_EACH (node, d->graph.nodes)
         if (widths[(*node)->id])
@@ -181,13 +205,8 @@ const int64_t *weft_hw_retime(hw_design *d, const int *widths)
     relax(&s, times, false);
     for (int k = 0; k < count; k++)
         s.unknowns[k].time = times[k];
-    for (search(&s); s.queued; search(&s)) {
-        bool has_sent = false;
-        for (int k = 0; k < s.queued; k++)
-            has_sent |= augment(&s, s.queue[k]);
-        if (!has_sent)
-            delay_reached(&s);
-    }
+    while (run_round(&s))
+        continue;
     for (int k = 0; k < d->graph.nodes.count; k++)
         times[k] = s.unknowns[2 * k].time - s.unknowns[s.start].time;
     return times;

@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Work counts signals times clocks. Icarus starts at once, and Verilator takes seconds but then runs far faster. */
-static const double most_work_to_stall = 3e6, most_work_for_icarus = 3e7;
+static const double most_work_to_stall = 2e6, most_work_for_icarus = 1e7;
 
 enum { F32_UNIT_WORK = 40, MOST_BEATS = 1 << 26, QUOTED_BYTES = 600 };
 

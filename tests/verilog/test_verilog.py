@@ -75,7 +75,7 @@ def test_the_library(file, kernel, sizes, icarus):
 def test_random_programs(seed, tmp_path, icarus):
     source, lanes = program(seed)
     (tmp_path / "k.weft").write_text(source)
-    names = re.findall(r"(\w+)(?::|(?=, [YZ]))", source.split("->")[1].split("{")[0])
+    names = re.findall(r"[AYZ]", source.split("->")[1].split("{")[0])
     for target, options in (("verilog", ["--lanes", lanes]), ("ref", [])):
         outputs = [f"-o{name}={tmp_path}/{name}_{target}.npy" for name in names]
         weft("run", tmp_path / "k.weft", "--target", target, *options, "--random", *outputs, env=icarus)
@@ -94,7 +94,9 @@ def awkward_floats(count):
     second += rng.choice([0, 0, 0, 1, -1, 2, -23, -24, -25, -26, 23, 24], count)
     pair = []
     for exponent, corners in zip((first, second), np.meshgrid(special, special), strict=True):
-        fraction = rng.integers(0, 1 << 23, count) >> rng.choice([0, 0, 12, 20, 22], count) << rng.choice([0, 11], count)
+        fraction = (
+            rng.integers(0, 1 << 23, count) >> rng.choice([0, 0, 12, 20, 22], count) << rng.choice([0, 11], count)
+        )
         fraction = (fraction << rng.choice([0, 0, 9], count) ^ rng.choice([0, 0, -1], count)) & 0x7FFFFF
         bits = rng.integers(0, 2, count) << 31 | np.clip(exponent, 0, 254) << 23 | fraction
         pair.append(np.append(corners, bits).astype(np.uint32).view(np.float32))
@@ -186,7 +188,8 @@ def test_names_that_verilog_or_the_design_uses(name, tmp_path):
         ("blocked ? spare : beat", "beat", "FAILED"),
         ("if (is_free) tdata", "tdata", "changed before it was taken"),
         ("(X_full || !X_due)", "1'b1", "FAILED"),
-        ("tready = !full || take", "tready = !full", "the latency or the rate"),
+        ("tready = !full || take", "tready = !full", "hangs"),
+        ("else if (tready) full <= tvalid", "else if (tready) full <= tvalid && !(take && &held[2:0])", "FAILED"),
         ("(aclk, reset, advance,", "(aclk, reset, 1'b1,", "depend on stalls"),
     ],
 )
@@ -196,6 +199,24 @@ def test_the_bench_finds_planted_faults(right, wrong, complaint, tmp_path):
     design.write_text(design.read_text().replace(right, wrong))
     done = run_bench(tmp_path, [design, bench])
     assert done.returncode and complaint in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize(("kernel", "sizes"), [("flow", {"H": 5, "W": 40}), ("product", {"M": 12, "N": 9, "K": 20})])
+def test_a_reset_of_one_clock_in_the_middle_of_a_frame(kernel, sizes, tmp_path):
+    design, bench = emit(tmp_path, DESIGNS, kernel, *defines(**sizes))
+    assert "reset <= 1'b0;" in bench.read_text()
+    bench.write_text(bench.read_text().replace("reset <= 1'b0;", "reset <= $time == 2 * 141 + 1;"))
+    assert "PASSED" in run_bench(tmp_path, [design, bench]).stdout
+
+
+def test_a_blur_takes_one_block_ram_and_few_luts(tmp_path):
+    design = emit(tmp_path, DESIGNS, "blur", *defines(H=1024, W=1024))[0]
+    script = f"read_verilog {design.name}; synth_xilinx -family xcup -flatten -top blur; tee -o cells stat"
+    run(tool("yosys"), "-q", "-p", script, cwd=tmp_path)
+    lines = [line.split() for line in (tmp_path / "cells").read_text().splitlines()]
+    cells = {max(words, key=str.isidentifier): min(words, key=str.isidentifier) for words in lines if len(words) == 2}
+    assert {name: count for name, count in cells.items() if name.startswith(("RAM", "DSP"))} == {"RAMB18E2": "1"}
+    assert 0 < sum(int(count) for name, count in cells.items() if name.startswith(("LUT", "INV", "SRL"))) <= 2 * 79
 
 
 def test_verilator_simulates_too():

@@ -10,24 +10,24 @@ module weft_tb_source #(parameter WIDTH = 8, BEATS = 1, FILE = "") (
 );
     reg [WIDTH-1:0] beats [0:BEATS-1];
     reg [WIDTH+31:0] noise;
-    integer at, k;
+    integer at, beat, k;
     wire is_idle;
     weft_tb_staller staller (clk, stalls, is_idle);
     initial begin
         if ($test$plusargs("files")) begin
             $readmemh(FILE, beats);
         end else begin
-            for (at = 0; at < BEATS; at = at + 1) begin
+            for (beat = 0; beat < BEATS; beat = beat + 1) begin
                 for (k = 0; k < WIDTH; k = k + 32) noise[k +: 32] = $random;
-                beats[at] = noise[WIDTH-1:0];
+                beats[beat] = noise[WIDTH-1:0];
             end
         end
-        at = 0;
-        frame = 0;
     end
     always @(posedge clk) begin
         if (reset) begin
             tvalid <= 1'b0;
+            at <= 0;
+            frame <= 0;
         end else if (!tvalid || tready) begin
             tvalid <= frame < frames && !is_idle;
             if (frame < frames && !is_idle) begin
@@ -56,7 +56,7 @@ module weft_tb_sink #(parameter WIDTH = 8, BEATS = 1, ROW_BEATS = 1, KEPT_BYTES 
     reg [WIDTH-1:0] even [0:BEATS-1], odd [0:BEATS-1];
     reg [WIDTH-1:0] offered;
     reg was_stalled = 1'b0;
-    integer at = 0, file = 0;
+    integer at, file = 0;
     wire is_busy;
     wire [WIDTH/8-1:0] kept = (at + 1) % ROW_BEATS == 0 ? ~({WIDTH/8{1'b1}} << KEPT_BYTES) : {WIDTH/8{1'b1}};
     weft_tb_staller staller (clk, stalls, is_busy);
@@ -73,6 +73,7 @@ module weft_tb_sink #(parameter WIDTH = 8, BEATS = 1, ROW_BEATS = 1, KEPT_BYTES 
         offered <= tdata;
         if (was_stalled) check(tvalid && tdata === offered, "a beat changed before it was taken");
         if (reset) begin
+            at <= 0;
             frame <= 0;
         end else if (tvalid !== 1'b0 && tready && frame < frames) begin
             check(tvalid && ^tdata !== 1'bx, "a bit is unknown");
