@@ -32,7 +32,8 @@ static weft_status open_device(weft_context *context, const char *target, const 
     context->is_automatic = !target || strcmp(target, "auto") == 0;
     if (context->is_automatic && !arch)
         return weft_device_open_best(threads, &context->device, &context->passed_over, diag);
-    context->interprets = target && strcmp(target, "ref") == 0;
+    context->simulates = target && strcmp(target, "verilog") == 0;
+    context->interprets = context->simulates || (target && strcmp(target, "ref") == 0);
     if (context->is_automatic || context->interprets)
         return open_named(context, target, WEFT_DIALECT_C, 0, arch, diag);
 
@@ -47,7 +48,7 @@ static weft_status open_device(weft_context *context, const char *target, const 
             return open_named(context, target, dialect, (int)index.i, arch, diag);
     }
     return weft_fail(diag, WEFT_ERR_ARGUMENT,
-                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip and ref", target);
+                     "unknown target '%s'; the targets are auto, cuda, cpu, opencl, hip, ref and verilog", target);
 }
 
 static weft_context *new_context(void)
