@@ -187,3 +187,57 @@ void weft_move_box(weft_lowering *l, const weft_box *box, const weft_expr *share
         args[count++] = weft_lower(l, weft_rewrite(to_corner, box->subscripts[k]));
     weft_put_call(l, define_move(l, box->map.rank, barrier, blocks), count, args);
 }
+
+/* The source's K block, with `index` for the steps in it. */
+static weft_box box_of(weft_lowering *l, weft_held_tile *held, int source, const weft_expr *k_block,
+                       const weft_var *index)
+{
+    const weft_product *product = &held->products[source];
+    const weft_expr *at = weft_add(l->ir, weft_muli(l->ir, k_block, l->choice->depth), index->expr);
+    const weft_expr *factor =
+        weft_in_tile(l, weft_substitute1(l->ir, held->tile.sources[source], product->loop->loop->index, at));
+    weft_box box;
+    if (!weft_describe_factor(l->ir, l->stage, product, l->choice, (weft_side)weft_side_of(&held->tile), factor,
+                              l->locals, index, &box) ||
+        box.index_is_fastest != weft_is_k_major(&held->tile))
+        WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
+    if (!held->maps[source]) {
+        weft_pass_box(l, &box);
+        held->maps[source] = box.argument;
+    }
+    box.argument = held->maps[source];
+    return box;
+}
+
+/* In a cluster each block fetches its share of B's pieces for all. */
+void weft_copy_by_tma(weft_tile_lowering *t, const weft_tile_op *load)
+{
+    weft_lowering *l = t->l;
+    weft_ir *ir = l->ir;
+    weft_held_tile *held = weft_held(load->result);
+    int depth = l->choice->depth, sharers = weft_side_of(&held->tile) == WEFT_AXIS_N ? l->choice->cluster : 1;
+    const weft_expr *zero = weft_int(ir, 0);
+    for (int source = 0; source < WEFT_COUNT(held->maps) && held->tile.sources[source]; source++) {
+        const weft_var *vars[WEFT_MAX_AXES + 1] = {weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, depth))};
+        const weft_expr *values[WEFT_MAX_AXES + 1];
+        weft_box box = box_of(l, held, source, load->k_block, vars[0]);
+        const weft_expr *turn = weft_new_digit(l, "piece", box.pieces / sharers);
+        const weft_expr *piece = weft_add(ir, weft_muli(ir, turn, sharers), weft_modi(ir, l->block, sharers));
+        int count = 1;
+        for (int k = 0; k < l->stage->axis_count; k++) {
+            vars[count] = l->locals[k];
+            values[count] =
+                l->locals[k] == box.cut ? weft_muli(ir, weft_divi(ir, piece, box.layers), box.piece_points) : zero;
+            count += l->locals[k] != NULL;
+        }
+        values[0] = weft_muli(ir, weft_modi(ir, piece, box.layers), depth / box.layers);
+        weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
+        const weft_expr *offset =
+            weft_add(ir, weft_offset_in_tile(ir, &held->tile, load->slot, zero, zero),
+                     weft_muli(ir, weft_addi(ir, piece, source * box.pieces), box.piece_rows * depth));
+        weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &turn), false);
+        weft_move_box(l, &box, weft_address(ir, held->buffer, offset), weft_address(ir, load->ring->full, load->slot),
+                      sharers, &to_corner);
+        weft_close(l, outer);
+    }
+}

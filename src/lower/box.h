@@ -2,7 +2,7 @@
 #ifndef WEFT_LOWER_BOX_H
 #define WEFT_LOWER_BOX_H
 
-#include "lower/lowering.h"
+#include "lower/tiles.h"
 
 typedef struct weft_box {
     weft_tensor_map map;

@@ -99,5 +99,5 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
     (l.is_cpu ? weft_lower_cpu : choice->chain ? weft_lower_chain : drivers[choice->unit])(&l);
     weft_divide_by_constants(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
-    return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks)};
+    return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks), l.tile_program};
 }

@@ -63,6 +63,7 @@ typedef struct weft_lowering {
     weft_expr_map private_sums; /* From a buffer's ADDRESS of 0 to the block's own buffer. */
     weft_frame *preamble;       /* wgmma: what one thread does while another sets up the barriers. */
     weft_piece piece;
+    const struct weft_tile_program *tile_program;
     weft_stencil stencil; /* Its axis is -1 unless the block marches. */
 } weft_lowering;
 
@@ -194,7 +195,6 @@ void weft_relay_scan(weft_lowering *l, const weft_loop *loop, const weft_expr *i
 /* ---- pieces.c ---- */
 
 const weft_expr *weft_open_pieces(weft_lowering *l); /* Opens a loop over the block's, and returns the tile. */
-const weft_expr *weft_chunk_of_piece(weft_lowering *l, const weft_expr *number); /* Its number in the tile. */
 /* With stream K it leaves a branch open, for the block that finishes the tile. */
 void weft_join_pieces(weft_lowering *l, const weft_loop *loop, weft_state state);
 
@@ -232,9 +232,7 @@ typedef struct weft_operand {
     int axis_count, axes[WEFT_MAX_AXES]; /* The tiled ones that it uses, the fastest last. */
     int points;                          /* Along all of them. */
     int dense_axis;                      /* Along which it is contiguous in memory; -1 for the loop's index. */
-    bool index_is_fastest;               /* In the staged copy. */
-    int pitch, slot_count;               /* Elements from one row, and one chunk, to the next. */
-    const weft_buffer *buffer;
+    const weft_buffer *buffer;           /* CPU: its packed copy. */
 } weft_operand;
 
 typedef WEFT_LIST(weft_operand) weft_operands;
@@ -274,23 +272,6 @@ void weft_pair_steps(weft_lowering *l); /* Replaces the stage by one whose main 
 /* Whether no term of the packed chunk is NaN; the constant 0 for other kinds of loop. If so, a cheaper one will do. */
 const weft_expr *weft_rule_out_nan(weft_lowering *l, const weft_loop *loop, weft_operands operands);
 const weft_loop *weft_as_comparison(weft_lowering *l, const weft_loop *loop);
-
-/* ---- staging.c: operands through shared memory. ---- */
-
-typedef struct weft_staging {
-    const weft_loop *loop; /* In tile space. */
-    weft_operands operands;
-    bool zero_fills; /* Past the loop's end. */
-    void (*consume)(weft_lowering *l, const struct weft_staging *staging, const weft_expr *slot, const weft_expr *base);
-    void *data;
-    const weft_sum_blocks *blocks; /* Each chunk is a turn. */
-} weft_staging;
-
-void weft_lay_out_operand(weft_lowering *l, weft_operand *operand, bool index_is_fastest, int padding);
-const weft_expr *weft_staged_offset(weft_ir *ir, const weft_operand *operand, const weft_expr *slot,
-                                    const weft_expr *point, const weft_expr *index);
-weft_turns weft_chunks_as_turns(weft_lowering *l, const weft_loop *loop, int terms_in_addition); /* In tile space. */
-void weft_run_chunks(weft_lowering *l, const weft_staging *staging);
 
 /* ---- The drivers, each of which makes a function's body. ---- */
 

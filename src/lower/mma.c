@@ -1,15 +1,14 @@
 /* A sum of products on mma.sync. A warp's tile is made of 16 x 16 squares, each of which takes a fragment of A and one
  * of B. The instruction's own tile is repeated to fill them. */
-#include "lower/placement.h"
+#include "lower/tiles.h"
 
 extern const char weft_support_ldmatrix[];
 
 typedef struct {
+    weft_tile_lowering base;
     weft_product product;
-    const weft_matrix_op *op;
     const weft_expr *lane, *starts[2], *squares[2]; /* By side: the warp's first point, and the digit of its squares. */
     weft_placement square, whole; /* The accumulators of one square, as lane 0 has them; and those of the block. */
-    const weft_expr *sums;
 } warp_tile;
 
 void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat)
@@ -32,7 +31,7 @@ const char *weft_name_factors(weft_lowering *l, const weft_product *product)
 
 static const char *define_instruction(weft_lowering *l, const warp_tile *tile)
 {
-    const weft_matrix_op *op = tile->op;
+    const weft_matrix_op *op = tile->base.instruction;
     bool is_double = op->types[WEFT_A] == WEFT_F64, is_float = weft_types[op->types[WEFT_A]].is_float;
     const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_name_factors(l, &tile->product));
     const char *sum = is_double ? "double" : is_float ? "float" : "int", *word = is_double ? "double" : "unsigned";
@@ -70,7 +69,7 @@ static weft_layout fragment_layout(const weft_matrix_op *op, weft_side side)
 
 static int elements_in_register(const weft_layout *fragment)
 {
-    return weft_layout_count(fragment, WEFT_REGISTER) / WEFT_FRAGMENT_REGISTERS;
+    return (int)weft_layout_count(fragment, WEFT_REGISTER) / WEFT_FRAGMENT_REGISTERS;
 }
 
 static const weft_expr *first_point(weft_ir *ir, const warp_tile *w, weft_side side) /* Of a square. */
@@ -80,18 +79,19 @@ static const weft_expr *first_point(weft_ir *ir, const warp_tile *w, weft_side s
 
 /* Loads a fragment for each of the warp's squares along a side. Returns the LOAD of a fragment's first register.
  * ldmatrix fills each register from one matrix, whose rows are named by a run of lanes. */
-static const weft_expr *load_fragments(weft_lowering *l, const warp_tile *w, const weft_operand *operand,
-                                       weft_side side, const weft_expr *slot, const weft_expr *index)
+static const weft_expr *load_fragments(weft_lowering *l, const warp_tile *w, weft_tile_use use, const weft_expr *index)
 {
     weft_ir *ir = l->ir;
-    const weft_copy_op *loader = w->op->loader;
+    weft_side side = (weft_side)weft_side_of(use.tile);
+    const weft_buffer *buffer = weft_held(use.tile)->buffer;
+    const weft_copy_op *loader = w->base.instruction->loader;
     bool is_double = w->product.type == WEFT_F64;
     const weft_expr *quarter = weft_new_digit(l, "quarter", WEFT_FRAGMENT_REGISTERS);
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(w->squares[side], quarter));
     const weft_expr *words = weft_fragment(l, side ? "b" : "a", is_double ? WEFT_F64 : WEFT_U32, digits);
     const weft_expr *first = weft_at(ir, words, quarter, weft_int(ir, 0));
     int rows = loader ? weft_layout_extent(loader->layout, WEFT_AXIS_M) : 1;
-    weft_layout layout = fragment_layout(w->op, side);
+    weft_layout layout = fragment_layout(w->base.instruction, side);
     weft_placement p = weft_place_layout(ir, &layout);
     weft_set_source(ir, &p, WEFT_REGISTER,
                     weft_muli(ir, loader ? weft_divi(ir, w->lane, rows) : quarter, elements_in_register(&layout)));
@@ -101,14 +101,13 @@ static const weft_expr *load_fragments(weft_lowering *l, const warp_tile *w, con
     index = weft_add(ir, index, weft_coordinate(ir, &p, WEFT_AXIS_K));
     weft_frame *outer = weft_open_digits(l, loader ? weft_without(l, digits, quarter) : digits, false);
     if (loader) {
-        const weft_expr **row = operand->index_is_fastest ? &point : &index;
+        const weft_expr **row = weft_is_k_major(use.tile) ? &point : &index;
         *row = weft_add(ir, *row, weft_modi(ir, w->lane, rows));
-        weft_put_call(
-            l, operand->index_is_fastest ? "weft_load_matrices<false>" : "weft_load_matrices<true>",
-            WEFT_ARGS(weft_address(ir, first->buffer, first->args[0]),
-                      weft_address(ir, operand->buffer, weft_staged_offset(ir, operand, slot, point, index))));
+        weft_put_call(l, weft_is_k_major(use.tile) ? "weft_load_matrices<false>" : "weft_load_matrices<true>",
+                      WEFT_ARGS(weft_address(ir, first->buffer, first->args[0]),
+                                weft_address(ir, buffer, weft_offset_in_tile(ir, use.tile, use.slot, point, index))));
     } else {
-        const weft_expr *value = weft_load(ir, operand->buffer, weft_staged_offset(ir, operand, slot, point, index));
+        const weft_expr *value = weft_load(ir, buffer, weft_offset_in_tile(ir, use.tile, use.slot, point, index));
         weft_assign(l, words, is_double ? value : weft_invoke(ir, WEFT_U32, "weft_to_tf32", 1, &value));
     }
     weft_close(l, outer);
@@ -116,11 +115,14 @@ static const weft_expr *load_fragments(weft_lowering *l, const warp_tile *w, con
 }
 
 /* An instruction for each part of each square. Those that add to the same accumulators are as far apart as can be. */
-static void multiply_fragments(weft_lowering *l, const warp_tile *w, const weft_expr *const *fragments)
+static void multiply_fragments(weft_lowering *l, const warp_tile *w, const weft_expr *sums,
+                               const weft_expr *const *fragments)
 {
     weft_ir *ir = l->ir;
-    int own = w->op->layouts[WEFT_ACCUMULATORS]->count;
-    const weft_expr *part = weft_new_digit(l, "part", weft_fragment_depth(w->op) / w->op->k), *sums = w->sums, *args[3];
+    int own = w->base.instruction->layouts[WEFT_ACCUMULATORS]->count;
+    const weft_expr *part =
+                        weft_new_digit(l, "part", weft_fragment_depth(w->base.instruction) / w->base.instruction->k),
+                    *args[3];
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &part), false);
     weft_open_digits(l, weft_register_digits(l, &w->whole, own), false);
     weft_placement corner = w->square;
@@ -130,10 +132,10 @@ static void multiply_fragments(weft_lowering *l, const warp_tile *w, const weft_
     }
     args[0] = weft_address(ir, sums->buffer, sums->args[0]);
     for (weft_side side = 0; side < 2; side++) {
-        weft_layout layout = fragment_layout(w->op, side);
+        weft_layout layout = fragment_layout(w->base.instruction, side);
         const weft_expr *element =
             weft_locate(ir, &layout, WEFT_REGISTER, weft_coordinate(ir, &corner, (weft_tile_axis)side),
-                        weft_muli(ir, part, w->op->k));
+                        weft_muli(ir, part, w->base.instruction->k));
         const weft_expr *word = weft_divi(ir, element, elements_in_register(&layout));
         args[1 + side] = weft_address(ir, fragments[side]->buffer, weft_add(ir, fragments[side]->args[0], word));
     }
@@ -141,23 +143,22 @@ static void multiply_fragments(weft_lowering *l, const warp_tile *w, const weft_
     weft_close(l, outer);
 }
 
-static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *slot, const weft_expr *base)
+static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
 {
-    (void)base;
-    const warp_tile *w = staging->data;
-    int depth = weft_fragment_depth(w->op);
+    weft_lowering *l = t->l;
+    const warp_tile *w = (warp_tile *)t;
+    int depth = weft_fragment_depth(t->instruction);
     const weft_expr *step = weft_new_digit(l, "step", l->choice->depth / depth), *fragments[2];
-    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &step), false);
+    weft_open_digits(l, weft_digits_of(l, 1, &step), false);
     for (int side = 0; side < 2; side++)
-        fragments[side] =
-            load_fragments(l, w, &staging->operands.items[side], side, slot, weft_muli(l->ir, step, depth));
-    multiply_fragments(l, w, fragments);
-    weft_close(l, outer);
+        fragments[side] = load_fragments(l, w, op->inputs.items[side], weft_muli(l->ir, step, depth));
+    multiply_fragments(l, w, weft_held(op->result)->values, fragments);
 }
 
-/* The padding puts the rows that one load touches in different banks. */
-static weft_operand lay_out_factor(weft_lowering *l, const warp_tile *w, const weft_loop *loop, weft_side side)
+/* Returns its points. The padding puts the rows that one load touches in different banks. */
+static int add_operand(weft_lowering *l, warp_tile *w, weft_side side)
 {
+    const weft_loop *loop = w->base.loop->loop;
     int bytes = weft_types[w->product.type].bytes;
     const weft_expr *factor = weft_in_tile(l, w->product.factors[side]);
     factor = weft_substitute1(l->ir, factor, w->product.loop->loop->index, loop->index->expr);
@@ -167,43 +168,31 @@ static weft_operand lay_out_factor(weft_lowering *l, const warp_tile *w, const w
         if (w->product.sides[k] == side && l->locals[k])
             operand.axes[operand.axis_count++] = k;
     operand.points = weft_side_tile(l->stage, &w->product, l->choice, side);
-    bool index_is_fastest = bytes == 1 || operand.dense_axis != operand.axes[operand.axis_count - 1];
-    weft_lay_out_operand(l, &operand, index_is_fastest,
-                         bytes < 4                         ? WEFT_VECTOR_BYTES / bytes
-                         : bytes == 4 && !index_is_fastest ? 8
-                                                           : 4);
-    return operand;
+    bool is_k_major = bytes == 1 || operand.dense_axis != operand.axes[operand.axis_count - 1];
+    int padding = bytes < 4 ? WEFT_VECTOR_BYTES / bytes : bytes == 4 && !is_k_major ? 8 : 4;
+    weft_stage_operand(&w->base, operand, (weft_tile_axis)side, is_k_major, padding);
+    return operand.points;
 }
 
 static void put_tile(weft_lowering *l, void *data)
 {
     warp_tile *w = data;
-    const weft_expr *loop = weft_in_tile(l, w->product.loop);
-    weft_exprs digits = weft_register_digits(l, &w->whole, 0);
-    weft_sum_blocks blocks = weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, loop->loop, w->op->k));
-    weft_state state = weft_open_sum_blocks(l, &blocks, digits, NULL);
-    weft_staging staging = {loop->loop, {0}, true, consume, w, &blocks};
-    for (int side = 0; side < 2; side++) {
-        weft_operand operand = lay_out_factor(l, w, loop->loop, side);
-        WEFT_PUSH(l->arena, staging.operands, operand);
-    }
-    w->sums = state[0];
-    weft_run_chunks(l, &staging);
-    state = weft_add_totals(l, &blocks, state);
-    weft_frame *outer = l->frame;
-    weft_join_pieces(l, loop->loop, state);
-    weft_remember(l, weft_in_thread(l, loop), state);
-    weft_finish_points(l);
-    weft_close(l, outer);
+    weft_tile_lowering *t = &w->base;
+    weft_begin_tiles(t);
+    weft_enter_tile(t, w->product.loop, t->instruction->k);
+    int rows = add_operand(l, w, WEFT_SIDE_M), columns = add_operand(l, w, WEFT_SIDE_N);
+    weft_plan_reduction(t, rows, columns, false);
+    weft_lay_out_accumulators(t, &w->whole);
+    weft_put_tile_ops(t, t->program->consumer.each_tile);
 }
 
 static void place_accumulators(weft_lowering *l, warp_tile *w)
 {
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
-    weft_layout square = *w->op->layouts[WEFT_ACCUMULATORS];
-    weft_repeat_layout(&square, WEFT_REGISTER, WEFT_FRAGMENT_POINTS / w->op->m, WEFT_AXIS_M, "half");
-    weft_repeat_layout(&square, WEFT_REGISTER, WEFT_FRAGMENT_POINTS / w->op->n, WEFT_AXIS_N, "eighth");
+    weft_layout square = *w->base.instruction->layouts[WEFT_ACCUMULATORS];
+    weft_repeat_layout(&square, WEFT_REGISTER, WEFT_FRAGMENT_POINTS / w->base.instruction->m, WEFT_AXIS_M, "half");
+    weft_repeat_layout(&square, WEFT_REGISTER, WEFT_FRAGMENT_POINTS / w->base.instruction->n, WEFT_AXIS_N, "eighth");
     w->square = weft_place_layout(ir, &square);
     weft_vary_registers(l, &w->square);
     WEFT_PUSH(l->arena, l->vectors, w->square.values[0]);
@@ -229,12 +218,13 @@ static void place_accumulators(weft_lowering *l, warp_tile *w)
 
 void weft_lower_mma(weft_lowering *l)
 {
-    warp_tile w = {.product = weft_product_of(l->pipeline, l->stage)};
-    w.op = weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, &w.product);
+    warp_tile w = {{l, .put_dot = put_dot}, .product = weft_product_of(l->pipeline, l->stage)};
+    const weft_matrix_op *op = w.base.instruction =
+        weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, &w.product);
     weft_support(l, weft_support_ldmatrix);
     weft_plan_grid(l, -1);
     place_accumulators(l, &w);
-    weft_append(&l->remarks, "mma.sync m%dn%dk%d %s\n", w.op->m, w.op->n, w.op->k, w.op->spelling);
+    weft_append(&l->remarks, "mma.sync m%dn%dk%d %s\n", op->m, op->n, op->k, op->spelling);
     weft_frame *outer = weft_open_tiles(l, -1);
     weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), put_tile, &w);
     weft_close(l, outer);

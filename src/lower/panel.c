@@ -1,5 +1,42 @@
 #include "lower/panel.h"
 
+weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills)
+{
+    const weft_expr *slot = ring->slots > 1 ? weft_keep(l, "slot", weft_truth(l->ir, false)) : weft_int(l->ir, 0);
+    return (weft_cursor){ring, slot, weft_keep(l, "parity", weft_truth(l->ir, fills))};
+}
+
+static const weft_expr *slot_of(weft_lowering *l, weft_cursor c)
+{
+    return weft_let_index(l, "at", WEFT_VAR_LOCAL, weft_convert(l->ir, WEFT_I64, c.slot),
+                          weft_int(l->ir, c.ring->slots));
+}
+
+void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
+{
+    weft_ir *ir = l->ir;
+    const weft_expr *laps = weft_eqi(ir, slot, c.ring->slots - 1);
+    const weft_expr *next = weft_select(ir, laps, weft_int(ir, 0), weft_addi(ir, slot, 1));
+    if (c.ring->slots > 1)
+        weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, next));
+    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, laps));
+}
+
+static const weft_expr *await_empty(weft_lowering *l, weft_cursor c, int bytes)
+{
+    const weft_expr *slot = slot_of(l, c);
+    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
+    weft_put_call(l, "weft_barrier_expect", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
+    return slot;
+}
+
+const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
+{
+    const weft_expr *slot = slot_of(l, c);
+    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
+    return slot;
+}
+
 static int slot_elements(const weft_panel *panel)
 {
     return panel->points * panel->depth;
@@ -11,6 +48,7 @@ void weft_lay_out_panel(weft_lowering *l, weft_panel *panel)
         WEFT_ILLEGAL(l, "a chain's factors must be arrays, with zeros outside");
     bool is_turned = weft_stride_along(l->pipeline, panel->read, panel->step) != 1;
     panel->form = is_turned ? WEFT_FACTOR_TURNED : WEFT_FACTOR_PLAIN;
+    panel->ring.releases = l->choice->warps_m;
     panel->tiles = weft_new_shared(l, weft_format(l->arena, "ring_%s", panel->read->buffer->name), panel->read->type,
                                    (int64_t)panel->ring.slots * slot_elements(panel), WEFT_SWIZZLE_ALIGN_BYTES);
 }
@@ -35,7 +73,7 @@ void weft_fetch_panel(weft_lowering *l, const weft_panel *panel, const weft_var 
         !weft_describe_box(ir, read->buffer, read->args, 2, vars, (int[]){WEFT_PANEL_WIDTH, extents[1]}, &box))
         WEFT_ILLEGAL(l, "TMA cannot fetch tiles of %s as it lies", panel->read->buffer->name);
     weft_pass_box(l, &box);
-    const weft_expr *slot = weft_await_empty(l, panel->cursor, slot_elements(panel) * weft_types[read->type].bytes);
+    const weft_expr *slot = await_empty(l, panel->cursor, slot_elements(panel) * weft_types[read->type].bytes);
     const weft_expr *piece = weft_new_digit(l, "piece", extents[0] / WEFT_PANEL_WIDTH);
     const weft_expr *corner[] = {weft_muli(ir, piece, WEFT_PANEL_WIDTH), zero};
     const weft_expr *offset =

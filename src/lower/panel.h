@@ -6,6 +6,15 @@
 
 enum { WEFT_PANEL_WIDTH = 64, WEFT_PANEL_STEP = 16 };
 
+typedef struct weft_cursor { /* A place in a ring: LOADs of a slot's number, and of the parity of the laps. */
+    const weft_ring *ring;
+    const weft_expr *slot, *parity;
+} weft_cursor;
+
+weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills);
+void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot);
+const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c); /* Returns the slot. */
+
 typedef struct weft_panel {
     const weft_expr *read;        /* In the stage's terms. */
     const weft_var *point, *step; /* What runs along its side of the product, and along the depth. */

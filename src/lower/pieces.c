@@ -44,13 +44,6 @@ const weft_expr *weft_open_pieces(weft_lowering *l)
                           l->tiles);
 }
 
-const weft_expr *weft_chunk_of_piece(weft_lowering *l, const weft_expr *number)
-{
-    if (!l->piece.first)
-        return number;
-    return weft_let_index(l, "of_tile", WEFT_VAR_LOCAL, weft_add(l->ir, l->piece.first, number), l->piece.chunks);
-}
-
 static const weft_expr *flag_of(weft_lowering *l, const weft_expr *block)
 {
     return weft_address(l->ir, l->stage->relay,

@@ -1,5 +1,5 @@
 /* A stage on a GPU's scalar units. */
-#include "lower/lowering.h"
+#include "lower/tiles.h"
 
 enum { MAX_UNROLLED_DEPTH = 32 };
 
@@ -41,88 +41,91 @@ static void place_threads(weft_lowering *l)
         weft_place_axis(l, k, warps[k], lanes[k]);
 }
 
-typedef struct {
-    const weft_expr *loop; /* In tile space. */
-    weft_state state;
-} accumulation;
-
-static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *slot, const weft_expr *base)
+/* Takes a K block's steps one by one, with any reducer. */
+static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
 {
+    weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
-    const accumulation *a = staging->data;
     int depth = l->choice->depth, run = 1;
-    const weft_expr *zero = weft_int(ir, 0),
-                    **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, staging->operands.count);
+    const weft_expr *base = weft_add(ir, weft_lower(l, t->range.lo), weft_muli(ir, op->k_block, depth));
+    const weft_expr *zero = weft_int(ir, 0), **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, op->inputs.count);
     const weft_var *index = weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, depth));
-    for (int k = 0; k < staging->operands.count; k++) {
-        const weft_operand *operand = &staging->operands.items[k];
+    weft_operands operands = {0};
+    WEFT_EACH (input, op->inputs) {
+        const weft_held_tile *held = weft_held(input->tile);
         const weft_expr *point = zero;
-        for (const int *axis = operand->axes; axis < operand->axes + operand->axis_count; axis++)
+        for (const int *axis = held->operand.axes; axis < held->operand.axes + held->operand.axis_count; axis++)
             point = weft_add(ir, weft_muli(ir, point, l->choice->tile[*axis]), l->locals[*axis]->expr);
-        loads[k] = weft_load(ir, operand->buffer, weft_staged_offset(ir, operand, slot, point, index->expr));
-        if (operand->index_is_fastest && staging->loop->terms)
-            run = WEFT_MIN(depth & -depth, WEFT_VECTOR_BYTES / weft_types[operand->value->type].bytes);
+        loads[operands.count] =
+            weft_load(ir, held->buffer, weft_offset_in_tile(ir, input->tile, input->slot, point, index->expr));
+        WEFT_PUSH(l->arena, operands, held->operand);
+        if (weft_is_k_major(input->tile) && t->range.terms)
+            run = WEFT_MIN(depth & -depth, WEFT_VECTOR_BYTES / weft_types[input->tile->type].bytes);
     }
-    const weft_loop *chunk = weft_chunk_loop(l, a->loop, staging->operands, loads, index, base);
+    const weft_expr *loop = weft_loop_expr(ir, t->blocks.loop);
+    const weft_loop *chunk = weft_chunk_loop(l, loop, operands, loads, index, base);
     weft_pace pace = {zero, zero, weft_new_digit(l, "run", run),
                       l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run, NULL};
     if (pace.run->var)
         WEFT_PUSH(l->arena, l->vectors, pace.run);
-    const weft_loop *whole = a->loop->loop;
-    const weft_expr *left = weft_sub(ir, weft_lower(l, staging->loop->hi), base),
+    const weft_loop *whole = loop->loop;
+    const weft_expr *left = weft_sub(ir, weft_lower(l, t->range.hi), base),
                     *latest = weft_at_corner(l, whole->lo, true);
     const weft_expr *is_whole =
         weft_le(ir, index->hi, weft_sub(ir, weft_lower(l, weft_at_corner(l, whole->hi, false)), base));
     if (latest != whole->lo)
         is_whole = weft_and(ir, is_whole, weft_le(ir, weft_lower(l, latest), base));
     weft_frame *outer = weft_open_if(l, is_whole);
-    weft_take_steps(l, chunk, a->state, zero, index->hi, pace);
+    weft_take_steps(l, chunk, t->blocks.accumulators, zero, index->hi, pace);
     if (!weft_is_const(is_whole))
         weft_open_else(l);
     else
         weft_close(l, outer);
     if (!weft_is_int(is_whole, 1))
-        weft_take_steps(l, weft_within_bounds(l, chunk, whole, base), a->state, zero, weft_min(ir, left, index->hi),
-                        (weft_pace){zero, zero, zero, 1, NULL});
+        weft_take_steps(l, weft_within_bounds(l, chunk, whole, base), t->blocks.accumulators, zero,
+                        weft_min(ir, left, index->hi), (weft_pace){zero, zero, zero, 1, NULL});
     weft_close(l, outer);
 }
 
-static void put_staged_loop(weft_lowering *l)
+static void add_operand(weft_tile_lowering *t, weft_operand operand)
 {
-    const weft_expr *loop = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage)), *mine = weft_in_thread(l, loop);
-    weft_hoist(l, mine);
-    weft_loop widest = *loop->loop;
-    widest.lo = weft_at_corner(l, widest.lo, false);
-    widest.hi = weft_at_corner(l, widest.hi, true);
-    weft_sum_blocks blocks = weft_plan_sum_blocks(l, loop->loop, weft_chunks_as_turns(l, &widest, 1));
-    accumulation a = {weft_loop_expr(l->ir, blocks.loop), NULL};
-    a.state = weft_open_sum_blocks(l, &blocks, weft_digits_of(l, 1, &mine), weft_in_thread(l, a.loop)->loop->first);
-    weft_staging staging = {&widest, weft_find_operands(l, a.loop, l->choice->async), false, consume, &a, &blocks};
-    WEFT_EACH (operand, staging.operands) {
-        bool lies_along_index = operand->dense_axis < 0;
-        int padding = lies_along_index ? WEFT_VECTOR_BYTES / weft_types[operand->value->type].bytes : 0;
-        /* A thread reads its vector at once if that axis is the fastest. */
-        for (int k = 0; k < operand->axis_count - 1; k++) {
-            int *pair = operand->axes + k, first = pair[0];
-            if (l->choice->vector[first] > l->choice->vector[pair[1]]) {
-                pair[0] = pair[1];
-                pair[1] = first;
-            }
+    const weft_choice *c = t->l->choice;
+    bool lies_along_k = operand.dense_axis < 0;
+    /* A thread reads its vector at once if that axis is the fastest. */
+    for (int k = 0; k < operand.axis_count - 1; k++) {
+        int *pair = operand.axes + k, first = pair[0];
+        if (c->vector[first] > c->vector[pair[1]]) {
+            pair[0] = pair[1];
+            pair[1] = first;
         }
-        weft_lay_out_operand(l, operand, lies_along_index && l->choice->async, padding);
     }
-    weft_run_chunks(l, &staging);
-    weft_state results = weft_add_totals(l, &blocks, a.state);
-    weft_join_pieces(l, mine->loop, results);
-    weft_remember(l, mine, results);
+    weft_stage_operand(t, operand, WEFT_AXIS_M, lies_along_k && c->async,
+                       lies_along_k ? WEFT_VECTOR_BYTES / weft_types[operand.value->type].bytes : 0);
 }
 
-static void put_tile(weft_lowering *l, void *data)
+/* The operands may have any of the stage's axes, so each tile has all its points along M. */
+static void put_staged_tile(weft_lowering *l, void *data)
+{
+    (void)data;
+    const weft_expr *loop = weft_main_loop(l->pipeline, l->stage), *mine = weft_in_thread(l, weft_in_tile(l, loop));
+    weft_hoist(l, mine);
+    weft_tile_lowering t = {l, .put_dot = put_dot, .digits = weft_digits_of(l, 1, &mine)};
+    weft_begin_tiles(&t);
+    weft_enter_tile(&t, loop, 1);
+    weft_operands operands = weft_find_operands(l, weft_loop_expr(l->ir, t.blocks.loop), l->choice->async);
+    WEFT_EACH (operand, operands)
+        add_operand(&t, *operand);
+    int points = 1;
+    for (int k = 0; k < l->stage->axis_count; k++)
+        points *= l->choice->tile[k];
+    weft_plan_reduction(&t, points, 0, false);
+    weft_put_tile_ops(&t, t.program->consumer.each_tile);
+}
+
+static void put_points(weft_lowering *l, void *data)
 {
     (void)data;
     weft_frame *outer = l->frame;
-    if (l->choice->depth)
-        put_staged_loop(l);
     weft_finish_points(l);
     weft_close(l, outer);
 }
@@ -137,7 +140,8 @@ void weft_lower_simt(weft_lowering *l)
     if (l->choice->march > 1)
         weft_march(l);
     else
-        weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), put_tile, NULL);
+        weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)),
+                          l->choice->depth ? put_staged_tile : put_points, NULL);
     weft_close(l, outer);
     if (l->choice->private_sums)
         weft_close_private_sums(l);

@@ -1,48 +1,39 @@
-/* Takes the main loop in chunks, whose operands the whole block copies to shared memory: one chunk at a time, the next
- * one through registers meanwhile, or several ahead with cp.async. */
-#include "lower/lowering.h"
+/* Copies to shared memory in which each of the block's threads has a share: plain ones, and cp.async. */
+#include "lower/tiles.h"
 
-extern const char weft_support_async[];
-
-void weft_lay_out_operand(weft_lowering *l, weft_operand *operand, bool index_is_fastest, int padding)
+void weft_stage_operand(weft_tile_lowering *t, weft_operand operand, weft_tile_axis side, bool is_k_major, int padding)
 {
-    int depth = l->choice->depth;
-    operand->index_is_fastest = index_is_fastest;
-    operand->pitch = (index_is_fastest ? depth : operand->points) + padding;
-    int64_t count = (int64_t)operand->pitch * (index_is_fastest ? operand->points : depth);
-    weft_exprs reads = weft_collect(l->ir, &operand->value, 1, WEFT_EXPR_READ);
+    weft_lowering *l = t->l;
+    weft_exprs reads = weft_collect(l->ir, &operand.value, 1, WEFT_EXPR_READ);
     const char *name =
         weft_format(l->arena, "staged_%s", reads.count ? reads.items[reads.count - 1]->buffer->name : "factor");
-    operand->buffer = weft_new_shared(l, name, operand->value->type, count * l->choice->stages, WEFT_VECTOR_BYTES);
-    operand->slot_count = (int)count;
+    weft_tile tile = {name, operand.value->type, WEFT_IN_SHARED, .sources = {operand.value}};
+    weft_tile_axis fast = is_k_major ? WEFT_AXIS_K : side, slow = is_k_major ? side : WEFT_AXIS_K;
+    tile.shape[side] = operand.points;
+    tile.shape[WEFT_AXIS_K] = l->choice->depth;
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[fast] + padding, fast, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[slow], slow, NULL);
+    weft_new_tile(t, tile)->operand = operand;
 }
 
-const weft_expr *weft_staged_offset(weft_ir *ir, const weft_operand *operand, const weft_expr *slot,
-                                    const weft_expr *point, const weft_expr *index)
-{
-    const weft_expr *row = operand->index_is_fastest ? point : index,
-                    *column = operand->index_is_fastest ? index : point;
-    return weft_add(ir, weft_muli(ir, slot, operand->slot_count),
-                    weft_add(ir, weft_muli(ir, row, operand->pitch), column));
-}
-
-/* A thread's share of one operand's chunk. */
+/* A thread's share of one operand's K block. */
 typedef struct {
     const weft_expr *value, *mask; /* In thread space; 0 is wanted outside the mask. */
     const weft_expr *to;           /* A LOAD of its place, under the condition that it has one. */
 } share;
 
 /* Neighbouring threads take neighbouring runs of the operand as it lies in memory. */
-static share share_out(weft_lowering *l, const weft_staging *staging, const weft_operand *operand,
-                       const weft_expr *chunk, const weft_expr *slot)
+static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
 {
+    weft_lowering *l = t->l;
+    const weft_held_tile *held = weft_held(load->result);
+    const weft_operand *operand = &held->operand;
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
     int dense = operand->dense_axis < 0 ? c->depth : c->tile[operand->dense_axis], threads = l->function->threads;
-    int width =
-        WEFT_MIN(dense & -dense, weft_copy_for(l->machine, c)->most_bytes / weft_types[operand->value->type].bytes);
+    int width = WEFT_MIN(dense & -dense, load->ring->copy->most_bytes / weft_types[operand->value->type].bytes);
     int total = operand->points * c->depth;
-    while (width > 1 && total / width < threads && !c->async)
+    while (width > 1 && total / width < threads && load->ring->copy->completion == WEFT_IN_ORDER)
         width /= 2;
     const weft_expr *turn = weft_new_digit(l, "turn", (total / width + threads - 1) / threads);
     const weft_expr *element = weft_new_digit(l, "element", width);
@@ -65,13 +56,14 @@ static share share_out(weft_lowering *l, const weft_staging *staging, const weft
     for (int k = 0; k < operand->axis_count; k++)
         point = weft_add(ir, weft_muli(ir, point, c->tile[operand->axes[k]]), values[k]);
     const weft_expr *at =
-        weft_add(ir, weft_lower(l, staging->loop->lo), weft_add(ir, weft_muli(ir, chunk, c->depth), index));
-    vars[operand->axis_count] = staging->loop->index;
+        weft_add(ir, weft_lower(l, t->range.lo), weft_add(ir, weft_muli(ir, load->k_block, c->depth), index));
+    vars[operand->axis_count] = t->range.index;
     values[operand->axis_count] = at;
+    /* A matrix instruction takes whole K blocks, so it needs zeros past the end. */
     return (share){weft_substitute(ir, operand->value, operand->axis_count + 1, vars, values),
-                   staging->zero_fills ? weft_lt(ir, at, staging->loop->hi) : weft_truth(ir, true),
-                   weft_load_if(ir, operand->buffer, weft_staged_offset(ir, operand, slot, point, index), has_item,
-                                weft_zero(ir, operand->value->type))};
+                   t->instruction ? weft_lt(ir, at, t->range.hi) : weft_truth(ir, true),
+                   weft_load_if(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, point, index),
+                                has_item, weft_zero(ir, operand->value->type))};
 }
 
 static const weft_expr *fetch_share(weft_lowering *l, const share *s)
@@ -81,7 +73,7 @@ static const weft_expr *fetch_share(weft_lowering *l, const share *s)
     return weft_select(l->ir, s->mask, weft_lower(l, s->value), weft_zero(l->ir, s->value->type));
 }
 
-static bool copy_async(weft_lowering *l, const share *s)
+static bool copy_async(weft_lowering *l, const weft_copy_op *copy, const share *s)
 {
     weft_ir *ir = l->ir;
     const weft_expr *load = s->value->kind == WEFT_EXPR_READ ? weft_guarded_load(l, s->value, s->mask) : NULL;
@@ -95,7 +87,7 @@ static bool copy_async(weft_lowering *l, const share *s)
     else
         from_run = (weft_run){zero, zero, 1, load};
     int bytes = from_run.width * weft_types[load->type].bytes;
-    if (bytes < weft_copy_for(l->machine, l->choice)->least_bytes)
+    if (bytes < copy->least_bytes)
         return false;
     weft_frame *outer = weft_open_runs(l, weft_digits_of(l, WEFT_ARGS(load, s->to)), &from_run);
     const weft_expr *from = from_run.load, *exists = from->count > 1 ? from->args[1] : always;
@@ -107,96 +99,23 @@ static bool copy_async(weft_lowering *l, const share *s)
     return true;
 }
 
-static void copy_chunk(weft_lowering *l, const weft_staging *staging, const weft_expr *chunk, const weft_expr *slot)
+void weft_copy_by_threads(weft_tile_lowering *t, const weft_tile_op *op)
 {
-    chunk = weft_chunk_of_piece(l, chunk);
-    WEFT_EACH (operand, staging->operands) {
-        share s = share_out(l, staging, operand, chunk, slot);
-        if (!l->choice->async || !copy_async(l, &s))
-            weft_put_store(l, s.to, fetch_share(l, &s));
-    }
-}
-
-static void consume(weft_lowering *l, const weft_staging *staging, const weft_expr *chunk)
-{
-    const weft_expr *base = weft_add(l->ir, weft_lower(l, staging->loop->lo),
-                                     weft_muli(l->ir, weft_chunk_of_piece(l, chunk), l->choice->depth));
-    weft_flush_if_full(l, staging->blocks, chunk);
-    staging->consume(l, staging, weft_modi(l->ir, chunk, l->choice->stages), base);
-}
-
-static void run_async(weft_lowering *l, const weft_staging *staging, const weft_expr *chunks)
-{
-    weft_ir *ir = l->ir;
-    int ahead = l->choice->stages - 1;
-    const weft_expr *chunk;
-    weft_support(l, weft_support_async);
-    for (int in_loop = 0; in_loop < 2; in_loop++) {
-        weft_frame *outer = weft_open_for(l, "chunk", in_loop ? chunks : weft_int(ir, ahead), in_loop, &chunk);
-        const weft_expr *next = weft_addi(ir, chunk, in_loop ? ahead : 0);
-        if (in_loop) {
-            weft_put_call(l, weft_format(l->arena, "weft_wait_copies<%d>", ahead - 1), 0, NULL);
-            weft_put_barrier(l);
-        }
-        weft_frame *body = weft_open_if(l, weft_lt(ir, next, chunks));
-        next = weft_let_index(l, "next", WEFT_VAR_LOCAL, next, chunks);
-        copy_chunk(l, staging, next, weft_modi(ir, next, ahead + 1));
-        weft_close(l, body);
-        weft_put_call(l, "weft_commit_copies", 0, NULL);
-        if (in_loop)
-            consume(l, staging, chunk);
-        weft_close(l, outer);
-    }
-    if (l->frame->repeats)
-        weft_put_barrier(l);
-}
-
-static void run_double(weft_lowering *l, const weft_staging *staging, const weft_expr *chunks)
-{
-    weft_ir *ir = l->ir;
-    const weft_expr *chunk;
-    share *shares = WEFT_NEW_ARRAY(l->arena, share, staging->operands.count);
-    copy_chunk(l, staging, weft_int(ir, 0), weft_int(ir, 0));
-    weft_put_barrier(l);
-    weft_frame *outer = weft_open_for(l, "chunk", chunks, 1, &chunk);
-    /* The last turn fetches its own chunk again, which costs less than a branch. */
-    const weft_expr *after = weft_addi(ir, chunk, 1);
-    const weft_expr *next =
-        weft_let_index(l, "next", WEFT_VAR_LOCAL, weft_min(ir, after, weft_addi(ir, chunks, -1)), chunks);
-    next = weft_chunk_of_piece(l, next);
-    for (int k = 0; k < staging->operands.count; k++) {
-        shares[k] = share_out(l, staging, &staging->operands.items[k], next, weft_modi(ir, after, 2));
-        const weft_expr *value = fetch_share(l, &shares[k]);
-        bool is_kept = value->kind == WEFT_EXPR_LOAD && value->buffer->space == WEFT_SPACE_REGISTER;
-        shares[k].value = is_kept ? value : weft_keep(l, "ahead", value);
-    }
-    consume(l, staging, chunk);
-    for (int k = 0; k < staging->operands.count; k++)
-        weft_put_store(l, shares[k].to, shares[k].value);
-    weft_put_barrier(l);
-    weft_close(l, outer);
-}
-
-weft_turns weft_chunks_as_turns(weft_lowering *l, const weft_loop *loop, int terms_in_addition)
-{
-    int depth = l->choice->depth;
-    const weft_expr *length = weft_sub(l->ir, weft_lower(l, loop->hi), weft_lower(l, loop->lo));
-    return (weft_turns){weft_ceil_div(l->ir, length, depth), depth, depth / terms_in_addition, true};
-}
-
-void weft_run_chunks(weft_lowering *l, const weft_staging *staging)
-{
-    const weft_expr *length = weft_sub(l->ir, weft_lower(l, staging->loop->hi), weft_lower(l, staging->loop->lo)),
-                    *chunk;
-    const weft_expr *chunks = l->choice->stream_k ? l->piece.count : weft_ceil_div(l->ir, length, l->choice->depth);
-    if (l->choice->stages > 1) {
-        (l->choice->async ? run_async : run_double)(l, staging, chunks);
+    weft_lowering *l = t->l;
+    weft_held_tile *held = weft_held(op->result);
+    if (op->kind == WEFT_TILE_DEPOSIT) {
+        weft_put_store(l, held->destination, held->prefetched);
         return;
     }
-    weft_frame *outer = weft_open_for(l, "chunk", chunks, 1, &chunk);
-    copy_chunk(l, staging, chunk, weft_int(l->ir, 0));
-    weft_put_barrier(l);
-    consume(l, staging, chunk);
-    weft_put_barrier(l);
-    weft_close(l, outer);
+    share s = share_out(t, op);
+    if (op->ring->copy->completion == WEFT_BY_GROUP && copy_async(l, op->ring->copy, &s))
+        return;
+    const weft_expr *value = fetch_share(l, &s);
+    if (op->kind == WEFT_TILE_LOAD) { /* Also what cp.async cannot take, such as a value that is worked out. */
+        weft_put_store(l, s.to, value);
+        return;
+    }
+    bool is_kept = value->kind == WEFT_EXPR_LOAD && value->buffer->space == WEFT_SPACE_REGISTER;
+    held->prefetched = is_kept ? value : weft_keep(l, "ahead", value);
+    held->destination = s.to;
 }

@@ -23,7 +23,7 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
         weft_frame *first = weft_open_for(l, "slot", weft_int(ir, ring->slots), 0, &slot);
         weft_put_call(l, "weft_barrier_init", WEFT_ARGS(weft_address(ir, ring->full, slot), weft_int(ir, 1)));
         weft_put_call(l, "weft_barrier_init",
-                      WEFT_ARGS(weft_address(ir, ring->empty, slot), weft_int(ir, c->warps_m * c->cluster)));
+                      WEFT_ARGS(weft_address(ir, ring->empty, slot), weft_int(ir, ring->releases)));
         weft_close(l, first);
     }
     weft_put_call(l, "weft_fence_async", 0, NULL);
@@ -34,62 +34,6 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
         weft_put_call(l, "weft_cluster_sync", 0, NULL);
     else
         weft_put_barrier(l);
-}
-
-weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills)
-{
-    const weft_expr *slot = ring->slots > 1 ? weft_keep(l, "slot", weft_truth(l->ir, false)) : weft_int(l->ir, 0);
-    return (weft_cursor){ring, slot, weft_keep(l, "parity", weft_truth(l->ir, fills))};
-}
-
-const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c)
-{
-    return weft_let_index(l, "at", WEFT_VAR_LOCAL, weft_convert(l->ir, WEFT_I64, c.slot),
-                          weft_int(l->ir, c.ring->slots));
-}
-
-void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
-{
-    weft_ir *ir = l->ir;
-    const weft_expr *laps = weft_eqi(ir, slot, c.ring->slots - 1);
-    const weft_expr *next = weft_select(ir, laps, weft_int(ir, 0), weft_addi(ir, slot, 1));
-    if (c.ring->slots > 1)
-        weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, next));
-    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, laps));
-}
-
-void weft_skip_slots(weft_lowering *l, weft_cursor c, const weft_expr *count)
-{
-    weft_ir *ir = l->ir;
-    const weft_expr *place = weft_add(ir, weft_slot_of(l, c), count);
-    const weft_expr *is_odd = weft_eqi(ir, weft_modi(ir, weft_divi(ir, place, c.ring->slots), 2), 1);
-    weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, weft_modi(ir, place, c.ring->slots)));
-    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, is_odd));
-}
-
-const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes)
-{
-    const weft_expr *slot = weft_slot_of(l, c);
-    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
-    weft_put_call(l, "weft_barrier_expect", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
-    return slot;
-}
-
-void weft_await_all_empty(weft_lowering *l, weft_cursor c)
-{
-    const weft_expr *slot;
-    weft_frame *outer = weft_open_for(l, "left", weft_int(l->ir, c.ring->slots), 1, &slot);
-    slot = weft_slot_of(l, c);
-    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
-    weft_advance(l, c, slot);
-    weft_close(l, outer);
-}
-
-const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
-{
-    const weft_expr *slot = weft_slot_of(l, c);
-    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
-    return slot;
 }
 
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition)
@@ -181,14 +125,18 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     weft_placement in_warp = *p;
     weft_set_source(ir, p, WEFT_WARP, mine.warp);
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.strip);
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.product = weft_new_digit(l, "twin", 1 + c->twins));
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_M, mine.band);
     weft_add_digit(p, WEFT_WARP, WEFT_AXIS_M, group);
-    for (int side = 0; side < 2; side++)
-        mine.corner[side] = weft_sub(ir, weft_coordinate(ir, p, side), weft_coordinate(ir, &in_warp, side));
+    for (int side = 0; side < 2; side++) { /* Both products of a dual GEMM are for the same points. */
+        const weft_expr *point = weft_at(ir, weft_coordinate(ir, p, side), mine.product, weft_int(ir, 0));
+        mine.corner[side] = weft_sub(ir, point, weft_coordinate(ir, &in_warp, side));
+    }
     weft_set_source(ir, p, WEFT_LANE, mine.lane);
+    weft_set_source(ir, &in_warp, WEFT_LANE, mine.lane);
     for (int side = 0; side < 2; side++) {
-        mine.within[side] = weft_sub(ir, weft_coordinate(ir, p, side), mine.corner[side]);
-        weft_place_side(l, product, side, weft_coordinate(ir, p, side));
+        mine.within[side] = weft_coordinate(ir, &in_warp, side);
+        weft_place_side(l, product, side, weft_add(ir, mine.corner[side], mine.within[side]));
     }
     return mine;
 }

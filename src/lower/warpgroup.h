@@ -3,39 +3,21 @@
 #define WEFT_LOWER_WARPGROUP_H
 
 #include "lower/box.h"
-#include "lower/placement.h"
 
 enum { WEFT_GROUP_THREADS = 128, WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
 
 /* A warp holds 16 rows of each band of 64, cut into strips of columns. */
 typedef struct weft_group_tile {
     weft_placement placement;
-    const weft_expr *band, *strip, *eighth, *half, *pair; /* Register digits, in the order of the instruction's. */
-    const weft_expr *crew, *warp, *lane, *first_row;      /* The warps are counted through all crews. */
+    const weft_expr *band, *product, *strip, *eighth, *half,
+        *pair;                                       /* Register digits, in the order of the instruction's. */
+    const weft_expr *crew, *warp, *lane, *first_row; /* The warps are counted through all crews. */
     const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */
     const weft_expr *sums;
 } weft_group_tile;
 
-/* Slots in shared memory that TMA fills in turn. A slot has two barriers: `full` counts the bytes that arrive, and
- * `empty` the warpgroups that have finished with it, in every block of the cluster. */
-typedef struct weft_ring {
-    int slots;
-    const weft_buffer *full, *empty;
-} weft_ring;
-
-typedef struct weft_cursor { /* A place in a ring: LOADs of a slot's number, and of the parity of the laps. */
-    const weft_ring *ring;
-    const weft_expr *slot, *parity;
-} weft_cursor;
-
-void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count); /* Their slots are set. */
-weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills);
-const weft_expr *weft_slot_of(weft_lowering *l, weft_cursor c);
-void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot);
-void weft_skip_slots(weft_lowering *l, weft_cursor c, const weft_expr *count);
-const weft_expr *weft_await_empty(weft_lowering *l, weft_cursor c, int bytes); /* Both return the slot. */
-const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c);
-void weft_await_all_empty(weft_lowering *l, weft_cursor c);
+/* Makes their mbarriers. */
+void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count);
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
 
 /* Returns the name of a function (sums, a, b, adds). With `adds` 0 it ignores what the sums held. A factor is turned if

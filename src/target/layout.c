@@ -2,15 +2,15 @@
 
 #include <assert.h>
 
-static int count_below(const weft_layout *layout, weft_digit_source source, int end)
+static int64_t count_below(const weft_layout *layout, weft_digit_source source, int end)
 {
-    int count = 1;
+    int64_t count = 1;
     for (int k = 0; k < end; k++)
         count *= layout->digits[k].source == source ? layout->digits[k].extent : 1;
     return count;
 }
 
-int weft_layout_count(const weft_layout *layout, weft_digit_source source)
+int64_t weft_layout_count(const weft_layout *layout, weft_digit_source source)
 {
     return count_below(layout, source, layout->count);
 }
@@ -23,7 +23,7 @@ int weft_layout_extent(const weft_layout *layout, weft_tile_axis axis)
     return extent;
 }
 
-int weft_digit_weight(const weft_layout *layout, int digit)
+int64_t weft_digit_weight(const weft_layout *layout, int digit)
 {
     return count_below(layout, layout->digits[digit].source, digit);
 }

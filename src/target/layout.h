@@ -5,6 +5,8 @@
 #ifndef WEFT_TARGET_LAYOUT_H
 #define WEFT_TARGET_LAYOUT_H
 
+#include <stdint.h>
+
 enum { WEFT_MAX_DIGITS = 12 };
 
 /* Of a product: A has the axes M and K, B has N and K, and the accumulators have M and N. */
@@ -34,9 +36,10 @@ typedef struct weft_layout {
         }                                                         \
     }
 
-int weft_layout_count(const weft_layout *layout, weft_digit_source source); /* Of registers, lanes, warps or offsets. */
+int64_t weft_layout_count(const weft_layout *layout,
+                          weft_digit_source source); /* Of registers, lanes, warps or offsets. */
 int weft_layout_extent(const weft_layout *layout, weft_tile_axis axis);
-int weft_digit_weight(const weft_layout *layout, int digit); /* What one step of it adds to its source. */
+int64_t weft_digit_weight(const weft_layout *layout, int digit); /* What one step of it adds to its source. */
 /* Lays `times` copies of the tile side by side along an axis, and counts them by a new highest digit of the source. */
 void weft_repeat_layout(weft_layout *layout, weft_digit_source source, int times, weft_tile_axis axis,
                         const char *name);

@@ -84,7 +84,7 @@ const weft_matrix_op *weft_find_matrix_op(const weft_target *target, weft_unit_k
 int weft_operand_registers(const weft_matrix_op *op, int operand)
 {
     int bytes = weft_types[op->types[operand]].bytes;
-    return weft_layout_count(op->layouts[operand], WEFT_REGISTER) * bytes / WEFT_MAX(bytes, (int)sizeof(uint32_t));
+    return (int)weft_layout_count(op->layouts[operand], WEFT_REGISTER) * bytes / WEFT_MAX(bytes, (int)sizeof(uint32_t));
 }
 
 int weft_fragment_depth(const weft_matrix_op *op)

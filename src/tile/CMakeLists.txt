@@ -1,0 +1,1 @@
+weft_module(tile weft_print weft_target)
