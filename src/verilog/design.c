@@ -118,7 +118,7 @@ const weft_hardware *weft_make_hardware(weft_arena *arena, const weft_tree *tree
 {
     check_tree(arena, tree, lanes);
     hw_design *d = WEFT_NEW(arena, hw_design);
-    *d = (hw_design){.name = tree->name, .layout = weft_hw_lay_out(arena, tree, lanes), .graph = {arena}};
+    *d = (hw_design){.name = tree->name, .layout = weft_hw_lay_out(arena, tree, lanes), .graph = {.arena = arena}};
     hw_builder b = {.arena = arena,
                     .graph = &d->graph,
                     .layout = d->layout,
@@ -128,7 +128,7 @@ const weft_hardware *weft_make_hardware(weft_arena *arena, const weft_tree *tree
                     .bindings = WEFT_NEW_ARRAY(arena, hw_binding, tree->variable_count),
                     .nodes = WEFT_NEW_ARRAY(arena, struct hw_memo, tree->node_count),
                     .loops = WEFT_NEW_ARRAY(arena, struct hw_loop_memo, tree->loop_count),
-                    .probe = {arena}};
+                    .probe = {.arena = arena}};
     for (int t = 0; t < tree->tensor_count; t++) {
         declare_array(&b, tree->tensors[t]);
         if (tree->tensors[t]->is_input)
