@@ -194,13 +194,36 @@ static void trace_axis(reading *r, int k, int axis)
     r->views[k] = trace(r, k, axis);
 }
 
+typedef struct reaching {
+    const reading *r;
+    hw_lanes channel, chosen; /* Before and after the choice along the other axes. */
+} reaching;
+
+static bool is_far(const hw_run *run)
+{
+    return run->offset > MOST_PENDING_OFFSET || run->offset < -MOST_PENDING_OFFSET;
+}
+
+/* Far along the row, as with wrap, a lone earlier element is held, and any other comes from the array's delay line. */
+static const hw_node *reach_along_row(void *data, const hw_run *run)
+{
+    const reaching *to = data;
+    hw_builder *b = to->r->b;
+    if (!is_far(run))
+        return weft_hw_shift(b->graph, to->chosen[run->source], run->offset);
+    if (run->offset > 0 || run->first < run->last)
+        return choose((choosing){to->r, to->channel[run->source], 0, run->offset});
+    const hw_node *is_there = weft_hw_op_by(b->graph, HW_EQ, weft_hw_counter(b, b->last), run->first + run->offset);
+    return weft_hw_hold(b->graph, is_there, to->chosen[run->source], 1);
+}
+
 /* One channel of the array, as the read's streamed subscripts see it. */
 static hw_value look_at(const reading *r, hw_lanes channel)
 {
     hw_builder *b = r->b;
     const hw_node **lanes = weft_hw_new_lanes(b, NULL);
     const hw_view *along_row = NULL;
-    bool is_far = false;
+    bool goes_far = false;
     channel = weft_hw_broadcast(b, channel, r->at);
     for (int lane = 0; lane <= b->lanes; lane++)
         lanes[lane] = choose((choosing){r, channel[lane], 0, 0});
@@ -209,13 +232,18 @@ static hw_value look_at(const reading *r, hw_lanes channel)
             continue;
         WEFT_EACH (run, *r->views[k]) {
             along_row = run->offset || run->source != run->lane ? r->views[k] : along_row;
-            is_far |= run->offset > MOST_PENDING_OFFSET || run->offset < -MOST_PENDING_OFFSET;
+            goes_far |= is_far(run);
             if (run->source == b->lanes)
                 lanes[b->lanes] = choose((choosing){r, r->pads[k], 0, 0});
         }
     }
-    hw_value value = weft_hw_seen(b, along_row, lanes);
-    return is_far ? weft_hw_seen(b, NULL, weft_hw_force(b, value)) : value; /* What comes of it may be wider. */
+    if (!goes_far)
+        return weft_hw_seen(b, along_row, lanes);
+    const hw_node **seen = weft_hw_new_lanes(b, NULL);
+    for (int lane = 0; lane <= b->lanes; lane++)
+        seen[lane] =
+            weft_hw_follow(b, along_row, b->last, lane % b->lanes, reach_along_row, &(reaching){r, channel, lanes});
+    return weft_hw_seen(b, NULL, seen);
 }
 
 /* ---- Unrolled axes ---- */

@@ -60,7 +60,7 @@ static void explain_storage(const hw_design *d, weft_text *out)
         WEFT_EACH (stretch, signal->stretches)
             in_registers += (*stretch)->is_in_buffer ? 0 : ((*stretch)->to - (*stretch)->from) * signal->width;
         if (signal->node->kind == HW_WRITE)
-            in_weights += (int64_t)signal->width << weft_hw_bits(signal->node->args[1]->range);
+            in_weights += signal->width * (int64_t)signal->node->value;
     }
     weft_append(out, "storage    %" PRId64 " bits in line buffers, and %" PRId64 " in registers that only delay",
                 in_buffers, in_registers);

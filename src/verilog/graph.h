@@ -44,7 +44,7 @@ typedef struct hw_range {
     X(SELECT, "select", 1)                                                                                          \
     X(RESTART, "start", 0) /* A SELECT without a register, for the loop of an accumulator. */                       \
     X(LOOKUP, "lookup", 1) /* The operand, after the first, that the first counts to. */                            \
-    X(WRITE, "ram", 1)     /* A memory. Operands: enable, address, data. */                                         \
+    X(WRITE, "ram", 1)     /* A memory of `value` words. Operands: enable, address, data. */                        \
     X(READ, "read", 1)     /* Operands: a WRITE and an address. It lags that by `value` to `index` ticks. */        \
     X(F32_LT, "less", 1)                                                                                            \
     X(F32_LE, "atmost", 1)                                                                                          \

@@ -111,7 +111,7 @@ hw_state weft_hw_combine(hw_builder *b, const hw_reducer *r, const hw_state *ear
 {
     hw_value x[WEFT_MAX_TUPLE], y[WEFT_MAX_TUPLE];
     hw_state state = {0};
-    if (r->loop->kind != WEFT_LOOP_REDUCER && (is_search(r->loop) || is_integer_sum(r->loop))) {
+    if (is_search(r->loop) || is_integer_sum(r->loop)) {
         state.parts[0] = weft_hw_op(b->graph, is_search(r->loop) ? HW_MAX : HW_ADD, earlier->parts[0], later->parts[0]);
         return state;
     }

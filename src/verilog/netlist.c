@@ -144,6 +144,8 @@ static const char *name_of(const wiring *w, const hw_node *node, int timer)
         return weft_format(w->arena, "%s_in%d", tree->tensors[node->index]->name, (int)node->value);
     if (node->variation == HW_POSITIONAL)
         return weft_format(w->arena, "timer%d_%s%d", timer, kind, number);
+    if (node->kind == HW_SELECT && weft_hw_source(node->args[2], &(int64_t){0}) == node)
+        kind = "hold";
     if (node->label)
         kind = weft_format(w->arena, "%s_%s", node->label, kind);
     return weft_format(w->arena, "%s_%s%d", node->owner ? node->owner->tensor->name : "port", kind, number);

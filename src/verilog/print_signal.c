@@ -188,7 +188,7 @@ static void print_lookup(section *s, const hw_signal *signal)
 static void print_memory(section *s, const hw_signal *signal)
 {
     weft_append(&s->declarations, "    (* no_rw_check *) reg [%d:0] %s [0:%d];\n", signal->width - 1, signal->name,
-                (1 << weft_hw_bits(signal->node->args[1]->range)) - 1);
+                (int)signal->node->value - 1);
     weft_append(&s->registers, "        if (%s) %s[%s] <= %s;\n", operand(s, signal, 0, 1), signal->name,
                 whole(s, signal, 1), operand(s, signal, 2, signal->width));
 }

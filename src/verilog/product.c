@@ -81,7 +81,8 @@ static const hw_node *weight_of(hw_builder *b, const matrix *m, bool index_is_la
     const hw_node *enable = weft_hw_op(g, HW_AND, weft_hw_op(g, HW_AND, flag(b, HW_ACTIVE), in_row), in_column);
     const hw_node *write[] = {enable, address(b, m, slot, slots), value};
     const hw_node *read[] = {
-        weft_hw_node(g, (hw_node){.kind = HW_WRITE, .count = 3, .args = write, .range = value->range}),
+        weft_hw_node(g,
+                     (hw_node){.kind = HW_WRITE, .count = 3, .args = write, .value = 2 * slots, .range = value->range}),
         address(b, m, weft_hw_counter(b, b->last), slots)};
     /* It is read after its last weight has come, and before the first of the matrix after next. */
     int64_t last = first + (own_slots - 1) * (index_is_last ? 1 : b->lanes * m->columns);

@@ -13,27 +13,34 @@ class Stencils:
 
     def __init__(self, rng):
         self.rng = rng
-        self.dims = [rng.randint(1, 5) for _ in range(rng.choice([0, 1, 1, 1, 2]))] + [rng.choice([1, 2, 5, 7, 12, 37])]
+        self.dims = [rng.randint(1, 5) for _ in range(rng.choice([0, 1, 1, 1, 2]))] + [rng.choice([1, 2, 5, 7, 12, 41])]
         self.dims += [3] * (len(self.dims) == 2 and rng.random() < 0.2)
-        self.indices = list("zyx"[-len(self.dims) :])
-        self.arrays = {}  # Whether each has a boundary mode.
+        self.names = self.indices = list("zyx"[-len(self.dims) :])
+        self.arrays = {}  # The dim of each of its axes. The inputs, A and B, have boundary modes.
         self.loops = 0
 
     def read(self, windows):
         name = self.rng.choice(list(self.arrays))
         subscripts = []
-        for axis, (index, dim) in enumerate(zip(self.indices, self.dims, strict=True)):
-            at = index
+        for axis, dim in self.arrays[name].items():
+            at = self.indices[axis]
             if self.rng.random() < 0.05:
                 at = str(self.rng.randrange(dim))
             elif windows and self.rng.random() < 0.5:
                 at += "+" + self.rng.choice(windows)
             elif self.rng.random() < 0.5:
                 at += f"{self.rng.randint(-2, 2):+}"
-            if not self.arrays[name] and at != index:
+            if name not in "AB":
                 at = f"({at}) % {dim}" if axis and self.rng.random() < 0.3 else f"clamp({at}, 0, {dim - 1})"
             subscripts.append(at)
         return f"{name}[{', '.join(subscripts)}]"
+
+    def shape(self):
+        """Most arrays have the grid's. Others lack axes, or are longer or shorter."""
+        if self.rng.random() < 0.6:
+            return dict(enumerate(self.dims))
+        axes = [axis for axis in range(len(self.dims)) if self.rng.random() < 0.7] or [0]
+        return {axis: max(self.dims[axis] + self.rng.randint(-2, 2), 1) for axis in axes}
 
     def reduction(self, depth, windows):
         self.loops += 1
@@ -65,25 +72,24 @@ class Stencils:
             "float": f"{rng.choice(INTEGERS)}(f32({a}) {rng.choice('+-*/<')} f32({b}))",
         }[kind]
 
+    def statement(self, name, shape, start):
+        self.indices = [index if axis in shape else "0" for axis, index in enumerate(self.names)]
+        ranges = ", ".join(f"{self.names[axis]} in {start}..{dim}" for axis, dim in shape.items())
+        line = f"{'let ' * name.islower()}{name}[{ranges}] = {self.term(self.rng.randint(1, 3), [])}"
+        self.arrays[name] = shape
+        return line
+
     def program(self):
-        rng, shape = self.rng, ", ".join(map(str, self.dims))
-        inputs, outputs, lines = [], [], []
+        rng, inputs, outputs, lines = self.rng, [], [], []
         for name in "AB"[: rng.randint(1, 2)]:
-            modes = [rng.choice(MODES[: None if axis else -1]) for axis in range(len(self.dims))]
-            inputs.append(f"{name}: {rng.choice(INTEGERS[:5] * 3 + INTEGERS)}[{shape}] ({', '.join(modes)})")
-            self.arrays[name] = True
-        whole = ", ".join(f"{index} in 0..{dim}" for index, dim in zip(self.indices, self.dims, strict=True))
-        for name in ["t", "u", "Y", "A", "Z"]:
-            if name != "Z" and rng.random() < 0.6:
-                continue
-            value = self.term(rng.randint(1, 3), [])
-            if name == "A":
-                lines.append(f"A[{whole.replace('0..', f'{rng.randrange(2)}..')}] = {value}")
-                outputs.append("A")
-                continue
-            lines.append(f"{'let ' * name.islower()}{name}[{whole}] = {value}")
-            outputs += [f"{name}: {rng.choice(INTEGERS)}[{shape}]"] * name.isupper()
-            self.arrays[name] = False
+            shape = self.arrays[name] = self.shape() if inputs else dict(enumerate(self.dims))
+            modes = ", ".join(rng.choice(MODES[: None if axis and not inputs else -1]) for axis in shape)
+            inputs.append(f"{name}: {rng.choice(INTEGERS[:5] * 3 + INTEGERS)}{list(shape.values())} ({modes})")
+        for name in [name for name in "tuYA" if rng.random() < 0.4] + ["Z"]:
+            shape = self.arrays.get(name) or self.shape()
+            lines.append(self.statement(name, shape, rng.randrange(2) if name == "A" else 0))
+            if name.isupper():
+                outputs.append("A" if name == "A" else f"{name}: {rng.choice(INTEGERS)}{list(shape.values())}")
         body = "\n  ".join(lines)
         return f"kernel k({', '.join(inputs)}, s: i8) -> ({', '.join(outputs)}) {{\n  {body}\n}}\n"
 

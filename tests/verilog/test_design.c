@@ -52,6 +52,7 @@ static void buffers_have_the_least_size(void **state)
         {PICTURE("", "Y[y,x] = X[y,x] * 3"), 1, 0},
         {PICTURE("clamp", WINDOW(1)), 1, 2 * 2000 * 8},
         {PICTURE("mirror", WINDOW(2)), 1, 4 * 2000 * 8},
+        {PICTURE("(clamp, wrap)", WINDOW(1)), 1, 3 * 2000 * 8},
         {PICTURE("zero", WINDOW(1)), 4, 2 * 2000 * 8},
         {PICTURE("zero", "Y[y,x] = X[y+3,x] - X[y+2,x]"), 1, 2000 * 8},
         /* The narrower side of an operator is the one to delay. */
