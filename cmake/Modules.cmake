@@ -44,7 +44,8 @@ endfunction()
 # weft_test_command(NAME COMMAND...): any command as a test, with the build's own cache. Exit status 77 skips it.
 function(weft_test_command name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set(environment WEFT_CACHE=${PROJECT_BINARY_DIR}/test-cache POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache/pocl)
+  set(environment WEFT_CACHE=${PROJECT_BINARY_DIR}/test-cache POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache/pocl
+                  WEFT_VERIFY=1)
   if(WEFT_SANITIZE)
     # The CUDA driver maps memory where the sanitizer would keep a gap. GCC 12's leak check crashes if a loaded
     # library's thread-local block happens to start 16 bytes into a page, unless __tls_get_addr is left alone.

@@ -22,6 +22,9 @@ typedef struct weft_emitted weft_emitted;
  * WEFT_ERR_ARGUMENT, and the reason, if the form cannot express the kernel. */
 WEFT_API weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out,
                                weft_diag *diag);
+/* One file: the kernel's stages as they stand after a pass of the compiler, for people. Fails with WEFT_ERR_ARGUMENT,
+ * and the names of the passes, if there is no such pass. Names and text may change from one release to the next. */
+WEFT_API weft_status weft_dump(weft_kernel *kernel, const char *pass, weft_emitted **out, weft_diag *diag);
 WEFT_API void weft_emitted_destroy(weft_emitted *emitted);
 
 /* The text of a file, or NULL past the last. The first has the kernel. To be found by the others, a file must be saved

@@ -99,7 +99,7 @@ def einsum_kernel(
 
 
 def einsum(subscripts: str, /, *operands: Any, out: Any = None, math: str = "", arch: str | None = None) -> Any:
-    """As numpy.einsum, for the arrays of any library. All operands are multiplied in one loop nest."""
+    """As numpy.einsum, for the arrays of any library. The compiler picks the order of the contractions."""
     arrays, views = [], []
     for operand in operands:
         array = operand if library_of(type(operand)) else np.asarray(operand)  # type: ignore[arg-type]

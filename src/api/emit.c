@@ -21,6 +21,7 @@ typedef struct {
     const char *name, *schedule;
     weft_files *files;
     int lanes;
+    const char *pass; /* If set, the form does not count. */
 } emitting;
 
 static bool is_identifier(const char *name)
@@ -53,7 +54,14 @@ static void generate(weft_arena *arena, void *data)
     }
 }
 
-weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out, weft_diag *diag)
+static void dump(weft_arena *arena, void *data)
+{
+    emitting *job = data;
+    WEFT_PUSH(arena, *job->files, (weft_file){".txt", weft_dump_after(arena, &job->request, job->schedule, job->pass)});
+}
+
+static weft_status make_files(weft_kernel *kernel, weft_form form, const char *name, const char *pass,
+                              weft_emitted **out, weft_diag *diag)
 {
     WEFT_NEED(out, diag);
     *out = NULL;
@@ -71,12 +79,22 @@ weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, wef
                                   .machine = kernel->context->machine,
                                   .math = kernel->settings.math,
                                   .deterministic = kernel->settings.deterministic};
-    emitting job = {request, form, name, plan.schedule, &emitted->files, kernel->settings.lanes};
-    if ((status = weft_try(&emitted->arena, diag, generate, &job)))
+    emitting job = {request, form, name, plan.schedule, &emitted->files, kernel->settings.lanes, pass};
+    if ((status = weft_try(&emitted->arena, diag, pass ? dump : generate, &job)))
         weft_emitted_destroy(emitted);
     else
         *out = emitted;
     return status;
+}
+
+weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, weft_emitted **out, weft_diag *diag)
+{
+    return make_files(kernel, form, name, NULL, out, diag);
+}
+
+weft_status weft_dump(weft_kernel *kernel, const char *pass, weft_emitted **out, weft_diag *diag)
+{
+    return make_files(kernel, WEFT_FORM_NATIVE, NULL, pass ? pass : "", out, diag);
 }
 
 void weft_emitted_destroy(weft_emitted *emitted)

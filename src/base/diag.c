@@ -34,6 +34,14 @@ static size_t locate(weft_diag *diag, weft_loc loc)
     return start;
 }
 
+int weft_line_of(weft_loc loc)
+{
+    weft_diag diag = {0};
+    if (loc.source)
+        locate(&diag, loc);
+    return diag.line;
+}
+
 static void describe(weft_diag *diag, weft_loc loc, const char *reason)
 {
     const char *text = loc.source->text;

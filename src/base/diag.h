@@ -18,6 +18,8 @@ typedef struct weft_loc {
     size_t offset;
 } weft_loc;
 
+int weft_line_of(weft_loc loc); /* From 1; 0 for no place. */
+
 /* Each fills diag, if there is one, and returns status. */
 weft_status weft_fail(weft_diag *diag, weft_status status, const char *format, ...) WEFT_PRINTF(3, 4);
 weft_status weft_fail_at(weft_diag *diag, weft_status status, weft_loc loc, const char *format, ...) WEFT_PRINTF(4, 5);

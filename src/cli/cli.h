@@ -29,7 +29,7 @@ typedef struct invocation {
     const char *file, *kernel;
     assignments inputs, outputs;
     weft_options *options; /* With all that the flags say. */
-    const char *target, *arch, *form, *name, *output_path, *ptx_path, *plot_path;
+    const char *target, *arch, *form, *pass, *name, *output_path, *ptx_path, *plot_path;
     unsigned math, flags;
     int threads, compilers, lanes;
     uint64_t seed;

@@ -80,7 +80,11 @@ static weft_status emit_job(job *work, const invocation *call, failure *why)
     if (call->form && strcmp(call->form, "mdh") == 0)
         return emit_mdh(work, call, diag);
     weft_status status = find_form(call->form, &form, diag);
-    if (status || (status = open_context(work, call, form, diag)) || (status = job_bind(work, call, false, diag)))
+    if (status || (status = open_context(work, call, form, diag)))
+        return status;
+    if (call->pass)
+        return job_dump(work, call, diag);
+    if ((status = job_bind(work, call, false, diag)))
         return status;
     named_text files[FOLDER_FILES] = {0};
     weft_emitted *emitted = NULL;

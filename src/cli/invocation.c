@@ -30,6 +30,7 @@ typedef enum {
     OPTION_NAME,
     OPTION_ARCH,
     OPTION_OLDER_ARCH,
+    OPTION_DUMP,
     OPTION_DEFINE,
     OPTION_TARGET,
     OPTION_MATH,
@@ -71,6 +72,8 @@ static const struct option {
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
     [OPTION_OLDER_ARCH] = {"--arch", "ARCH", RUN | TUNE | BENCH,
                            "run an older CUDA GPU's plan on this one: sm_75, sm_80, ..."},
+    [OPTION_DUMP] = {"--dump", "PASS", WITH_KERNEL,
+                     "only print the kernel as it stands after this pass of the compiler"},
     [OPTION_DEFINE] = {"-D", "NAME=VALUE", SHARED, "bind a size, a type or a constant"},
     [OPTION_TARGET] = {"--target", "TARGET", SHARED | PROBE,
                        "auto (the default), cuda, cpu, opencl, hip, ref or verilog; cuda:1 is a second device"},
@@ -206,6 +209,7 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_NAME: call->name = value; break;
     case OPTION_ARCH:
     case OPTION_OLDER_ARCH: call->arch = value; break;
+    case OPTION_DUMP: call->pass = value; break;
     case OPTION_TARGET: call->target = value; break;
     case OPTION_VERIFY_ALL: call->flags |= WEFT_VERIFY_ALL; break;
     case OPTION_WARM: call->flags |= WEFT_WARM_CACHE; break;

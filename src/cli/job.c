@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
+#include <weft/emit.h>
 
 int job_find_param(const job *work, const char *name, bool is_output)
 {
@@ -118,6 +119,16 @@ weft_status job_bind(job *work, const invocation *call, bool needs_every_input, 
     status = weft_kernel_create(work->context, work->program, call->kernel, call->options, &work->kernel, diag);
     if (status == WEFT_ERR_ARGUMENT)
         note_files(work, diag);
+    return status;
+}
+
+weft_status job_dump(job *work, const invocation *call, weft_diag *diag)
+{
+    weft_emitted *dumped = NULL;
+    weft_status status = job_bind(work, call, false, diag);
+    if (!status && !(status = weft_dump(work->kernel, call->pass, &dumped, diag)))
+        fputs(weft_emitted_file(dumped, 0, NULL), stdout);
+    weft_emitted_destroy(dumped);
     return status;
 }
 

@@ -43,6 +43,8 @@ static weft_status perform(const command *chosen, char **words, failure *why)
     weft_status status = parse_invocation(chosen, words, &call, &why->diag);
     if (!status && call.help)
         print_help(chosen);
+    else if (!status && call.pass && !call.form)
+        status = job_dump(&work, &call, &why->diag);
     else if (!status)
         status = chosen->perform(&work, &call, why);
     job_close(&work);

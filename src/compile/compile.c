@@ -1,33 +1,11 @@
 /* Puts a plan together: the source, the launches and the workspace. */
 #include "compile/launches.h"
 #include "print/print.h"
+#include "stage/notation.h"
+#include "tile/tile.h"
 
 #include <ctype.h>
-
-typedef struct {
-    weft_ir *ir;
-    weft_expr_map offsets; /* By the ADDRESS of a buffer's first element. */
-    const weft_expr *bytes;
-} workspace;
-
-static const weft_expr *offset_of(workspace *w, const weft_buffer *buffer)
-{
-    weft_ir *ir = w->ir;
-    const weft_expr *key = weft_address(ir, buffer, weft_int(ir, 0)), *offset = weft_map_get(&w->offsets, key);
-    if (offset)
-        return offset;
-    const weft_expr *count = buffer->rank ? weft_mul(ir, buffer->dims[0], buffer->strides[0]) : weft_int(ir, 1);
-    const weft_expr *bytes = weft_mul(ir, weft_int(ir, weft_types[buffer->type].bytes), count);
-    double least = weft_types[buffer->type].bytes;
-    for (int k = 0; k < buffer->rank; k++)
-        least *= (double)WEFT_MAX(buffer->dims[k]->least, 0);
-    if (least > 0x1p56)
-        weft_throw(ir->arena, WEFT_ERR_MEMORY, "the temporary %s would need %.3g bytes", buffer->name, least);
-    weft_map_put(ir->arena, &w->offsets, key, offset = w->bytes);
-    w->bytes = weft_add(
-        ir, offset, weft_muli(ir, weft_ceil_div(ir, bytes, WEFT_WORKSPACE_ALIGN_BYTES), WEFT_WORKSPACE_ALIGN_BYTES));
-    return offset;
-}
+#include <string.h>
 
 /* The number keeps it apart from every name of the dialects and of the preludes. */
 static const char *entry_name(weft_arena *arena, const char *kernel, int number)
@@ -38,75 +16,142 @@ static const char *entry_name(weft_arena *arena, const char *kernel, int number)
     return name;
 }
 
-static weft_plan_launch plan_launch(workspace *w, const weft_built_launch *built)
+/* A stage that may absorb others gets its default first, since that decides whether they have launches. */
+static weft_build *build_stages(weft_schedule s)
 {
-    const weft_function *f = built->lowered.function;
-    weft_plan_arg *args = WEFT_NEW_ARRAY(w->ir->arena, weft_plan_arg, f->args.count);
-    for (int k = 0; k < f->args.count; k++) {
-        args[k] = f->args.items[k].plan;
-        if (f->args.items[k].buffer && args[k].place.param == WEFT_IN_WORKSPACE)
-            args[k].place.offset_bytes = offset_of(w, f->args.items[k].buffer);
+    const weft_pipeline *p = s.pipeline;
+    weft_build *build = weft_copy(p->ir->arena, &(weft_build){.pipeline = p, .choices = s.choices}, 1, sizeof *build);
+    for (int k = 0; k < p->stages.count; k++) {
+        const weft_stage *stage = p->stages.items[k];
+        if (!s.is_given[k] && (s.is_given[k] = stage->chain || stage->twins))
+            s.choices[k] = weft_build_default(&(weft_build){.pipeline = p}, k, stage);
     }
-    return (weft_plan_launch){f->name,    built->stage_number, built->lowered.blocks,
-                              f->threads, f->shared_bytes,     f->args.count,
-                              args,       f->follows};
+    for (int k = 0; k < p->stages.count; k++) {
+        if (weft_is_absorbed(p, s.choices, k))
+            continue;
+        if (s.is_given[k])
+            weft_build_stage(build, k, p->stages.items[k], &s.choices[k]);
+        else
+            s.choices[k] = weft_build_default(build, k, p->stages.items[k]);
+    }
+    return build;
+}
+
+static bool leaves_a_chain_apart(const weft_build *build)
+{
+    for (int k = 0; k < build->pipeline->stages.count; k++)
+        if (build->pipeline->stages.items[k]->chain && !build->choices[k].chain)
+            return true;
+    return false;
+}
+
+/* Only the lowering can tell whether a chain fuses. If one does not, the choice is made again without that hope. */
+static weft_build *build_default(weft_arena *arena, const weft_request *request)
+{
+    for (bool fuses = request->machine.sm;; fuses = false) {
+        weft_stagings tried = weft_choose_staging(arena, request, fuses);
+        const weft_pipeline *p = tried.items->pipeline;
+        if (request->log)
+            p = weft_build_pipeline(arena, request, (weft_graph){.stated = p->decisions});
+        weft_build *build = build_stages(weft_empty_schedule(p));
+        build->tried = tried;
+        if (!fuses || !leaves_a_chain_apart(build))
+            return build;
+    }
+}
+
+static weft_plan_launch *list_launches(weft_build *build, weft_plan *plan)
+{
+    const weft_pipeline *p = build->pipeline;
+    const weft_machine *machine = &p->request->machine;
+    weft_plan_launch *launches = WEFT_NEW_ARRAY(p->ir->arena, weft_plan_launch, build->launches.count);
+    for (int k = 0, first = 0; k < build->launches.count; k++) {
+        const weft_built_launch *built = &build->launches.items[k];
+        const weft_slabs *slabs = p->stages.items[built->stage_number]->slabs;
+        weft_function *f = built->lowered.function;
+        f->name = entry_name(p->ir->arena, p->request->tree->name, k + 1);
+        if (k && weft_target_of(machine)->has_dependent_launch && built->stage_number == built[-1].stage_number)
+            f->follows = built[-1].lowered.function->leads = true;
+        WEFT_PUSH(p->ir->arena, build->unit.functions, f);
+        bool shares_memory = machine->dialect == WEFT_DIALECT_CUDA || machine->dialect == WEFT_DIALECT_HIP;
+        launches[k] = (weft_plan_launch){.entry = f->name,
+                                         .stage = built->stage_number,
+                                         .blocks = built->lowered.blocks,
+                                         .threads = f->threads,
+                                         .shared_bytes = shares_memory ? f->shared_bytes : 0,
+                                         .follows = f->follows};
+        first = k && slabs == p->stages.items[built[-1].stage_number]->slabs ? first : k;
+        if (slabs && (k == build->launches.count - 1 || p->stages.items[built[1].stage_number]->slabs != slabs)) {
+            launches[k].slabs = slabs->count;
+            launches[k].slab_launches = k + 1 - first;
+        }
+        plan->uses_matrix_units |= built->choice.unit != WEFT_UNIT_SCALAR;
+        plan->fault_count = weft_stage_writes(built->stage, p->fault_flag) ? p->faults.count : plan->fault_count;
+    }
+    return launches;
+}
+
+/* Work that is done twice is not counted twice. Regrouping may spare some. */
+static const weft_expr *flops_asked_for(const weft_pipeline *p)
+{
+    bool may_repeat = false;
+    WEFT_EACH (d, p->decisions)
+        may_repeat |= d->value && (d->kind == WEFT_RECOMPUTE || d->kind == WEFT_NARROW || d->kind == WEFT_SLABS);
+    if (!may_repeat)
+        return p->flops;
+    weft_request *request = weft_copy(p->ir->arena, p->request, 1, sizeof *request);
+    request->log = NULL;
+    const weft_pipeline *written = weft_build_pipeline(p->ir->arena, request, (weft_graph){0});
+    return weft_typical(written, written->flops) < weft_typical(p, p->flops) ? written->flops : p->flops;
 }
 
 const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, const char *schedule)
 {
-    const weft_pipeline *p = weft_build_pipeline(arena, request);
-    weft_build build = {.pipeline = p};
-    bool is_outdated = schedule && weft_is_for_older_stages(p, schedule);
-    schedule = is_outdated ? NULL : schedule;
-    weft_choice *choices =
-        schedule ? weft_parse_schedule(p, schedule).items : WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
-    for (int k = 0; k < p->stages.count && !schedule; k++) {
-        const weft_stage *stage = p->stages.items[k];
-        choices[k] = stage->chain || stage->twins ? weft_build_default(&(weft_build){.pipeline = p}, k, stage)
-                                                  : weft_plain_choice();
-    }
-    for (int k = 0; k < p->stages.count; k++) {
-        if (weft_is_absorbed(p, choices, k))
-            continue;
-        if (schedule || p->stages.items[k]->chain || p->stages.items[k]->twins)
-            weft_build_stage(&build, k, p->stages.items[k], &choices[k]);
-        else
-            choices[k] = weft_build_default(&build, k, p->stages.items[k]);
-    }
+    weft_schedule given = schedule ? weft_parse_schedule(arena, request, schedule) : (weft_schedule){0};
+    weft_build *build = given.pipeline ? build_stages(given) : build_default(arena, request);
+    const weft_pipeline *p = build->pipeline;
     weft_plan *plan = WEFT_NEW(arena, weft_plan);
-    weft_plan_launch *launches = WEFT_NEW_ARRAY(arena, weft_plan_launch, build.launches.count);
-    workspace w = {.ir = p->ir, .bytes = weft_int(p->ir, 0)};
-    bool has_flag = false;
-    for (int k = 0; k < build.launches.count; k++) {
-        const weft_built_launch *built = &build.launches.items[k];
-        built->lowered.function->name = entry_name(arena, request->tree->name, k + 1);
-        if (k && weft_target_of(&request->machine)->has_dependent_launch &&
-            built->stage_number == built[-1].stage_number)
-            built->lowered.function->follows = built[-1].lowered.function->leads = true;
-        WEFT_PUSH(arena, build.unit.functions, built->lowered.function);
-        launches[k] = plan_launch(&w, built);
-        if (request->machine.dialect != WEFT_DIALECT_CUDA && request->machine.dialect != WEFT_DIALECT_HIP)
-            launches[k].shared_bytes = 0;
-        plan->uses_matrix_units |= built->choice.unit != WEFT_UNIT_SCALAR;
-        has_flag |= weft_stage_writes(built->stage, p->fault_flag) > 0;
-    }
-    plan->schedule = weft_format_schedule(p, choices);
-    build.unit.heading = weft_format(arena, "The kernel %s, generated by Weft with this schedule:\n\n%s",
-                                     request->tree->name, plan->schedule);
-    plan->source = weft_print_unit(p->ir, &build.unit, &request->machine, request->math);
-    plan->build = weft_copy(arena, &build, 1, sizeof build);
+    weft_plan_launch *launches = list_launches(build, plan);
+    plan->workspace_bytes = weft_place_temporaries(build, launches);
+    plan->schedule = weft_format_schedule(p, build->choices);
+    build->unit.heading = weft_format(arena, "The kernel %s, generated by Weft with this schedule:\n\n%s",
+                                      request->tree->name, plan->schedule);
+    plan->source = weft_print_unit(p->ir, &build->unit, &request->machine, request->math);
     plan->stage_count = p->stages.count;
-    plan->launch_count = build.launches.count;
+    plan->launch_count = build->launches.count;
     plan->launches = launches;
-    plan->fault_count = has_flag ? p->faults.count : 0;
     plan->faults = p->faults.items;
-    plan->workspace_bytes = w.bytes;
-    plan->flops = p->flops;
+    plan->flops = flops_asked_for(p);
     plan->traffic_bytes = p->traffic_bytes;
-    plan->explanation = weft_format(arena, "%s%s",
-                                    is_outdated ? "The given schedule is for other stages than this kernel now has, so "
+    plan->build = build;
+    plan->explanation =
+        weft_format(arena, "%s%s%s",
+                    schedule && !given.pipeline ? "The given schedule is for other stages than this kernel now has, so "
                                                   "the default is used. Tune it again.\n\n"
                                                 : "",
-                                    weft_explain_build(&build, plan));
+                    weft_explain_build(build, plan), weft_remark_on_build(build));
     return plan;
+}
+
+static const char *tile_programs(const weft_build *build)
+{
+    weft_ir *ir = build->pipeline->ir;
+    weft_text text = {.arena = ir->arena};
+    WEFT_EACH (launch, build->launches) {
+        const weft_tile_program *program = launch->lowered.tile_program;
+        weft_append(&text, "launch %s\n%s", launch->lowered.function->name,
+                    program ? weft_print_tiles(ir, program) : "  has no tiles in shared memory\n");
+    }
+    return weft_text_string(&text);
+}
+
+const char *weft_dump_after(weft_arena *arena, const weft_request *request, const char *schedule, const char *pass)
+{
+    const weft_plan *plan = weft_compile(arena, request, schedule);
+    if (strcmp(pass, "lower") == 0)
+        return plan->source;
+    if (strcmp(pass, "tiles") == 0)
+        return tile_programs(plan->build);
+    weft_graph graph = {.stated = plan->build->pipeline->decisions};
+    return weft_notate_pipeline(weft_run_passes(arena, request, graph, pass));
 }

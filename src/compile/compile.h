@@ -35,10 +35,16 @@ typedef struct weft_request {
  * WEFT_ERR_SOURCE for an access that is provably outside its array. */
 const weft_plan *weft_compile(weft_arena *arena, const weft_request *request, const char *schedule);
 
+/* The program as it stands after a pass, for people. Throws WEFT_ERR_ARGUMENT, with their names, if there is none. */
+const char *weft_dump_after(weft_arena *arena, const weft_request *request, const char *schedule, const char *pass);
+
 /* The plan of a schedule to check another against, at the typical sizes. `first` is the schedule of that one's plan, or
  * NULL. It is simpler than the default if that is quick enough and its workspace fits. */
 const weft_plan *weft_compile_second(weft_arena *arena, const weft_request *request, const char *first,
                                      int64_t most_workspace_bytes);
+
+/* Schedules that take other decisions than the default does, with the most promising first. They give no choices. */
+weft_strings weft_search_stagings(weft_arena *arena, const weft_request *request);
 
 /* Legal schedules that differ from `base` in one stage. The seeds are far apart, and the most promising comes first;
  * the neighbours are one step from base. */

@@ -1,23 +1,15 @@
 /* A plan, for people. */
 #include "compile/launches.h"
-#include "print/print.h"
+#include "stage/notation.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_LISTED_STORES = 6 };
-
 static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
 {
-    for (int k = 0; k < WEFT_MIN(stage->stores.count, MAX_LISTED_STORES); k++) {
-        const weft_store *store = &stage->stores.items[k];
-        if (store->buffer->place.param == WEFT_IN_FAULT_FLAG)
-            weft_append(text, "  checks at run time that its subscripts are inside their arrays\n");
-        else
-            weft_append(text, "  %s %s %s\n",
-                        weft_print_expr(ir, weft_read(ir, store->buffer, store->subscripts, NULL)),
-                        store->adds ? "+=" : "=", weft_print_expr(ir, store->value));
-    }
+    WEFT_EACH (kept, stage->kept)
+        weft_append(text, "  kept for each tile, with its halo:\n%s", weft_notate_stores(ir, *kept));
+    weft_append(text, "%s%s", stage->kept.count ? "  and from that:\n" : "", weft_notate_stores(ir, stage));
     if (stage->why)
         weft_append(text, "  why: %s\n", stage->why);
     if (stage->is_serial)
@@ -29,7 +21,7 @@ static void put_axes(weft_text *text, weft_ir *ir, const weft_built_launch *laun
     const weft_choice *c = &launch->choice;
     for (int k = 0; k < launch->stage->axis_count; k++) {
         const weft_var *axis = launch->stage->axes[k];
-        weft_append(text, "  %s in 0..%s: ", axis->name, weft_print_expr(ir, axis->hi));
+        weft_append(text, "  %s in 0..%s: ", axis->name, weft_notate(ir, axis->hi));
         if (axis == launch->stage->swept)
             weft_append(text, "%s by one block\n",
                         weft_stage_scan(ir, launch->stage) ? "scanned" : "swept, after its reductions,");
@@ -57,7 +49,7 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
     if (c->producer)
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
     if (c->crews > 1)
-        weft_append(text, "  two such crews take turns: one multiplies while the other finishes its tile\n");
+        weft_append(text, "  ping-pong: one set of them multiplies while the other does its epilogue\n");
     if (c->stream_k)
         weft_append(text, "  stream K: all blocks share the steps of the last %s of tiles\n",
                     c->stream_k > 1 ? "two waves" : "wave");
@@ -79,16 +71,19 @@ const char *weft_explain_build(const weft_build *build, const weft_plan *plan)
     for (int k = 0; k < plan->launch_count; k++) {
         const weft_built_launch *launch = &build->launches.items[k];
         const weft_function *f = launch->lowered.function;
-        weft_append(&text, "launch %d of %d, %s (stage %d): ", k + 1, plan->launch_count, f->name,
-                    launch->stage_number + 1);
+        weft_append(&text, "launch %d of %d, %s (stage %s): ", k + 1, plan->launch_count, f->name,
+                    weft_stage_name(build->pipeline, launch->stage_number));
         if (is_cpu)
             weft_append(&text, "%" PRId64 " bytes of scratch for each core\n", f->shared_bytes);
         else
             weft_append(&text, "%s blocks of %d threads, %" PRId64 " bytes of shared memory\n",
-                        weft_print_expr(ir, launch->lowered.blocks), f->threads, f->shared_bytes);
+                        weft_notate(ir, launch->lowered.blocks), f->threads, f->shared_bytes);
         put_stores(&text, ir, launch->stage);
         put_axes(&text, ir, launch, is_cpu);
         put_method(&text, launch, is_cpu);
+        if (plan->launches[k].slabs)
+            weft_append(&text, "launches %d to %d run once for each of %s slabs\n",
+                        k + 2 - plan->launches[k].slab_launches, k + 1, weft_notate(ir, plan->launches[k].slabs));
     }
     return weft_text_string(&text);
 }

@@ -65,6 +65,8 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
     const weft_pipeline *p = build->pipeline;
     if (choice->pack)
         stage = pack(build, number, stage, choice);
+    for (int k = 0; choice->chain && k < stage->chain->copies.count; k++)
+        weft_build_default(build, number, stage->chain->copies.items[k]);
     if (choice->unit == WEFT_UNIT_WGMMA)
         stage = choice->chain   ? stage->chain->stage
                 : choice->twins ? stage->twins
@@ -126,7 +128,7 @@ void weft_build_stage(weft_build *build, int number, const weft_stage *stage, we
     }
     weft_stage *pair[2];
     int last = stage->unfolded->axis_count - 1;
-    int threads = weft_threads_along(choice, last), tile = choice->tile[last];
+    int threads = weft_parts_of_a_tile(choice, last), tile = choice->tile[last];
     const weft_expr *length = stage->unfolded->axes[last]->hi;
     /* The CPU skips register tiles that lie past the end. */
     const weft_expr *parts = build->pipeline->request->machine.dialect == WEFT_DIALECT_C
@@ -175,12 +177,4 @@ weft_choice weft_build_default(weft_build *build, int number, const weft_stage *
     }
     weft_build_stage(build, number, stage, last);
     return *last;
-}
-
-bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
-{
-    int absorber = p->stages.items[number]->absorber;
-    const weft_stage *last = p->stages.items[absorber];
-    return absorber && (last->chain ? choices[absorber].chain : choices[absorber].twins) &&
-           choices[absorber].unit == WEFT_UNIT_WGMMA;
 }

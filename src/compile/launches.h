@@ -2,6 +2,7 @@
 #ifndef WEFT_COMPILE_LAUNCHES_H
 #define WEFT_COMPILE_LAUNCHES_H
 
+#include "compile/choose.h"
 #include "lower/lower.h"
 
 typedef struct weft_built_launch {
@@ -13,6 +14,8 @@ typedef struct weft_built_launch {
 
 typedef struct weft_build {
     const weft_pipeline *pipeline;
+    const weft_choice *choices; /* By stage. */
+    weft_stagings tried;        /* Empty if a schedule was given. */
     weft_unit unit;
     WEFT_LIST(weft_built_launch) launches;
 } weft_build;
@@ -21,9 +24,12 @@ typedef struct weft_build {
 void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
-bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* Then it has no launch. */
-weft_feeder weft_feed_wgmma;                                                           /* feed.c */
+weft_feeder weft_feed_wgmma; /* feed.c */
+
+/* workspace.c: gives the launches their arguments, and returns the workspace's bytes. */
+const weft_expr *weft_place_temporaries(const weft_build *build, weft_plan_launch *launches);
 
 const char *weft_explain_build(const weft_build *build, const weft_plan *plan);
+const char *weft_remark_on_build(const weft_build *build);
 
 #endif

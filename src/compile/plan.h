@@ -33,6 +33,7 @@ typedef enum {
     WEFT_ARG_POINTER,   /* The address of place. */
     WEFT_ARG_SCALAR,    /* The value of the scalar input place.param, widened (see weft_type_info). */
     WEFT_ARG_SIZE,      /* The dynamic size `size`, an int64_t. */
+    WEFT_ARG_SLAB,      /* The number of the slab, an int64_t. */
     WEFT_ARG_FAULT,     /* The address of the int32_t fault flag, in device memory. */
     WEFT_ARG_TENSOR_MAP /* A CUtensorMap by value, over place. */
 } weft_arg_kind;
@@ -55,6 +56,9 @@ typedef struct weft_plan_launch {
     int arg_count;
     const weft_plan_arg *args;
     bool follows; /* It waits for the launch before it by itself, so it may start early. */
+    /* If set, the last slab_launches launches, up to this one, are made so many times in turn: once for each slab. */
+    const weft_expr *slabs;
+    int slab_launches;
 } weft_plan_launch;
 
 /* A run-time check. When the k-th fails, the kernel stores k + 1 in the fault flag and goes on without the access. */

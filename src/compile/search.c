@@ -1,9 +1,17 @@
 /* The schedules that the tuner and the tests try. Each has been lowered once, which is the test of its legality. */
 #include "compile/launches.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MAX_SEEDS = 16, LONG_DEPTH = 128, MAX_RANDOM_TRIES = 100 };
+enum {
+    MAX_STAGINGS = 6,
+    ROOM_FOR_WORKSPACE = 2,
+    ERROR_OF_ESTIMATES = 3,
+    MAX_SEEDS = 16,
+    LONG_DEPTH = 128,
+    MAX_RANDOM_TRIES = 100
+};
 
 static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
 {
@@ -35,9 +43,10 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
 
 weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, const char *base, int stage)
 {
-    const weft_pipeline *p = weft_build_pipeline(arena, request);
+    weft_schedule given = weft_parse_schedule(arena, request, base);
+    const weft_pipeline *p = given.pipeline;
     weft_choices proposals = weft_propose(p, p->stages.items[stage], weft_feed_wgmma), seeds = {0};
-    weft_choice *choices = weft_parse_schedule(p, base).items;
+    weft_choice *choices = given.choices;
     /* Unpacked, a large product's speed on a CPU hangs on where its pages lie, so a timing on scratch says little. */
     bool must_pack = request->machine.dialect == WEFT_DIALECT_C && choices[stage].depth >= LONG_DEPTH;
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
@@ -57,14 +66,45 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
 
 weft_strings weft_search_neighbours(weft_arena *arena, const weft_request *request, const char *base, int stage)
 {
-    const weft_pipeline *p = weft_build_pipeline(arena, request);
-    weft_choice *choices = weft_parse_schedule(p, base).items;
-    return vary(p, choices, stage, weft_neighbours(p, p->stages.items[stage], &choices[stage]), INT32_MAX);
+    weft_schedule s = weft_parse_schedule(arena, request, base);
+    weft_choices near = weft_neighbours(s.pipeline, s.pipeline->stages.items[stage], &s.choices[stage]);
+    return vary(s.pipeline, s.choices, stage, near, INT32_MAX);
+}
+
+weft_strings weft_search_stagings(weft_arena *arena, const weft_request *request)
+{
+    weft_stagings tried = weft_choose_staging(arena, request, request->machine.sm);
+    const weft_staging_tried *best = tried.items;
+    double room = fmax(best->estimate.workspace_bytes, ROOM_FOR_WORKSPACE * weft_workspace_allowance(best->pipeline));
+    weft_strings found = {0};
+    WEFT_EACH (other, tried) {
+        if (other != best && found.count < MAX_STAGINGS && other->estimate.workspace_bytes <= room &&
+            other->estimate.cycles <= ERROR_OF_ESTIMATES * best->estimate.cycles)
+            WEFT_PUSH(arena, found, weft_format_schedule(other->pipeline, NULL));
+    }
+    return found;
+}
+
+typedef struct {
+    const weft_request *request;
+    uint64_t seed;
+    const weft_pipeline *pipeline;
+} drawing;
+
+static void draw_staging(weft_arena *arena, void *data)
+{
+    drawing *d = data;
+    d->pipeline = weft_build_pipeline(arena, d->request, (weft_graph){.seed = d->seed});
 }
 
 const char *weft_search_random(weft_arena *arena, const weft_request *request, uint64_t seed)
 {
-    const weft_pipeline *p = weft_build_pipeline(arena, request);
+    drawing d = {request, seed % 4 ? seed : 0, NULL};
+    for (int tries = 1; d.seed && weft_try(arena, NULL, draw_staging, &d) != WEFT_OK; tries++)
+        d.seed = tries < MAX_STAGINGS ? d.seed * 0x2545F4914F6CDD1DULL : 0;
+    if (!d.seed)
+        draw_staging(arena, &d);
+    const weft_pipeline *p = d.pipeline;
     weft_choice *choices = WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
     for (int k = 0; k < p->stages.count; k++) {
         int tries = 0;

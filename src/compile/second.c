@@ -17,6 +17,7 @@ enum {
 /* What takes a few tenths of a second. */
 #define PLAIN_OPERATIONS_OF_A_CORE 2e8
 #define PLAIN_OPERATIONS_OF_A_GPU_THREAD 4e6
+#define CYCLES_OF_A_CHECK 1e8
 #define SCALAR_FLOPS_OF_A_GPU_UNIT 5e10
 
 static bool is_cheap_when_plain(const weft_pipeline *p, const weft_stage *stage)
@@ -102,28 +103,42 @@ static weft_choice neighbour(const weft_pipeline *p, int number, const weft_choi
     return *base;
 }
 
-static const weft_plan *plan_apart(const weft_pipeline *p, weft_choice *choices, const char *first)
+static const weft_plan *plan_apart(const weft_pipeline *p, weft_choice *choices, const weft_build *first)
 {
-    const weft_choice *avoided = first ? weft_parse_schedule(p, first).items : NULL;
-    for (int k = 0; avoided && k < p->stages.count; k++)
-        if (!weft_is_absorbed(p, choices, k) && memcmp(&choices[k], &avoided[k], sizeof *choices) == 0)
+    bool has_same_stages =
+        first && strcmp(weft_format_schedule(p, NULL), weft_format_schedule(first->pipeline, NULL)) == 0;
+    for (int k = 0; has_same_stages && k < p->stages.count; k++)
+        if (!weft_is_absorbed(p, choices, k) && memcmp(&choices[k], &first->choices[k], sizeof *choices) == 0)
             choices[k] = neighbour(p, k, &choices[k]);
     return weft_compile(p->ir->arena, p->request, weft_format_schedule(p, choices));
+}
+
+/* The kernel as it is written, unless that is far slower than the default's staging or does not fit. */
+static const weft_pipeline *plainest_staging(const weft_build *usual, int64_t most_workspace_bytes)
+{
+    const weft_pipeline *p = usual->pipeline, *written = weft_build_pipeline(p->ir->arena, p->request, (weft_graph){0});
+    weft_estimate own = weft_estimate_stages(written, false);
+    bool is_quick = own.cycles <= fmax(CYCLES_OF_A_CHECK, 2 * weft_estimate_stages(p, false).cycles);
+    return is_quick && own.workspace_bytes <= fmin((double)most_workspace_bytes, weft_workspace_allowance(p)) ? written
+                                                                                                              : p;
 }
 
 const weft_plan *weft_compile_second(weft_arena *arena, const weft_request *request, const char *first,
                                      int64_t most_workspace_bytes)
 {
-    const weft_pipeline *p = weft_build_pipeline(arena, request);
     const weft_plan *usual = weft_compile(arena, request, NULL);
-    double flops = (double)weft_expr_evaluate(p->flops, request->typical_sizes);
+    const weft_build *avoided =
+        first && strcmp(first, usual->schedule) != 0 ? weft_compile(arena, request, first)->build : usual->build;
+    double flops = (double)weft_expr_evaluate(usual->flops, request->typical_sizes);
     if (!usual->uses_matrix_units || flops <= SCALAR_FLOPS_OF_A_GPU_UNIT * request->machine.units) {
+        const weft_pipeline *p = plainest_staging(usual->build, most_workspace_bytes);
         weft_choice *choices = WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count);
         for (int k = 0; k < p->stages.count; k++)
             choices[k] = simplest(p, k);
-        const weft_plan *plan = plan_apart(p, choices, first);
+        const weft_plan *plan = plan_apart(p, choices, first ? avoided : NULL);
         if (weft_expr_evaluate(plan->workspace_bytes, request->typical_sizes) <= most_workspace_bytes)
             return plan;
     }
-    return plan_apart(p, weft_parse_schedule(p, usual->schedule).items, first);
+    weft_schedule own = weft_parse_schedule(arena, request, usual->schedule);
+    return plan_apart(own.pipeline, own.choices, first ? avoided : NULL);
 }

@@ -80,22 +80,21 @@ const weft_binary *weft_exec_resources(const weft_exec *exec)
     return &exec->resources;
 }
 
-static weft_status launch_dynamic(weft_exec *exec, int position, const weft_exec_call *call, weft_diag *diag)
-{
-    weft_step step;
-    weft_status status = weft_step_resolve(exec->tree, &exec->plan->launches[position], call->sizes, &step, diag);
-    return status == WEFT_OK ? weft_step_launch(&exec->launches[position].loaded, &step, call, diag) : status;
-}
-
 weft_status weft_exec_launch(weft_exec *exec, const weft_exec_call *call, weft_diag *diag)
 {
-    weft_status status = WEFT_OK;
-    for (int k = 0; status == WEFT_OK && k < exec->plan->launch_count; k++) {
+    weft_step resolved;
+    int64_t slab = 0;
+    for (int k = 0; k < exec->plan->launch_count;) {
         ready_launch *ready = &exec->launches[k];
-        status = exec->tree->size_count ? launch_dynamic(exec, k, call, diag)
-                                        : weft_step_launch(&ready->loaded, &ready->step, call, diag);
+        const weft_step *step = exec->tree->size_count ? &resolved : &ready->step;
+        weft_status status = WEFT_OK;
+        if (exec->tree->size_count)
+            status = weft_step_resolve(exec->tree, &exec->plan->launches[k], call->sizes, &resolved, diag);
+        if (status || (status = weft_step_launch(&ready->loaded, step, call, slab, diag)))
+            return status;
+        k = weft_step_after(step, k, &slab);
     }
-    return status;
+    return WEFT_OK;
 }
 
 weft_status weft_exec_explain_fault(const weft_plan *plan, int32_t flag, weft_diag *diag)

@@ -36,6 +36,8 @@ weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *lau
     out->blocks = weft_expr_evaluate(launch->blocks, sizes);
     out->follows = launch->follows && weft_expr_evaluate(launch[-1].blocks, sizes) > 0;
     out->shared_bytes = launch->shared_bytes;
+    out->slab_steps = launch->slab_launches;
+    out->slabs = launch->slabs ? weft_expr_evaluate(launch->slabs, sizes) : 1;
     for (int k = 0, map_count = 0; k < launch->arg_count; k++) {
         const weft_plan_arg *arg = &launch->args[k];
         if (k == WEFT_MAX_STEP_ARGS || (arg->kind == WEFT_ARG_TENSOR_MAP && map_count == WEFT_MAX_STEP_MAPS))

@@ -59,7 +59,7 @@ static weft_status make_map(weft_loaded_step *loaded, int slot, const weft_tile_
     return status;
 }
 
-weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call,
+weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call, int64_t slab,
                              weft_diag *diag)
 {
     if (step->blocks <= 0)
@@ -80,7 +80,8 @@ weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, co
             bytes[k] = weft_types[arg->type].bytes;
             break;
         case WEFT_ARG_SIZE:
-            values[k].i64 = arg->number;
+        case WEFT_ARG_SLAB:
+            values[k].i64 = arg->kind == WEFT_ARG_SLAB ? slab : arg->number;
             bytes[k] = sizeof(int64_t);
             break;
         case WEFT_ARG_TENSOR_MAP: {

@@ -21,7 +21,18 @@ typedef struct weft_step {
     weft_step_arg args[WEFT_MAX_STEP_ARGS];
     weft_tile_view views[WEFT_MAX_STEP_MAPS]; /* One for each TENSOR_MAP, in order, without its address. */
     bool follows;
+    int slab_steps; /* If above 0, so many steps up to this one are taken once for each slab. */
+    int64_t slabs;
 } weft_step;
+
+/* The position of the step to take after this one. `slab` starts at 0, and is what the step is launched with. */
+static inline int weft_step_after(const weft_step *step, int position, int64_t *slab)
+{
+    if (step->slab_steps && ++*slab < step->slabs)
+        return position + 1 - step->slab_steps;
+    *slab = step->slab_steps ? 0 : *slab;
+    return position + 1;
+}
 
 /* Fails only if the launch has too many arguments, whatever the sizes. */
 weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *launch, const int64_t *sizes,
@@ -42,7 +53,7 @@ typedef struct weft_loaded_step {
 } weft_loaded_step;
 
 /* Does not read call->sizes, which the step already holds. */
-weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call,
+weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call, int64_t slab,
                              weft_diag *diag);
 
 #endif

@@ -85,6 +85,7 @@ static const char *put_argument(weft_text *out, const weft_launcher *l, const we
     case WEFT_ARG_POINTER: return spell_place(l, arg->place);
     case WEFT_ARG_FAULT: return "weft_host_place(flag, 0)";
     case WEFT_ARG_SIZE: return weft_format(l->arena, "WEFT_HOST_VALUE(size_%s)", l->tree->size_names[arg->size]);
+    case WEFT_ARG_SLAB: return "WEFT_HOST_VALUE(slab)";
     case WEFT_ARG_TENSOR_MAP: put_tensor_map(out, l, arg, k); break;
     case WEFT_ARG_SCALAR: {
         const weft_tensor *param = l->tree->tensors[arg->place.param];
@@ -131,8 +132,14 @@ static void put_functions(weft_text *out, const weft_launcher *l)
     put_array_checks(out, l);
     if (plan->fault_count)
         weft_append(out, "%s", flags[l->dialect == WEFT_DIALECT_HIP ? WEFT_DIALECT_CUDA : l->dialect]);
-    for (int k = 0; k < plan->launch_count; k++)
+    for (int k = 0; k < plan->launch_count; k++) {
+        for (int last = k; last < plan->launch_count; last++)
+            if (plan->launches[last].slabs && plan->launches[last].slab_launches == last + 1 - k)
+                weft_append(out, "    for (int64_t slab = 0; !error && slab < %s; slab++) {\n",
+                            weft_spell_size(l, plan->launches[last].slabs));
         put_launch(out, l, k);
+        weft_append(out, "%s", plan->launches[k].slabs ? "    }\n" : "");
+    }
     weft_append(out, "    return %s;\n}\n",
                 plan->fault_count && l->dialect == WEFT_DIALECT_C ? "error ? error : weft_host_faults[*flag]"
                                                                   : "error");

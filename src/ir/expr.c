@@ -52,6 +52,7 @@ static void grow(weft_ir *ir)
     int old_count = ir->slot_count;
     ir->slot_count = old_count ? 4 * old_count : FIRST_SLOTS;
     ir->slots = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, ir->slot_count);
+    ir->visits = WEFT_NEW_ARRAY(ir->arena, int, ir->slot_count);
     for (int k = 0; k < old_count; k++)
         if (old[k])
             *find_slot(ir, old[k]) = old[k];

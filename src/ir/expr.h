@@ -34,12 +34,13 @@ typedef struct weft_ir { /* Starts as {arena}. */
     const weft_expr **slots;
     int slot_count, expr_count, var_count;
     weft_expr_map indices; /* Those that rewriting has made. */
+    int *visits, walk;     /* By an expression's id, the last walk of weft_collect that saw it. There are slot_count. */
     weft_rewrite_log *log; /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
 } weft_ir;
 
 typedef enum {
     WEFT_VAR_SIZE,     /* A dynamic size. */
-    WEFT_VAR_SCALAR,   /* A scalar input passed by value. */
+    WEFT_VAR_SCALAR,   /* A scalar input passed by value, or the number of a slab. */
     WEFT_VAR_INDEX,    /* An axis of a stage, or the index of a loop. */
     WEFT_VAR_STATE,    /* One scalar of a loop's state. */
     WEFT_VAR_THREAD,   /* Differs among the threads of a block. */
@@ -53,9 +54,17 @@ typedef struct weft_var {
     weft_type type;
     weft_var_role role;
     const weft_expr *lo, *hi; /* If set, an i64 is in [lo, hi). */
-    int position;             /* SIZE: among the dynamic sizes. SCALAR: among the parameters. */
+    int position;             /* SIZE: among the dynamic sizes. SCALAR: among the parameters; -1 for a slab. */
     const weft_expr *expr;    /* Itself. */
     bool breaks_ties;         /* STATE: a search's place. A later step's is never less, unless none has been taken. */
+    const char *reducer;      /* STATE: the name of its reducer, unless that is one operation. */
+    double rate;              /* STATE: of a sum in an online softmax, the factor in its terms' exponent. */
+    const weft_expr *walked;  /* INDEX: if it runs from a constant to an end from data, a dim that it walks; or NULL. */
+    int digit_count;          /* INDEX: if above 0, it counts through so many indices of the program. */
+    const struct weft_index_digit {
+        const char *name;
+        int64_t count;
+    } * digits;
 } weft_var;
 
 typedef enum {
@@ -275,6 +284,7 @@ const weft_expr *weft_substitute1(weft_ir *ir, const weft_expr *e, const weft_va
 
 /* The distinct nodes of a kind at or below the roots, each after those below it. */
 weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind);
+int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count); /* Operations and reads. */
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part);
 
 #endif

@@ -42,6 +42,7 @@ static const weft_var *index_between(weft_ir *ir, const weft_var *old, const wef
     const weft_var *index = weft_map_get(&ir->indices, key);
     if (!index) {
         index = weft_new_index(ir, old->name, WEFT_VAR_INDEX, lo, hi);
+        ((weft_var *)index)->walked = old->walked;
         weft_map_put(ir->arena, &ir->indices, key, index);
     }
     return index;
@@ -168,26 +169,31 @@ const weft_expr *weft_substitute1(weft_ir *ir, const weft_expr *e, const weft_va
     return weft_substitute(ir, e, 1, &var, &value);
 }
 
-static void collect(weft_arena *arena, const weft_expr *e, weft_expr_kind kind, weft_expr_map *seen, weft_exprs *found)
+static void collect(weft_ir *ir, const weft_expr *e, weft_expr_kind kind, weft_exprs *found)
 {
     bool is_loop = kind == WEFT_EXPR_LOOP || kind == WEFT_EXPR_RESULT;
     bool is_access = kind == WEFT_EXPR_READ || kind == WEFT_EXPR_LOAD;
-    if ((is_loop && !e->has_loop) || (is_access && !e->has_memory) || weft_map_get(seen, e))
+    if ((is_loop && !e->has_loop) || (is_access && !e->has_memory) || ir->visits[e->id] == ir->walk)
         return;
-    weft_map_put(arena, seen, e, e);
+    ir->visits[e->id] = ir->walk;
     for (int k = 0; k < e->count; k++)
-        collect(arena, e->args[k], kind, seen, found);
+        collect(ir, e->args[k], kind, found);
     if (e->kind == kind)
-        WEFT_PUSH(arena, *found, e);
+        WEFT_PUSH(ir->arena, *found, e);
 }
 
 weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind)
 {
-    weft_expr_map seen = {0};
     weft_exprs found = {0};
+    ir->walk++;
     for (int k = 0; k < count; k++)
-        collect(ir->arena, roots[k], kind, &seen, &found);
+        collect(ir, roots[k], kind, &found);
     return found;
+}
+
+int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count)
+{
+    return weft_collect(ir, roots, count, WEFT_EXPR_OP).count + weft_collect(ir, roots, count, WEFT_EXPR_READ).count;
 }
 
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part)

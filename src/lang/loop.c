@@ -161,6 +161,7 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     }
     const definition *declared = weft_elab_definition(e, t->name, t->loc);
     m->reducer = declared && declared->kind == DEFINITION_REDUCER ? declared : NULL;
+    m->loop->name = t->name;
     m->loop->kind = m->reducer ? WEFT_LOOP_REDUCER : built_in_kind(e, t);
     value terms = weft_elab_term(e, m->inside, t->body);
     if (m->reducer && weft_elab_is_vague(terms))

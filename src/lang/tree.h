@@ -72,7 +72,8 @@ typedef enum {
  * first[k], terms[k], state[k], other[k] and next[k] have one type. */
 typedef struct weft_tree_loop {
     weft_loop_kind kind;
-    int id; /* Below the tree's loop_count. */
+    int id;           /* Below the tree's loop_count. */
+    const char *name; /* As it is written: sum, or that of a declared reducer. NULL for a fold. */
     int index_count, width;
     const weft_variable *const *indices, *const *state, *const *other;
     const weft_node *const *first, *const *terms, *const *next;

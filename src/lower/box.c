@@ -2,7 +2,7 @@
 
 #include "ir/affine.h"
 
-enum { MAX_STEP = 8, TURNED_POINTS = WEFT_SWIZZLE_BYTES / 2 };
+enum { MAX_STEP = 8, MN_MAJOR_POINTS = WEFT_SWIZZLE_BYTES / 2 };
 
 static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subscript, int extent, int step)
 {
@@ -91,25 +91,23 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
         }
     }
     int points = extents[count - 1], rows = weft_side_tile(stage, product, choice, side);
-    *box = (weft_box){.index_is_fastest = true,
-                      .layers = 1,
-                      .cut = vars[count - 1],
-                      .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
+    *box = (weft_box){
+        .is_k_major = true, .layers = 1, .cut = vars[count - 1], .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};
     box->piece_points = extents[count - 1] /= box->pieces;
     box->piece_rows = rows / box->pieces;
     if (points % box->pieces == 0 && rows % (8 * box->pieces) == 0 &&
         weft_describe_box(ir, factor->buffer, factor->args, count, vars, extents, box))
         return true;
     /* wgmma can also transpose 16-bit rows of 64 points. A cluster shares an odd number of such blocks by steps. */
-    int blocks = (points + TURNED_POINTS - 1) / TURNED_POINTS, layers = blocks % sharers ? sharers : 1;
+    int blocks = (points + MN_MAJOR_POINTS - 1) / MN_MAJOR_POINTS, layers = blocks % sharers ? sharers : 1;
     *box = (weft_box){.cut = vars[1],
                       .pieces = blocks * layers,
-                      .piece_rows = TURNED_POINTS / layers,
-                      .piece_points = TURNED_POINTS,
+                      .piece_rows = MN_MAJOR_POINTS / layers,
+                      .piece_points = MN_MAJOR_POINTS,
                       .layers = layers};
     return weft_types[factor->type].bytes == 2 && count == 2 &&
            weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
-                             (int[]){TURNED_POINTS, choice->depth / layers}, box);
+                             (int[]){MN_MAJOR_POINTS, choice->depth / layers}, box);
 }
 
 weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
@@ -149,12 +147,16 @@ void weft_pass_box(weft_lowering *l, weft_box *box)
     box->argument = var->expr;
     weft_lowering early = *l;
     early.frame = l->preamble;
-    weft_put_call(&early, "weft_prefetch_map", 1, &box->argument);
+    weft_put_call(&early, "weft_prefetch_tensormap", 1, &box->argument);
 }
 
 static const char *define_move(weft_lowering *l, int rank, bool loads, int blocks)
 {
-    const char *name = weft_format(l->arena, "weft_%s_box_%dd", !loads ? "store" : blocks > 1 ? "share" : "load", rank);
+    const char *name = weft_format(l->arena, "weft_tma_%s_%dd",
+                                   !loads       ? "store"
+                                   : blocks > 1 ? "multicast"
+                                                : "load",
+                                   rank);
     weft_text parameters = {.arena = l->arena}, numbers = parameters, operands = parameters;
     for (int k = 0; k < rank; k++) {
         weft_append(&parameters, ", int x%d", k);
@@ -172,9 +174,9 @@ static const char *define_move(weft_lowering *l, int rank, bool loads, int block
                  weft_format(l->arena,
                              "WEFT_DEVICE void %s(void *tile, const weft_tensor_map *map%s%s)\n{\n"
                              "    asm volatile(\"cp.async.bulk.tensor.%dd.%s;\"\n"
-                             "                 :: \"r\"(weft_shared_place(tile)), \"l\"(map)%s%s : \"memory\");\n}\n",
+                             "                 :: \"r\"(weft_shared_address(tile)), \"l\"(map)%s%s : \"memory\");\n}\n",
                              name, loads ? ", void *barrier" : "", parameters.bytes, rank, instruction,
-                             loads ? ", \"r\"(weft_shared_place(barrier))" : "", operands.bytes));
+                             loads ? ", \"r\"(weft_shared_address(barrier))" : "", operands.bytes));
     return name;
 }
 
@@ -199,7 +201,7 @@ static weft_box box_of(weft_lowering *l, weft_held_tile *held, int source, const
     weft_box box;
     if (!weft_describe_factor(l->ir, l->stage, product, l->choice, (weft_side)weft_side_of(&held->tile), factor,
                               l->locals, index, &box) ||
-        box.index_is_fastest != weft_is_k_major(&held->tile))
+        box.is_k_major != weft_is_k_major(&held->tile))
         WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
     if (!held->maps[source]) {
         weft_pass_box(l, &box);

@@ -10,19 +10,19 @@ typedef struct weft_box {
     const weft_expr *subscripts[WEFT_TENSOR_MAP_RANK]; /* In the map's order. */
     const weft_expr *argument;
     /* Of a factor: */
-    bool index_is_fastest;
+    bool is_k_major;
     const weft_var *cut;    /* The local along which the tile is fetched in pieces. */
-    int pieces, piece_rows; /* A row is a point's chunk. A turned factor's last piece may pass the tile's end. */
+    int pieces, piece_rows; /* A row is a point's K block. An MN-major factor's last piece may pass the tile's end. */
     int piece_points;       /* Along the cut. */
     int layers;             /* Pieces that have the same points, and share out the steps. */
 } weft_box;
 
-/* Whether a chunk that passes this end of a loop passes the array's end too, where TMA fills in zeros. */
+/* Whether a K block that passes this end of a loop passes the array's end too, where TMA fills in zeros. */
 bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *index, const weft_expr *end, int depth);
 /* vars run over the box, the fastest in shared memory first. Returns false if TMA cannot do it. */
 bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, int count,
                        const weft_var *const *vars, const int *extents, weft_box *box);
-/* `factor` is in tile space, with the loop's index replaced by a chunk's start plus `index`. */
+/* `factor` is in tile space, with the loop's index replaced by a K block's start plus `index`. */
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
                           weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
                           weft_box *box);

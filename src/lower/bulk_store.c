@@ -64,10 +64,10 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
 
     weft_frame *outside = weft_open_digits(l, digits, false);
     value = weft_keep(l, "result", weft_share_divisors(l, weft_lower(l, value)));
-    weft_put_call(l, weft_format(l->arena, "weft_wait_stores<%d>", buffers - 1), 0, NULL);
+    weft_put_call(l, weft_format(l->arena, "weft_cp_async_bulk_wait_group_read<%d>", buffers - 1), 0, NULL);
     weft_put_call(l, "__syncwarp", 0, NULL);
     weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, offset)), value);
-    weft_put_call(l, "weft_fence_async", 0, NULL);
+    weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
     weft_put_call(l, "__syncwarp", 0, NULL);
 
     weft_lowering at_corner = *l;
@@ -84,7 +84,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
     weft_open_if(l, weft_eqi(ir, mine->lane, 0));
     weft_move_box(l, &box, weft_address(ir, shared, first), NULL, 1, &to_corner);
-    weft_put_call(l, "weft_commit_stores", 0, NULL);
+    weft_put_call(l, "weft_cp_async_bulk_commit_group", 0, NULL);
     weft_close(l, outside);
 }
 

@@ -6,6 +6,7 @@
 #include "stage/chain.h"
 
 #include "lower/panel.h"
+#include "stage/scan.h"
 
 #include <math.h>
 
@@ -18,7 +19,7 @@ typedef struct {
     weft_panel panels[PANELS];
     weft_group_tile mine;
     const weft_expr *first, *chunks; /* The first chunk that a row of the tile needs, and their number: at least 1. */
-    const weft_expr *eighth;         /* Of a chunk's scores. */
+    const weft_expr *eighth, *term;  /* Of a chunk's scores; of a weight. */
     const weft_expr *scores, *weights, *top, *total, *scale; /* Fragments. The last three have a value for each row. */
     const weft_expr *score;
     double slope; /* The score is `score` times this. */
@@ -34,6 +35,16 @@ static const weft_expr *name_chunk(weft_lowering *l, const char *name, const wef
     return weft_let_index(l, name, WEFT_VAR_LOCAL, chunk, weft_int(l->ir, INT32_MAX / l->choice->depth));
 }
 
+/* A range from data may be absurd. Past the values' end it is a fault, whatever is summed. */
+static const weft_expr *last_sound_step(weft_ir *ir, const chaining *c)
+{
+    const weft_expr *read = c->panels[VALUES].read;
+    for (int k = 0; k < read->buffer->rank; k++)
+        if (read->args[k] == c->chain->outer.loop->loop->index->expr && !read->buffer->edges[k])
+            return read->buffer->dims[k];
+    return weft_int(ir, INT32_MAX / 2);
+}
+
 static weft_frame *open_tiles(weft_lowering *l, chaining *c, bool fills)
 {
     weft_ir *ir = l->ir;
@@ -42,6 +53,8 @@ static weft_frame *open_tiles(weft_lowering *l, chaining *c, bool fills)
         panel->cursor = weft_new_cursor(l, &panel->ring, fills);
     weft_frame *outside = weft_open_tiles(l, -1);
     const weft_expr *end = weft_max(ir, bound_at(l, loop->hi, true), weft_int(ir, 0));
+    if (!weft_extreme_of(ir, loop->hi, true))
+        end = weft_min(ir, end, last_sound_step(ir, c));
     c->first = name_chunk(l, "first", weft_divi(ir, weft_min(ir, bound_at(l, loop->lo, false), end), l->choice->depth));
     c->chunks = name_chunk(
         l, "chunks", weft_max(ir, weft_sub(ir, weft_ceil_div(ir, end, l->choice->depth), c->first), weft_int(ir, 1)));
@@ -74,12 +87,12 @@ static void start_scores(weft_lowering *l, const chaining *c, const weft_expr *s
     const weft_expr *step = weft_new_digit(l, "step", steps->value.i);
     const weft_expr *a = weft_describe_panel(l, queries, zero, c->mine.first_row, step);
     const weft_expr *b = weft_describe_panel(l, keys, slot, zero, step);
-    weft_put_call(l, "weft_begin_products", 0, NULL);
+    weft_put_call(l, "weft_wgmma_fence", 0, NULL);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &step), false);
     weft_put_call(l, weft_define_wgmma(l, &c->chain->outer, keys->points, queries->form, keys->form),
                   WEFT_ARGS(weft_address(ir, c->scores->buffer, zero), a, b, weft_lt(ir, zero, step)));
     weft_close(l, outer);
-    weft_put_call(l, "weft_commit_products", 0, NULL);
+    weft_put_call(l, "weft_wgmma_commit_group", 0, NULL);
 }
 
 /* Returns the values' slot. */
@@ -90,13 +103,14 @@ static const weft_expr *start_sums(weft_lowering *l, const chaining *c)
     const weft_expr *zero = weft_int(ir, 0), *slot = weft_await_full(l, values->cursor);
     const weft_expr *step = weft_new_digit(l, "step", values->depth / WEFT_PANEL_STEP);
     const weft_expr *b = weft_describe_panel(l, values, slot, zero, step);
-    weft_put_call(l, "weft_begin_products", 0, NULL);
-    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &step), false);
+    weft_put_call(l, "weft_wgmma_fence", 0, NULL);
+    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(step, c->term)), false);
+    const weft_expr *first = weft_add(ir, weft_muli(ir, c->term, values->depth / 4), weft_muli(ir, step, 4));
     weft_put_call(l, weft_define_wgmma(l, &c->chain->outer, values->points, WEFT_FACTOR_IN_REGISTERS, values->form),
-                  WEFT_ARGS(weft_address(ir, c->mine.sums->buffer, zero),
-                            weft_address(ir, c->weights->buffer, weft_muli(ir, step, 4)), b, weft_truth(ir, true)));
+                  WEFT_ARGS(weft_address(ir, c->mine.sums->buffer, zero), weft_address(ir, c->weights->buffer, first),
+                            b, weft_truth(ir, true)));
     weft_close(l, outer);
-    weft_put_call(l, "weft_commit_products", 0, NULL);
+    weft_put_call(l, "weft_wgmma_commit_group", 0, NULL);
     return slot;
 }
 
@@ -109,7 +123,7 @@ static void leave_slot(weft_lowering *l, const weft_panel *panel, const weft_exp
 static void await_product(weft_lowering *l, int pending, const weft_expr *result, const weft_panel *panel,
                           const weft_expr *slot)
 {
-    weft_put_call(l, weft_format(l->arena, "weft_wait_products<%d>", pending), 0, NULL);
+    weft_put_call(l, weft_format(l->arena, "weft_wgmma_wait_group<%d>", pending), 0, NULL);
     weft_pin(l, result);
     leave_slot(l, panel, slot);
 }
@@ -119,13 +133,19 @@ static const weft_expr *placed(weft_lowering *l, const weft_expr *e)
     return weft_in_thread(l, weft_in_tile(l, e));
 }
 
+/* The step that each of a thread's scores belongs to. */
+static const weft_expr *step_of_scores(weft_ir *ir, const chaining *c, const weft_expr *base)
+{
+    const weft_expr *in_eighth = weft_at(ir, c->mine.within[WEFT_SIDE_N], c->mine.eighth, weft_int(ir, 0));
+    return weft_add(ir, base, weft_add(ir, weft_muli(ir, c->eighth, 8), in_eighth));
+}
+
 /* Makes scores of the products, and gives those outside their row's range no weight. */
 static void put_scores(weft_lowering *l, const chaining *c, const weft_expr *base)
 {
     weft_ir *ir = l->ir;
     const weft_loop *loop = c->chain->outer.loop->loop;
-    const weft_expr *in_eighth = weft_at(ir, c->mine.within[WEFT_SIDE_N], c->mine.eighth, weft_int(ir, 0));
-    const weft_expr *index = weft_add(ir, base, weft_add(ir, weft_muli(ir, c->eighth, 8), in_eighth));
+    const weft_expr *index = step_of_scores(ir, c, base);
     const weft_expr *score = weft_substitute(ir, c->score, 2, (const weft_var *[]){loop->index, c->chain->product},
                                              (const weft_expr *[]){index, c->scores});
     if (score != c->scores) {
@@ -163,14 +183,31 @@ static void reduce_scores(weft_lowering *l, const chaining *c, const weft_expr *
 /* The difference comes first, so that the greatest score has the weight 1 however large it is. */
 static const weft_expr *exponential(weft_lowering *l, const chaining *c, const weft_expr *score, const weft_expr *top)
 {
-    const weft_expr *power = weft_mul(l->ir, weft_sub(l->ir, score, top), weft_f32(l->ir, c->slope * M_LOG2E));
+    const weft_expr *power =
+        weft_mul(l->ir, weft_sub(l->ir, score, top), weft_f32(l->ir, c->slope * c->chain->rate * M_LOG2E));
     return weft_invoke(l->ir, WEFT_F32, "weft_power_of_two", 1, &power);
+}
+
+/* Outside its row's range a power is 0, and so is the weight unless that is NaN, which put_repair mends. */
+static void weigh_powers(weft_lowering *l, const chaining *c, const weft_expr *base)
+{
+    const weft_var *vars[] = {c->chain->outer.loop->loop->index, c->chain->power};
+    const weft_expr *values[] = {step_of_scores(l->ir, c, base), c->scores};
+    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &c->eighth), false);
+    weft_assign_all(l, c->scores, weft_lower(l, placed(l, weft_substitute(l->ir, c->chain->weight, 2, vars, values))));
+    weft_close(l, outer);
+}
+
+static bool has_plain_weights(const weft_chain *chain)
+{
+    return !chain->top || chain->weight == chain->power->expr;
 }
 
 static void put_weights(weft_lowering *l, const chaining *c, const weft_expr *step)
 {
     weft_ir *ir = l->ir;
-    put_scores(l, c, base_of(l, c, step));
+    const weft_expr *base = base_of(l, c, step);
+    put_scores(l, c, base);
     if (c->chain->top) {
         const weft_expr *before = weft_keep(l, "before", c->top);
         reduce_scores(l, c, c->top, WEFT_OP_MAX);
@@ -182,13 +219,17 @@ static void put_weights(weft_lowering *l, const chaining *c, const weft_expr *st
         weft_assign_all(l, c->total, weft_mul(ir, c->total, c->scale));
     }
     reduce_scores(l, c, c->total, WEFT_OP_ADD);
+    if (!has_plain_weights(c->chain))
+        weigh_powers(l, c, base);
 }
 
 static void narrow_weights(weft_lowering *l, const chaining *c)
 {
     weft_ir *ir = l->ir;
-    const weft_expr *low = weft_at(ir, c->scores, c->mine.pair, weft_int(ir, 0)),
-                    *high = weft_at(ir, c->scores, c->mine.pair, weft_int(ir, 1));
+    const weft_expr *rounded = weft_convert(ir, WEFT_F32, weft_convert(ir, c->chain->outer.type, c->scores));
+    const weft_expr *term = weft_select(ir, weft_eqi(ir, c->term, 0), c->scores, weft_sub(ir, c->scores, rounded));
+    const weft_expr *low = weft_at(ir, term, c->mine.pair, weft_int(ir, 0)),
+                    *high = weft_at(ir, term, c->mine.pair, weft_int(ir, 1));
     const char *callee = c->chain->outer.type == WEFT_F16 ? "weft_two_f16s" : "weft_two_bf16s";
     weft_assign_all(l, c->weights, weft_invoke(ir, WEFT_U32, callee, WEFT_ARGS(low, high)));
     weft_pin(l, c->weights);
@@ -199,8 +240,9 @@ static void pass_turn(weft_lowering *l, const chaining *c, const char *callee, i
 {
     const weft_expr *group = weft_addi(l->ir, weft_divi(l->ir, c->mine.warp, 4), ahead);
     if (l->choice->warps_m > 1 && l->choice->async)
-        weft_put_call(l, callee,
-                      WEFT_ARGS(weft_modi(l->ir, group, l->choice->warps_m), weft_int(l->ir, 2 * WEFT_GROUP_THREADS)));
+        weft_put_call(
+            l, callee,
+            WEFT_ARGS(weft_modi(l->ir, group, l->choice->warps_m), weft_int(l->ir, 2 * WEFT_WARPGROUP_THREADS)));
 }
 
 static void run_chunks(weft_lowering *l, const chaining *c)
@@ -215,10 +257,10 @@ static void run_chunks(weft_lowering *l, const chaining *c)
 
     weft_frame *outer = weft_open_for(l, "chunk", weft_addi(l->ir, c->chunks, -1), 1, &step);
     of_keys = weft_await_full(l, keys->cursor);
-    pass_turn(l, c, "weft_await_turn", 0);
+    pass_turn(l, c, "weft_bar_sync", 0);
     start_scores(l, c, of_keys);
     const weft_expr *of_values = start_sums(l, c);
-    pass_turn(l, c, "weft_give_turn", 1);
+    pass_turn(l, c, "weft_bar_arrive", 1);
     await_product(l, 1, c->scores, keys, of_keys);
     put_weights(l, c, weft_addi(l->ir, step, 1));
     weft_pin(l, c->scores);
@@ -254,7 +296,8 @@ static void put_repair(weft_lowering *l, const chaining *c)
         weft_assign_all(l, c->total, weft_mul(ir, c->total, c->scale));
         weft_assign_all(l, sums, weft_mul(ir, sums, c->scale));
     }
-    if (weft_is_int(loop->lo, 0) && !weft_uses(loop->hi, l->stage->axes[chain->axes[WEFT_SIDE_M]]) &&
+    if (has_plain_weights(chain) && weft_is_int(loop->lo, 0) &&
+        !weft_uses(loop->hi, l->stage->axes[chain->axes[WEFT_SIDE_M]]) &&
         weft_ends_in_zeros(ir, c->panels[VALUES].read, loop->index, loop->hi, l->choice->depth))
         return;
     weft_retake_nan_sums(l, sums, placed(l, chain->outer.loop));
@@ -266,13 +309,14 @@ static void consume(weft_lowering *l, void *data)
     chaining *c = data;
     weft_group_tile *mine = &c->mine;
     weft_frame *outside = weft_open_if(l, weft_eqi(ir, weft_divi(ir, mine->warp, 4), l->choice->warps_m - 1));
-    pass_turn(l, c, "weft_give_turn", 1);
+    pass_turn(l, c, "weft_bar_arrive", 1);
     weft_close(l, outside);
     open_tiles(l, c, false);
     weft_exprs rows = weft_digits_of(l, 1, &mine->half);
     c->eighth = weft_new_digit(l, "eighth", l->choice->depth / 8);
     c->scores = weft_fragment(l, "scores", WEFT_F32, weft_digits_of(l, WEFT_ARGS(c->eighth, mine->half, mine->pair)));
-    c->weights = weft_fragment(l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(c->eighth, mine->half)));
+    c->term = weft_new_digit(l, "term", c->chain->terms);
+    c->weights = weft_fragment(l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(c->term, c->eighth, mine->half)));
     mine->sums = weft_fragment(l, "sums", WEFT_F32, weft_digits_of_sums(l, mine));
     weft_assign_all(l, mine->sums, weft_f32(l->ir, 0));
     weft_assign_all(l, c->total = weft_fragment(l, "total", WEFT_F32, rows), weft_f32(l->ir, 0));
@@ -289,9 +333,15 @@ static void consume(weft_lowering *l, void *data)
     remember(l, c->chain->total, c->total);
     remember(l, c->chain->outer.loop, mine->sums);
     weft_finish_sums(l, &c->chain->outer, mine);
+    if (c->chain->rows) {
+        const weft_stage *whole = l->stage;
+        l->stage = c->chain->rows;
+        weft_finish_points(l);
+        l->stage = whole;
+    }
     weft_close(l, outside);
     if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
-        weft_put_call(l, "weft_wait_stores<0>", 0, NULL);
+        weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
 }
 
 /* A constant factor of the scores joins the one that turns an exponential into a power of two. */

@@ -358,6 +358,7 @@ void weft_lower_cpu(weft_lowering *l)
     if (l->choice->depth) {
         put_packed_tile(l, &p);
     } else {
+        weft_put_kept(l);
         for (int k = 0; k < l->stage->axis_count; k++)
             open_cells(l, &p, k);
         put_finish(l);

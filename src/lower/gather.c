@@ -1,7 +1,9 @@
 /* An unfolded reduction (see stage/unfold.c): a thread reduces its points along the last axis, and stores one part. */
 #include "lower/lowering.h"
 
-#define ONE_TILED_AXIS "with unfold=1, the last axis must be the only one of its side with a tile"
+enum { LANES_IN_A_ROW = 4 };
+
+#define ONE_TILED_AXIS "with unfold=on, the last axis must be the only one of its side with a tile"
 
 static int64_t weight_in(weft_lowering *l, const weft_expr *place, const weft_expr *digit)
 {
@@ -26,6 +28,12 @@ static weft_exprs digits_in_order(weft_lowering *l, const weft_expr *place)
     return digits;
 }
 
+/* On the matrix units, neighbouring lanes share each row. They join their states, and make one part. */
+static int joined_lanes(const weft_lowering *l)
+{
+    return l->choice->unit == WEFT_UNIT_SCALAR ? 1 : LANES_IN_A_ROW;
+}
+
 /* The thread's number among all that share the row: its place, with the register digits struck out. */
 static const weft_expr *part_in_row(weft_lowering *l, int axis, weft_exprs digits)
 {
@@ -40,9 +48,11 @@ static const weft_expr *part_in_row(weft_lowering *l, int axis, weft_exprs digit
             weft_add(ir, weft_muli(ir, weft_divi(ir, number, weight * count), weight), weft_modi(ir, number, weight));
         sharers /= count;
     }
-    if (sharers != weft_threads_along(l->choice, axis))
+    int parts = weft_parts_of_a_tile(l->choice, axis);
+    if (sharers != parts * joined_lanes(l))
         WEFT_ILLEGAL(l, ONE_TILED_AXIS);
-    return weft_add(ir, weft_muli(ir, weft_divi(ir, l->origins[axis], l->choice->tile[axis]), sharers), number);
+    return weft_add(ir, weft_muli(ir, weft_divi(ir, l->origins[axis], l->choice->tile[axis]), parts),
+                    weft_divi(ir, number, joined_lanes(l)));
 }
 
 static const weft_expr *is_inside(weft_lowering *l, int axis)
@@ -74,6 +84,9 @@ void weft_gather_points(weft_lowering *l, weft_stage *placed)
     weft_open_digits(l, rows, false);
     weft_set_state(l, loop, state, next, weft_assume(ir, is_inside(l, last), l->frame->facts));
     weft_close(l, outer);
+    if (joined_lanes(l) > 1)
+        weft_join_lanes(l, loop, state, l->thread, joined_lanes(l));
+    is_row = weft_and(ir, is_row, weft_eqi(ir, weft_modi(ir, l->thread, joined_lanes(l)), 0));
     const weft_expr *part = part_in_row(l, last, own);
     for (int k = 0; k < loop->width; k++) {
         weft_store *store = &placed->stores.items[k];

@@ -182,6 +182,8 @@ weft_state weft_lower_loop(weft_lowering *l, const weft_expr *loop);
 
 /* ---- team.c ---- */
 
+/* Each run of so many lanes, a power of two, ends with their joint state. */
+void weft_join_lanes(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lane, int lanes);
 void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state);
 /* The scan's results for one step of the sweep, with `carry` moved past it. */
 weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state carry, const weft_expr *index);
@@ -219,6 +221,10 @@ weft_exprs weft_guards_of(weft_lowering *l, const weft_stage *placed);
 void weft_finish_points(weft_lowering *l); /* The stage's remaining loops, its sweep and its stores. */
 void weft_open_private_sums(weft_lowering *l);
 void weft_close_private_sums(weft_lowering *l);
+
+/* ---- kept.c ---- */
+
+void weft_put_kept(weft_lowering *l); /* Once the origins are set. Replaces the stage by one that reads what is kept. */
 
 /* ---- gather.c ---- */
 

@@ -33,7 +33,8 @@ static const char *define_instruction(weft_lowering *l, const warp_tile *tile)
 {
     const weft_matrix_op *op = tile->base.instruction;
     bool is_double = op->types[WEFT_A] == WEFT_F64, is_float = weft_types[op->types[WEFT_A]].is_float;
-    const char *name = weft_format(l->arena, "weft_mma_of_%s_", weft_name_factors(l, &tile->product));
+    const char *name =
+        weft_format(l->arena, "weft_mma_m%dn%dk%d_%s", op->m, op->n, op->k, weft_name_factors(l, &tile->product));
     const char *sum = is_double ? "double" : is_float ? "float" : "int", *word = is_double ? "double" : "unsigned";
     const char *written = is_double ? "+d" : is_float ? "+f" : "+r", *read = is_double ? "d" : "r";
     weft_text numbers[3], operands[3];
@@ -103,12 +104,12 @@ static const weft_expr *load_fragments(weft_lowering *l, const warp_tile *w, wef
     if (loader) {
         const weft_expr **row = weft_is_k_major(use.tile) ? &point : &index;
         *row = weft_add(ir, *row, weft_modi(ir, w->lane, rows));
-        weft_put_call(l, weft_is_k_major(use.tile) ? "weft_load_matrices<false>" : "weft_load_matrices<true>",
+        weft_put_call(l, weft_is_k_major(use.tile) ? "weft_ldmatrix_x4<false>" : "weft_ldmatrix_x4<true>",
                       WEFT_ARGS(weft_address(ir, first->buffer, first->args[0]),
                                 weft_address(ir, buffer, weft_offset_in_tile(ir, use.tile, use.slot, point, index))));
     } else {
         const weft_expr *value = weft_load(ir, buffer, weft_offset_in_tile(ir, use.tile, use.slot, point, index));
-        weft_assign(l, words, is_double ? value : weft_invoke(ir, WEFT_U32, "weft_to_tf32", 1, &value));
+        weft_assign(l, words, is_double ? value : weft_invoke(ir, WEFT_U32, "weft_cvt_tf32", 1, &value));
     }
     weft_close(l, outer);
     return first;

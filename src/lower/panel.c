@@ -25,15 +25,16 @@ void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
 static const weft_expr *await_empty(weft_lowering *l, weft_cursor c, int bytes)
 {
     const weft_expr *slot = slot_of(l, c);
-    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
-    weft_put_call(l, "weft_barrier_expect", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
+    weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
+    weft_put_call(l, "weft_mbarrier_arrive_expect_tx",
+                  WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
     return slot;
 }
 
 const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
 {
     const weft_expr *slot = slot_of(l, c);
-    weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
+    weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
     return slot;
 }
 
@@ -46,8 +47,8 @@ void weft_lay_out_panel(weft_lowering *l, weft_panel *panel)
 {
     if (!weft_is_plain_read(l->ir, panel->read))
         WEFT_ILLEGAL(l, "a chain's factors must be arrays, with zeros outside");
-    bool is_turned = weft_stride_along(l->pipeline, panel->read, panel->step) != 1;
-    panel->form = is_turned ? WEFT_FACTOR_TURNED : WEFT_FACTOR_PLAIN;
+    bool is_mn_major = weft_stride_along(l->pipeline, panel->read, panel->step) != 1;
+    panel->form = is_mn_major ? WEFT_MN_MAJOR : WEFT_K_MAJOR;
     panel->ring.releases = l->choice->warps_m;
     panel->tiles = weft_new_shared(l, weft_format(l->arena, "ring_%s", panel->read->buffer->name), panel->read->type,
                                    (int64_t)panel->ring.slots * slot_elements(panel), WEFT_SWIZZLE_ALIGN_BYTES);
@@ -56,11 +57,11 @@ void weft_lay_out_panel(weft_lowering *l, weft_panel *panel)
 void weft_fetch_panel(weft_lowering *l, const weft_panel *panel, const weft_var *index, const weft_expr *base)
 {
     weft_ir *ir = l->ir;
-    bool is_turned = panel->form == WEFT_FACTOR_TURNED;
+    bool is_mn_major = panel->form == WEFT_MN_MAJOR;
     const weft_expr *zero = weft_int(ir, 0), *read = panel->read;
-    const weft_var *along[] = {is_turned ? panel->point : panel->step, is_turned ? panel->step : panel->point},
+    const weft_var *along[] = {is_mn_major ? panel->point : panel->step, is_mn_major ? panel->step : panel->point},
                    *vars[2];
-    int extents[] = {is_turned ? panel->points : panel->depth, is_turned ? panel->depth : panel->points};
+    int extents[] = {is_mn_major ? panel->points : panel->depth, is_mn_major ? panel->depth : panel->points};
     for (int k = 0; k < 2; k++) {
         int axis = weft_axis_of(l->stage, along[k]->expr);
         vars[k] = axis >= 0 ? l->locals[axis] : weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, extents[k]));
@@ -91,16 +92,17 @@ const weft_expr *weft_describe_panel(weft_lowering *l, const weft_panel *panel, 
 {
     enum { UNIT_ELEMENTS = 8, STEPS_IN_A_PIECE = WEFT_PANEL_WIDTH / WEFT_PANEL_STEP };
     weft_ir *ir = l->ir;
-    bool is_turned = panel->form == WEFT_FACTOR_TURNED;
+    bool is_mn_major = panel->form == WEFT_MN_MAJOR;
     const weft_expr *start = weft_add(ir, weft_muli(ir, slot, slot_elements(panel)),
-                                      weft_muli(ir, first, is_turned ? panel->depth : WEFT_PANEL_WIDTH));
-    const weft_expr *block_bytes = weft_int(ir, is_turned ? panel->depth * WEFT_SWIZZLE_BYTES : WEFT_VECTOR_BYTES);
+                                      weft_muli(ir, first, is_mn_major ? panel->depth : WEFT_PANEL_WIDTH));
+    const weft_expr *block_bytes = weft_int(ir, is_mn_major ? panel->depth * WEFT_SWIZZLE_BYTES : WEFT_VECTOR_BYTES);
     const weft_expr *tile =
-        weft_invoke(ir, WEFT_U64, "weft_describe_tile",
+        weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
                     WEFT_ARGS(weft_address(ir, panel->tiles, start), weft_int(ir, WEFT_SWIZZLE_BYTES), block_bytes));
     const weft_expr *ahead =
-        is_turned ? weft_muli(ir, step, WEFT_PANEL_STEP * WEFT_PANEL_WIDTH)
-                  : weft_add(ir, weft_muli(ir, weft_divi(ir, step, STEPS_IN_A_PIECE), panel->points * WEFT_PANEL_WIDTH),
-                             weft_muli(ir, weft_modi(ir, step, STEPS_IN_A_PIECE), WEFT_PANEL_STEP));
+        is_mn_major
+            ? weft_muli(ir, step, WEFT_PANEL_STEP * WEFT_PANEL_WIDTH)
+            : weft_add(ir, weft_muli(ir, weft_divi(ir, step, STEPS_IN_A_PIECE), panel->points * WEFT_PANEL_WIDTH),
+                       weft_muli(ir, weft_modi(ir, step, STEPS_IN_A_PIECE), WEFT_PANEL_STEP));
     return weft_add(ir, weft_let(l, "tile", tile), weft_convert(ir, WEFT_U64, weft_divi(ir, ahead, UNIT_ELEMENTS)));
 }

@@ -105,7 +105,7 @@ void weft_join_pieces(weft_lowering *l, const weft_loop *loop, weft_state state)
     for (int k = 0; k < loop->width; k++)
         weft_put_store(l, there[k], mine[k]);
     weft_close(l, posting);
-    weft_put_call(l, "weft_hand_over", WEFT_ARGS(flag_of(l, l->block)));
+    weft_put_call(l, "weft_st_release", WEFT_ARGS(flag_of(l, l->block)));
     weft_close(l, outer);
     weft_put_call(l, "__syncwarp", 0, NULL);
 
@@ -114,7 +114,7 @@ void weft_join_pieces(weft_lowering *l, const weft_loop *loop, weft_state state)
     weft_open_for(l, "back", l->piece.earlier, 1, &back);
     const weft_expr *giver = weft_sub(ir, l->block, weft_muli(ir, weft_addi(ir, back, 1), l->choice->cluster));
     giver = weft_let_index(l, "giver", WEFT_VAR_LOCAL, giver, l->blocks);
-    weft_put_call(l, "weft_take_over", WEFT_ARGS(flag_of(l, giver)));
+    weft_put_call(l, "weft_ld_acquire_until_set", WEFT_ARGS(flag_of(l, giver)));
     open_runs(l, loop, state, giver, mine, there);
     for (int k = 0; k < loop->width; k++)
         there[k] = weft_fetch(l, there[k]);

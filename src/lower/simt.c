@@ -137,6 +137,7 @@ void weft_lower_simt(weft_lowering *l)
     if (l->choice->private_sums)
         weft_open_private_sums(l);
     weft_frame *outer = weft_open_tiles(l, -1);
+    weft_put_kept(l);
     if (l->choice->march > 1)
         weft_march(l);
     else

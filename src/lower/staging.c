@@ -93,7 +93,7 @@ static bool copy_async(weft_lowering *l, const weft_copy_op *copy, const share *
     const weft_expr *from = from_run.load, *exists = from->count > 1 ? from->args[1] : always;
     weft_open_if(l, to->count > 1 ? to->args[1] : always);
     weft_put_call(
-        l, weft_format(l->arena, "weft_copy_async<%d>", bytes),
+        l, weft_format(l->arena, "weft_cp_async<%d>", bytes),
         WEFT_ARGS(weft_address(ir, to->buffer, to->args[0]), weft_address(ir, from->buffer, from->args[0]), exists));
     weft_close(l, outer);
     return true;

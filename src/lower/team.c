@@ -57,17 +57,17 @@ static bool is_symmetric(const weft_loop *loop)
     return true;
 }
 
-void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state)
+void weft_join_lanes(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lane, int lanes)
 {
     weft_ir *ir = l->ir;
     weft_exprs digits = weft_digits_of(l, 1, state);
-    const weft_expr *always = weft_truth(ir, true), *step;
+    const weft_expr *always = weft_truth(ir, true);
     const weft_expr **low = WEFT_NEW_ARRAY(l->arena, const weft_expr *, 2 * loop->width), **high = low + loop->width;
     weft_frame *outer = weft_open_digits(l, digits, false);
-    for (int distance = 1; distance < l->shuffle_width; distance *= 2) {
+    for (int distance = 1; distance < lanes; distance *= 2) {
         const weft_expr **theirs = shuffled(l, loop, state, "weft_shuffle_xor", distance);
         const weft_expr *is_low =
-            is_symmetric(loop) ? always : weft_lti(ir, weft_modi(ir, l->pace.member, 2 * distance), distance);
+            is_symmetric(loop) ? always : weft_lti(ir, weft_modi(ir, lane, 2 * distance), distance);
         for (int k = 0; k < loop->width; k++) {
             low[k] = weft_select(ir, is_low, state[k], theirs[k]);
             high[k] = weft_select(ir, is_low, theirs[k], state[k]);
@@ -75,6 +75,15 @@ void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state)
         weft_merge(l, loop, state, low, high, always);
     }
     weft_close(l, outer);
+}
+
+void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state)
+{
+    weft_ir *ir = l->ir;
+    weft_exprs digits = weft_digits_of(l, 1, state);
+    const weft_expr *always = weft_truth(ir, true), *step;
+    weft_frame *outer = l->frame;
+    weft_join_lanes(l, loop, state, l->pace.member, l->shuffle_width);
     int64_t warps = weft_digit_count(l->pace.member) / l->shuffle_width;
     if (warps == 1)
         return;

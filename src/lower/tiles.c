@@ -121,20 +121,20 @@ static void put_store(weft_tile_lowering *t)
 static void put_commit(weft_lowering *l, const weft_tile_op *op)
 {
     if (op->slot)
-        weft_put_call(l, "weft_barrier_expect",
+        weft_put_call(l, "weft_mbarrier_arrive_expect_tx",
                       WEFT_ARGS(weft_address(l->ir, op->ring->full, op->slot), weft_int(l->ir, op->ring->bytes)));
     else
-        weft_put_call(l, op->ring ? "weft_commit_copies" : "weft_commit_products", 0, NULL);
+        weft_put_call(l, op->ring ? "weft_cp_async_commit_group" : "weft_wgmma_commit_group", 0, NULL);
 }
 
 static void put_wait(weft_lowering *l, const weft_tile_op *op)
 {
     if (op->slot) {
         const weft_buffer *barriers = op->kind == WEFT_TILE_ACQUIRE ? op->ring->empty : op->ring->full;
-        weft_put_call(l, "weft_barrier_wait", WEFT_ARGS(weft_address(l->ir, barriers, op->slot), op->value));
+        weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, barriers, op->slot), op->value));
         return;
     }
-    const char *callee = op->ring ? "weft_wait_copies" : "weft_wait_products";
+    const char *callee = op->ring ? "weft_cp_async_wait_group" : "weft_wgmma_wait_group";
     weft_put_call(l, weft_format(l->arena, "%s<%d>", callee, (int)op->value->value.i), 0, NULL);
     fence(l, op->result);
 }
@@ -142,7 +142,7 @@ static void put_wait(weft_lowering *l, const weft_tile_op *op)
 static void put_turn(weft_tile_lowering *t, const weft_tile_op *op)
 {
     const weft_expr *threads = weft_int(t->l->ir, 2 * t->program->plan.warpgroups * WEFT_WARPGROUP_THREADS);
-    weft_put_call(t->l, op->kind == WEFT_TILE_AWAIT_TURN ? "weft_await_turn" : "weft_give_turn",
+    weft_put_call(t->l, op->kind == WEFT_TILE_AWAIT_TURN ? "weft_bar_sync" : "weft_bar_arrive",
                   WEFT_ARGS(op->value, threads));
 }
 

@@ -21,14 +21,14 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
         ring->full = weft_new_shared(l, "full", WEFT_U64, ring->slots, sizeof(uint64_t));
         ring->empty = weft_new_shared(l, "empty", WEFT_U64, ring->slots, sizeof(uint64_t));
         weft_frame *first = weft_open_for(l, "slot", weft_int(ir, ring->slots), 0, &slot);
-        weft_put_call(l, "weft_barrier_init", WEFT_ARGS(weft_address(ir, ring->full, slot), weft_int(ir, 1)));
-        weft_put_call(l, "weft_barrier_init",
+        weft_put_call(l, "weft_mbarrier_init", WEFT_ARGS(weft_address(ir, ring->full, slot), weft_int(ir, 1)));
+        weft_put_call(l, "weft_mbarrier_init",
                       WEFT_ARGS(weft_address(ir, ring->empty, slot), weft_int(ir, ring->releases)));
         weft_close(l, first);
     }
-    weft_put_call(l, "weft_fence_async", 0, NULL);
+    weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
     if (c->cluster > 1)
-        weft_put_call(l, "weft_publish_barriers", 0, NULL);
+        weft_put_call(l, "weft_fence_mbarrier_init", 0, NULL);
     weft_close(l, outer);
     if (c->cluster > 1)
         weft_put_call(l, "weft_cluster_sync", 0, NULL);
@@ -39,12 +39,12 @@ void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition)
 {
     weft_ir *ir = l->ir;
-    const weft_expr *member = weft_modi(ir, l->thread, WEFT_GROUP_THREADS);
+    const weft_expr *member = weft_modi(ir, l->thread, WEFT_WARPGROUP_THREADS);
     weft_frame *outer = weft_open_if(l, weft_and(ir, condition, weft_lti(ir, member, l->choice->cluster)));
     if (l->choice->cluster > 1)
-        weft_put_call(l, "weft_barrier_arrive_in", WEFT_ARGS(weft_address(ir, ring->empty, slot), member));
+        weft_put_call(l, "weft_mbarrier_arrive_cluster", WEFT_ARGS(weft_address(ir, ring->empty, slot), member));
     else
-        weft_put_call(l, "weft_barrier_arrive", WEFT_ARGS(weft_address(ir, ring->empty, slot)));
+        weft_put_call(l, "weft_mbarrier_arrive", WEFT_ARGS(weft_address(ir, ring->empty, slot)));
     weft_close(l, outer);
 }
 
@@ -84,7 +84,7 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
 
 void weft_pin(weft_lowering *l, const weft_expr *fragment)
 {
-    weft_put_call(l, weft_format(l->arena, "weft_pin<%d>", (int)fragment->buffer->count),
+    weft_put_call(l, weft_format(l->arena, "weft_fence_registers<%d>", (int)fragment->buffer->count),
                   WEFT_ARGS(weft_address(l->ir, fragment->buffer, weft_int(l->ir, 0))));
 }
 
@@ -119,13 +119,13 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     mine.warp = weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number),
                                weft_int(ir, 4 * c->warps_m * c->crews));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
-    mine.crew = weft_divi(ir, mine.warp, 4 * c->warps_m);
+    mine.side = weft_divi(ir, mine.warp, 4 * c->warps_m);
     const weft_expr *group = weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m);
     mine.first_row = weft_muli(ir, group, rows);
     weft_placement in_warp = *p;
     weft_set_source(ir, p, WEFT_WARP, mine.warp);
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.strip);
-    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.product = weft_new_digit(l, "twin", 1 + c->twins));
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.product = weft_new_digit(l, "dual", 1 + c->twins));
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_M, mine.band);
     weft_add_digit(p, WEFT_WARP, WEFT_AXIS_M, group);
     for (int side = 0; side < 2; side++) { /* Both products of a dual GEMM are for the same points. */
@@ -177,17 +177,17 @@ void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, vo
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;
-    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, groups * WEFT_GROUP_THREADS), l->thread));
+    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, groups * WEFT_WARPGROUP_THREADS), l->thread));
     weft_put_comment(l, "The producer: one thread keeps the ring full.");
     if (at_entry < taken)
-        weft_put_call(l, weft_format(l->arena, "weft_give_registers<%d>", given), 0, NULL);
-    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_GROUP_THREADS));
+        weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_dec<%d>", given), 0, NULL);
+    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_WARPGROUP_THREADS));
     produce(l, data);
     weft_close(l, outer);
     weft_open_else(l);
     weft_put_comment(l, "The consumers: each warpgroup multiplies its own rows.");
     if (at_entry < taken)
-        weft_put_call(l, weft_format(l->arena, "weft_take_registers<%d>", taken), 0, NULL);
+        weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_inc<%d>", taken), 0, NULL);
     consume(l, data);
     weft_close(l, outside);
 }

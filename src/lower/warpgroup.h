@@ -4,14 +4,14 @@
 
 #include "lower/box.h"
 
-enum { WEFT_GROUP_THREADS = 128, WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
+enum { WEFT_SWIZZLE_ALIGN_BYTES = 1024 };
 
 /* A warp holds 16 rows of each band of 64, cut into strips of columns. */
 typedef struct weft_group_tile {
     weft_placement placement;
-    const weft_expr *band, *product, *strip, *eighth, *half,
-        *pair;                                       /* Register digits, in the order of the instruction's. */
-    const weft_expr *crew, *warp, *lane, *first_row; /* The warps are counted through all crews. */
+    /* Register digits, the highest first. `product` counts those of a dual GEMM. */
+    const weft_expr *band, *product, *strip, *eighth, *half, *pair;
+    const weft_expr *side, *warp, *lane, *first_row; /* The warps are counted through both sides of ping-pong. */
     const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */
     const weft_expr *sums;
 } weft_group_tile;
@@ -20,9 +20,9 @@ typedef struct weft_group_tile {
 void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count);
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
 
-/* Returns the name of a function (sums, a, b, adds). With `adds` 0 it ignores what the sums held. A factor is turned if
- * its points, not its steps, are neighbours in shared memory. */
-typedef enum { WEFT_FACTOR_PLAIN, WEFT_FACTOR_TURNED, WEFT_FACTOR_IN_REGISTERS } weft_factor_form;
+/* Returns the name of a function (accumulators, a, b, adds). With `adds` 0 it ignores what the accumulators held. An
+ * operand is MN-major if its points, not its steps, are neighbours in shared memory. */
+typedef enum { WEFT_K_MAJOR, WEFT_MN_MAJOR, WEFT_FACTOR_IN_REGISTERS } weft_factor_form;
 const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int columns, weft_factor_form a,
                               weft_factor_form b);
 void weft_pin(weft_lowering *l, const weft_expr *fragment);

@@ -5,9 +5,8 @@ extern const char weft_support_turns[];
 
 typedef struct {
     weft_tile_lowering base;
-    weft_product
-        products[2];    /* In a dual GEMM the second's N side lies after the first's, in a slot and in registers. */
-    int count, columns; /* Of the products; of all of them. */
+    weft_product products[2]; /* A dual GEMM's second lies after the first, along N. */
+    int count, columns;       /* Of the products; of all of them. */
     int cluster_axis;
     weft_group_tile mine;
 } multiplier;
@@ -34,7 +33,7 @@ static const weft_expr *describe_operand(const multiplier *m, weft_tile_use use,
     int leading_bytes = weft_is_k_major(tile) ? WEFT_VECTOR_BYTES : tile->shape[WEFT_AXIS_K] * tile->swizzle_bytes;
     const weft_expr *descriptor =
         weft_let(l, is_b ? "b" : "a",
-                 weft_invoke(ir, WEFT_U64, "weft_describe_tile",
+                 weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
                              WEFT_ARGS(weft_address(ir, weft_held(use.tile)->buffer, first),
                                        weft_int(ir, tile->swizzle_bytes), weft_int(ir, leading_bytes))));
     const weft_expr *k = weft_muli(ir, l->stage->in_halves ? step_of_3xtf32(ir, step, is_b) : step, op->k);
@@ -52,9 +51,9 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
     weft_factor_form forms[2];
     for (int side = 0; side < 2; side++) {
         operands[side] = describe_operand(m, op->inputs.items[side], step);
-        forms[side] = weft_is_k_major(op->inputs.items[side].tile) ? WEFT_FACTOR_PLAIN : WEFT_FACTOR_TURNED;
+        forms[side] = weft_is_k_major(op->inputs.items[side].tile) ? WEFT_K_MAJOR : WEFT_MN_MAJOR;
     }
-    weft_put_call(l, "weft_begin_products", 0, NULL);
+    weft_put_call(l, "weft_wgmma_fence", 0, NULL);
     weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(step, m->mine.band)), false);
     const weft_expr *first = weft_muli(ir, m->mine.band, m->columns / 2);
     weft_put_call(l, weft_define_wgmma(l, m->products, m->columns, forms[0], forms[1]),
@@ -123,7 +122,7 @@ static void consume(weft_lowering *l, void *data)
     multiplier *m = data;
     put_role(l, m, &m->base.program->consumer);
     if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
-        weft_put_call(l, "weft_wait_stores<0>", 0, NULL);
+        weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
 }
 
 /* Returns its points. An MN-major operand lies in blocks whose rows are as wide as the widest swizzle. */
@@ -133,18 +132,17 @@ static int add_operand(weft_lowering *l, multiplier *m, weft_side side)
     int count = side ? m->count : 1, bytes = weft_types[m->products->type].bytes;
     int points = weft_side_tile(l->stage, m->products, c, side);
     weft_box box = weft_fetching_box(l->ir, l->stage, m->products, c, side);
-    int rows = box.pieces * box.piece_rows, width = box.index_is_fastest ? c->depth : WEFT_SWIZZLE_BYTES / bytes;
-    if (count > 1 &&
-        (!weft_match_twin(l->pipeline, l->stage, m->products, &m->products[1]) || rows != points ||
-         weft_fetching_box(l->ir, l->stage, &m->products[1], c, side).index_is_fastest != box.index_is_fastest))
-        WEFT_ILLEGAL(l, "TMA must fetch the factors of twins alike, and without a gap between them");
+    int rows = box.pieces * box.piece_rows, width = box.is_k_major ? c->depth : WEFT_SWIZZLE_BYTES / bytes;
+    if (count > 1 && (!weft_match_twin(l->pipeline, l->stage, m->products, &m->products[1]) || rows != points ||
+                      weft_fetching_box(l->ir, l->stage, &m->products[1], c, side).is_k_major != box.is_k_major))
+        WEFT_ILLEGAL(l, "TMA must fetch the factors of a dual GEMM alike, and without a gap between them");
     if (!rows)
         WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
     weft_tile tile = {side ? "ring_b" : "ring_a", m->products->type, WEFT_IN_SHARED, .swizzle_bytes = width * bytes};
     weft_tile_axis axis = (weft_tile_axis)side;
     tile.shape[axis] = count * points;
     tile.shape[WEFT_AXIS_K] = c->depth;
-    if (!box.index_is_fastest)
+    if (!box.is_k_major)
         weft_repeat_layout(&tile.layout, WEFT_OFFSET, width, axis, NULL);
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, c->depth, WEFT_AXIS_K, NULL);
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, count * rows / weft_layout_extent(&tile.layout, axis), axis, NULL);
@@ -174,7 +172,7 @@ void weft_lower_wgmma(weft_lowering *l)
     weft_lay_out_accumulators(t, &m.mine.placement);
     if (t->program->side) {
         weft_support(l, weft_support_turns);
-        weft_map_put(l->arena, &t->values, t->program->side, m.mine.crew);
+        weft_map_put(l->arena, &t->values, t->program->side, m.mine.side);
     }
     weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA%s\n", t->instruction->m, m.columns, t->instruction->k,
                 t->instruction->spelling,

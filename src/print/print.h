@@ -12,9 +12,6 @@
  *   weft_shuffle_xor(value, mask), weft_shuffle_up(value, delta)  any wide type, among all threads of a warp */
 const char *weft_print_unit(weft_ir *ir, const weft_unit *unit, const weft_machine *machine, unsigned math);
 
-/* One line for people, in the notation of the language. Takes the expressions of stages too. */
-const char *weft_print_expr(weft_ir *ir, const weft_expr *e);
-
 /* A finite value in decimal, whatever the locale: the shortest that is exact in the type. */
 const char *weft_float_digits(weft_arena *arena, weft_type type, double value);
 

@@ -7,12 +7,7 @@
 
 #include <string.h>
 
-enum {
-    MAX_THREAD_POINTS = 512,
-    LANES_IN_A_ROW = 4, /* Of every matrix instruction's accumulators. */
-    MAX_WGMMA_SUMS = 208,
-    LEAST_OTHER_REGISTERS = 32
-};
+enum { MAX_THREAD_POINTS = 512, MAX_WGMMA_SUMS = 208, LEAST_OTHER_REGISTERS = 32 };
 
 #define REQUIRE(condition, ...) \
     ((condition) ? (void)0 : weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__))
@@ -64,9 +59,9 @@ int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
     return (int)threads;
 }
 
-int weft_threads_along(const weft_choice *choice, int last_axis)
+int weft_parts_of_a_tile(const weft_choice *choice, int last_axis)
 {
-    return choice->unit == WEFT_UNIT_SCALAR ? choice->threads[last_axis] : LANES_IN_A_ROW * choice->warps_n;
+    return choice->unit == WEFT_UNIT_SCALAR ? choice->threads[last_axis] : choice->warps_n;
 }
 
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice)
@@ -90,7 +85,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     int m = weft_side_tile(stage, &product, c, WEFT_SIDE_M), n = weft_side_tile(stage, &product, c, WEFT_SIDE_N);
     REQUIRE(weft_side_tile(stage, &product, c, WEFT_SIDE_BATCH) == 1, "a matrix unit's tile is 1 along a batch axis");
     REQUIRE(!c->unfold || product.sides[stage->axis_count - 1] == WEFT_SIDE_N,
-            "with unfold=1 on a matrix unit, only one factor may use the last axis");
+            "with unfold=on on a matrix unit, only one factor may use the last axis");
     for (int k = 0; k < stage->axis_count; k++) {
         c->threads[k] = c->vector[k] = 1;
         c->lanes[k] = 0;
@@ -101,7 +96,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                 "each warp's tile must be made of 16 x 16");
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
         int step = weft_fragment_depth(instruction);
-        REQUIRE(c->depth > 0 && c->depth % step == 0, "depth must be a multiple of %d", step);
+        REQUIRE(c->depth > 0 && c->depth % step == 0, "tile_k must be a multiple of %d", step);
         return;
     }
     bool is_short = c->depth == instruction->k || c->depth == 2 * instruction->k;
@@ -120,15 +115,17 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     n *= 1 + c->twins;
     REQUIRE(n % 16 == 0 && n <= instruction->most_n, "wgmma takes a multiple of 16 columns, up to %d",
             instruction->most_n);
-    int held = c->chain ? n + 3 * c->depth / 2 : weft_takes_halves(p->request, product.type) ? 2 * n : n;
+    int held = c->chain                                      ? n + (2 * stage->chain->terms + 1) * c->depth / 2
+               : weft_takes_halves(p->request, product.type) ? 2 * n
+                                                             : n;
     REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WEFT_WARPGROUP_THREADS * c->warps_m,
             "a thread may hold at most %d sums", MAX_WGMMA_SUMS);
     int registers = WEFT_GPU_REGISTERS / (weft_block_threads(stage, c) * c->resident) / 8 * 8;
     REQUIRE(WEFT_MAX(n, c->chain * c->depth) / 2 + LEAST_OTHER_REGISTERS <= registers,
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
-    REQUIRE(c->cluster == 1 || c->producer, "a cluster needs producer=1");
-    REQUIRE(c->crews == 1 || c->producer, "two crews need producer=1");
+    REQUIRE(c->cluster == 1 || c->producer, "a cluster needs roles=producer or roles=ping_pong");
+    REQUIRE(c->crews == 1 || c->producer, "ping-pong needs a producer");
 }
 
 static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
@@ -136,7 +133,7 @@ static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_c
     c->tile[stage->chain->axes[WEFT_SIDE_M]] = 64 * c->warps_m;
     c->producer = c->cluster = c->crews = c->split = 1;
     REQUIRE(c->tile[stage->chain->axes[WEFT_SIDE_N]] % 64 == 0 && c->depth % 64 == 0 && c->depth && c->depth <= 256,
-            "a chain's columns and its depth are each 64, 128, 192 or 256");
+            "in back-to-back products the columns and tile_k are each 64, 128, 192 or 256");
 }
 
 static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
@@ -196,7 +193,7 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
                     !weft_bounds_use(loop->loop, stage->axes[k]),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
     REQUIRE(!c->async || weft_target_of(machine)->copies[WEFT_COPY_ASYNC], "async copies need CUDA on sm_80 or later");
-    REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need async=1");
+    REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need copy=cp.async");
 }
 
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
@@ -220,7 +217,7 @@ static void settle_march(const weft_pipeline *p, const weft_stage *stage, weft_c
     }
     c->team = c->run = c->unroll = c->split = 1;
     c->depth = c->pack = 0;
-    REQUIRE(c->threads[axis] == 1, "the block marches along %s, so it must have one thread there",
+    REQUIRE(c->threads[axis] == 1, "the window slides along %s, so the block must have one thread there",
             stage->axes[axis]->name);
     c->vector[axis] = 1;
 }
@@ -232,6 +229,11 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     if (stage->is_serial) {
         *c = weft_plain_choice();
         return;
+    }
+    if (stage->kept.count) { /* Its tile reads what is kept as it lies. */
+        c->unit = WEFT_UNIT_SCALAR;
+        c->depth = c->pack = 0;
+        c->team = c->run = c->march = 1;
     }
     stage = weft_form_of(stage, c);
     c->unfold = stage->reduction != NULL;
@@ -276,7 +278,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->split = c->group = 1;
         c->persist = c->private_sums = 0; /* A block may only wait for those that have started. */
         for (int k = 0; k < stage->axis_count; k++)
-            REQUIRE(c->tile[k] == 1 && c->team > 1, "a scan in one pass needs a block that is one team");
+            REQUIRE(c->tile[k] == 1 && c->team > 1, "look_back needs a block that is one team");
     }
     REQUIRE(machine->dialect == WEFT_DIALECT_C || threads <= machine->max_threads,
             "a block of %d threads passes the device's %d", threads, machine->max_threads);

@@ -224,7 +224,12 @@ static weft_profile with_proposals(const weft_pipeline *p, const weft_stage *sta
 {
     weft_profile s = weft_profile_stage(p, stage);
     s.feed = feed;
-    (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
+    for (int k = 0; k < WEFT_KEPT_VARIANTS && stage->kept.count; k++) {
+        weft_choice choice = weft_choice_for_kept(&s, k);
+        weft_offer(&s, &choice, k);
+    }
+    if (!stage->kept.count)
+        (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
     return s;
 }
 
@@ -243,7 +248,7 @@ static bool propose_unfolded(const weft_pipeline *p, const weft_stage *stage, we
         weft_choice *c = &proposal->choice;
         c->unfold = 1;
         if (suits && c->depth &&
-            s.points / c->tile[last] * weft_threads_along(c, last) * part_bytes <= MOST_PARTS_BYTES)
+            s.points / c->tile[last] * weft_parts_of_a_tile(c, last) * part_bytes <= MOST_PARTS_BYTES)
             WEFT_PUSH(p->ir->arena, *choices, *c);
     }
     int short_steps = s.machine->dialect == WEFT_DIALECT_C ? SHORT_CPU_PRODUCT_STEPS : SHORT_PRODUCT_STEPS;

@@ -41,6 +41,9 @@ double weft_count_tiles(const weft_profile *s, const weft_choice *choice);
 /* Spreads points over one side's axes, so that the least is wasted at their ends. */
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile);
 
+enum { WEFT_KEPT_VARIANTS = 3 };
+weft_choice weft_choice_for_kept(const weft_profile *s, int variant); /* kept.c */
+
 void weft_propose_products(weft_profile *s); /* gpu_product.c */
 void weft_propose_chains(weft_profile *s);   /* gpu_wgmma.c */
 void weft_propose_for_gpu(weft_profile *s);  /* gpu.c */

@@ -42,13 +42,22 @@ typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
 
 typedef WEFT_LIST(weft_choice) weft_choices;
 
+/* A kernel's stages as a schedule has them, and the choices that it gives for them. */
+typedef struct weft_schedule {
+    const weft_pipeline *pipeline;
+    weft_choice *choices; /* By stage. */
+    bool *is_given;       /* Likewise. The others are plain until they get their defaults. */
+} weft_schedule;
+
 /* text.c */
-weft_choice weft_plain_choice(void); /* One thread for each point. */
-/* Whether the text does not fit the stages, but may have been saved for those that Weft 0.1 gave the kernel. */
-bool weft_is_for_older_stages(const weft_pipeline *p, const char *text);
-weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text);
-const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices);
-const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const weft_choice *choice);
+weft_schedule weft_empty_schedule(const weft_pipeline *p);
+/* Its pipeline is NULL for a text of version 1 that was saved for other stages than the kernel now has. */
+weft_schedule weft_parse_schedule(weft_arena *arena, const weft_request *request, const char *text);
+const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices); /* NULL: the decisions alone. */
+
+/* fields.c */
+weft_choice weft_plain_choice(void);                                                   /* One thread for each point. */
+bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* Then it has no launch. */
 
 /* legal.c */
 
@@ -60,7 +69,7 @@ const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
-int weft_threads_along(const weft_choice *choice, int last_axis); /* On the matrix units, it is all of the N side. */
+int weft_parts_of_a_tile(const weft_choice *choice, int last_axis); /* In a row of an unfolded reduction. */
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice); /* The one with its axes. */
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage);              /* Its main loop, by stream K. */
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */

@@ -1,200 +1,218 @@
-/* Schedules as text: a heading, and a line of name=value words for each stage. */
-#include "schedule/schedule.h"
+/* Schedules as text: a heading, a line for each decision that is taken, and a line of fields for each stage. */
+#include "base/number.h"
+#include "schedule/fields.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define HEADING "weft-schedule"
 #define BLANKS " \t\f\v"
 
-enum { VERSION = 1, MAX_TEXT_BYTES = 1 << 20 };
+enum { VERSION = 2, MAX_TEXT_BYTES = 1 << 20, MAX_DECISIONS = 4096, MOST_LISTED_NAMES = 12 };
 
-static const char *const unit_names[] = {"scalar", "mma", "wgmma"};
+typedef struct {
+    int version;
+    weft_graph graph;
+    WEFT_LIST(weft_schedule_line) stages; /* Without the word `stage`. */
+} contents;
 
-#define SINGLE(name, plain, least, most) #name, offsetof(weft_choice, name), false, plain, least, most
-#define BY_AXIS(name, plain, most) #name, offsetof(weft_choice, name), true, plain, plain, most
-
-static const struct field {
-    const char *name;
-    size_t offset;
-    bool by_axis;
-    int plain, least, most;
-} fields[] = {{SINGLE(unit, 0, 0, 2)},        {BY_AXIS(tile, 1, 1 << 20)},     {BY_AXIS(threads, 1, 1 << 16)},
-              {BY_AXIS(lanes, 0, 1024)},      {BY_AXIS(vector, 1, 64)},        {SINGLE(fast, 1, 0, WEFT_MAX_AXES)},
-              {SINGLE(team, 1, 1, 1024)},     {SINGLE(run, 1, 1, 64)},         {SINGLE(unroll, 1, 1, 64)},
-              {SINGLE(split, 1, 1, 1 << 16)}, {SINGLE(depth, 0, 0, 4096)},     {SINGLE(stages, 1, 1, 16)},
-              {SINGLE(async, 0, 0, 1)},       {SINGLE(warps_m, 1, 1, 16)},     {SINGLE(warps_n, 1, 1, 16)},
-              {SINGLE(producer, 0, 0, 1)},    {SINGLE(cluster, 1, 1, 2)},      {SINGLE(bulk_store, 0, 0, 2)},
-              {SINGLE(persist, 0, 0, 64)},    {SINGLE(resident, 0, 0, 32)},    {SINGLE(group, 1, 1, 1024)},
-              {SINGLE(peel, 0, 0, 1)},        {SINGLE(private_sums, 0, 0, 1)}, {SINGLE(chain, 0, 0, 1)},
-              {SINGLE(twins, 0, 0, 1)},       {SINGLE(fold, 0, 0, 1)},         {SINGLE(one_pass, 0, 0, 1)},
-              {SINGLE(prefetch, 0, 0, 64)},   {SINGLE(stream, 0, 0, 1)},       {SINGLE(stream_k, 0, 0, 2)},
-              {SINGLE(march, 1, 1, 1 << 16)}, {SINGLE(crews, 1, 1, 2)},        {SINGLE(unfold, 0, 0, 1)},
-              {SINGLE(pack, 0, 0, 3)}};
-
-static int *values_of(const weft_choice *choice, const struct field *field)
+weft_schedule weft_empty_schedule(const weft_pipeline *p)
 {
-    return (int *)((char *)choice + field->offset);
-}
-
-weft_choice weft_plain_choice(void)
-{
-    weft_choice choice = {0};
-    for (const struct field *field = fields; field < fields + WEFT_COUNT(fields); field++)
-        for (int k = 0; k < (field->by_axis ? WEFT_MAX_AXES : 1); k++)
-            values_of(&choice, field)[k] = field->plain;
-    return choice;
-}
-
-const char *weft_format_choice(weft_arena *arena, const weft_stage *stage, const weft_choice *choice)
-{
-    weft_text text = {.arena = arena};
-    weft_append(&text, "stage unit=%s", unit_names[choice->unit]);
-    for (const struct field *field = fields + 1; field < fields + WEFT_COUNT(fields); field++) {
-        const int *values = values_of(choice, field);
-        int count = field->by_axis ? weft_form_of(stage, choice)->axis_count : 1;
-        bool is_plain = true;
-        for (int k = 0; k < count; k++)
-            is_plain &= values[k] == field->plain;
-        for (int k = 0; k < count && !is_plain; k++)
-            weft_append(&text, "%s%d", k ? "," : weft_format(arena, " %s=", field->name), values[k]);
-    }
-    return weft_text_string(&text);
+    weft_arena *arena = p->ir->arena;
+    weft_schedule s = {p, WEFT_NEW_ARRAY(arena, weft_choice, p->stages.count),
+                       WEFT_NEW_ARRAY(arena, bool, p->stages.count)};
+    for (int k = 0; k < p->stages.count; k++)
+        s.choices[k] = weft_plain_choice();
+    return s;
 }
 
 const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices)
 {
     weft_text text = {.arena = p->ir->arena};
     weft_append(&text, HEADING " %d\n", VERSION);
-    for (int k = 0; k < p->stages.count; k++)
-        weft_append(&text, "%s\n", weft_format_choice(text.arena, p->stages.items[k], &choices[k]));
+    WEFT_EACH (d, p->decisions) {
+        if (!d->value)
+            continue;
+        weft_append(&text, "%s %s", weft_decision_kinds[d->kind].word, d->subject);
+        if (d->kind == WEFT_SLABS)
+            weft_append(&text, " %" PRId64, d->value);
+        weft_append(&text, "\n");
+    }
+    for (int k = 0; choices && k < p->stages.count; k++) {
+        if (weft_is_absorbed(p, choices, k))
+            continue;
+        weft_append(&text, "stage %s", weft_stage_name(p, k));
+        weft_put_fields(&text, p->stages.items[k], &choices[k]);
+        weft_append(&text, "\n");
+    }
     return weft_text_string(&text);
 }
 
-#define REFUSE(arena, line, format, ...) \
-    weft_throw(arena, WEFT_ERR_SCHEDULE, "schedule, line %d: " format, line, __VA_ARGS__)
-
-static int parse_value(weft_arena *arena, int line, const struct field *field, const char *word)
-{
-    char *end;
-    long value = strtol(word, &end, 10);
-    for (int k = 0; field == fields && k < WEFT_COUNT(unit_names); k++)
-        if (strcmp(word, unit_names[k]) == 0)
-            return k;
-    if (field == fields)
-        REFUSE(arena, line, "unit is scalar, mma or wgmma, not '%.40s'", word);
-    if (end == word || *end || value < field->least || value > field->most)
-        REFUSE(arena, line, "%s takes numbers from %d to %d, not '%.40s'", field->name, field->least, field->most,
-               word);
-    return (int)value;
-}
-
-/* A list gives the last axes, so that one schedule fits a product with or without a batch. */
-static void parse_word(weft_arena *arena, int line, char *word, int axis_count, weft_choice *choice)
-{
-    const char *name = strsep(&word, "=");
-    const struct field *field = fields;
-    while (field < fields + WEFT_COUNT(fields) && strcmp(field->name, name) != 0)
-        field++;
-    if (field == fields + WEFT_COUNT(fields) || !word)
-        REFUSE(arena, line, "'%.40s' is not a field with a value, such as tile=64,64", name);
-    int count = 1, room = field->by_axis ? axis_count : 1;
-    for (const char *at = word; *at; at++)
-        count += *at == ',';
-    if (count > room)
-        REFUSE(arena, line, "%s has %d values, but the stage takes at most %d", name, count, room);
-    for (int k = room - count; word; k++)
-        values_of(choice, field)[k] = parse_value(arena, line, field, strsep(&word, ","));
-}
-
-/* `unfold` is read first, since it says which axes the lists have. */
-static weft_choice parse_line(weft_arena *arena, int line, const weft_stage *stage, char **place)
-{
-    weft_choice choice = weft_plain_choice();
-    WEFT_LIST(char *) words = {0};
-    for (char *word; (word = strtok_r(NULL, BLANKS, place));) {
-        if (strncmp(word, "unfold=", strlen("unfold=")) == 0)
-            parse_word(arena, line, word, 0, &choice);
-        else
-            WEFT_PUSH(arena, words, word);
-    }
-    WEFT_EACH (word, words)
-        parse_word(arena, line, *word, weft_form_of(stage, &choice)->axis_count, &choice);
-    return choice;
-}
-
-/* As strsep, for lines that end in LF, CRLF or CR. */
-static char *cut_line(char **rest)
+/* The words of the next line, which ends in LF, CRLF or CR. */
+static weft_strings cut_line(weft_arena *arena, char **rest)
 {
     bool ends_in_two = strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2) == 0;
-    char *line = strsep(rest, "\r\n");
+    char *line = strsep(rest, "\r\n"), *place;
+    weft_strings words = {0};
     if (ends_in_two)
         ++*rest;
-    return line;
+    for (char *word = strtok_r(strsep(&line, "#"), BLANKS, &place); word; word = strtok_r(NULL, BLANKS, &place))
+        WEFT_PUSH(arena, words, word);
+    return words;
 }
 
-typedef struct {
-    int number;
-    char *rest; /* After the word `stage`. */
-} stage_line;
-
-typedef WEFT_LIST(stage_line) stage_lines;
-
-static stage_lines cut_stage_lines(weft_arena *arena, const char *text)
+static weft_strings after_first(weft_strings words)
 {
-    stage_lines lines = {0};
-    bool has_heading = false;
+    return (weft_strings){words.items + 1, words.count - 1, 0};
+}
+
+static int read_heading(weft_arena *arena, int line, weft_strings words)
+{
+    if (strcmp(words.items[0], HEADING) != 0 || words.count < 2)
+        WEFT_REFUSE_LINE(arena, line, "a schedule is UTF-8 text that starts with '" HEADING " %d'", VERSION);
+    for (int version = 1; version <= VERSION; version++)
+        if (strcmp(words.items[1], weft_format(arena, "%d", version)) == 0)
+            return version;
+    WEFT_REFUSE_LINE(arena, line, "it has version %.20s, and this Weft reads up to version %d", words.items[1],
+                     VERSION);
+}
+
+static void read_decision(weft_arena *arena, contents *c, int line, weft_strings words)
+{
+    weft_decision_kind kind = 0;
+    while (kind < WEFT_DECISION_KINDS && strcmp(weft_decision_kinds[kind].word, words.items[0]) != 0)
+        kind++;
+    if (kind == WEFT_DECISION_KINDS || c->version == 1)
+        WEFT_REFUSE_LINE(arena, line, "expected 'stage'%s, not '%.40s'",
+                         c->version > 1 ? " or a decision such as 'recompute'" : "", words.items[0]);
+    weft_number value = {.i = 1};
+    bool has_size = kind == WEFT_SLABS;
+    if (words.count != 2 + has_size || (has_size && !weft_number_parse(WEFT_I64, words.items[2], &value)) ||
+        value.i < 1)
+        WEFT_REFUSE_LINE(arena, line, "%s takes one name%s", words.items[0], has_size ? ", and a size from 1" : "");
+    if (c->graph.stated.count == MAX_DECISIONS)
+        WEFT_REFUSE_LINE(arena, line, "a schedule has at most %d decisions", MAX_DECISIONS);
+    if (weft_find_decision(c->graph.stated, kind, words.items[1]))
+        WEFT_REFUSE_LINE(arena, line, "'%s %.60s' stands twice", words.items[0], words.items[1]);
+    WEFT_PUSH(arena, c->graph.stated, (weft_decision){kind, words.items[1], value.i, line});
+}
+
+static contents read_contents(weft_arena *arena, const char *text)
+{
+    contents c = {0};
     if (strnlen(text, MAX_TEXT_BYTES) == MAX_TEXT_BYTES)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is longer than %d bytes", MAX_TEXT_BYTES);
-    char *rest = weft_format(arena, "%s", text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0)), *place;
+    char *rest = weft_format(arena, "%s", text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0));
     for (int line = 1; rest; line++) {
-        char *content = cut_line(&rest), *word = strtok_r(strsep(&content, "#"), BLANKS, &place);
-        if (!word)
+        weft_strings words = cut_line(arena, &rest);
+        if (!words.count)
             continue;
-        if (!has_heading) {
-            const char *version = strtok_r(NULL, BLANKS, &place);
-            if (strcmp(word, HEADING) != 0 || !version)
-                REFUSE(arena, line, "a schedule is UTF-8 text that starts with '" HEADING " %d'", VERSION);
-            if (strcmp(version, weft_format(arena, "%d", VERSION)) != 0)
-                REFUSE(arena, line, "it has version %.20s, and this Weft reads version %d", version, VERSION);
-            has_heading = true;
-            continue;
-        }
-        if (strcmp(word, "stage") != 0)
-            REFUSE(arena, line, "expected 'stage', not '%.40s'", word);
-        WEFT_PUSH(arena, lines, (stage_line){line, place});
+        if (!c.version)
+            c.version = read_heading(arena, line, words);
+        else if (strcmp(words.items[0], "stage") == 0)
+            WEFT_PUSH(arena, c.stages, (weft_schedule_line){line, after_first(words)});
+        else
+            read_decision(arena, &c, line, words);
     }
-    if (!has_heading)
+    if (!c.version)
         weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule is empty: it must start with '" HEADING " %d'", VERSION);
-    return lines;
+    return c;
 }
 
-bool weft_is_for_older_stages(const weft_pipeline *p, const char *text)
+/* Whether there is a line for each stage, and no list is longer than its stage has axes. */
+static bool fits_by_position(const weft_pipeline *p, const contents *c)
 {
-    stage_lines lines = cut_stage_lines(p->ir->arena, text);
-    bool fits = lines.count == p->stages.count;
-    for (int k = 0; fits && k < lines.count; k++) {
+    bool fits = c->stages.count == p->stages.count;
+    for (int k = 0; fits && k < c->stages.count; k++) {
         const weft_stage *stage = p->stages.items[k];
-        int values = 1, room = WEFT_MAX((stage->unfolded ? stage->unfolded : stage)->axis_count, 1);
-        for (const char *at = lines.items[k].rest; *at; at++)
-            fits &= (values = *at == '=' ? 1 : values + (*at == ',')) <= room;
+        WEFT_EACH (word, c->stages.items[k].words) {
+            int room = WEFT_MAX((stage->unfolded ? stage->unfolded : stage)->axis_count, 1);
+            for (const char *at = *word; *at; at++)
+                fits &= (room -= *at == ',') > 0;
+        }
     }
-    return p->is_staged_anew && lines.count && !fits;
+    return fits;
 }
 
-weft_choices weft_parse_schedule(const weft_pipeline *p, const char *text)
+/* Version 1 takes no decisions, and has a line without a name for each stage in order. */
+static weft_schedule migrate(const weft_pipeline *p, const contents *c)
 {
     weft_arena *arena = p->ir->arena;
-    weft_choices choices = {0};
-    stage_lines lines = cut_stage_lines(arena, text);
-    WEFT_EACH (line, lines) {
-        if (choices.count == p->stages.count)
-            REFUSE(arena, line->number, "there are more stages here than the %d of the kernel", p->stages.count);
-        weft_choice choice = parse_line(arena, line->number, p->stages.items[choices.count], &line->rest);
-        WEFT_PUSH(arena, choices, choice);
+    weft_schedule s = weft_empty_schedule(p);
+    if (p->is_staged_anew && c->stages.count && !fits_by_position(p, c))
+        return (weft_schedule){0};
+    for (int k = 0; k < c->stages.count; k++) {
+        if (k == p->stages.count)
+            WEFT_REFUSE_LINE(arena, c->stages.items[k].number, "there are more stages here than the %d of the kernel",
+                             k);
+        s.choices[k] = weft_parse_fields(p, p->stages.items[k], c->stages.items[k], 1);
+        s.is_given[k] = true;
     }
-    if (choices.count < p->stages.count)
-        weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule has %d stages, but the kernel has %d", choices.count,
+    if (c->stages.count < p->stages.count)
+        weft_throw(arena, WEFT_ERR_SCHEDULE, "the schedule has %d stages, but the kernel has %d", c->stages.count,
                    p->stages.count);
-    return choices;
+    return s;
+}
+
+static const char *list_names(weft_arena *arena, weft_strings names)
+{
+    weft_text text = {.arena = arena};
+    for (int k = 0; k < WEFT_MIN(names.count, MOST_LISTED_NAMES); k++)
+        weft_append(&text, "%s%s", k ? ", " : "", names.items[k]);
+    weft_append(&text, "%s", !names.count ? "none" : names.count > MOST_LISTED_NAMES ? ", and more" : "");
+    return text.bytes;
+}
+
+static void refuse_unless_offered(const weft_pipeline *p, const weft_decision *stated)
+{
+    weft_strings subjects = {0};
+    if (weft_find_decision(p->decisions, stated->kind, stated->subject))
+        return;
+    WEFT_EACH (offer, p->decisions) {
+        if (offer->kind == stated->kind)
+            WEFT_PUSH(p->ir->arena, subjects, offer->subject);
+    }
+    WEFT_REFUSE_LINE(p->ir->arena, stated->line, "%.60s is no %s; the kernel has %s", stated->subject,
+                     weft_decision_kinds[stated->kind].subject, list_names(p->ir->arena, subjects));
+}
+
+/* Takes the name off the line. The only stage of a kernel needs none. */
+static int find_stage(weft_arena *arena, weft_strings names, weft_schedule_line *line)
+{
+    const char *name = line->words.count && !strchr(line->words.items[0], '=') ? line->words.items[0] : NULL;
+    if (!name && names.count == 1)
+        return 0;
+    if (!name)
+        WEFT_REFUSE_LINE(arena, line->number, "'stage' needs a name; the kernel has %s", list_names(arena, names));
+    line->words = after_first(line->words);
+    for (int k = 0; k < names.count; k++)
+        if (strcmp(names.items[k], name) == 0)
+            return k;
+    WEFT_REFUSE_LINE(arena, line->number, "there is no stage %.60s; the kernel has %s", name, list_names(arena, names));
+}
+
+weft_schedule weft_parse_schedule(weft_arena *arena, const weft_request *request, const char *text)
+{
+    contents c = read_contents(arena, text);
+    const weft_pipeline *p = weft_build_pipeline(arena, request, c.graph);
+    if (c.version == 1)
+        return migrate(p, &c);
+    WEFT_EACH (stated, c.graph.stated)
+        refuse_unless_offered(p, stated);
+    weft_schedule s = weft_empty_schedule(p);
+    weft_strings names = weft_stage_names(p);
+    int *lines = WEFT_NEW_ARRAY(arena, int, p->stages.count);
+    WEFT_EACH (line, c.stages) {
+        int k = find_stage(arena, names, line);
+        if (s.is_given[k])
+            WEFT_REFUSE_LINE(arena, line->number, "the stage %s has a line already", names.items[k]);
+        s.choices[k] = weft_parse_fields(p, p->stages.items[k], *line, c.version);
+        s.is_given[k] = true;
+        lines[k] = line->number;
+    }
+    for (int k = 0; k < p->stages.count; k++)
+        if (s.is_given[k] && weft_is_absorbed(p, s.choices, k))
+            WEFT_REFUSE_LINE(arena, lines[k], "the stage %s has no launch, since it is fused into %s", names.items[k],
+                             names.items[p->stages.items[k]->absorber]);
+    return s;
 }

@@ -10,15 +10,22 @@
 #include "stage/product.h"
 
 typedef struct weft_chain {
-    const weft_stage *stage;     /* The same stores, with the earlier stages written into them. */
+    const weft_stage *stage;     /* The stores, with the earlier stages written into them. */
     weft_product outer;          /* Each side has one axis. Its bounds do not fall along the M side's. */
     int axes[2];                 /* By side. */
     const weft_expr *inner;      /* The first product, which uses the outer index. Its length is a constant. */
     const weft_expr *factors[2]; /* Of that: the one that uses the M side's axis, and the one that uses the index. */
     const weft_var *product;     /* Stands for its result in the score. */
-    const weft_expr *score;      /* The weight; or with a top, the weight is exp(score - top). */
-    const weft_expr *top;        /* The loop for the greatest score, or NULL. */
-    const weft_expr *total;      /* The loop for the sum of the weights, or NULL. */
+    const weft_expr *score;      /* The weight, unless there is a top. */
+    const weft_expr *top;        /* The loop for the greatest score, or NULL. The next four go with it. */
+    double rate;
+    const weft_expr *exponential; /* It equals exp(rate * (score - top)). */
+    const weft_var *power;        /* Stands for that in the weight. */
+    const weft_expr *weight;      /* Proportional to it, as after dropout. */
+    const weft_expr *total; /* The loop for the sum of the exponentials, or without a top of the weights; or NULL. */
+    int terms;              /* Each weight goes to the matrix units as so many 16-bit terms. */
+    const weft_stage *rows; /* NULL, or stores that need only the top and the total, such as a log-sum-exp. */
+    weft_stages copies;     /* That must run first: they store the factors that are no arrays. */
 } weft_chain;
 
 #endif

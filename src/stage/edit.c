@@ -118,68 +118,31 @@ weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_bu
 
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage)
 {
+    stage->loc = p->stages.items[WEFT_MIN(at, p->stages.count - 1)]->loc;
     WEFT_PUSH(p->ir->arena, p->stages, stage);
     memmove(p->stages.items + at + 1, p->stages.items + at, (size_t)(p->stages.count - 1 - at) * sizeof stage);
     p->stages.items[at] = stage;
 }
 
-void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
-                  const weft_expr **next)
+void weft_remove_stage(weft_pipeline *p, int at)
 {
-    const weft_var **vars = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2 * loop->width);
-    const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2 * loop->width);
-    for (int k = 0; k < loop->width; k++) {
-        vars[k] = loop->state[k];
-        values[k] = state[k];
-        vars[loop->width + k] = loop->other[k];
-        values[loop->width + k] = other[k];
-    }
-    weft_rewriter substitution = weft_substitution(ir, 2 * loop->width, vars, values);
-    for (int k = 0; k < loop->width; k++)
-        next[k] = weft_rewrite(&substitution, loop->next[k]);
+    memmove(p->stages.items + at, p->stages.items + at + 1, (size_t)(--p->stages.count - at) * sizeof(weft_stage *));
+    WEFT_EACH (stage, p->stages)
+        (*stage)->absorber -= (*stage)->absorber > at;
 }
 
-const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft_var *index,
-                                  const weft_expr *const *terms)
+void weft_forget_fusion(weft_pipeline *p, int at)
 {
-    int width = like->width;
-    const weft_var **vars = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2 * width);
-    const weft_expr **exprs = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 3 * width);
-    for (int k = 0; k < 2 * width; k++) {
-        const weft_var *old = like->state[k % width];
-        weft_var *var = weft_new_var(ir, old->name, old->type, WEFT_VAR_STATE);
-        var->breaks_ties = old->breaks_ties;
-        vars[k] = var;
-        exprs[k] = vars[k]->expr;
-    }
-    weft_combine(ir, like, exprs, exprs + width, exprs + 2 * width);
-    weft_loop loop = {index, index->lo, index->hi, width, vars, vars + width, like->first, terms, exprs + 2 * width};
-    return weft_loop_expr(ir, &loop);
+    int last = p->stages.items[at]->absorber ? p->stages.items[at]->absorber : at;
+    p->stages.items[last]->chain = NULL;
+    p->stages.items[last]->twins = NULL;
+    WEFT_EACH (stage, p->stages)
+        (*stage)->absorber = (*stage)->absorber == last ? 0 : (*stage)->absorber;
 }
 
-static bool is_own_sum(const weft_loop *loop, int k)
+const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count)
 {
-    const weft_expr *next = loop->next[k];
-    return weft_is_op(next, WEFT_OP_ADD) && next->args[0] == loop->state[k]->expr &&
-           next->args[1] == loop->other[k]->expr;
-}
-
-void weft_accumulate(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *terms,
-                     const weft_expr **next)
-{
-    terms = weft_copy(ir->arena, terms, (size_t)loop->width, sizeof(weft_expr *));
-    weft_loop in_order = *loop;
-    const weft_expr **simpler = weft_copy(ir->arena, loop->next, (size_t)loop->width, sizeof(weft_expr *));
-    for (int k = 1; k < loop->width; k++)
-        for (int each = k - 1; each <= k && loop->state[k]->breaks_ties; each++)
-            simpler[each] = weft_replace(ir, simpler[each], weft_lt(ir, loop->other[k]->expr, loop->state[k]->expr),
-                                         weft_truth(ir, false));
-    in_order.next = simpler;
-    weft_combine(ir, &in_order, state, terms, next);
-    for (int k = 0; k < loop->width; k++) {
-        const weft_expr *term = terms[k];
-        if (is_own_sum(loop, k) && weft_types[term->type].is_float && weft_is_op(term, WEFT_OP_MUL))
-            next[k] = weft_operate(ir, WEFT_OP_FMA, term->type,
-                                   (const weft_expr *[]){term->args[0], term->args[1], state[k]});
-    }
+    weft_var *number = (weft_var *)weft_new_index(ir, "slab", WEFT_VAR_SCALAR, weft_int(ir, 0), count);
+    number->position = -1;
+    return number;
 }

@@ -113,6 +113,19 @@ static bool hinders_unfolding(const weft_pipeline *p, const weft_stage *stage, w
     return false;
 }
 
+/* A stage with few points can share a long reduction among blocks only if that waits for no other. */
+static bool hoists(weft_pipeline *p, int at, const weft_expr *loop)
+{
+    const weft_stage *stage = p->stages.items[at];
+    weft_exprs outer = weft_points(p, stage) < WEFT_FEW_ROWS ? weft_outer_loops(p->ir, stage) : (weft_exprs){0};
+    bool is_outer = false, is_awaited = false;
+    WEFT_EACH (other, outer) {
+        is_outer |= *other == loop;
+        is_awaited |= *other != loop && weft_trips(p, *other) > WEFT_LONG_TRIPS && weft_contains(p->ir, *other, loop);
+    }
+    return is_outer && is_awaited && weft_decide(p, WEFT_HOIST, at);
+}
+
 static bool extract_one(weft_pipeline *p, int at)
 {
     const weft_stage *stage = p->stages.items[at];
@@ -135,7 +148,7 @@ static bool extract_one(weft_pipeline *p, int at)
         bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
         bool is_product = scope.count == stage->axis_count && weft_has_reuse(p, stage, loop);
-        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) ||
+        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) || hoists(p, at, loop) ||
                                          hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count)))) {
             const weft_expr **reads = store_results(p, at, loop, indices, scanned);
             weft_replace_results(p->ir, p->stages.items[at + 1], 1, &loop, reads);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { FEW_ROWS = 128, LONG_TRIPS = 8192, SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
+enum { SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
 
 typedef struct {
     weft_pipeline *p;
@@ -55,7 +55,7 @@ static void pair_axes(weft_ir *ir, const weft_stage *early, const weft_stage *la
 }
 
 /* Restates the later stage on the joint axes. Returns false if there are none. */
-static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late)
+static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late, bool *swaps)
 {
     const weft_var *partners[WEFT_MAX_AXES] = {0};
     const weft_expr *values[WEFT_MAX_AXES];
@@ -72,6 +72,7 @@ static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late)
         }
         sweeps |= partners[k] == joint->swept;
         values[k] = partners[k]->expr;
+        *swaps |= k && weft_axis_of(joint, values[k]) < weft_axis_of(joint, values[k - 1]);
     }
     weft_substitute_stage(ir, late, late->axis_count, late->axes, values);
     WEFT_EACH (store, late->stores)
@@ -91,49 +92,62 @@ static bool is_safe(weft_ir *ir, const weft_stage *joint)
     return true;
 }
 
-static bool pays(const weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
+/* NULL if the joint stage is the faster. */
+static const char *why_slower(const weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
 {
+    static const char too_few_rows[] = "its rows are so few and so long that several blocks must share each";
     weft_ir *ir = p->ir;
     weft_exprs outer = weft_outer_loops(ir, joint), all = weft_stage_find(ir, joint, WEFT_EXPR_LOOP);
     const weft_expr *scan = weft_stage_scan(ir, joint);
-    bool is_scarce = weft_points(p, joint) < FEW_ROWS, is_new_sweep = joint->swept && !early->swept;
+    bool is_scarce = weft_points(p, joint) < WEFT_FEW_ROWS, is_new_sweep = joint->swept && !early->swept;
     int64_t longest = 0;
     if (joint->stores.count + weft_stage_find(ir, joint, WEFT_EXPR_READ).count > MAX_FUSED_ACCESSES)
-        return false;
+        return "together they would have too many reads and stores";
     WEFT_EACH (loop, all) {
         if (joint->swept && *loop != scan && weft_uses(*loop, joint->swept) && weft_trips(p, *loop) > SHORT_TRIPS)
-            return false;
+            return "its long reduction needs tiles, and the earlier stage whole rows";
     }
     WEFT_EACH (loop, outer) {
         int64_t trips = weft_trips(p, *loop);
         longest = WEFT_MAX(longest, trips);
         bool is_tiled = weft_has_reuse(p, joint, *loop) || weft_holds_product(p, *loop);
         if (is_tiled && (outer.count > 1 || joint->swept))
-            return false;
+            return "a tiled product shares its stage with no other reduction, and sweeps no row";
         WEFT_EACH (other, outer) { /* Only a loop that waits for no other can be split among blocks. */
-            if (is_scarce && trips > LONG_TRIPS && weft_contains(ir, *loop, *other) && *loop != *other)
-                return false;
+            if (is_scarce && trips > WEFT_LONG_TRIPS && weft_contains(ir, *loop, *other) && *loop != *other)
+                return too_few_rows;
         }
     }
     if (!is_new_sweep)
-        return true;
+        return NULL;
     int64_t row = weft_typical(p, joint->swept->hi);
-    return 4 * longest >= row && !(is_scarce && WEFT_MAX(row, longest) > LONG_TRIPS);
+    if (is_scarce && WEFT_MAX(row, longest) > WEFT_LONG_TRIPS)
+        return too_few_rows;
+    return 4 * longest < row ? "the earlier stage has too little work to give a block each row" : NULL;
 }
 
-static weft_stage *join(weft_pipeline *p, const weft_stage *early, const weft_stage *later)
+/* Gives why they stay apart, or NULL. */
+static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *later, const char *name)
 {
+    bool swaps = false;
     weft_ir *ir = p->ir;
     weft_stage *joint = weft_copy_stage(ir->arena, early), *late = weft_copy_stage(ir->arena, later);
-    if (early->only_checks != late->only_checks || early->is_serial || late->is_serial || late->swept ||
-        early->axis_count >= WEFT_MAX_INDICES || !align_axes(ir, joint, late))
-        return NULL;
+    if (early->only_checks != late->only_checks || early->is_serial || late->is_serial || late->swept)
+        return "one of them is a scan, runs on one thread, or only checks subscripts";
+    if (early->axis_count >= WEFT_MAX_INDICES || !align_axes(ir, joint, late, &swaps))
+        return "they have different axes";
     forwarding f = {p, early, false};
     weft_rewrite_stage(late, &(weft_rewriter){.ir = ir, .rule = forward_rule, .data = &f});
     WEFT_EACH (store, late->stores)
         WEFT_PUSH(ir->arena, joint->stores, *store);
     joint->why = early->why ? early->why : late->why;
-    return !f.failed && is_safe(ir, joint) && pays(p, early, joint) ? joint : NULL;
+    const char *why =
+        f.failed || !is_safe(ir, joint) ? "a point reads what other points write" : why_slower(p, early, joint);
+    if (!why && swaps && weft_decide_value(p, WEFT_APART, name, 1))
+        return "one of them would walk its arrays across their rows";
+    if (!why)
+        *early = *joint;
+    return why;
 }
 
 static void drop_dead_stores(weft_pipeline *p)
@@ -167,10 +181,16 @@ void weft_fuse_stages(weft_pipeline *p)
 {
     int count = 0;
     drop_dead_stores(p);
+    weft_strings names = weft_stage_names(p);
     WEFT_EACH (stage, p->stages) {
-        weft_stage *joint = count ? join(p, p->stages.items[count - 1], *stage) : NULL;
-        count += !joint;
-        p->stages.items[count - 1] = joint ? joint : *stage;
+        weft_stage *early = count ? p->stages.items[count - 1] : NULL;
+        const char *why = early ? join(p, early, *stage, names.items[stage - p->stages.items]) : NULL;
+        if (early && !why)
+            continue;
+        for (int k = 0; early && k < early->stores.count; k++)
+            if (weft_stage_reads(p->ir, *stage, early->stores.items[k].buffer))
+                (*stage)->why_apart = why;
+        p->stages.items[count++] = *stage;
     }
     p->stages.count = count;
     drop_dead_stores(p);

@@ -2,7 +2,13 @@
 #include "stage/scan.h"
 #include "stage/sums.h"
 
-enum { CHEAP_OPERATIONS = 6, CHEAP_READS = 2, MOST_COPIED_READS = 64, MOST_CHAINED_GATHERS = 4 };
+enum {
+    CHEAP_OPERATIONS = 6,
+    CHEAP_READS = 2,
+    MOST_COPIED_READS = 64,
+    MOST_CHAINED_GATHERS = 4,
+    MOST_RECOMPUTED_NODES = 2048
+};
 
 typedef struct {
     weft_ir *ir;
@@ -167,8 +173,30 @@ static bool is_plain_let(const weft_pipeline *p, const weft_stage *stage, const 
     return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1;
 }
 
+/* Offers to compute a let at each read, though that is more work. Its short loops are written out, so that all copies
+ * agree to the bit. Of a long one, online.c checks that only one copy is left. */
+static bool recompute(weft_pipeline *p, const char *name, weft_store *store, usage u)
+{
+    weft_ir *ir = p->ir;
+    const weft_expr *value = u.reads ? weft_write_out_short_loops(ir, store->value) : NULL;
+    if (!value || u.reads * weft_count_nodes(ir, &value, 1) > MOST_RECOMPUTED_NODES)
+        store->why = "a copy for each of its reads would be too much code";
+    if (store->why || !weft_decide_value(p, WEFT_RECOMPUTE, name, 1)) {
+        if (!store->why && value->has_loop && u.reads > 1)
+            store->why = "it has several readers, and copies of its reduction could round differently";
+        return false;
+    }
+    weft_exprs loops = weft_collect(ir, &value, 1, WEFT_EXPR_LOOP);
+    WEFT_EACH (loop, loops) {
+        if ((*loop)->loop->terms)
+            WEFT_PUSH(ir->arena, p->copied, (weft_copied_loop){(*loop)->loop->state[0], name});
+    }
+    store->value = value;
+    return true;
+}
+
 /* Returns whether the store has gone. */
-static bool place_let(weft_pipeline *p, int at, weft_store *store)
+static bool place_let(weft_pipeline *p, int at, const char *name, weft_store *store)
 {
     const weft_stage *stage = p->stages.items[at];
     usage u = survey(p, at, store);
@@ -181,6 +209,11 @@ static bool place_let(weft_pipeline *p, int at, weft_store *store)
     p->is_staged_anew |=
         !inlines && is_cheap(p->ir, value, 0) != is_cheap(p->ir, value, 1); /* It was part of an FMA. */
     inlines &= !is_refused;
+    store->why = u.is_stale || u.is_upset ? "what it reads is overwritten before its readers have finished"
+                 : is_scan                ? "it is a scan, which would be quadratic if it were recomputed"
+                                          : NULL;
+    if (!inlines && !store->why)
+        inlines = recompute(p, name, store, u);
     bool narrows = (weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide == value->type) ||
                    weft_unwidened_term(value) != value;
     if (!inlines && !narrows)
@@ -205,9 +238,10 @@ void weft_inline_lets(weft_pipeline *p)
 {
     for (int at = p->stages.count - 1; at >= 0; at--) {
         weft_stage *stage = p->stages.items[at];
+        const char *name = weft_stage_name(p, at);
         int kept = 0;
         WEFT_EACH (store, stage->stores) {
-            if (!is_plain_let(p, stage, store) || !place_let(p, at, store))
+            if (!is_plain_let(p, stage, store) || !place_let(p, at, name, store))
                 stage->stores.items[kept++] = *store;
         }
         stage->stores.count = kept;

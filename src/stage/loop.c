@@ -1,5 +1,6 @@
 /* Translates reductions and folds. Indices of constant extent become digits of one index; the others nest. */
 #include "ir/range.h"
+#include "stage/scan.h"
 #include "stage/sums.h"
 #include "stage/translate.h"
 
@@ -42,15 +43,20 @@ static int open_level(weft_translator *t, const weft_tree_loop *loop, int first,
     }
     int count = 1;
     int64_t total = extent->value.i;
+    struct weft_index_digit *digits = WEFT_NEW_ARRAY(ir->arena, struct weft_index_digit, loop->index_count);
+    digits[0] = (struct weft_index_digit){indices[0]->name, total};
     const char *name = indices[0]->name;
     for (; first + count < loop->index_count && !t->pipeline->keeps_loops; count++) {
         int64_t next = fixed_extent(indices[count]);
         if (next <= 0 || next > WEFT_SIZE_LIMIT / total)
             break;
         total *= next;
+        digits[count] = (struct weft_index_digit){indices[count]->name, next};
         name = weft_format(ir->arena, "%s%s", name, indices[count]->name);
     }
     out->index = weft_new_index(ir, name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, total));
+    ((weft_var *)out->index)->digit_count = count;
+    ((weft_var *)out->index)->digits = digits;
     const weft_expr *rest = out->index->expr;
     for (int k = count - 1; k > 0; k--) {
         int64_t radix = fixed_extent(indices[k]);
@@ -67,19 +73,27 @@ static const weft_expr *extreme(weft_ir *ir, weft_type type, bool highest)
     return weft_convert(ir, type, infinity);
 }
 
-static int add_state(weft_ir *ir, body *b, const char *name, weft_type type)
+static int add_state(weft_ir *ir, body *b, const char *reducer, const char *name, weft_type type)
 {
-    b->state[b->width] = weft_new_var(ir, name, type, WEFT_VAR_STATE);
+    weft_var *state = weft_new_var(ir, name, type, WEFT_VAR_STATE);
+    state->reducer = reducer;
+    b->state[b->width] = state;
     b->other[b->width] = weft_new_var(ir, "other", type, WEFT_VAR_STATE);
     return b->width++;
 }
 
 static void add_plain(weft_ir *ir, body *b, const char *name, weft_op op, const weft_expr *first, const weft_expr *term)
 {
-    int k = add_state(ir, b, name, term->type);
+    int k = add_state(ir, b, NULL, name, term->type);
     b->first[k] = first;
     b->terms[k] = term;
     b->next[k] = weft_operate2(ir, op, b->state[k]->expr, b->other[k]->expr);
+}
+
+static void add_faults(weft_ir *ir, body *b, const weft_expr *fault)
+{
+    add_plain(ir, b, "fault", WEFT_OP_MAX, weft_truth(ir, false), fault);
+    ((weft_var *)b->state[b->width - 1])->reducer = weft_any_fault;
 }
 
 /* A NaN leads every number. */
@@ -93,8 +107,9 @@ static const weft_expr *leads(weft_ir *ir, bool for_max, const weft_expr *a, con
 static void add_search(weft_ir *ir, body *b, bool for_max, const weft_expr *term, const weft_expr *place)
 {
     weft_type place_type = place->least >= INT32_MIN && place->most < INT32_MAX ? WEFT_I32 : WEFT_I64;
-    add_state(ir, b, "best", term->type);
-    add_state(ir, b, "place", place_type);
+    const char *reducer = for_max ? "argmax" : "argmin";
+    add_state(ir, b, reducer, "best", term->type);
+    add_state(ir, b, reducer, "place", place_type);
     const weft_expr *ours = b->state[0]->expr, *theirs = b->other[0]->expr;
     const weft_expr *we_lead = leads(ir, for_max, ours, theirs), *they_lead = leads(ir, for_max, theirs, ours);
     ((weft_var *)b->state[1])->breaks_ties = true;
@@ -129,7 +144,7 @@ static void translate_body(weft_translator *t, const weft_tree_loop *loop, doubl
     weft_ir *ir = t->ir;
     if (loop->kind >= WEFT_LOOP_REDUCER) {
         for (int k = 0; k < loop->width; k++) {
-            add_state(ir, b, loop->state[k]->name, loop->state[k]->type);
+            add_state(ir, b, loop->name, loop->state[k]->name, loop->state[k]->type);
             t->variables[loop->state[k]->id] = b->state[k]->expr;
             if (loop->terms)
                 t->variables[loop->other[k]->id] = b->other[k]->expr;
@@ -176,32 +191,14 @@ static bool is_stencil(weft_ir *ir, const weft_expr *loop)
     return shifts;
 }
 
-static void take_results(weft_ir *ir, const weft_expr *loop, bool written_out, const weft_expr **results)
-{
-    const weft_loop *l = loop->loop;
-    for (int k = 0; k < l->width; k++)
-        results[k] = written_out ? l->first[k] : weft_result(ir, loop, k);
-    for (int64_t step = 0; written_out && step < l->hi->value.i; step++) {
-        const weft_expr *next[MAX_WIDTH], *at = weft_int(ir, step);
-        for (int k = 0; k < l->width; k++)
-            next[k] = weft_substitute1(ir, l->terms ? l->terms[k] : l->next[k], l->index, at);
-        for (int k = 0; k < l->width && !l->terms; k++)
-            next[k] = weft_substitute(ir, next[k], l->width, l->state, results);
-        if (l->terms)
-            weft_accumulate(ir, l, results, next, next);
-        for (int k = 0; k < l->width; k++)
-            results[k] = next[k];
-    }
-}
-
 /* Wraps the body in the level's loop, and makes it the body of the next level out. */
 static void close_level(weft_translator *t, body *b, bool is_fold, level l, bool has_fault, bool is_outermost)
 {
     weft_ir *ir = t->ir;
     body outer = {0};
-    const weft_expr *first[MAX_WIDTH], *results[MAX_WIDTH], *states[MAX_WIDTH], *others[MAX_WIDTH];
+    const weft_expr *first[MAX_WIDTH], *states[MAX_WIDTH], *others[MAX_WIDTH];
     for (int k = 0; k < b->width; k++) {
-        add_state(ir, &outer, b->state[k]->name, b->state[k]->type);
+        add_state(ir, &outer, b->state[k]->reducer, b->state[k]->name, b->state[k]->type);
         states[k] = outer.state[k]->expr;
         others[k] = outer.other[k]->expr;
         outer.first[k] = b->first[k];
@@ -213,7 +210,9 @@ static void close_level(weft_translator *t, body *b, bool is_fold, level l, bool
                       first,       is_fold ? NULL : b->terms,
                       b->next};
     const weft_expr *whole = weft_loop_expr(ir, &loop);
-    take_results(ir, whole, !t->pipeline->keeps_loops && is_stencil(ir, whole), results);
+    const weft_expr **results = weft_results_of(ir, whole);
+    if (!t->pipeline->keeps_loops && is_stencil(ir, whole))
+        weft_write_out(ir, whole->loop, results);
     if (has_fault)
         results[b->width - 1] = weft_max(ir, results[b->width - 1], l.fault);
     if (!is_fold)
@@ -235,7 +234,7 @@ static const weft_expr *check_apart(weft_translator *t, const level *levels, int
     if (fault == none || (count == 1 && !weft_uses(fault, levels->index)))
         return weft_select(ir, weft_lt(ir, levels->index->lo, levels->index->hi), fault, none);
     body *b = WEFT_NEW(ir->arena, body);
-    add_plain(ir, b, "fault", WEFT_OP_MAX, none, fault);
+    add_faults(ir, b, fault);
     for (int k = count - 1; k >= 0; k--)
         close_level(t, b, false, levels[k], true, k == 0);
     return b->terms[0];
@@ -258,6 +257,8 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     int inherited = t->inherited;
     translate_body(t, loop, most_steps, b, faults);
     const weft_var *index = levels[0].index;
+    if (!is_fold && weft_is_const(index->lo) && (index->hi->has_memory || weft_uses_role(index->hi, WEFT_VAR_SCALAR)))
+        ((weft_var *)index)->walked = weft_dim_walked(b->terms[0], index);
     if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
         faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));
         faults[1] = none;
@@ -270,9 +271,10 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     for (int k = 1; k < level_count; k++)
         has_fault |= levels[k].fault != none;
     if (has_fault) {
-        add_plain(ir, b, "fault", WEFT_OP_MAX, none, faults[1]);
+        add_faults(ir, b, faults[1]);
         const weft_expr **next = &b->next[b->width - 1];
-        *next = weft_max(ir, is_fold ? b->state[b->width - 1]->expr : *next, faults[2]);
+        if (is_fold || faults[2] != none)
+            *next = weft_max(ir, is_fold ? b->state[b->width - 1]->expr : *next, faults[2]);
     }
     for (int k = level_count - 1; k >= 0; k--)
         close_level(t, b, is_fold, levels[k], has_fault, k == 0);

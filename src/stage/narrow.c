@@ -1,108 +1,101 @@
-/* Takes a 64-bit sum or product in 32 bits if only its low bits are used, as when it is stored in an i32. */
-#include "stage/sums.h"
+/* Cuts the f32 factor of a product whose other factor has 16 bits into two or three terms of 16 bits, so that the
+ * matrix units can take each. */
+#include "stage/product.h"
+
+#include <math.h>
+
+enum {
+    LEAST_STEPS = 16,
+    LEAST_STEPS_FOR_TWO_BF16 =
+        256, /* A sum of so many terms may lose more than the 17 bits that two terms leave out. */
+    F32_BIAS = 127,
+    F32_FRACTION_BITS = 23,
+    F16_TOP_EXPONENT = 14,
+    LARGEST_SCALE_EXPONENT = 100
+};
 
 typedef struct {
     weft_pipeline *p;
-    weft_expr_map seen[2]; /* By whether the high bits are needed. */
-    weft_expr_map lows;
+    bool has_wide_store;
     weft_rewriter rewriter;
 } narrowing;
 
-/* The low bits of its result come from the low bits of its 64-bit operands. */
-static bool wraps(const weft_expr *e)
+static const weft_expr *power_of_two(weft_ir *ir, const weft_expr *biased_exponent)
 {
-    return e->kind == WEFT_EXPR_OP && weft_is_long_integer(e->type) &&
-           weft_is_long_integer(e->args[e->count - 1]->type) &&
-           (e->op == WEFT_OP_CAST || (e->op >= WEFT_OP_NEG && e->op <= WEFT_OP_MUL) ||
-            (e->op >= WEFT_OP_BIT_AND && e->op <= WEFT_OP_BIT_NOT) || e->op == WEFT_OP_SELECT);
+    const weft_expr *bits =
+        weft_mul(ir, biased_exponent, weft_const(ir, WEFT_I32, (weft_number){.i = 1 << F32_FRACTION_BITS}));
+    return weft_operate(ir, WEFT_OP_BITCAST, WEFT_F32, &bits);
 }
 
-static bool truncates(const weft_expr *e)
+static const weft_expr *word(weft_ir *ir, int64_t value)
 {
-    return weft_is_op(e, WEFT_OP_CAST) && weft_is_long_integer(e->args[0]->type) && e->type != WEFT_BOOL &&
-           !weft_types[e->type].is_float && !weft_is_long_integer(e->type);
+    return weft_const(ir, WEFT_I32, (weft_number){.i = value});
 }
 
-/* Whether the k-th result is a 64-bit sum or product, of whose low bits alone there is a use so far. */
-static bool may_narrow(const narrowing *n, const weft_expr *loop, int k)
+/* The range of f16 is short. These powers of two take the largest factor of a sum to the top of it, and back. */
+static void find_scales(weft_ir *ir, const weft_loop *sum, const weft_expr *factor, const weft_expr *scales[2])
+{
+    const weft_var *index = weft_new_index(ir, sum->index->name, WEFT_VAR_INDEX, sum->lo, sum->hi);
+    factor = weft_substitute1(ir, factor, sum->index, index->expr);
+    const weft_expr *size = weft_operate(ir, WEFT_OP_ABS, WEFT_F32, &factor);
+    const weft_expr *largest = weft_result(ir, weft_plain_reduction(ir, "largest", WEFT_OP_MAX, index, size), 0);
+    const weft_expr *exponent = weft_operate2(ir, WEFT_OP_SHR, weft_operate(ir, WEFT_OP_BITCAST, WEFT_I32, &largest),
+                                              word(ir, F32_FRACTION_BITS));
+    exponent =
+        weft_max(ir, weft_min(ir, exponent, word(ir, 2 * F32_BIAS)), word(ir, F32_BIAS - LARGEST_SCALE_EXPONENT));
+    scales[0] = power_of_two(ir, weft_sub(ir, word(ir, 2 * F32_BIAS + F16_TOP_EXPONENT), exponent));
+    scales[1] = power_of_two(ir, weft_sub(ir, exponent, word(ir, F16_TOP_EXPONENT)));
+}
+
+static int count_terms(const narrowing *n, const weft_expr *loop, const weft_expr *wide, weft_type type)
+{
+    bool suffices =
+        !n->has_wide_store && weft_is_const(loop->loop->hi) && weft_trips(n->p, loop) >= LEAST_STEPS_FOR_TWO_BF16;
+    return type == WEFT_F16 || suffices || weft_significant_bits(wide) <= 16 ? 2 : 3;
+}
+
+/* An infinity is all in the first term. */
+static const weft_expr *cut(narrowing *n, const weft_expr *loop, const weft_expr *wide, const weft_expr *narrow)
 {
     weft_ir *ir = n->p->ir;
-    return loop->loop->terms && weft_pays_to_narrow(loop->loop->terms[k]) &&
-           !weft_map_get(&n->seen[true], weft_result(ir, loop, k)) &&
-           (weft_reduces_by(ir, loop->loop, k, WEFT_OP_ADD) || weft_reduces_by(ir, loop->loop, k, WEFT_OP_MUL));
-}
-
-static void need(narrowing *n, const weft_expr *e, bool high_bits)
-{
-    if (!e->has_loop || weft_map_get(&n->seen[high_bits], e))
-        return;
-    weft_map_put(n->p->ir->arena, &n->seen[high_bits], e, e);
-    if (e->kind != WEFT_EXPR_RESULT) {
-        for (int k = 0; k < e->count; k++)
-            need(n, e->args[k], wraps(e) ? high_bits : !truncates(e));
-        return;
+    const weft_loop *sum = loop->loop;
+    const weft_expr *scales[] = {weft_f32(ir, 1), weft_f32(ir, 1)}, *total = NULL;
+    int terms = count_terms(n, loop, wide, narrow->type);
+    if (narrow->type == WEFT_F16)
+        find_scales(ir, sum, wide, scales);
+    const weft_expr *rest = weft_mul(ir, wide, scales[0]);
+    for (int k = 0; k < terms; k++) {
+        const weft_expr *factors[] = {weft_convert(ir, narrow->type, rest), narrow};
+        const weft_expr *part = weft_result(ir, weft_sum_of_products(ir, sum, factors), 0);
+        total = total ? weft_add(ir, total, part) : part;
+        rest = weft_sub(ir, rest, weft_convert(ir, WEFT_F32, factors[0]));
+        rest = k ? rest
+                 : weft_select(ir, weft_lt(ir, weft_operate(ir, WEFT_OP_ABS, WEFT_F32, &rest), weft_f32(ir, INFINITY)),
+                               rest, weft_f32(ir, 0));
     }
-    const weft_expr *loop = e->args[0];
-    for (int k = 0; k < loop->count; k++) {
-        int term = k - 2 - 2 * loop->loop->width;
-        need(n, loop->args[k], term < 0 || !may_narrow(n, loop, term));
-    }
-}
-
-static const weft_expr *low_bits(narrowing *n, const weft_expr *e)
-{
-    weft_ir *ir = n->p->ir;
-    weft_type type = weft_types[e->type].is_signed ? WEFT_I32 : WEFT_U32;
-    if (!e->has_loop || !wraps(e))
-        return weft_convert(ir, type, weft_rewrite(&n->rewriter, e));
-    const weft_expr *low = weft_map_get(&n->lows, e), *args[3];
-    if (low)
-        return low;
-    for (int k = 0; k < e->count; k++)
-        args[k] = e->op == WEFT_OP_SELECT && !k ? weft_rewrite(&n->rewriter, e->args[k]) : low_bits(n, e->args[k]);
-    low = weft_operate(ir, e->op, type, args);
-    weft_map_put(ir->arena, &n->lows, e, low);
-    return low;
-}
-
-static const weft_expr *narrow_loop(narrowing *n, const weft_expr *e)
-{
-    weft_ir *ir = n->p->ir;
-    const weft_loop *loop = e->loop;
-    const weft_expr **args = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, e->count);
-    for (int k = 0; k < loop->width; k++)
-        if (may_narrow(n, e, k))
-            loop = weft_with_term(ir, loop, k, loop->next[k]->op, low_bits(n, loop->terms[k]));
-    if (loop == e->loop)
-        return NULL;
-    if (weft_is_recomputed(n->p, e))
-        WEFT_PUSH(ir->arena, n->p->recomputed, loop->state[0]->expr);
-    const weft_expr *narrow = weft_loop_expr(ir, loop);
-    for (int k = 0; k < e->count; k++)
-        args[k] = narrow->args[k] == e->args[k] ? weft_rewrite(&n->rewriter, e->args[k]) : narrow->args[k];
-    return weft_rebuild(ir, narrow, args);
+    return weft_mul(ir, total, scales[1]);
 }
 
 static const weft_expr *narrow_rule(void *data, const weft_expr *e)
 {
     narrowing *n = data;
     weft_ir *ir = n->p->ir;
-    if (!e->has_loop)
-        return e;
-    if (e->kind == WEFT_EXPR_RESULT)
-        return weft_convert(ir, e->type, weft_result(ir, weft_rewrite(&n->rewriter, e->args[0]), (int)e->value.i));
-    if (e->kind == WEFT_EXPR_LOOP)
-        return narrow_loop(n, e);
-    return truncates(e) && wraps(e->args[0]) ? weft_convert(ir, e->type, low_bits(n, e->args[0])) : NULL;
+    if (e->kind != WEFT_EXPR_RESULT || weft_is_recomputed(n->p, e->args[0]))
+        return e->has_loop && e->kind != WEFT_EXPR_RESULT ? NULL : e;
+    const weft_expr *loop = weft_rewrite(&n->rewriter, e->args[0]), *factors[2];
+    if (!weft_find_mixed_factors(ir, loop->loop, factors) || weft_trips(n->p, loop) < LEAST_STEPS ||
+        !weft_varies_alone(loop->loop, factors[0], factors[1]) ||
+        !weft_varies_alone(loop->loop, factors[1], factors[0]))
+        return NULL;
+    return cut(n, loop, factors[0], factors[1]);
 }
 
-void weft_narrow_sums(weft_pipeline *p)
+void weft_narrow_factors(weft_pipeline *p)
 {
-    WEFT_EACH (stage, p->stages) {
-        narrowing n = {.p = p, .rewriter = {.ir = p->ir, .rule = narrow_rule, .data = &n}};
-        weft_exprs roots = weft_stage_roots(p->ir->arena, *stage);
-        WEFT_EACH (root, roots)
-            need(&n, *root, true);
-        weft_rewrite_stage(*stage, &n.rewriter);
+    for (int at = 0; at < p->stages.count; at++) {
+        narrowing n = {p, false, {.ir = p->ir, .rule = narrow_rule, .data = &n}};
+        WEFT_EACH (store, p->stages.items[at]->stores)
+            n.has_wide_store |= weft_types[store->buffer->type].bytes > 2;
+        weft_offer_rewrite(p, WEFT_NARROW, at, &n.rewriter);
     }
 }

@@ -1,6 +1,10 @@
 /* Runs the passes that turn a tree into stages, and counts the arithmetic. */
 #include "stage/stage.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 static const weft_expr *count_flops(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_ir *ir = p->ir;
@@ -24,26 +28,63 @@ static const weft_expr *count_flops(const weft_pipeline *p, const weft_stage *st
     return flops;
 }
 
-weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *request)
+static const struct pass {
+    const char *name;
+    void (*run)(weft_pipeline *p);
+} passes[] = {
+    {"translate", weft_translate},      {"range", weft_narrow_ranges},      {"inline", weft_inline_lets},
+    {"unroll", weft_unroll_short_axes}, {"merge", weft_merge_checks},       {"online", weft_join_online},
+    {"widths", weft_narrow_sums},       {"regroup", weft_regroup_sums},     {"narrow", weft_narrow_factors},
+    {"updates", weft_settle_updates},   {"extract", weft_extract_loops},    {"fuse", weft_fuse_stages},
+    {"chains", weft_find_chains},       {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},
+    {"tidy", weft_tidy_stages},         {"unfold", weft_unfold_reductions},
+};
+
+static const struct pass *find_pass(weft_arena *arena, const char *name)
 {
+    weft_text names = {.arena = arena};
+    for (const struct pass *pass = passes; pass < passes + WEFT_COUNT(passes); pass++) {
+        if (strcmp(pass->name, name) == 0)
+            return pass;
+        weft_append(&names, "%s, ", pass->name);
+    }
+    weft_throw(arena, WEFT_ERR_ARGUMENT, "there is no pass '%.40s'; the passes are %stiles and lower", name, names.bytes);
+}
+
+weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, weft_graph graph, const char *last)
+{
+    const struct pass *end = find_pass(arena, last) + 1;
     weft_pipeline *p = WEFT_NEW(arena, weft_pipeline);
     p->ir = WEFT_NEW(arena, weft_ir);
     p->ir->arena = arena;
     p->ir->log = request->log;
     p->request = request;
+    p->graph = graph;
     weft_refuse_outside_access(arena, request->tree);
-    weft_translate(p);
-    weft_inline_lets(p);
-    weft_narrow_sums(p);
-    weft_settle_updates(p);
-    weft_extract_loops(p);
-    weft_fuse_stages(p);
-    weft_find_chains(p);
-    weft_tidy_stages(p);
-    weft_unfold_reductions(p);
+    bool verifies = getenv("WEFT_VERIFY"), is_settled = false;
+    for (const struct pass *pass = passes; pass < end; pass++) {
+        pass->run(p);
+        is_settled |= pass->run == weft_settle_updates;
+        const char *fault = verifies ? weft_verify_stages(p, is_settled) : NULL;
+        if (fault) { /* No caller may take this for an illegal schedule, and go on. */
+            fprintf(stderr, "weft: after the pass %s, %s\n", pass->name, fault);
+            abort();
+        }
+    }
+    return p;
+}
+
+weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *request, weft_graph graph)
+{
+    weft_pipeline *p = weft_run_passes(arena, request, graph, passes[WEFT_COUNT(passes) - 1].name);
+    p->expects_long_ranges = true;
     p->typical_sizes = request->typical_sizes;
     p->flops = weft_int(p->ir, 0);
-    WEFT_EACH (stage, p->stages)
-        p->flops = weft_add(p->ir, p->flops, count_flops(p, *stage));
+    WEFT_EACH (stage, p->stages) {
+        const weft_expr *own = count_flops(p, *stage);
+        WEFT_EACH (kept, (*stage)->kept)
+            own = weft_add(p->ir, own, count_flops(p, *kept));
+        p->flops = weft_add(p->ir, p->flops, (*stage)->slabs ? weft_mul(p->ir, own, (*stage)->slabs->count) : own);
+    }
     return p;
 }

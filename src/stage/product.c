@@ -4,6 +4,14 @@
 
 #include <math.h>
 
+enum { DEEPEST_FACTOR = 6 };
+
+/* The size of its result is that of an operand. */
+static bool only_picks(weft_op op)
+{
+    return op == WEFT_OP_NEG || op == WEFT_OP_ABS || op == WEFT_OP_MIN || op == WEFT_OP_MAX || op == WEFT_OP_SELECT;
+}
+
 const weft_expr *weft_main_loop(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
@@ -40,6 +48,78 @@ bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop)
     return (op == WEFT_OP_MIN || op == WEFT_OP_MAX) && weft_is_plain_reduction(ir, loop, op);
 }
 
+static int bits_within(const weft_expr *e, int depth)
+{
+    enum { F32_BITS = 24 };
+    weft_op op = e->kind == WEFT_EXPR_OP && depth < DEEPEST_FACTOR ? e->op : WEFT_OP_COUNT;
+    if (!weft_types[e->type].is_float)
+        return e->least < -(1 << F32_BITS) || e->most > 1 << F32_BITS || (e->type == WEFT_U64 && e->least < 0)
+                   ? F32_BITS
+                   : 64 - __builtin_clzll((uint64_t)WEFT_MAX(WEFT_MAX(-e->least, e->most) - 1, 1));
+    if (e->type != WEFT_F32)
+        return e->type == WEFT_F16 ? 11 : e->type == WEFT_BF16 ? 8 : F32_BITS;
+    int bits = 1;
+    while (weft_is_const(e) && isfinite(e->value.f) && fmod(ldexp(frexp(e->value.f, &(int){0}), bits), 1) != 0)
+        bits++;
+    if (op == WEFT_OP_MUL)
+        return WEFT_MIN(bits_within(e->args[0], depth + 1) + bits_within(e->args[1], depth + 1), F32_BITS);
+    for (int k = op == WEFT_OP_SELECT; k < e->count && (op == WEFT_OP_CAST || only_picks(op)); k++)
+        bits = WEFT_MAX(bits, bits_within(e->args[k], depth + 1));
+    return weft_is_const(e) || op == WEFT_OP_CAST || only_picks(op) ? bits : F32_BITS;
+}
+
+int weft_significant_bits(const weft_expr *e)
+{
+    return bits_within(e, 0);
+}
+
+/* Whether a 16-bit float holds each value of an f32, as it does those of max(A, 0). */
+static bool is_exact_in(weft_ir *ir, const weft_expr *e, weft_type type, int depth)
+{
+    if (weft_is_const(e))
+        return weft_convert(ir, WEFT_F32, weft_convert(ir, type, e)) == e;
+    if (weft_is_op(e, WEFT_OP_CAST) && e->type == WEFT_F32)
+        return e->args[0]->type == type ||
+               (!weft_types[e->args[0]->type].is_float && weft_significant_bits(e) <= (type == WEFT_F16 ? 11 : 8));
+    bool is_exact = e->kind == WEFT_EXPR_OP && only_picks(e->op) && depth < DEEPEST_FACTOR;
+    for (int k = weft_is_op(e, WEFT_OP_SELECT); is_exact && k < e->count; k++)
+        is_exact = is_exact_in(ir, e->args[k], type, depth + 1);
+    return is_exact || e->type == type;
+}
+
+/* The 16-bit float that an f32 takes all its values from, or f32. */
+static weft_type source_type(weft_ir *ir, const weft_expr *e)
+{
+    bool of_f16 = is_exact_in(ir, e, WEFT_F16, 0), of_bf16 = is_exact_in(ir, e, WEFT_BF16, 0);
+    weft_exprs reads = weft_collect(ir, &e, 1, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if (((*read)->type == WEFT_F16 && of_f16) || ((*read)->type == WEFT_BF16 && of_bf16))
+            return (*read)->type;
+    }
+    return of_f16 == of_bf16 ? WEFT_F32 : of_f16 ? WEFT_F16 : WEFT_BF16;
+}
+
+/* Of an f32 sum of products: the number of a factor that comes from a 16-bit float, and that type. Or -1. */
+static int find_narrow_factor(weft_ir *ir, const weft_loop *loop, weft_type *type)
+{
+    const weft_expr *term = weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) ? loop->terms[0] : NULL;
+    for (int k = 0; term && term->type == WEFT_F32 && weft_is_op(term, WEFT_OP_MUL) && k < 2; k++)
+        if ((*type = source_type(ir, term->args[k])) != WEFT_F32)
+            return k;
+    return -1;
+}
+
+bool weft_find_mixed_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
+{
+    weft_type type;
+    int narrow = find_narrow_factor(ir, loop, &type);
+    if (narrow < 0)
+        return false;
+    factors[0] = loop->terms[0]->args[!narrow];
+    factors[1] = weft_convert(ir, type, loop->terms[0]->args[narrow]);
+    return !is_exact_in(ir, factors[0], type, 0);
+}
+
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
 {
     const weft_expr *term = weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) ? weft_unwidened_term(loop->terms[0]) : NULL;
@@ -53,6 +133,11 @@ bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *fact
             weft_types[factors[!k]->type].bytes == 2)
             factors[k] = weft_convert(ir, factors[!k]->type, byte);
     }
+    weft_type type;
+    int narrow =
+        factors[0]->type == WEFT_F32 || factors[1]->type == WEFT_F32 ? find_narrow_factor(ir, loop, &type) : -1;
+    for (int k = 0; k < 2 && narrow >= 0 && is_exact_in(ir, term->args[!narrow], type, 0); k++)
+        factors[k] = weft_convert(ir, type, factors[k]);
     for (int k = 0; k < 2; k++)
         factors[k] = factors[k]->type == WEFT_BOOL ? weft_convert(ir, WEFT_I8, factors[k]) : factors[k];
     return factors[0]->type == factors[1]->type ||

@@ -20,6 +20,9 @@ bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop);
 /* Whether the loop sums products of two values of one type, or of two bytes, which it gives as they are before they are
  * widened. */
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
+/* Whether it sums products of an f32 value, which comes first, and one that a 16-bit float holds exactly. */
+bool weft_find_mixed_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
+int weft_significant_bits(const weft_expr *e); /* The most that an f32 can have. */
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors);
 void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *product, const weft_loop *like,
                           const weft_expr *const *factors);
@@ -40,6 +43,10 @@ int weft_sliding_axis(const weft_stage *stage); /* Of such a stage, the first al
 
 /* ---- unfold.c ---- */
 
+/* Whether a varies with an index from outside the loop, and b does not. */
+bool weft_varies_alone(const weft_loop *loop, const weft_expr *a, const weft_expr *b);
+/* The LOOP in a reduction's terms that would be a product, or like one, if its index were an axis; or NULL. */
+const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer);
 bool weft_holds_product(const weft_pipeline *p, const weft_expr *loop); /* A long reduction that could be unfolded. */
 /* The first stage is the unfolded one, with a place for so many parts of each row along its last axis; the lowering
  * adds a part's number to the first subscript. The second is the given one, which joins the parts. */

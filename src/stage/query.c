@@ -29,7 +29,7 @@ static int64_t guess(const weft_pipeline *p, const weft_expr *e, int64_t for_dat
         int64_t value = GUESSED_SIZE;
         if (var->role == WEFT_VAR_SIZE && p->typical_sizes)
             value = p->typical_sizes[var->position];
-        else if (var->role == WEFT_VAR_INDEX)
+        else if (var->role == WEFT_VAR_INDEX || (var->role == WEFT_VAR_SCALAR && var->hi))
             value = guess(p, var->lo, 0) / 2 + guess(p, var->hi, for_data) / 2;
         else if (var->role != WEFT_VAR_SIZE)
             return GUESSED_SIZE;
@@ -47,6 +47,8 @@ int64_t weft_typical(const weft_pipeline *p, const weft_expr *count)
 static int64_t steps_of(const weft_pipeline *p, const weft_var *index)
 {
     int64_t value = guess(p, weft_sub(p->ir, index->hi, index->lo), GUESSED_TRIPS);
+    if (index->walked && p->expects_long_ranges)
+        value = guess(p, index->walked, GUESSED_TRIPS) / 2;
     return WEFT_MAX(value, 1);
 }
 
@@ -292,6 +294,69 @@ int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer)
     WEFT_EACH (store, stage->stores)
         count += store->buffer == buffer;
     return count;
+}
+
+double weft_typical_bytes(const weft_pipeline *p, const weft_buffer *buffer)
+{
+    double bytes = weft_types[buffer->type].bytes;
+    for (int k = 0; k < buffer->rank; k++)
+        bytes *= (double)weft_typical(p, buffer->dims[k]);
+    return bytes;
+}
+
+bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
+{
+    int writes = 0;
+    WEFT_EACH (each, p->stages)
+        writes += weft_stage_writes(*each, store->buffer);
+    for (int k = 0; k < store->buffer->rank; k++)
+        if (weft_axis_of(stage, store->subscripts[k]) < 0)
+            return false;
+    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1 && !store->adds &&
+           weft_is_int(store->guard, 1) && weft_is_one_to_one(stage, store);
+}
+
+const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from)
+{
+    const weft_var *axes[WEFT_MAX_RANK];
+    for (*from = at - 1; *from >= 0 && read->kind == WEFT_EXPR_READ; --*from) {
+        WEFT_EACH (store, p->stages.items[*from]->stores) {
+            if (store->buffer != read->buffer || !weft_defines_temporary(p, p->stages.items[*from], store))
+                continue;
+            for (int k = 0; k < read->buffer->rank; k++)
+                axes[k] = store->subscripts[k]->var;
+            return weft_substitute(p->ir, store->value, read->buffer->rank, axes, read->args);
+        }
+    }
+    return NULL;
+}
+
+bool weft_stage_touches(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)
+{
+    bool found = weft_stage_writes(stage, buffer) || weft_stage_reads(ir, stage, buffer);
+    WEFT_EACH (kept, stage->kept)
+        found = found || weft_stage_reads(ir, *kept, buffer);
+    return found;
+}
+
+void weft_find_life(const weft_pipeline *p, const weft_buffer *buffer, int life[2])
+{
+    for (life[0] = 0; life[0] < p->stages.count && !weft_stage_writes(p->stages.items[life[0]], buffer);)
+        life[0]++;
+    for (life[1] = p->stages.count - 1;
+         life[1] > life[0] && !weft_stage_touches(p->ir, p->stages.items[life[1]], buffer);)
+        life[1]--;
+}
+
+bool weft_is_overwritten(const weft_pipeline *p, const weft_stage *stage, int from, int to)
+{
+    weft_exprs reads = weft_stage_find(p->ir, stage, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        for (int k = from; k < to; k++)
+            if (weft_stage_writes(p->stages.items[k], (*read)->buffer))
+                return true;
+    }
+    return false;
 }
 
 const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts)

@@ -101,11 +101,16 @@ static const weft_expr *dim_walked(const weft_expr *e, const weft_var *index, in
     return dim;
 }
 
+const weft_expr *weft_dim_walked(const weft_expr *e, const weft_var *index)
+{
+    return dim_walked(e, index, DEEPEST_BOUND);
+}
+
 const weft_expr *weft_longest_prefix(weft_ir *ir, const weft_loop *loop)
 {
     const weft_expr *length = weft_sub(ir, loop->hi, loop->lo), *longest = weft_extreme_of(ir, length, true);
     for (int k = 0; !longest && (length->exact || length == loop->hi) && k < loop->width; k++) {
-        const weft_expr *dim = dim_walked(loop->terms ? loop->terms[k] : loop->next[k], loop->index, DEEPEST_BOUND);
+        const weft_expr *dim = weft_dim_walked(loop->terms ? loop->terms[k] : loop->next[k], loop->index);
         longest = dim ? weft_addi(ir, dim, 1) : NULL; /* The last of these steps reports the error. */
     }
     return longest ? weft_max(ir, longest, weft_int(ir, 0)) : NULL;
@@ -124,10 +129,7 @@ bool weft_reverse_for_scan(weft_ir *ir, weft_stage *stage, const weft_expr *loop
         if (weft_is_scan(*other, axis))
             return false;
     }
-    const weft_expr **results = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->loop->width);
-    for (int k = 0; k < loop->loop->width; k++)
-        results[k] = weft_result(ir, prefix.loop, k);
-    weft_replace_results(ir, stage, 1, &loop, results);
+    weft_replace_results(ir, stage, 1, &loop, weft_results_of(ir, prefix.loop));
     const weft_expr *mirrored = weft_sub(ir, weft_addi(ir, axis->hi, -1), axis->expr);
     weft_substitute_stage(ir, stage, 1, &axis, &mirrored);
     return true;

@@ -33,7 +33,7 @@ bool weft_can_split(const weft_pipeline *p, const weft_stage *stage)
         if (stage->swept && !store->in_sweep)
             return false;
     }
-    if (stage->is_serial || stage->reduction || stage->axis_count >= WEFT_MAX_RANK)
+    if (stage->is_serial || stage->reduction || stage->kept.count || stage->axis_count >= WEFT_MAX_RANK)
         return false;
     return stage->swept ? scan && is_splittable(stage, scan) : splittable_loops(p->ir, stage).count > 0;
 }
@@ -67,14 +67,6 @@ static const weft_expr *store_parts(weft_ir *ir, weft_stage *first, const weft_e
     return weft_reduce_over(ir, loop, index, terms);
 }
 
-static const weft_expr **results_of(weft_ir *ir, const weft_expr *loop)
-{
-    const weft_expr **results = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->loop->width);
-    for (int k = 0; k < loop->loop->width; k++)
-        results[k] = weft_result(ir, loop, k);
-    return results;
-}
-
 static void split_reductions(weft_ir *ir, weft_stage *first, weft_stage *second, int parts, int64_t granule)
 {
     weft_exprs loops = splittable_loops(ir, second), values = {0};
@@ -84,7 +76,7 @@ static void split_reductions(weft_ir *ir, weft_stage *first, weft_stage *second,
         const weft_expr *skipped = weft_mul(ir, first->axes[0]->expr, length);
         const weft_expr *partial = reduce_between(ir, loop, weft_add(ir, loop->lo, skipped),
                                                   weft_min(ir, length, weft_sub(ir, total, skipped)));
-        const weft_expr **results = results_of(ir, store_parts(ir, first, partial, weft_int(ir, parts)));
+        const weft_expr **results = weft_results_of(ir, store_parts(ir, first, partial, weft_int(ir, parts)));
         for (int k = 0; k < loop->width; k++)
             WEFT_PUSH(ir->arena, values, results[k]);
     }
@@ -105,12 +97,12 @@ static void split_scan(weft_ir *ir, weft_stage *first, weft_stage *second, const
     const weft_var *step = weft_new_index(ir, old->name, WEFT_VAR_INDEX, old->lo, length);
     const weft_expr *at = weft_add(ir, skipped, step->expr);
     const weft_expr *within = reduce_between(ir, loop, lo, weft_sub(ir, weft_substitute1(ir, loop->hi, old, at), lo));
-    const weft_expr **values = results_of(ir, within);
+    const weft_expr **values = weft_results_of(ir, within);
     if (first) {
         const weft_expr *hi = weft_substitute1(ir, loop->hi, old, weft_addi(ir, weft_add(ir, skipped, length), -1));
         const weft_expr *before =
             store_parts(ir, first, reduce_between(ir, loop, lo, weft_sub(ir, hi, lo)), part->expr);
-        weft_combine(ir, loop, results_of(ir, before), values, values);
+        weft_combine(ir, loop, weft_results_of(ir, before), values, values);
     }
     weft_replace_results(ir, second, 1, &scan, values);
     second->axes[weft_axis_of(second, old->expr)] = second->swept = step;

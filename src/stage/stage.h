@@ -5,8 +5,11 @@
 
 #include "compile/compile.h"
 #include "ir/expr.h"
+#include "stage/decision.h"
 
 enum { WEFT_MAX_AXES = WEFT_MAX_INDICES + 1, WEFT_IN_WORKSPACE = -1, WEFT_IN_FAULT_FLAG = -2 };
+enum { WEFT_FEW_ROWS = 128, WEFT_LONG_TRIPS = 8192 }; /* So few reductions, if so long, need several blocks each. */
+enum { WEFT_SHORT_STEPS = 32 };                       /* Of an axis or a loop that may be written out. */
 
 typedef struct weft_store {
     const weft_buffer *buffer;
@@ -15,9 +18,19 @@ typedef struct weft_store {
     bool adds;              /* Atomically. */
     bool in_sweep;          /* Made at each point of the swept axis, not once for all of them. */
     bool pads;              /* Its buffer's rows have room past their end for the rest of the last axis. */
+    const char *why;        /* NULL, or why its let cannot be recomputed. */
 } weft_store;
 
+/* Neighbouring stages that share one of these run once for each number, one after another. */
+typedef struct weft_slabs {
+    const weft_var *number;
+    const weft_expr *count; /* At least 1. */
+} weft_slabs;
+
+typedef WEFT_LIST(struct weft_stage *) weft_stages;
+
 typedef struct weft_stage {
+    weft_loc loc; /* Of the statement that it comes from. */
     int axis_count;
     const weft_var *axes[WEFT_MAX_AXES]; /* Each from 0. Its end may read data, but uses no other axis. */
     /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
@@ -28,6 +41,7 @@ typedef struct weft_stage {
     bool has_parts;                 /* Its first axis counts the parts of a split reduction. */
     bool only_checks;               /* It stores nothing but faults, and joins no stage that does more. */
     const char *why;                /* If the program did not ask for the stage, what did. */
+    const char *why_apart;          /* If it reads what the stage before it writes, why the two are not fused. */
     const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
     const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
     const struct weft_stage *unfolded; /* NULL, or the terms of one of its reductions, whose index gives more axes. */
@@ -35,26 +49,52 @@ typedef struct weft_stage {
     int absorber;                      /* If above 0, the stage whose chain or twins include this one. */
     bool in_halves;                    /* Its product's factors are as weft_halve_factors leaves them. */
     const weft_expr *triangle;         /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
+    weft_stages kept;                  /* Producers that each block works out for its own tile, in order. */
+    const struct weft_window *windows; /* Of such a producer, for each axis. */
+    const weft_slabs *slabs;           /* NULL, or the slabs that it is one stage of. */
     const weft_buffer *relay;          /* Where its blocks signal each other. An earlier launch clears it. */
 } weft_stage;
 
-typedef WEFT_LIST(weft_stage *) weft_stages;
+typedef struct weft_copied_loop { /* A long reduction in a let that is recomputed. */
+    const weft_var *state;
+    const char *let;
+} weft_copied_loop;
 
 typedef struct weft_pipeline {
     weft_ir *ir;
     const weft_request *request;
+    weft_graph graph;
+    weft_decisions decisions; /* All that the passes have offered. */
     weft_stages stages;
-    bool is_staged_anew; /* Weft 0.1 may have given the kernel other stages, and saved schedules for those. */
-    bool keeps_loops;    /* Each index of a reduction stays a loop of its own, and no array is empty. */
+    bool is_staged_anew;      /* Weft 0.1 may have given the kernel other stages, and saved schedules for those. */
+    bool expects_long_ranges; /* A range that ends by data is taken to cover half of the dim that it walks. */
+    bool keeps_loops;         /* Each index of a reduction stays a loop of its own, and no array is empty. */
     /* The request's typical sizes, but only once the stages are made: a schedule must fit them at every size. */
     const int64_t *typical_sizes;
     const weft_buffer *fault_flag;
     WEFT_LIST(weft_plan_fault) faults;
     const weft_expr *flops, *traffic_bytes;
     weft_exprs recomputed; /* The first state of each loop that `inline let` keeps from being stored. */
+    WEFT_LIST(weft_copied_loop) copied;
 } weft_pipeline;
 
-weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *request);
+/* Throws WEFT_ERR_SCHEDULE if the graph's decisions do not go together. */
+weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *request, weft_graph graph);
+/* Stops after the named pass. Throws WEFT_ERR_ARGUMENT, with the names, if there is none. */
+weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, weft_graph graph, const char *last);
+/* The first fault in the stages, or NULL. Once updates are settled, no point may read what another writes. */
+const char *weft_verify_stages(const weft_pipeline *p, bool is_settled);
+
+/* ---- decision.c ---- */
+
+/* That of its first output, or else of the first array that it writes. A later stage of that name is NAME.2. */
+const char *weft_stage_name(const weft_pipeline *p, int at);
+weft_strings weft_stage_names(const weft_pipeline *p);
+/* Each offers a decision, and tells how it is taken. `presumed` is the value if the graph presumes that kind. */
+int64_t weft_decide_value(weft_pipeline *p, weft_decision_kind kind, const char *subject, int64_t presumed);
+bool weft_decide(weft_pipeline *p, weft_decision_kind kind, int at);
+/* Offers to rewrite the stage, if the rewriter changes anything. */
+void weft_offer_rewrite(weft_pipeline *p, weft_decision_kind kind, int at, weft_rewriter *rewriter);
 
 /* ---- query.c ---- */
 
@@ -81,6 +121,14 @@ bool weft_reads_own(const weft_store *store, const weft_expr *read); /* The very
 bool weft_is_plain_read(weft_ir *ir, const weft_expr *e);            /* A READ that gives zeros outside its array. */
 bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
 int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer); /* The number of such stores. */
+double weft_typical_bytes(const weft_pipeline *p, const weft_buffer *buffer);
+/* The store alone writes a temporary, one element for each point. */
+bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store);
+/* What a stage before the at-th, which `from` then numbers, stores in a temporary where this reads it; or NULL. */
+const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from);
+void weft_find_life(const weft_pipeline *p, const weft_buffer *buffer, int life[2]); /* Its first and last stage. */
+bool weft_stage_touches(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);    /* Reads or writes it. */
+bool weft_is_overwritten(const weft_pipeline *p, const weft_stage *stage, int from, int to); /* What it reads. */
 const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
 const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
 /* Where a subscript leads on a CLAMP, WRAP or MIRROR axis that is not empty. */
@@ -103,6 +151,20 @@ weft_buffer *weft_temporary_for(weft_ir *ir, const weft_stage *stage, const char
 const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
 weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why);
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
+void weft_remove_stage(weft_pipeline *p, int at);
+void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the chain or the twins that the stage is part of. */
+const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count);
+
+/* ---- reducer.c ---- */
+
+extern const char weft_any_fault[]; /* The reducer of the scalar that gathers a loop's faults. */
+
+const weft_expr **weft_results_of(weft_ir *ir, const weft_expr *loop);
+/* A sum; or the maximum of floats, or of integers that are not negative. */
+const weft_expr *weft_plain_reduction(weft_ir *ir, const char *name, weft_op op, const weft_var *index,
+                                      const weft_expr *term);
+/* One LOOP with the states of several reductions over one range, in order. */
+const weft_expr *weft_join_loops(weft_ir *ir, int count, const weft_expr *const *loops);
 /* A reducer's next state, for a state and another. */
 void weft_combine(weft_ir *ir, const weft_loop *loop, const weft_expr *const *state, const weft_expr *const *other,
                   const weft_expr **next);
@@ -117,13 +179,23 @@ const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft
 
 void weft_refuse_outside_access(weft_arena *arena, const weft_tree *tree);
 void weft_translate(weft_pipeline *p);
+void weft_narrow_ranges(weft_pipeline *p);
 void weft_inline_lets(weft_pipeline *p);
+void weft_unroll_short_axes(weft_pipeline *p);
+void weft_write_out(weft_ir *ir, const weft_loop *loop, const weft_expr **results); /* Its length is a constant. */
+const weft_expr *weft_write_out_short_loops(weft_ir *ir, const weft_expr *e);
+void weft_merge_checks(weft_pipeline *p);
+void weft_join_online(weft_pipeline *p);
 void weft_narrow_sums(weft_pipeline *p);
+void weft_regroup_sums(weft_pipeline *p);
+void weft_narrow_factors(weft_pipeline *p);
 void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
 void weft_find_chains(weft_pipeline *p);
+void weft_keep_producers(weft_pipeline *p);
+void weft_cut_slabs(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
 void weft_unfold_reductions(weft_pipeline *p);
 

@@ -15,36 +15,14 @@ static bool can_join(const weft_pipeline *p, const weft_stage *stage, const weft
            !weft_contains(p->ir, b, a) && !weft_has_reuse(p, stage, a) && !weft_has_reuse(p, stage, b);
 }
 
-static void join_loops(weft_ir *ir, weft_stage *stage, const weft_expr *a, const weft_expr *b)
-{
-    const weft_var *index = weft_new_index(ir, a->loop->index->name, WEFT_VAR_INDEX, a->loop->lo, a->loop->hi);
-    const weft_var *state[MAX_JOINT_WIDTH], *other[MAX_JOINT_WIDTH];
-    const weft_expr *first[MAX_JOINT_WIDTH], *terms[MAX_JOINT_WIDTH], *next[MAX_JOINT_WIDTH], *results[MAX_JOINT_WIDTH];
-    int width = 0;
-    for (int side = 0; side < 2; side++) {
-        const weft_loop *old = (side ? b : a)->loop, *fresh = weft_reduce_over(ir, old, old->index, old->terms)->loop;
-        for (int k = 0; k < old->width; k++, width++) {
-            state[width] = fresh->state[k];
-            other[width] = fresh->other[k];
-            first[width] = fresh->first[k];
-            next[width] = fresh->next[k];
-            terms[width] = weft_substitute1(ir, old->terms[k], old->index, index->expr);
-        }
-    }
-    const weft_expr *joint =
-        weft_loop_expr(ir, &(weft_loop){index, index->lo, index->hi, width, state, other, first, terms, next});
-    for (int k = 0; k < width; k++)
-        results[k] = weft_result(ir, joint, k);
-    weft_replace_results(ir, stage, 2, (const weft_expr *[]){a, b}, results);
-}
-
 static bool join_some_loops(const weft_pipeline *p, weft_stage *stage)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     for (int b = 1; b < WEFT_MIN(loops.count, 2 * MAX_JOINT_WIDTH); b++) {
         for (int a = 0; a < b; a++) {
             if (can_join(p, stage, loops.items[a], loops.items[b])) {
-                join_loops(p->ir, stage, loops.items[a], loops.items[b]);
+                const weft_expr *pair[] = {loops.items[a], loops.items[b]};
+                weft_replace_results(p->ir, stage, 2, pair, weft_results_of(p->ir, weft_join_loops(p->ir, 2, pair)));
                 return true;
             }
         }
@@ -88,7 +66,7 @@ void weft_tidy_stages(weft_pipeline *p)
         weft_stage *stage = *each;
         while (join_some_loops(p, stage))
             continue;
-        bool is_map = !stage->swept && !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
+        bool is_map = !stage->swept && !stage->kept.count && !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
         for (int k = stage->axis_count - 2; is_map && k >= 0; k--)
             merge_axes(p->ir, stage, k);
     }

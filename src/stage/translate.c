@@ -158,7 +158,7 @@ static void translate_statement(weft_translator *t, const weft_statement *statem
     weft_ir *ir = t->ir;
     weft_stage *stage = WEFT_NEW(ir->arena, weft_stage), *bounds_check = WEFT_NEW(ir->arena, weft_stage);
     const weft_expr *fault = weft_truth(ir, false);
-    int inherited = t->inherited;
+    int inherited = t->inherited, first = t->pipeline->stages.count;
     for (int k = 0; k < statement->index_count; k++) {
         const weft_variable *index = statement->indices[k];
         weft_checked lo = weft_translate_node(t, index->lo), hi = weft_translate_node(t, index->hi);
@@ -183,6 +183,8 @@ static void translate_statement(weft_translator *t, const weft_statement *statem
     if (checks_apart && checking->stores.count)
         WEFT_PUSH(ir->arena, t->pipeline->stages, checking);
     WEFT_PUSH(ir->arena, t->pipeline->stages, stage);
+    for (int k = first; k < t->pipeline->stages.count; k++)
+        t->pipeline->stages.items[k]->loc = statement->loc;
 }
 
 void weft_translate(weft_pipeline *p)

@@ -1,5 +1,6 @@
 /* A sum of products whose range changes along one side, as one over the widest range with a masked factor. */
 #include "stage/product.h"
+#include "stage/scan.h"
 
 /* The factor that alone uses every axis of the bounds, or -1. */
 static int sliding_factor(const weft_stage *stage, const weft_loop *loop, const weft_expr *const *factors)
@@ -32,7 +33,9 @@ const weft_stage *weft_mask_triangle(const weft_pipeline *p, const weft_stage *s
     const weft_expr *end = loop->hi, *zero = weft_int(ir, 0);
     for (int k = 0; k < stage->axis_count; k++)
         end = weft_substitute1(ir, end, stage->axes[k], weft_addi(ir, stage->axes[k]->hi, -1));
-    if (masked < 0 || !weft_host_knows(end))
+    if (stage->slabs)
+        end = weft_extreme_of(ir, end, true);
+    if (masked < 0 || !end || !weft_host_knows(end))
         return stage;
     weft_loop widest = *loop;
     widest.index = weft_new_index(ir, loop->index->name, WEFT_VAR_INDEX, widest.lo = zero, widest.hi = end);

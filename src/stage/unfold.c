@@ -1,6 +1,7 @@
 /* A reduction over the results of a product, as in argmax[j](sum[k](X[i,k] * W[j,k])). With j as one more axis the
  * product can be tiled like any other. Each thread then reduces its own points, and a second launch joins those parts.
  */
+#include "stage/exponential.h"
 #include "stage/product.h"
 
 #include <inttypes.h>
@@ -50,8 +51,7 @@ static weft_stage *unfolded_over(weft_ir *ir, const weft_stage *stage, const wef
     return unfolded;
 }
 
-/* Whether a varies with an index from outside the loop, and b does not. */
-static bool varies_alone(const weft_loop *loop, const weft_expr *a, const weft_expr *b)
+bool weft_varies_alone(const weft_loop *loop, const weft_expr *a, const weft_expr *b)
 {
     for (int k = 0; k < a->free.count; k++) {
         const weft_var *var = a->free.items[k];
@@ -61,8 +61,7 @@ static bool varies_alone(const weft_loop *loop, const weft_expr *a, const weft_e
     return false;
 }
 
-/* The LOOP in a reduction's terms that would be a product, or like one, if its index were an axis; or NULL. */
-static const weft_expr *inner_product(weft_ir *ir, const weft_expr *outer)
+const weft_expr *weft_inner_product(weft_ir *ir, const weft_expr *outer)
 {
     const weft_loop *around = outer->loop;
     if (!around->terms || !weft_is_int(around->lo, 0) || !weft_host_knows(around->hi))
@@ -77,7 +76,7 @@ static const weft_expr *inner_product(weft_ir *ir, const weft_expr *outer)
         bool share_index = weft_uses(a, around->index) && weft_uses(b, around->index);
         if (weft_uses(a, loop->index) && weft_uses(b, loop->index) &&
             (share_index ? weft_is_const(around->hi) && next_unit(ir, around, 1) < around->hi->value.i
-                         : varies_alone(loop, a, b) && varies_alone(loop, b, a)))
+                         : weft_varies_alone(loop, a, b) && weft_varies_alone(loop, b, a)))
             return *inner;
     }
     return NULL;
@@ -85,7 +84,7 @@ static const weft_expr *inner_product(weft_ir *ir, const weft_expr *outer)
 
 bool weft_holds_product(const weft_pipeline *p, const weft_expr *loop)
 {
-    return weft_trips(p, loop) >= LONG_TRIPS && inner_product(p->ir, loop);
+    return weft_trips(p, loop) >= LONG_TRIPS && weft_inner_product(p->ir, loop);
 }
 
 void weft_unfold_reductions(weft_pipeline *p)
@@ -96,7 +95,7 @@ void weft_unfold_reductions(weft_pipeline *p)
             continue;
         weft_exprs loops = weft_outer_loops(p->ir, stage);
         WEFT_EACH (loop, loops) {
-            if (!stage->unfolded && inner_product(p->ir, *loop))
+            if (!stage->unfolded && weft_inner_product(p->ir, *loop))
                 stage->unfolded = unfolded_over(p->ir, stage, *loop);
         }
     }
@@ -117,7 +116,7 @@ void weft_gather_stage(weft_ir *ir, const weft_stage *stage, const weft_expr *pa
         dims[k + 1] = stage->axes[k]->hi;
         at[k + 1] = stage->axes[k]->expr;
     }
-    const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2 * loop->width);
+    const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->width);
     for (int k = 0; k < loop->width; k++) {
         weft_store *store = &first->stores.items[k];
         store->buffer = weft_new_temporary(ir, "partial", loop->state[k]->type, stage->axis_count + 1, dims);
@@ -125,13 +124,8 @@ void weft_gather_stage(weft_ir *ir, const weft_stage *stage, const weft_expr *pa
             store->subscripts[d] = d ? at[d] : row_start;
         values[k] = weft_read(ir, store->buffer, at, NULL);
     }
-    const weft_expr *joined = weft_reduce_over(ir, loop, part, values);
-    for (int k = 0; k < loop->width; k++) {
-        ((weft_var *)joined->loop->state[k])->breaks_ties = false; /* The parts are not in the order of the index. */
-        values[loop->width + k] = weft_result(ir, joined, k);
-    }
     pair[1] = weft_copy_stage(ir->arena, stage);
     pair[1]->unfolded = NULL;
-    weft_replace_results(ir, pair[1], 1, &first->reduction, values + loop->width);
+    weft_replace_results(ir, pair[1], 1, &first->reduction, weft_join_parts(ir, loop, part, values));
     first->why = "each thread reduces its own points along the last axis, and stores that part";
 }

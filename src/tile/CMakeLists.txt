@@ -1,1 +1,1 @@
-weft_module(tile weft_print weft_target)
+weft_module(tile weft_stage weft_target)

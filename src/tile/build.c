@@ -39,7 +39,7 @@ void weft_write_reduction(weft_ir *ir, weft_tile_program *program, const weft_ma
                           weft_tile *accumulators, weft_tile *part)
 {
     weft_tile_ops *ops = &program->consumer.each_tile;
-    const weft_expr *k = weft_new_tile_scalar(ir, "chunk", WEFT_I64);
+    const weft_expr *k = weft_new_tile_scalar(ir, "k_blk", WEFT_I64);
     weft_add_tile_op(ir, ops, (weft_tile_op){WEFT_TILE_FILL, .result = accumulators});
     weft_tile_op *loop =
         weft_add_tile_op(ir, ops, (weft_tile_op){WEFT_TILE_LOOP, .var = k, .value = program->k_blocks});

@@ -3,11 +3,12 @@
  *
  * How the copy completes decides how the threads agree on a slot:
  *
- *     in order      A barrier follows the loads, and another the dots. With two slots one barrier does, since the next
- *                   K block waits in registers meanwhile.
- *     by group      Each thread waits for its own copies. The one barrier then says both that this K block is whole,
- * and that the slot of the last one is free. by mbarrier   The loader acquires a slot, and the readers wait for it and
- * release it, each at their own pace. Each dot has a ring of its own, and the rings run on from tile to tile. */
+ * - In order: a barrier follows the loads, and another the dots. With two slots one barrier does, since the next K
+ * block waits in registers meanwhile.
+ * - By group: each thread waits for its own copies. The one barrier then says both that this K block is whole, and that
+ *   the slot of the last one is free.
+ * - By mbarrier: the loader acquires a slot, and the readers wait for it and release it, each at their own pace. Each
+ * dot has a ring of its own, and the rings run on from tile to tile. */
 #include "tile/pass.h"
 
 #include <assert.h>

@@ -1,5 +1,5 @@
 /* A tile program, for people. */
-#include "print/print.h"
+#include "stage/notation.h"
 #include "tile/tile.h"
 
 typedef struct {
@@ -10,7 +10,7 @@ typedef struct {
 
 static const char *scalar(const printer *p, const weft_expr *e)
 {
-    return e ? weft_print_expr(p->ir, e) : "";
+    return e ? weft_notate(p->ir, e) : "";
 }
 
 static const char *in_slot(const printer *p, const char *name, const weft_expr *slot)

@@ -2,6 +2,7 @@
 
 #include "runtime/cache.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,19 +103,58 @@ int weft_tune_range(int64_t size)
     return size <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)size - 1);
 }
 
+/* A key has no names, so the text that is kept has `$` and an array's number for its name. The caller frees the result,
+ * which is NULL if `text` is or memory runs out. */
+static char *respell(const weft_tree *tree, const char *text, bool to_numbers)
+{
+    char *result = NULL;
+    size_t length;
+    FILE *out = text ? open_memstream(&result, &length) : NULL;
+    for (; out && *text; text += strcspn(text, "\n"), text += *text != 0) {
+        int start = (int)strcspn(text, " \n") + 1,
+            end = text[start - 1] == ' ' ? start + (int)strcspn(text + start, " .\n") : 0;
+        int found = end && !to_numbers && text[start] == '$' ? (int)strtol(text + start + 1, NULL, 10) : -1;
+        for (int k = 0; end && to_numbers && k < tree->tensor_count; k++)
+            if (strncmp(tree->tensors[k]->name, text + start, (size_t)(end - start)) == 0 &&
+                !tree->tensors[k]->name[end - start])
+                found = k;
+        if (found < 0 || found >= tree->tensor_count)
+            end = 0;
+        else if (to_numbers)
+            fprintf(out, "%.*s$%d", start, text, found);
+        else
+            fprintf(out, "%.*s%s", start, text, tree->tensors[found]->name);
+        fprintf(out, "%.*s\n", (int)strcspn(text + end, "\n"), text + end);
+    }
+    return out && fclose(out) == 0 ? result : NULL;
+}
+
+static char *recall(const weft_device *device, const weft_request *request, bool with_sizes)
+{
+    char *kept = weft_cache_fetch(WEFT_SHELF_SCHEDULES, key_of(device, request, with_sizes), &(size_t){0});
+    char *schedule = respell(request->tree, kept, false);
+    free(kept);
+    return schedule;
+}
+
 char *weft_tune_recall(const weft_device *device, const weft_request *request)
 {
-    return weft_cache_fetch(WEFT_SHELF_SCHEDULES, key_of(device, request, true), &(size_t){0});
+    return recall(device, request, true);
 }
 
 char *weft_tune_recall_similar(const weft_device *device, const weft_request *request)
 {
-    return weft_cache_fetch(WEFT_SHELF_SCHEDULES, key_of(device, request, false), &(size_t){0});
+    return recall(device, request, false);
 }
 
 bool weft_tune_remember(const weft_device *device, const weft_request *request, const char *schedule)
 {
-    const weft_bytes text = {schedule, strlen(schedule)};
+    char *kept = respell(request->tree, schedule, true);
+    if (!kept)
+        return false;
+    const weft_bytes text = {kept, strlen(kept)};
     weft_cache_store(WEFT_SHELF_SCHEDULES, key_of(device, request, false), &text, 1);
-    return weft_cache_store(WEFT_SHELF_SCHEDULES, key_of(device, request, true), &text, 1);
+    bool is_stored = weft_cache_store(WEFT_SHELF_SCHEDULES, key_of(device, request, true), &text, 1);
+    free(kept);
+    return is_stored;
 }

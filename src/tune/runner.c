@@ -49,8 +49,9 @@ static weft_status launch(void *data, void *stream, weft_diag *diag)
     const candidate *c = data;
     weft_status status = WEFT_OK;
     c->runner->call.stream = stream;
-    for (int k = 0; !status && k < c->order->step_count; k++)
-        status = weft_step_launch(&c->loaded[k], &c->steps[k].step, &c->runner->call, diag);
+    int64_t slab = 0;
+    for (int k = 0; !status && k < c->order->step_count; k = weft_step_after(&c->steps[k].step, k, &slab))
+        status = weft_step_launch(&c->loaded[k], &c->steps[k].step, &c->runner->call, slab, diag);
     return status;
 }
 

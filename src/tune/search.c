@@ -1,5 +1,6 @@
-/* The search: the default and what is remembered, then each stage's seeds, and then the neighbours of the fastest
- * schedule whose neighbours are still untried. It ends early when none is left that is nearly as fast as the best. */
+/* The search: the default, what is remembered and other stagings, then each stage's seeds, and then the neighbours of
+ * the fastest schedule whose neighbours are still untried. It ends early when none is left that is nearly as fast as
+ * the best. */
 #include "tune/memory.h"
 #include "tune/trials.h"
 
@@ -12,7 +13,7 @@ enum { MAX_FINALISTS = 4 };
 
 typedef struct {
     weft_trials *trials;
-    const char *base;
+    const char *base; /* NULL for other stagings than the default's. */
     bool wants_seeds;
 } proposing;
 
@@ -21,18 +22,33 @@ static void propose(weft_arena *arena, void *data)
     const proposing *p = data;
     weft_trials *t = p->trials;
     weft_strings found =
-        (p->wants_seeds ? weft_search_seeds : weft_search_neighbours)(arena, t->request, p->base, t->state.stage);
+        !p->base
+            ? weft_search_stagings(arena, t->request)
+            : (p->wants_seeds ? weft_search_seeds : weft_search_neighbours)(arena, t->request, p->base, t->state.stage);
     WEFT_EACH (schedule, found)
         if (!weft_should_stop(&t->watch) && weft_clock_seconds() < t->deadline)
-            weft_add_candidate(t, *schedule, p->wants_seeds ? "seed" : "neighbour");
+            weft_add_candidate(t, *schedule, !p->base ? "staging" : p->wants_seeds ? "seed" : "neighbour");
+}
+
+static int add_proposed(proposing job)
+{
+    weft_arena arena = {0};
+    int before = job.trials->all.count;
+    weft_try(&arena, NULL, propose, &job);
+    weft_arena_free(&arena);
+    return job.trials->all.count - before;
 }
 
 static void add_around(weft_trials *t, const weft_candidate *base, int stage, bool wants_seeds)
 {
-    weft_arena arena = {0};
     t->state.stage = stage;
-    weft_try(&arena, NULL, propose, &(proposing){t, base->trial.schedule, wants_seeds});
-    weft_arena_free(&arena);
+    t->state.stage_count = base->stage_count;
+    add_proposed((proposing){t, base->trial.schedule, wants_seeds});
+}
+
+static const weft_candidate *leader(const weft_trials *t)
+{
+    return t->best ? t->best : t->all.items[0];
 }
 
 static bool is_within(const weft_trials *t, const weft_candidate *c, double factor)
@@ -45,7 +61,7 @@ static weft_candidate *most_promising(const weft_trials *t)
 {
     weft_candidate *best = NULL;
     WEFT_EACH (c, t->all) {
-        if (is_within(t, *c, PROMISING) && (*c)->expanded < t->state.stage_count &&
+        if (is_within(t, *c, PROMISING) && (*c)->expanded < (*c)->stage_count &&
             (!best || (*c)->trial.median_us < best->trial.median_us))
             best = *c;
     }
@@ -95,16 +111,18 @@ static void search(weft_trials *t, void *data)
         weft_add_candidate(t, t->job->start, "given");
     add_remembered(t, weft_tune_recall(t->device, t->request));
     add_remembered(t, weft_tune_recall_similar(t->device, t->request));
-    for (int stage = 0; stage < WEFT_MAX(t->state.stage_count, 1) && !weft_is_over(t); stage++) {
-        if (t->state.stage_count)
-            add_around(t, t->best ? t->best : t->all.items[0], stage, true);
+    if (add_proposed((proposing){.trials = t}))
+        weft_try_candidates(t);
+    for (int stage = 0; stage < WEFT_MAX(leader(t)->stage_count, 1) && !weft_is_over(t); stage++) {
+        if (leader(t)->stage_count)
+            add_around(t, leader(t), stage, true);
         weft_try_candidates(t);
     }
     while (t->best && !weft_is_over(t) && most_promising(t)) {
         int enough = t->all.count + t->compiler_count * 3 / 2; /* To keep the compilers busy. */
         for (weft_candidate *base; t->all.count < enough && !weft_is_over(t) && (base = most_promising(t));
              base->expanded++)
-            add_around(t, base, (base->stage + base->expanded + 1) % t->state.stage_count, false);
+            add_around(t, base, (base->stage + base->expanded + 1) % base->stage_count, false);
         weft_try_candidates(t);
     }
     if (t->best)

@@ -36,6 +36,7 @@ static weft_candidate *candidate_of(weft_trials *t, const weft_plan *plan, const
         .source = weft_format(t->arena, "%s", plan->source),
         .steps = WEFT_NEW_ARRAY(t->arena, weft_named_step, plan->launch_count),
         .step_count = plan->launch_count,
+        .stage_count = plan->stage_count,
         .stage = t->state.stage,
         .workspace_bytes = (size_t)weft_expr_evaluate(plan->workspace_bytes, sizes)};
     for (int k = 0; k < plan->launch_count; k++) {
@@ -72,10 +73,10 @@ static void adopt_plan(weft_arena *arena, void *data)
     const planning *p = data;
     weft_trials *t = p->trials;
     weft_candidate *c = is_known(t, p->plan->schedule) ? NULL : candidate_of(t, p->plan, p->origin);
-    if (c) {
-        t->state.stage_count = p->plan->stage_count;
-        WEFT_PUSH(arena, t->all, c);
-    }
+    if (!c)
+        return;
+    t->state.stage_count = t->all.count ? t->state.stage_count : c->stage_count;
+    WEFT_PUSH(arena, t->all, c);
 }
 
 static void make_second_plan(weft_arena *arena, void *data)

@@ -18,6 +18,7 @@ typedef struct weft_candidate {
     size_t workspace_bytes;
     weft_binary binary;
     bool is_compiled, is_tried;
+    int stage_count;
     int stage;    /* That was being searched when it was found. */
     int expanded; /* The stages, from the next one on, whose neighbours have been added. */
 } weft_candidate;

@@ -180,6 +180,9 @@ static void exports(void **state)
     weft_emitted *emitted;
     assert_refused(weft_emit(NULL, WEFT_FORM_MLIR, NULL, &emitted, &diag));
     assert_refused(weft_emit(kernel, WEFT_FORM_MLIR, NULL, NULL, &diag));
+    assert_refused(weft_dump(NULL, "fuse", &emitted, &diag));
+    assert_refused(weft_dump(kernel, NULL, &emitted, &diag));
+    assert_refused(weft_dump(kernel, "fuse", NULL, &diag));
     assert_null(weft_emitted_file(NULL, 0, &(const char *){NULL}));
     assert_ok(weft_emit(kernel, WEFT_FORM_MLIR, NULL, &emitted, &diag));
     assert_non_null(weft_emitted_file(emitted, 0, NULL));

@@ -141,7 +141,7 @@ def test_the_boot_script_tunes_and_goes_on_after_a_failure(rental):
     assert "NVIDIA driver" in left[no_gpu["files"] + ".log"]
     assert good["outcome"] == "tuned"
     assert all(re.fullmatch(r"kernels/\w[\w.-]*", entry["files"], re.ASCII) for entry in summary.values())
-    assert left[good["files"] + ".schedule"].startswith("weft-schedule 1\n")
+    assert left[good["files"] + ".schedule"].startswith("weft-schedule 2\n")
     timing = json.loads(left[good["files"] + ".json"])
     assert (timing["schedule"], timing["elements"], timing["verified"]) == ("given", 37, True)
     assert rental.root.run("find", "/", "-xdev", "-name", "PWNED").stdout == ""

@@ -20,11 +20,11 @@ typedef struct row {
 } row;
 
 static const row rows[] = {
-    {PRODUCT(256), INT64_MAX, "scalar tile=1,128 threads=1,128\n", "depth"}, /* Little work: plain. */
-    {PRODUCT(2048), INT64_MAX, "scalar tile=64,64", "stream_k"},             /* It compiles quickly. */
-    {PRODUCT(32768), INT64_MAX, "wgmma", "scalar"},                          /* The scalar units would take seconds. */
+    {PRODUCT(256), INT64_MAX, "scalar tile=1,128 threads=1,128\n", "tile_k"}, /* Little work: plain. */
+    {PRODUCT(2048), INT64_MAX, "scalar tile=64,64", "stream_k"},              /* It compiles quickly. */
+    {PRODUCT(32768), INT64_MAX, "wgmma", "scalar"},                           /* The scalar units would take seconds. */
     {ATTENTION, INT64_MAX, "scalar", "wgmma"},
-    {ATTENTION, 1 << 30, "chain=1", "unit=mma"}, /* Its weights would not fit. */
+    {ATTENTION, 1 << 30, "fuse=back_to_back", "unit=mma"}, /* Its weights would not fit. */
     {"kernel k(X: f32[100000000]) -> (s: f32) { s = sum[i](X[i]) }", INT64_MAX, "split", "tile"},
 };
 

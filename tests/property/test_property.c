@@ -1,7 +1,7 @@
 /* Seeded trials on one target; or for one CUDA architecture, which only compiles; or, as in cuda@sm_75, of an older
  * architecture's plans on the GPU.
  * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, which may
- * be `made` or `mixed`, or `products` for those that suit the matrix units. */
+ * be `made`, `mixed` or `spelled`, or `products` for those that suit the matrix units. */
 #include "property/trial.h"
 #include "support/test.h"
 
@@ -61,6 +61,12 @@ static void every_kind_of_kernel_agrees(void **state)
     assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft", NULL), 0);
 }
 
+static void every_staging_agrees(void **state)
+{
+    (void)state;
+    assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft", NULL), 0);
+}
+
 static void products_agree_on_the_matrix_units(void **state)
 {
     (void)state;
@@ -72,7 +78,9 @@ static void products_agree_on_the_matrix_units(void **state)
             try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
                      "gated turned_product bytes_product prologue window_attention two_layers channels_first "
                      "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
-                     "experts scaled_bytes"),
+                     "experts scaled_bytes") +
+            try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
+                     "two_products wide_factor head expected dropped uncast"),
         0);
 }
 
@@ -120,12 +128,21 @@ static void programs_of_mixed_types_agree(void **state)
     assert_int_equal(try_generated(generate_mixed_program, targets("cpu") ? 1 : 9), 0);
 }
 
+static void respelled_programs_agree(void **state)
+{
+    (void)state;
+    assert_int_equal(try_generated(generate_spelled_program, targets("cpu") ? 1 : 5), 0);
+}
+
 int main(int count, char **words)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_library_agrees_with_the_interpreter), cmocka_unit_test(every_kind_of_kernel_agrees),
-        cmocka_unit_test(products_agree_on_the_matrix_units), cmocka_unit_test(random_programs_agree),
-        cmocka_unit_test(programs_of_mixed_types_agree)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_library_agrees_with_the_interpreter),
+                                       cmocka_unit_test(every_kind_of_kernel_agrees),
+                                       cmocka_unit_test(products_agree_on_the_matrix_units),
+                                       cmocka_unit_test(random_programs_agree),
+                                       cmocka_unit_test(programs_of_mixed_types_agree),
+                                       cmocka_unit_test(every_staging_agrees),
+                                       cmocka_unit_test(respelled_programs_agree)};
     char *arch = count > 1 ? words[1] : NULL;
     const char *target = arch ? strsep(&arch, "@") : "cpu";
     weft_diag diag;

@@ -249,7 +249,7 @@ static void check_real_plan(weft_arena *arena, void *data)
                             .math = WEFT_MATH_SPLIT};
     assert_int_equal(weft_machine_named(row->arch, &request.machine, NULL), WEFT_OK);
     const weft_build *build =
-        weft_compile(arena, &request, weft_format(arena, "weft-schedule 1\nstage %s\n", row->fields))->build;
+        weft_compile(arena, &request, weft_format(arena, "weft-schedule 2\nstage %s\n", row->fields))->build;
     const weft_tile_program *program = build->launches.items[build->launches.count - 1].lowered.tile_program;
     check(build->pipeline->ir, program);
     assert_contains(weft_print_tiles(build->pipeline->ir, program), row->printed);
@@ -269,16 +269,16 @@ static void real_plans_are_sound_and_their_layouts_are_bijections(void **state)
 {
     (void)state;
     static const real_plan rows[] = {
-        {"opencl", GEMM("f32"), "tile=32,32 threads=8,8 depth=8 persist=1",
+        {"opencl", GEMM("f32"), "tile=32,32 threads=8,8 tile_k=8 persistent=1",
          "+= dot(staged_A[0], staged_B[0]) on the scalar units"},
-        {"sm_75", GEMM("f16"), "unit=mma tile=64,96 warps_m=2 warps_n=3 depth=32 stages=2", "deposit staged_B["},
-        {"sm_80", GEMM("f64"), "unit=mma tile=64,32 warps_m=2 depth=8 stages=4 async=1 stream_k=1",
+        {"sm_75", GEMM("f16"), "unit=mma tile=64,96 warps_m=2 warps_n=3 tile_k=32 stages=2", "deposit staged_B["},
+        {"sm_80", GEMM("f64"), "unit=mma tile=64,32 warps_m=2 tile_k=8 stages=4 copy=cp.async stream_k=1",
          "wait ring0 down to 2"},
         {"sm_90a", GEMM("f16"), "unit=wgmma tile=128,80 stages=4",
          "offset: 64 N*1, 64 K*1, 2 N*64; swizzled in 128 bytes"},
-        {"sm_90a", GEMM("f32"), "unit=wgmma tile=128,64 warps_m=2 stages=3 producer=1", "accumulators = map "},
+        {"sm_90a", GEMM("f32"), "unit=wgmma tile=128,64 warps_m=2 stages=3 roles=producer", "accumulators = map "},
         {"sm_90a", GEMM("bf16"),
-         "unit=wgmma tile=128,128 warps_m=2 stages=4 producer=1 crews=2 cluster=2 persist=1 bulk_store=1",
+         "unit=wgmma tile=128,128 warps_m=2 stages=4 roles=ping_pong cluster=2 persistent=1 epilogue=tma",
          "await the turn of "}};
     for (int k = 0; k < WEFT_COUNT(rows); k++)
         in_arena(check_real_plan, (void *)&rows[k]);

@@ -87,14 +87,13 @@ def normal(*shape, dtype=np.float16):
 
 def scheduled(tmp_path, source, fields):
     (tmp_path / "k.weft").write_text(source)
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage {fields}")
     return [tmp_path / "k.weft", "k", "Y", "--schedule", tmp_path / "k.schedule"]
 
 
 def schedule_of(*options):
     """The text of the schedule that a command with these options would use."""
-    lines = weft("explain", *options, "--no-roofline").stdout.splitlines()
-    return "\n".join(["weft-schedule 1", *(line for line in lines if line.startswith("stage "))]) + "\n"
+    return weft("explain", *options, "--no-roofline").stdout.partition("Schedule:\n")[2]
 
 
 def sabotage(monkeypatch, tmp_path, **settings):

@@ -76,7 +76,7 @@ def test_cudas_reciprocals_give_the_same_bits(tmp_path, fields):
         shifts = (odd.bit_length(), odd.bit_length() + 1)
         near = {miss * pow(2, -shift, odd) % odd for miss in range(-15, 16, 2) for shift in shifts}
         x += [np.arange(first, 2**24, odd, dtype=np.float32)[-8:] for first in sorted(near)]
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage {fields}")
     options, env = ["--schedule", tmp_path / "k.schedule"], stand_in(tmp_path, cuda="sm_80")
     assert_quotients("cuda", tmp_path, np.concatenate(x), DIVISORS + divisors, *options, env=env)
 
@@ -180,4 +180,4 @@ def test_a_let_that_is_gathered_keeps_attention_fused(tmp_path):
       O[i,d] = sum[j in 0..i+1](T(weight[i,j]) * V[j,d]) / sum[j in 0..i+1](weight[i,j])
     }""")
     words = ["--arch", "sm_90a", "--to", "cuda", "-DT=f16", "-DS=4096", "-DD=64", "-DN=999"]
-    assert "chain=1" in weft("emit", tmp_path / "k.weft", *words).stdout
+    assert "fuse=back_to_back" in weft("emit", tmp_path / "k.weft", *words).stdout

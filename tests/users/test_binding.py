@@ -47,7 +47,7 @@ def test_an_unrolled_sum_of_a_reversed_view():
     """GCC 12 adds the wrong elements if it vectorises this loop itself."""
     source = "kernel k(x: f32[N]) -> (y: f32[N]) { let all = sum[i](x[i])\n y[i] = x[i] - all }"
     x = np.arange(127, dtype=np.float32)[::-1]
-    kernel = weft.kernel(source, schedule="weft-schedule 1\nstage unroll=2")
+    kernel = weft.kernel(source, schedule="weft-schedule 2\nstage unroll=2")
     np.testing.assert_array_equal(kernel(x), x - x.sum())
 
 

@@ -54,9 +54,9 @@ def test_a_chain_of_lets_grows_linearly(tmp_path, link):
 NESTED = "kernel k(A: i8[I,K,7], B: i8[7,K,J]) -> (Y: i32[I,J]) { Y[i,j] = sum[k,l](A[i,k,l] * B[l,k,j]) }"
 
 
-@pytest.mark.parametrize("fields", [None, "tile=8,32 vector=1,8 unroll=16 depth=64 peel=1"])
+@pytest.mark.parametrize("fields", [None, "tile=8,32 vector=1,8 unroll=16 tile_k=64 peel=on"])
 def test_unrolling_stops_before_the_code_is_huge(tmp_path, fields):
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage {fields}")
     words = ["--dynamic", "J,K", *(["--schedule", tmp_path / "k.schedule"] if fields else [])]
     assert unrolled_lines(emitted(tmp_path, NESTED, *defines(I=255), *words)) < 3000
     a, b = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in ((255, 17, 7), (7, 17, 69)))

@@ -29,7 +29,7 @@ def choosing(inputs, result, values):
 
 def at_every_width(tmp_path, source, element_bytes, **inputs):
     got, *others = (
-        run_on("cpu", tmp_path, *scheduled(tmp_path, source, f"tile={lanes} vector={lanes} peel=1"), **inputs)
+        run_on("cpu", tmp_path, *scheduled(tmp_path, source, f"tile={lanes} vector={lanes} peel=on"), **inputs)
         for lanes in (1, 32 // element_bytes, 64 // element_bytes)
     )
     for other in others:

@@ -47,6 +47,15 @@ def test_a_launcher_agrees_with_the_interpreter(tmp_path, name, dynamic, target)
     case.assert_caller_is_right()
 
 
+@pytest.mark.parametrize("target", ["c", "opencl", "cuda"])
+@pytest.mark.parametrize("dynamic", ["", "S"])
+def test_a_launcher_runs_every_slab(tmp_path, dynamic, target):
+    case = Case(tmp_path, "attention", CASES["attention"] | {"B": 5})
+    (tmp_path / "slabs.schedule").write_text("weft-schedule 2\nslabs O 3\n")
+    build(case, target, dynamic, "--schedule", tmp_path / "slabs.schedule")
+    case.assert_caller_is_right()
+
+
 def test_a_launcher_gives_opencl_no_buffers_that_overlap(tmp_path):
     build(Case(tmp_path, "attention", CASES["attention"]), "opencl")
     strict = {"LD_PRELOAD": str(STAND_IN / "drivers" / "libOpenCL.so.1"), "STAND_IN_LOG": "log"}
@@ -60,7 +69,7 @@ def test_tensor_maps_on_cuda(tmp_path, k, dynamic):
     need("cuda")
     if "sm_90" not in weft("devices").stdout:
         pytest.skip("the GPU has no wgmma")
-    (tmp_path / "wgmma.schedule").write_text("weft-schedule 1\nstage unit=wgmma tile=128,128 warps_m=2 stages=4\n")
+    (tmp_path / "wgmma.schedule").write_text("weft-schedule 2\nstage unit=wgmma tile=128,128 warps_m=2 stages=4\n")
     build(case, "cuda", dynamic, "--schedule", tmp_path / "wgmma.schedule")
     assert "weft_host_encode" in (tmp_path / "renamed.cu").read_text()
     case.assert_caller_is_right()

@@ -73,7 +73,7 @@ def test_halves_keep_the_accuracy_and_the_range_of_f32_on_cuda(tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32])
 def test_a_scan_in_one_pass_on_cuda(tmp_path, dtype):
-    (tmp_path / "small.schedule").write_text("weft-schedule 1\nstage fast=0 team=64 run=2 one_pass=1\n")
+    (tmp_path / "small.schedule").write_text("weft-schedule 2\nstage fast=0 team=64 run=2 look_back=on\n")
     x = (normal(1_500_001, dtype=float) * (2**40 if dtype == np.int64 else 99)).astype(dtype)
     options = ["kernels/grids.weft", "cumsum", "Y", "--schedule", tmp_path / "small.schedule"]
     out = run_on("cuda", tmp_path, *options, X=x)
@@ -115,9 +115,9 @@ def test_such_a_convolution_is_right_on_cuda(kernel, channels):
 @pytest.mark.parametrize(
     "fields",
     [
-        "depth=64 stages=2",
-        "depth=128 stages=2 warps_m=2 async=1 bulk_store=1 persist=1 fold=1",
-        "depth=64 stages=3 warps_m=3 async=1 bulk_store=2 fold=1",
+        "tile_k=64 stages=2",
+        "tile_k=128 stages=2 warps_m=2 roles=ping_pong epilogue=tma persistent=1 balance=on",
+        "tile_k=64 stages=3 warps_m=3 roles=ping_pong epilogue=rows balance=on",
     ],
 )
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_such_a_convolution_is_right_on_cuda(kernel, channels):
 def test_every_form_of_a_chain_is_right_on_cuda(tmp_path, file, kernel, sizes, fields):
     need("cuda")
     lines = weft("explain", file, kernel, "--arch", "sm_90a", *sizes).stdout.partition("Schedule:\n")[2].splitlines()
-    (tmp_path / "s").write_text("\n".join([*lines[:-1], f"stage unit=wgmma chain=1 tile=64 {fields}"]))
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage {lines[-1].split()[1]} unit=wgmma fuse=back_to_back tile=64 {fields}")
     done = weft("run", file, kernel, "--target", "cuda", "--random", "--check", "--schedule", tmp_path / "s", *sizes)
     assert "passed" in done.stdout
 
@@ -187,7 +187,7 @@ def test_what_lies_outside_a_triangle_spoils_nothing_on_cuda(tmp_path):
 def test_long_tiles_are_handed_out_on_demand_on_the_cpu(tmp_path, threads, depth):
     kernel = "kernel k(A: f32[N,N], B: f32[N,N]) -> (C: f32[N,N]) { C[i,j] = sum[k in 0..i+1](A[i,k] * B[k,j]) }"
     (tmp_path / "k.weft").write_text(kernel)
-    (tmp_path / "s").write_text(f"weft-schedule 1\nstage tile=96,128 threads=16,8 vector=1,8 depth={depth}\n")
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage tile=96,128 threads=16,8 vector=1,8 tile_k={depth}\n")
     options = ["--schedule", tmp_path / "s", "--threads", str(threads)]
     source = weft("emit", tmp_path / "k.weft", "--to", "c", *options, *defines(N=450)).stdout
     assert ("schedule(dynamic)" in source) == (depth == 128)

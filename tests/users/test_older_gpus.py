@@ -47,6 +47,6 @@ def test_what_the_device_cannot_run_is_refused(tmp_path, settings, options, stat
 
 
 def test_a_plan_with_too_much_shared_memory_is_refused(tmp_path):
-    (tmp_path / "s").write_text("weft-schedule 1\nstage unit=mma tile=16,16 depth=512 stages=3 async=1\n")
+    (tmp_path / "s").write_text("weft-schedule 2\nstage unit=mma tile=16,16 tile_k=512 stages=3 copy=cp.async\n")
     words = ["run", *GEMM, "--random", "--arch", "sm_80", "--schedule", tmp_path / "s"]
     assert "and this GPU has 101376" in weft(*words, env=stand_in(tmp_path, cuda="sm_86"), status=1).stderr

@@ -9,7 +9,7 @@ BEST = "kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) { Y[i] = argmax[j](sum[k](
 EXPERTS = """kernel k(X: T[B,M,K], W: T[E,N,K], at: i64[B]) -> (Y: T[B,M,N]) {
   Y[b,i,j] = sum[k](X[b,i,k] * W[at[b],j,k])
 }"""
-WGMMA = "unit=wgmma producer=1 persist=1 stages=3"
+WGMMA = "unit=wgmma roles=producer persistent=1 stages=3"
 
 
 def signs(*shape, dtype=np.float16):
@@ -24,17 +24,17 @@ def plan_of(tmp_path, source, arch="sm_90a", **sizes):
 
 @pytest.mark.parametrize(("steps", "takes_turns"), [(512, True), (8192, False)])
 def test_crews_are_the_default_for_a_short_product(tmp_path, steps, takes_turns):
-    assert ("crews=2" in plan_of(tmp_path, GEMM, T="f16", M=8192, N=8192, K=steps)) == takes_turns
+    assert ("roles=ping_pong" in plan_of(tmp_path, GEMM, T="f16", M=8192, N=8192, K=steps)) == takes_turns
 
 
 @pytest.mark.parametrize(("m", "k"), [(4000, 456), (100, 64), (3000, 0)])
 @pytest.mark.parametrize(
     "fields",
     [
-        "tile=128,128 crews=2 bulk_store=1",
-        "tile=128,128 crews=2 warps_m=2 cluster=2 bulk_store=2",
-        "tile=64,192 crews=2 depth=32 cluster=2",
-        "tile=256,64 warps_m=2 depth=16 cluster=2 bulk_store=1",
+        "tile=128,128 roles=ping_pong epilogue=tma",
+        "tile=128,128 roles=ping_pong warps_m=2 cluster=2 epilogue=rows",
+        "tile=64,192 roles=ping_pong tile_k=32 cluster=2",
+        "tile=256,64 warps_m=2 tile_k=16 cluster=2 epilogue=tma",
     ],
 )
 def test_crews_and_short_chunks_add_each_step_once_on_cuda(tmp_path, fields, m, k):
@@ -48,7 +48,7 @@ def test_few_channels_get_short_chunks(channels, depth):
     sizes = defines(T="f16", B=64, H=56, W=56, C=channels, K=64, R=3, S=3)
     plan = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *sizes).stdout
     assert "unit=wgmma" in plan
-    assert f"depth={depth} " in plan
+    assert f"tile_k={depth} " in plan
 
 
 @pytest.mark.parametrize(
@@ -56,20 +56,20 @@ def test_few_channels_get_short_chunks(channels, depth):
 )
 def test_a_reduction_over_a_product_runs_on_the_matrix_units(kernel, sizes):
     options = ["tests/property/kinds.weft", kernel, *defines(M=3000, N=2000, K=1024, **sizes)]
-    assert "unfold=1" in weft("explain", *options, "--arch", "sm_90a").stdout.partition("stage unit=wgmma")[2]
+    assert "unfold=on" in weft("explain", *options, "--arch", "sm_90a").stdout.partition("stage unit=wgmma")[2]
 
 
 def test_the_norms_of_a_distance_are_not_taken_again_for_each_tile(tmp_path):
     distance = "sum[k](A[i,k] * A[i,k]) + sum[k](B[j,k] * B[j,k]) - 2 * sum[k](A[i,k] * B[j,k])"
     source = f"kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) {{ Y[i] = argmin[j]({distance}) }}"
     stages = plan_of(tmp_path, source, T="f16", M=100000, N=1024, K=128).split("stage unit=")[1:]
-    assert ["unfold=1" in stage for stage in stages] == [False, False, True]
+    assert ["unfold=on" in stage for stage in stages] == [False, False, True]
 
 
 def test_an_index_of_both_factors_is_not_unfolded_on_the_matrix_units(tmp_path):
     source = "kernel k(A: f16[M,P,2,K], B: f16[N,P,2,K]) -> (Y: f32[M,N]) {\n"
     source += "Y[i,j] = max[p, q](sum[k](A[i,p,q,k] * B[j,p,q,k])) }"
-    options = scheduled(tmp_path, source, "unit=mma tile=16,16,1,1 depth=16 unfold=1")
+    options = scheduled(tmp_path, source, "unit=mma tile=16,16,1,1 tile_k=16 unfold=on")
     done = weft("explain", *options[:2], *options[3:], "--arch", "sm_80", *defines(M=64, N=64, P=9, K=64), status=2)
     assert "only one factor may use the last axis" in done.stderr
 
@@ -83,19 +83,19 @@ def test_unfolding_takes_no_unbounded_workspace(tmp_path):
 @pytest.mark.parametrize(
     ("target", "fields"),
     [
-        ("cpu", "tile=12,64 threads=2,4 vector=1,8 depth=16"),
+        ("cpu", "tile=12,64 threads=2,4 vector=1,8 tile_k=16"),
         ("cpu", "tile=4,32 threads=2,2 vector=1,8"),
-        ("opencl", "tile=16,32 threads=4,4 lanes=2,2 vector=2,2 depth=8"),
-        ("cuda", "tile=64,128 threads=8,16 lanes=4,8 vector=4,4 depth=8 peel=1"),
-        ("cuda", "unit=mma tile=64,128 warps_m=2 warps_n=2 depth=32"),
-        ("cuda", f"{WGMMA} tile=128,192 crews=2"),
+        ("opencl", "tile=16,32 threads=4,4 lanes=2,2 vector=2,2 tile_k=8"),
+        ("cuda", "tile=64,128 threads=8,16 lanes=4,8 vector=4,4 tile_k=8 peel=on"),
+        ("cuda", "unit=mma tile=64,128 warps_m=2 warps_n=2 tile_k=32"),
+        ("cuda", f"{WGMMA} tile=128,192 roles=ping_pong"),
     ],
 )
 def test_an_unfolded_search_gives_the_first_of_equals_or_the_first_nan(tmp_path, target, fields):
     a, b = signs(301, 8), signs(411, 8)
     a[7, 3] = np.nan
     b[[30, 205], 5] = np.inf
-    options = scheduled(tmp_path, BEST, f"{fields} unfold=1")
+    options = scheduled(tmp_path, BEST, f"{fields} unfold=on")
     with np.errstate(invalid="ignore"):
         for others in (b, b[206:]):
             exact = (a[:, None].astype(float) * others).sum(2).argmax(1)
@@ -135,7 +135,7 @@ def test_data_chooses_the_weights_and_a_wrong_choice_is_an_error(tmp_path, targe
 def test_a_scattered_factor_is_packed_if_many_rows_use_it(rows, packs):
     sizes = defines(T="f32", M=rows, N=8192, E=48, F=48)
     plan = weft("explain", "tests/property/kinds.weft", "scattered_factor", "--arch", "sm_80", *sizes).stdout
-    assert ("pack=2" in plan) == packs
+    assert ("pack=n" in plan) == packs
 
 
 def test_quotients_with_one_divisor_are_rounded_as_any_other_on_cuda(tmp_path):
@@ -156,7 +156,7 @@ def test_quotients_with_one_divisor_are_rounded_as_any_other_on_cuda(tmp_path):
 
 
 def test_an_empty_batch_is_stored_by_rows(tmp_path):
-    (tmp_path / "s").write_text(f"weft-schedule 1\nstage {WGMMA} tile=64,64 bulk_store=2\n")
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage {WGMMA} tile=64,64 epilogue=rows\n")
     sizes = [*defines(T="bf16", B=0, H=1, W=257, C=1000, K=1, R=1, S=1), "--dynamic", "K"]
     options = ["--schedule", tmp_path / "s", "--to", "cuda", "--arch", "sm_90a"]
-    assert "bulk_store=2" in weft("emit", "kernels/learning.weft", "conv_same", *options, *sizes).stdout
+    assert "epilogue=rows" in weft("emit", "kernels/learning.weft", "conv_same", *options, *sizes).stdout

@@ -6,6 +6,7 @@ from conftest import defines, normal, run_on, weft
 
 GEMM = ["kernels/linalg.weft", "gemm", *defines(T="f32", M=37, N=41, K=29)]
 VERSION_1 = "weft-schedule 1\nstage unit=scalar tile=12,16 threads=4,2 vector=1,4 unroll=2 split=2 depth=8 peel=1\n"
+VERSION_2 = "weft-schedule 2\nstage C unit=scalar tile=12,16 threads=4,2 vector=1,4 unroll=2 split_k=2 tile_k=8 peel=on\n"
 
 
 def saved(tmp_path, data):
@@ -17,23 +18,24 @@ def saved(tmp_path, data):
     "text",
     [
         VERSION_1,
+        "\ufeff" + VERSION_2.replace("\n", "\r\n"),
         "\ufeff" + VERSION_1.replace("\n", "\r\n"),
         "# Lines end in CR.\r" + VERSION_1.replace("\n", "\r"),
         "# mine\n\n" + VERSION_1.replace(" ", "\t ").strip() + " # é",
     ],
-    ids=["clean", "BOM and CRLF", "CR", "comments and tabs"],
+    ids=["clean", "version 2", "BOM and CRLF", "CR", "comments and tabs"],
 )
-def test_a_version_1_file_opens_whole(tmp_path, text):
+def test_a_file_opens_whole(tmp_path, text):
     options = [*GEMM, "--target", "cpu", *saved(tmp_path, text.encode())]
-    assert weft("explain", *options).stdout.endswith(VERSION_1)
+    assert weft("explain", *options).stdout.endswith(VERSION_2)
     assert "passed" in weft("run", *options, "--random", "--check").stdout
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("stage tile=4,4", "starts with 'weft-schedule 1'"),
-        ("weft-schedule 2\nstage", "version 2"),
+        ("stage tile=4,4", "starts with 'weft-schedule 2'"),
+        ("weft-schedule 3\nstage", "version 3"),
         ("weft-schedule 1", "has 0 stages"),
         ("# nothing", "is empty"),
         ("weft-schedule 1\r\n\r\n\rphase", "line 4"),

@@ -6,18 +6,18 @@ from conftest import defines, normal, run_on, weft
 
 LINALG = "kernels/linalg.weft"
 WGMMA = "unit=wgmma tile=128,128 warps_m=2 stages=4"
-REGISTERS = "tile=64,64 threads=16,16 vector=4,4 depth=8"
+REGISTERS = "tile=64,64 threads=16,16 vector=4,4 tile_k=8"
 UNITS = {
-    "clusters": ("f16", f"{WGMMA} producer=1 cluster=2 bulk_store=1"),
+    "clusters": ("f16", f"{WGMMA} roles=producer cluster=2 epilogue=tma"),
     "no producer": ("f16", WGMMA),
-    "mma": ("f16", "unit=mma tile=128,64 warps_m=2 warps_n=2 depth=32 stages=3 async=1 peel=1"),
+    "mma": ("f16", "unit=mma tile=128,64 warps_m=2 warps_n=2 tile_k=32 stages=3 copy=cp.async peel=on"),
     "registers": ("f32", f"{REGISTERS} stages=2"),
-    "more blocks than fit": ("f32", f"{REGISTERS} persist=20"),
+    "more blocks than fit": ("f32", f"{REGISTERS} persistent=20"),
 }
 
 
 def schedule(tmp_path, fields):
-    (tmp_path / "s").write_text(f"weft-schedule 1\nstage {fields}\n")
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage {fields}\n")
     return ["--schedule", tmp_path / "s"]
 
 
@@ -61,7 +61,7 @@ def test_a_wide_stencil_marches_by_default(kernel, axis):
 
 @pytest.mark.parametrize("target", ["opencl", "cuda"])
 @pytest.mark.parametrize(("edge", "mode"), [("zero", "constant"), ("clamp", "edge"), ("mirror", "reflect")])
-@pytest.mark.parametrize("fields", ["tile=1,16 vector=1,4 march=50", "tile=3,16 vector=1,2 march=2 peel=1"])
+@pytest.mark.parametrize("fields", ["tile=1,16 vector=1,4 window=50", "tile=3,16 vector=1,2 window=2 peel=on"])
 def test_a_march_reads_the_right_rows(tmp_path, target, edge, mode, fields):
     value = "sum[r, s](X[y+r-3,x+s-1] * F[r,s])"
     (tmp_path / "k.weft").write_text(
@@ -76,13 +76,13 @@ def test_a_march_reads_the_right_rows(tmp_path, target, edge, mode, fields):
 
 
 def test_a_march_packs_nothing(tmp_path):
-    options = [*schedule(tmp_path, "march=4 pack=1"), *defines(T="f32", B=2, H=9, W=9, C=4, K=8, R=3, S=3)]
+    options = [*schedule(tmp_path, "window=4 pack=m"), *defines(T="f32", B=2, H=9, W=9, C=4, K=8, R=3, S=3)]
     plan = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *options).stdout
-    assert "march=4" in plan
+    assert "window=4" in plan
     assert "pack" not in plan
 
 
 def test_a_march_needs_one_thread_along_its_axis(tmp_path):
-    options = [*schedule(tmp_path, "tile=4,32 threads=2,32 march=4"), *defines(T="f32", H=99, W=99)]
+    options = [*schedule(tmp_path, "tile=4,32 threads=2,32 window=4"), *defines(T="f32", H=99, W=99)]
     done = weft("explain", "kernels/grids.weft", "jacobi", "--arch", "sm_90a", *options, status=2)
     assert "marches along i, so it must have one thread there" in done.stderr

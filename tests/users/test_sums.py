@@ -12,7 +12,7 @@ TENTH = np.float32(0.1)
 
 
 def with_schedule(tmp_path, fields):
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage {fields}")
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage {fields}")
     return ["--schedule", tmp_path / "k.schedule"] if fields is not None else ["--untuned"]
 
 
@@ -43,21 +43,21 @@ def test_a_hundred_million_equal_terms(tmp_path, target):
 SCALAR_UNITS = [
     ("cpu", None),
     ("cpu", ""),
-    ("cpu", "tile=4,16 vector=1,8 depth=8"),
-    ("cpu", "tile=8,16 threads=2,1 vector=1,8 depth=200 split=2"),
+    ("cpu", "tile=4,16 vector=1,8 tile_k=8"),
+    ("cpu", "tile=8,16 threads=2,1 vector=1,8 tile_k=200 split_k=2"),
     ("cpu", "tile=2,2 run=8 unroll=2"),
-    ("opencl", "tile=8,16 threads=4,4 depth=16 stages=2"),
+    ("opencl", "tile=8,16 threads=4,4 tile_k=16 stages=2"),
     ("opencl", "team=4 run=2 fast=0"),
     ("cuda", None),
-    ("cuda", "tile=64,64 threads=8,8 vector=4,4 depth=16 stages=3 async=1"),
-    ("cuda", "tile=64,64 threads=8,8 depth=16 stream_k=1"),
+    ("cuda", "tile=64,64 threads=8,8 vector=4,4 tile_k=16 stages=3 copy=cp.async"),
+    ("cuda", "tile=64,64 threads=8,8 tile_k=16 stream_k=1"),
     ("cuda", "team=32 run=4 fast=0"),
 ]
 MATRIX_UNITS = [
-    ("cuda", "unit=mma tile=64,64 warps_m=2 warps_n=2 depth=64 stages=3 async=1"),
-    ("cuda", "unit=wgmma tile=128,128 warps_m=2 stages=4 producer=1"),
-    ("cuda", "unit=wgmma tile=64,64 stages=3 split=2"),
-    ("cuda", "unit=wgmma tile=64,128 stages=4 producer=1 crews=2 persist=1 bulk_store=2"),
+    ("cuda", "unit=mma tile=64,64 warps_m=2 warps_n=2 tile_k=64 stages=3 copy=cp.async"),
+    ("cuda", "unit=wgmma tile=128,128 warps_m=2 stages=4 roles=producer"),
+    ("cuda", "unit=wgmma tile=64,64 stages=3 split_k=2"),
+    ("cuda", "unit=wgmma tile=64,128 stages=4 roles=ping_pong persistent=1 epilogue=rows"),
 ]
 PRODUCT = "kernel k(A: TA[M,K], B: TB[N,K]) -> (Y: {}[M,N]) {{ Y[i,j] = sum[k](A[i,k] * B[j,k]) }}"
 

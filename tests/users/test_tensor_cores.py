@@ -13,15 +13,15 @@ TILE = "tile=64,32 warps_m=2"
 @pytest.mark.parametrize(
     ("arch", "types", "subscripts", "k", "fields", "instruction"),
     [
-        ("sm_75", "f16 f16", PLAIN, 72, f"{TILE} depth=32 stages=2", "m16n8k8 f32.f16.f16"),
-        ("sm_75", "f16 f16", BOTH_TRANSPOSED, 37, "tile=32,64 warps_n=2 depth=16", "m16n8k8 f32.f16.f16"),
-        ("sm_75", "i8 u8", BOTH_ALONG_K, 144, f"{TILE} depth=64 stages=2 stream_k=1", "m8n8k16 s32.s8.u8"),
-        ("sm_80", "f64 f64", PLAIN, 43, f"{TILE} depth=8 stages=4 async=1", "m8n8k4 f64"),
-        ("sm_80", "f64 f64", BOTH_TRANSPOSED, 40, "tile=16,32 warps_n=2 depth=16 persist=1", "m8n8k4 f64"),
-        ("sm_80", "bf16 bf16", PLAIN, 136, "tile=32,32 warps_m=2 depth=32 stages=3 async=1 persist=1", "m16n8k16"),
-        ("sm_86", "f32 f32", PLAIN, 28, f"{TILE} depth=8 stages=2 async=1", "m16n8k8 f32.tf32"),
-        ("sm_89", "u8 i8", BOTH_ALONG_K, 80, f"{TILE} depth=32 stages=3 async=1", "m16n8k32 s32.u8.s8"),
-        ("sm_90", "f64 f64", BOTH_ALONG_K, 40, f"{TILE} depth=16 stages=3 async=1 split=2", "m16n8k8 f64"),
+        ("sm_75", "f16 f16", PLAIN, 72, f"{TILE} tile_k=32 stages=2", "m16n8k8 f32.f16.f16"),
+        ("sm_75", "f16 f16", BOTH_TRANSPOSED, 37, "tile=32,64 warps_n=2 tile_k=16", "m16n8k8 f32.f16.f16"),
+        ("sm_75", "i8 u8", BOTH_ALONG_K, 144, f"{TILE} tile_k=64 stages=2 stream_k=1", "m8n8k16 s32.s8.u8"),
+        ("sm_80", "f64 f64", PLAIN, 43, f"{TILE} tile_k=8 stages=4 copy=cp.async", "m8n8k4 f64"),
+        ("sm_80", "f64 f64", BOTH_TRANSPOSED, 40, "tile=16,32 warps_n=2 tile_k=16 persistent=1", "m8n8k4 f64"),
+        ("sm_80", "bf16 bf16", PLAIN, 136, "tile=32,32 warps_m=2 tile_k=32 stages=3 copy=cp.async persistent=1", "m16n8k16"),
+        ("sm_86", "f32 f32", PLAIN, 28, f"{TILE} tile_k=8 stages=2 copy=cp.async", "m16n8k8 f32.tf32"),
+        ("sm_89", "u8 i8", BOTH_ALONG_K, 80, f"{TILE} tile_k=32 stages=3 copy=cp.async", "m16n8k32 s32.u8.s8"),
+        ("sm_90", "f64 f64", BOTH_ALONG_K, 40, f"{TILE} tile_k=16 stages=3 copy=cp.async split_k=2", "m16n8k8 f64"),
     ],
 )
 def test_each_instruction_gives_the_exact_product(tmp_path, arch, types, subscripts, k, fields, instruction):
@@ -32,7 +32,7 @@ def test_each_instruction_gives_the_exact_product(tmp_path, arch, types, subscri
         inputs[name] = generator.integers(-99, 99, shape).astype(DTYPES[element])
     source = f"kernel k({', '.join(declared)}) -> (Y: {'i32' if '8' in types else 'f64'}[75,56]) {{"
     source += " Y[i,j] = sum[k](A[{}] * B[{}]) }}".format(*subscripts)
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 1\nstage unit=mma {fields}")
+    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage unit=mma {fields}")
     options, env = ["--schedule", tmp_path / "k.schedule", "--math", "tf32"], stand_in(tmp_path, cuda=arch)
     found = outputs_of("cuda", tmp_path, source, *options, env=env, **inputs)["Y"]
     exact = np.einsum(",".join(axes.replace(",", "") for axes in subscripts), *inputs.values(), dtype=np.float64)

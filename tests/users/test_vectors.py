@@ -22,7 +22,7 @@ def test_a_vector_that_hangs_over_an_edge_reads_the_padding(tmp_path, dtype, lan
 def test_long_columns_are_walked_in_bands(tmp_path, value, type_name, expected):
     file, x = tmp_path / "k.weft", normal(701, 1003, dtype=np.float32)
     file.write_text(f"kernel k(X: f32[M,N]) -> (Y: {type_name}[N]) {{ Y[j] = {value} }}")
-    assert "depth=8" in weft("explain", file, "--target", "cpu", *defines(M=701, N=1003)).stdout
+    assert "tile_k=8" in weft("explain", file, "--target", "cpu", *defines(M=701, N=1003)).stdout
     np.testing.assert_allclose(run_on("cpu", tmp_path, file, "k", "Y", X=x), expected(x), atol=1e-3)
 
 
@@ -45,7 +45,7 @@ def test_an_integer_sum_survives_the_compilers_own_vectors(tmp_path, dtype):
     }"""
     random = np.random.default_rng(1)
     e, b = (random.integers(0, 100, (rows, 129)).astype(dtype) for rows in (96, 24))
-    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=2,3 threads=2,1 depth=8 peel=1"), E=e, B=b)
+    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=2,3 threads=2,1 tile_k=8 peel=on"), E=e, B=b)
     (i, j), padded = np.indices(e.shape), np.pad(e, ((0, 1), (2, 128)), "reflect")
     sums = 24 * padded[i + 1, 2 * j + 2] + b.sum(0)
     np.testing.assert_array_equal(got, sums - padded[i + 1, j] + padded[i // 2, j] + padded[i // 2, j + 2])
@@ -58,7 +58,7 @@ def test_true_is_one_however_it_is_read(tmp_path, lanes):
     }"""
     x = normal(320, dtype=np.float64)
     bytes_ = np.random.default_rng(1).integers(0, 3, 320, dtype=np.uint8) * np.uint8(64)
-    fields = f"tile=64 threads={64 // lanes} vector={lanes} peel=1"
+    fields = f"tile=64 threads={64 // lanes} vector={lanes} peel=on"
     got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, fields), M=bytes_.view(bool), X=x)
     m = bytes_ != 0
     expected = np.where(m, x, 0) + 2 * m[::-1] + 4 * np.pad(m[::5], (0, 256)) + 8 * (np.floor(x) != 0)
@@ -73,7 +73,7 @@ def test_short_integers_are_multiplied_in_pairs(tmp_path, lanes, steps):
     }"""
     random = np.random.default_rng(steps)
     a, b = (random.choice([-32768, -32768, -129, 0, 255, 32767], size) for size in ((7, steps), (steps, 35)))
-    words = scheduled(tmp_path, source, f"tile=6,32 threads=2,{16 // lanes} vector=1,{lanes} depth=8 peel=1")
+    words = scheduled(tmp_path, source, f"tile=6,32 threads=2,{16 // lanes} vector=1,{lanes} tile_k=8 peel=on")
     got = run_on("cpu", tmp_path, *words, A=a.astype(np.int16), B=b.astype(np.int16))
     np.testing.assert_array_equal(got, (a[:, :-1] @ b[:-1] - 15).astype(np.int32))
     emitted = weft("emit", *words[:2], *words[3:], "--to", "c", "--arch", "avx2", *defines(M=7, K=steps, N=35)).stdout
@@ -96,7 +96,7 @@ def test_a_semiring_passes_on_nan(tmp_path, value, expected):
     a, b = normal(20, 24, dtype=np.float32), normal(24, 96, dtype=np.float32)
     a[4::4, 9] = 0, np.inf, -np.inf, np.nan
     b[9, 16::16] = 0, np.inf, -np.inf, np.nan, 1
-    words = scheduled(tmp_path, source, "tile=4,16 threads=2,2 vector=1,8 depth=8")
+    words = scheduled(tmp_path, source, "tile=4,16 threads=2,2 vector=1,8 tile_k=8")
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(run_on("cpu", tmp_path, *words, A=a, B=b), expected(a[:, :, None], b[None]))
     emitted = weft("emit", *words[:2], *words[3:], "--to", "c", "--arch", "avx2", *defines(M=20, K=24, N=96)).stdout
@@ -105,7 +105,7 @@ def test_a_semiring_passes_on_nan(tmp_path, value, expected):
 
 def test_a_loop_that_reads_both_ways_is_run(tmp_path):
     source, x = "kernel k(X: i16[N]) -> (Y: f32[N]) { Y[i] = X[i] + 2 * X[N-1-i] }", np.arange(320, dtype=np.int16)
-    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=4 threads=4 peel=1"), X=x)
+    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=4 threads=4 peel=on"), X=x)
     np.testing.assert_array_equal(got, x + 2 * x[::-1])
 
 
@@ -141,5 +141,5 @@ def test_a_quotient_that_is_a_comparison_is_one(tmp_path):
 def test_one_integer_is_streamed_along_a_row(tmp_path):
     source = "kernel k(X: i32[M,K]) -> (Y: i32[M,16]) { Y[i,j] = X[i,0] / X[i,1] }"
     x = np.random.default_rng(1).integers(1, 99, (7, 2), np.int32)
-    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=1,16 vector=1,8 stream=1"), X=x)
+    got = run_on("cpu", tmp_path, *scheduled(tmp_path, source, "tile=1,16 vector=1,8 nontemporal=on"), X=x)
     np.testing.assert_array_equal(got, (x[:, :1] // x[:, 1:]).repeat(16, 1))

@@ -1,5 +1,5 @@
 /* Copies to shared memory that run while the thread goes on. Where the source does not exist, zeros arrive. */
-template <int bytes> static __device__ __forceinline__ void weft_copy_async(void *to, const void *from, bool exists)
+template <int bytes> static __device__ __forceinline__ void weft_cp_async(void *to, const void *from, bool exists)
 {
     const unsigned place = (unsigned)__cvta_generic_to_shared(to), size = exists ? bytes : 0;
     if constexpr (bytes == 16)
@@ -9,12 +9,12 @@ template <int bytes> static __device__ __forceinline__ void weft_copy_async(void
                      : "memory");
 }
 
-static __device__ __forceinline__ void weft_commit_copies()
+static __device__ __forceinline__ void weft_cp_async_commit_group()
 {
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-template <int pending> static __device__ __forceinline__ void weft_wait_copies()
+template <int pending> static __device__ __forceinline__ void weft_cp_async_wait_group()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }

@@ -19,7 +19,7 @@ WEFT_DEVICE unsigned weft_two_bf16s(float low, float high)
     return both;
 }
 
-template <int count> WEFT_DEVICE void weft_pin(unsigned *weights)
+template <int count> WEFT_DEVICE void weft_fence_registers(unsigned *weights)
 {
 #pragma unroll
     for (int k = 0; k < count; k++)

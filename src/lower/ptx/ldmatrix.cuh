@@ -1,5 +1,5 @@
 /* A warp loads four 8 x 8 matrices of 16-bit words. Each lane names one row. */
-template <bool transposed> static __device__ __forceinline__ void weft_load_matrices(unsigned *to, const void *row)
+template <bool transposed> static __device__ __forceinline__ void weft_ldmatrix_x4(unsigned *to, const void *row)
 {
     const unsigned place = (unsigned)__cvta_generic_to_shared(row);
     if constexpr (transposed)
@@ -14,7 +14,7 @@ template <bool transposed> static __device__ __forceinline__ void weft_load_matr
                      : "memory");
 }
 
-static __device__ __forceinline__ unsigned weft_to_tf32(float a)
+static __device__ __forceinline__ unsigned weft_cvt_tf32(float a)
 {
     unsigned rounded;
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(a));

@@ -18,12 +18,12 @@ static __device__ __forceinline__ void weft_prefetch(const void *place)
 }
 
 /* A thread passes on all that it has stored to the one that waits at its flag. */
-static __device__ __forceinline__ void weft_hand_over(unsigned *flag)
+static __device__ __forceinline__ void weft_st_release(unsigned *flag)
 {
     asm volatile("st.release.gpu.global.u32 [%0], 1;" ::"l"(flag) : "memory");
 }
 
-static __device__ __forceinline__ void weft_take_over(const unsigned *flag)
+static __device__ __forceinline__ void weft_ld_acquire_until_set(const unsigned *flag)
 {
     unsigned is_set;
     do

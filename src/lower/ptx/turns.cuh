@@ -1,10 +1,11 @@
-/* Warpgroups take turns at the matrix units. `threads` counts those that give a turn and those that await it. */
-WEFT_DEVICE void weft_await_turn(int whose, int threads)
+/* Named barriers, by which warpgroups take turns at the matrix units. Barrier 0 is the block's own. `threads` counts
+ * those that pass a turn and those that await it. */
+WEFT_DEVICE void weft_bar_sync(int side, int threads)
 {
-    asm volatile("bar.sync %0, %1;" ::"r"(whose + 1), "r"(threads) : "memory");
+    asm volatile("bar.sync %0, %1;" ::"r"(side + 1), "r"(threads) : "memory");
 }
 
-WEFT_DEVICE void weft_give_turn(int whose, int threads)
+WEFT_DEVICE void weft_bar_arrive(int side, int threads)
 {
-    asm volatile("bar.arrive %0, %1;" ::"r"(whose + 1), "r"(threads) : "memory");
+    asm volatile("bar.arrive %0, %1;" ::"r"(side + 1), "r"(threads) : "memory");
 }

@@ -1,0 +1,220 @@
+#include "schedule/fields.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROLES_UNIFORM, ROLES_PRODUCER, ROLES_PING_PONG };
+enum { FUSE_NONE, FUSE_BACK_TO_BACK, FUSE_DUAL };
+
+typedef struct field {
+    const char *names[2]; /* In versions 1 and 2; NULL where there is no such field. */
+    size_t offset;
+    bool by_axis;
+    int plain, least, most;
+    const char *words; /* That version 2 has in place of the numbers from 0 on. */
+    const char *needs; /* Where it applies; NULL if a value that is settled otherwise means the same. */
+} field;
+
+#define NUMBER(member, name, plain, least, most) \
+    {#member, name}, offsetof(weft_choice, member), false, plain, least, most, NULL
+#define WORD(member, name, most, words) {#member, name}, offsetof(weft_choice, member), false, 0, 0, most, words
+#define SWITCH(member, name) WORD(member, name, 1, "off|on")
+#define BY_AXIS(member, plain, most) {#member, #member}, offsetof(weft_choice, member), true, plain, plain, most, NULL
+#define SCALAR_AXIS "unit=scalar, and an axis that is neither swept nor has the sliding window"
+#define ROWS_OF_VECTORS "the CPU, and a tile that runs along one row at a time"
+
+static const field fields[] = {
+    {WORD(unit, "unit", 2, "scalar|mma|wgmma"), "a stage whose points may run in any order"},
+    {BY_AXIS(tile, 1, 1 << 20), "an axis that is not swept; back-to-back products have 64 rows for each warpgroup"},
+    {BY_AXIS(threads, 1, 1 << 16), SCALAR_AXIS},
+    {BY_AXIS(lanes, 0, 1024), NULL},
+    {BY_AXIS(vector, 1, 64), SCALAR_AXIS},
+    {NUMBER(fast, "fast", 1, 0, WEFT_MAX_AXES), NULL},
+    {NUMBER(team, "team", 1, 1, 1024), "a GPU, and a reduction or a sweep without tile_k or a sliding window"},
+    {NUMBER(run, "run", 1, 1, 64), "a reduction or a sweep without tile_k or a sliding window"},
+    {NUMBER(unroll, "unroll", 1, 1, 64), "unit=scalar, and a loop without a sliding window"},
+    {NUMBER(split, "split_k", 1, 1, 1 << 16),
+     "a reduction that waits for no other, and none of fuse, unfold, stream_k, look_back and a triangle on wgmma"},
+    {NUMBER(stream_k, "stream_k", 0, 0, 2),
+     "CUDA from sm_70 on, tile_k, and a reduction with one range for all points; and none of ping-pong, "
+     "back-to-back products, unfold and privatize"},
+    {SWITCH(one_pass, "look_back"), "CUDA, and a scan whose reducer can be split"},
+    {NUMBER(prefetch, "prefetch", 0, 0, 64), "look_back=on"},
+    {SWITCH(private_sums, "privatize"), "unit=scalar, and a scatter"},
+    {NUMBER(depth, "tile_k", 0, 0, 4096),
+     "a loop; on wgmma it is 32, 64 or 128 bytes of a factor, and 128 under --math split"},
+    {NUMBER(stages, "stages", 1, 1, 16), "a GPU, and tile_k"},
+    {WORD(async, "copy", 1, "plain|cp.async"), "2 stages or more, and not wgmma, which TMA feeds"},
+    {NUMBER(warps_m, "warps_m", 1, 1, 16), "unit=mma or unit=wgmma"},
+    {NUMBER(warps_n, "warps_n", 1, 1, 16), "unit=mma"},
+    {WORD(producer, "roles", 1, "uniform|producer|ping_pong"), "unit=wgmma"},
+    {NUMBER(crews, NULL, 1, 1, 2), NULL},
+    {NUMBER(cluster, "cluster", 1, 1, 2), "unit=wgmma, without a triangle or back-to-back products"},
+    {WORD(bulk_store, "epilogue", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
+    {WORD(chain, "fuse", 1, "none|back_to_back|dual"), "unit=wgmma, and a stage that has such products"},
+    {WORD(twins, NULL, 1, NULL), NULL},
+    {SWITCH(unfold, "unfold"), "a reduction over a product"},
+    {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma"},
+    {NUMBER(persist, "persistent", 0, 0, 64), "a GPU or privatize=on, without look_back"},
+    {NUMBER(resident, "resident", 0, 0, 32), "CUDA"},
+    {NUMBER(group, "group", 1, 1, 1024), "two axes or more, without look_back"},
+    {SWITCH(fold, "balance"), "unit=wgmma, and a triangle or back-to-back products"},
+    {SWITCH(peel, "peel"), "a unit other than wgmma; on OpenCL, neither tile_k nor a team"},
+    {SWITCH(stream, "nontemporal"), ROWS_OF_VECTORS},
+    {NUMBER(march, "window", 1, 1, 1 << 16), "a GPU, unit=scalar, and a stencil"}};
+
+#define EACH_FIELD(f) for (const field *f = fields; f < fields + WEFT_COUNT(fields); f++) /* NOLINT: a declarator */
+
+static int *values_of(const weft_choice *choice, const field *f)
+{
+    return (int *)((char *)choice + f->offset);
+}
+
+weft_choice weft_plain_choice(void)
+{
+    weft_choice choice = {0};
+    EACH_FIELD(f)
+    for (int k = 0; k < (f->by_axis ? WEFT_MAX_AXES : 1); k++)
+        values_of(&choice, f)[k] = f->plain;
+    return choice;
+}
+
+bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
+{
+    int absorber = p->stages.items[number]->absorber;
+    const weft_stage *last = p->stages.items[absorber];
+    return absorber && (last->chain ? choices[absorber].chain : choices[absorber].twins) &&
+           choices[absorber].unit == WEFT_UNIT_WGMMA;
+}
+
+/* `roles` and `fuse` each stand for several members. This puts their values in `producer` and `chain`. */
+static weft_choice as_written(weft_choice c)
+{
+    if (c.crews > 1 || (c.chain && c.async))
+        c.producer = ROLES_PING_PONG;
+    c.async &= !c.chain;
+    c.chain = c.chain ? FUSE_BACK_TO_BACK : c.twins ? FUSE_DUAL : FUSE_NONE;
+    return c;
+}
+
+static weft_choice as_meant(weft_choice c)
+{
+    c.twins = c.chain == FUSE_DUAL;
+    c.chain = c.chain == FUSE_BACK_TO_BACK;
+    c.crews = c.producer == ROLES_PING_PONG && !c.chain ? 2 : 1;
+    c.async = c.chain ? c.producer == ROLES_PING_PONG : c.async;
+    c.producer = c.producer != ROLES_UNIFORM;
+    return c;
+}
+
+/* The value-th of a field's words, or NULL. */
+static const char *word_for(weft_arena *arena, const field *f, int value)
+{
+    char *rest = weft_format(arena, "%s", f->words), *word = strsep(&rest, "|");
+    while (value--)
+        word = strsep(&rest, "|");
+    return word;
+}
+
+void weft_put_fields(weft_text *text, const weft_stage *stage, const weft_choice *choice)
+{
+    weft_choice written = as_written(*choice);
+    EACH_FIELD(f)
+    {
+        const int *values = values_of(&written, f);
+        int count = f->by_axis ? weft_form_of(stage, choice)->axis_count : 1;
+        bool is_plain = f != fields;
+        for (int k = 0; k < count; k++)
+            is_plain &= values[k] == f->plain;
+        if (is_plain || !f->names[1])
+            continue;
+        weft_append(text, " %s=", f->names[1]);
+        for (int k = 0; k < count; k++) {
+            if (f->words)
+                weft_append(text, "%s", word_for(text->arena, f, values[k]));
+            else
+                weft_append(text, "%s%d", k ? "," : "", values[k]);
+        }
+    }
+}
+
+typedef struct {
+    weft_arena *arena;
+    int line, version;
+} parser;
+
+static int parse_value(const parser *at, const field *f, const char *text)
+{
+    const char *name = f->names[at->version - 1], *word;
+    if (f->words && (at->version > 1 || f == fields)) {
+        for (int value = 0; (word = word_for(at->arena, f, value)); value++)
+            if (strcmp(word, text) == 0)
+                return value;
+        WEFT_REFUSE_LINE(at->arena, at->line, "%s takes %s, not '%.40s'", name, f->words, text);
+    }
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (end == text || *end || value < f->least || value > f->most)
+        WEFT_REFUSE_LINE(at->arena, at->line, "%s takes numbers from %d to %d, not '%.40s'", name, f->least, f->most,
+                         text);
+    return (int)value;
+}
+
+static const field *find_field(const char *name, int version)
+{
+    EACH_FIELD(f)
+    {
+        if (f->names[version - 1] && strcmp(f->names[version - 1], name) == 0)
+            return f;
+    }
+    return NULL;
+}
+
+/* A list gives the last axes, so that one schedule fits a product with or without a batch. */
+static void parse_word(const parser *at, const char *text, int axis_count, weft_choice *choice)
+{
+    char *word = weft_format(at->arena, "%s", text);
+    const char *name = strsep(&word, "=");
+    const field *f = find_field(name, at->version), *older = find_field(name, 1);
+    if (!f && older)
+        WEFT_REFUSE_LINE(at->arena, at->line, "'%s' is a field of version 1; version 2 has %s", name,
+                         older->names[1] ? older->names[1] : older[-1].names[1]);
+    if (!f || !word)
+        WEFT_REFUSE_LINE(at->arena, at->line, "'%.40s' is not a field with a value, such as tile=64,64", name);
+    int count = 1, room = f->by_axis ? axis_count : 1;
+    for (const char *each = word; *each; each++)
+        count += *each == ',';
+    if (count > room)
+        WEFT_REFUSE_LINE(at->arena, at->line, "%s has %d values, but the stage takes at most %d", name, count, room);
+    for (int k = room - count; word; k++)
+        values_of(choice, f)[k] = parse_value(at, f, strsep(&word, ","));
+}
+
+static void refuse_what_is_dropped(const parser *at, const weft_choice *stated, const weft_choice *settled)
+{
+    EACH_FIELD(f)
+    {
+        for (int k = 0; f->needs && k < (f->by_axis ? WEFT_MAX_AXES : 1); k++)
+            if (values_of(stated, f)[k] != f->plain && values_of(stated, f)[k] != values_of(settled, f)[k])
+                WEFT_REFUSE_LINE(at->arena, at->line, "%s does not apply here: it needs %s", f->names[1], f->needs);
+    }
+}
+
+weft_choice weft_parse_fields(const weft_pipeline *p, const weft_stage *stage, weft_schedule_line line, int version)
+{
+    const parser at = {p->ir->arena, line.number, version};
+    weft_choice stated = weft_plain_choice();
+    WEFT_EACH (word, line.words) { /* It says which axes the lists have. */
+        if (strncmp(*word, "unfold=", strlen("unfold=")) == 0)
+            parse_word(&at, *word, 0, &stated);
+    }
+    WEFT_EACH (word, line.words)
+        parse_word(&at, *word, weft_form_of(stage, &stated)->axis_count, &stated);
+    if (version == 1)
+        return stated;
+    weft_choice choice = as_meant(stated);
+    weft_settle_choice(p, stage, &choice);
+    weft_choice settled = as_written(choice);
+    refuse_what_is_dropped(&at, &stated, &settled);
+    return choice;
+}

@@ -1,0 +1,30 @@
+/* Writes earlier stages into a later one, for a form of it that does their work too. They stay in the pipeline, and
+ * have no launch if the schedule takes that form. */
+#ifndef WEFT_STAGE_ABSORB_H
+#define WEFT_STAGE_ABSORB_H
+
+#include "stage/stage.h"
+
+typedef struct weft_absorbed {
+    bool is_absorbed;
+    const weft_expr *places[WEFT_MAX_AXES]; /* For each of its axes, that of the later stage which reads it; or NULL. */
+} weft_absorbed;
+
+typedef struct weft_absorbing {
+    weft_pipeline *p;
+    int at, reads;
+    weft_stage *whole;     /* The later stage, with the f32 temporaries that it reads written into it. */
+    const weft_var *outer; /* If set, the factors of 16-bit products over other indices stay as they are. */
+    weft_absorbed *stages;
+    bool takes_over;
+    weft_rewriter rewriter;
+} weft_absorbing;
+
+void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer);
+const weft_expr *weft_absorb_read(weft_absorbing *a, const weft_expr *read); /* Its value, or NULL. */
+/* Gives the whole stage those stores of the absorbed ones that others need, if none has an axis that it lacks. */
+bool weft_take_over_stores(weft_absorbing *a);
+/* Marks the absorbed stages, if they can run as late as the whole one, and nothing else needs them. */
+bool weft_finish_absorbing(const weft_absorbing *a);
+
+#endif

@@ -1,0 +1,26 @@
+/* Exponentials against a maximum, as in softmax. A sum that is proportional to one can be taken against a running
+ * maximum, and rescaled whenever that rises: the online softmax. */
+#ifndef WEFT_STAGE_EXPONENTIAL_H
+#define WEFT_STAGE_EXPONENTIAL_H
+
+#include "stage/stage.h"
+
+typedef struct weft_exponential {
+    const weft_expr *power; /* It equals exp(rate * (score - top)). */
+    const weft_expr *score; /* In terms of the sum's index. */
+    const weft_expr *top;   /* The LOOP for the greatest score, over the sum's range. */
+    double rate;            /* Positive. */
+} weft_exponential;
+
+/* Finds one in the term of a sum, however its exponent is written. */
+bool weft_find_exponential(weft_ir *ir, const weft_loop *sum, const weft_expr *term, weft_exponential *out);
+/* Whether the term is the power times something that needs no top. Rounding it counts as no change. */
+bool weft_is_proportional(weft_ir *ir, const weft_expr *term, const weft_exponential *x);
+
+/* ---- online.c ---- */
+
+/* The results of a reduction from those of its parts, which are `values` at the index `part`. */
+const weft_expr **weft_join_parts(weft_ir *ir, const weft_loop *loop, const weft_var *part,
+                                  const weft_expr *const *values);
+
+#endif

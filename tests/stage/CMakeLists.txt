@@ -1,0 +1,1 @@
+weft_test(passes SOURCES test_passes.c LIBRARIES weft_compile weft_lang)
