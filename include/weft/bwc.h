@@ -45,14 +45,15 @@ typedef struct weft_bwc_buffer {
     int is_on_device;
 } weft_bwc_buffer;
 
-/* Zeros ask for a lossless standard stream. Special values come back exactly, and do not disturb their neighbours: NaN,
- * the infinities, the fill value, and the fill values and outliers that are found standing apart from the field. */
+/* Zeros ask for a lossless stream; give at most one of rates, max_error, relative_error and psnr. Special values come
+ * back exactly, and do not disturb their neighbours: NaN, the infinities, the fill value, and the fill values and
+ * outliers that are found standing apart from the field. */
 typedef struct weft_bwc_settings {
     size_t struct_bytes;
     const double *rates; /* In bits per value, headers included, up to 64; one for each layer, in any order. */
     int rate_count;
     int has_max_error, has_fill;
-    double max_error; /* Absolute; 0 is lossless, as is having neither this nor rates. It excludes rates. */
+    double max_error; /* Absolute; 0 is lossless. */
     double fill;      /* It may lie amid the field's values: none of those decodes to it. */
     int is_fast;      /* Weft's own stream. It has one layer, and no blocks, precincts, q or resilience. */
     int is_resilient;
@@ -63,6 +64,12 @@ typedef struct weft_bwc_settings {
     int q;                     /* Values are scaled to 2^q, which is at most 62. */
     const void *aux, *comment; /* In host memory; stored as they are. */
     size_t aux_bytes, comment_bytes;
+    double relative_error; /* A bound, as a fraction of the range of each parameter's values that are not special. */
+    double psnr;           /* In dB over that range. Each parameter has at least so much. */
+    /* The field is a chunk of a data set, in host memory. A bound holds however often the chunk is decoded, changed and
+     * compressed again, and a rate gives way where it is too low. Where no stream is smaller than the values, the
+     * result is the values themselves, which weft_bwc_is_stream tells. */
+    int is_chunk;
 } weft_bwc_settings;
 
 /* The most that weft_bwc_compress writes: with rates, the size that they ask for. The field needs no values. */
@@ -72,6 +79,9 @@ WEFT_API weft_status weft_bwc_bound(const weft_bwc_field *field, const weft_bwc_
 /* `settings` may be NULL. Fails if the rate cannot hold the headers and special values, or the room the stream. */
 WEFT_API weft_status weft_bwc_compress(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
                                        weft_bwc_buffer room, size_t *written_bytes, weft_diag *diag);
+
+/* Whether these bytes in host memory begin as a stream does. */
+WEFT_API int weft_bwc_is_stream(const void *bytes, size_t size_bytes);
 
 /* A part of a stream to decode. Zeros, or NULL, select all. An error bound holds only at full resolution. */
 typedef struct weft_bwc_selection {
@@ -87,11 +97,13 @@ typedef struct weft_bwc_selection {
 /* Its pointers last until the codec next inspects a stream. */
 typedef struct weft_bwc_info {
     size_t struct_bytes;
-    const weft_bwc_field *field;       /* Of the selection, with no values. */
-    const weft_bwc_settings *settings; /* Those in force. */
-    int has_checksums;                 /* Weft wrote it. */
+    const weft_bwc_field *field; /* Of the selection, with no values. */
+    const weft_bwc_settings
+        *settings;     /* Those in force. A relative bound shows as the absolute one, a PSNR as a rate. */
+    int has_checksums; /* Weft wrote it. */
     /* Upstream decodes such tiles wrongly. Of tiles along t, it also encodes only the first. */
     int has_odd_tiles, has_tiles_along_t;
+    int is_compact; /* It has no transform, and upstream cannot read it. */
 } weft_bwc_info;
 
 /* Reads only the main header. */

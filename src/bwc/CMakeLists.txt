@@ -1,7 +1,10 @@
-weft_module(bwc weft_api m)
+weft_module(bwc weft_api zstd m)
+set(vectorised $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${WEFT_SANITIZE}>>>:-O3>)
+set_source_files_properties(planes.c delta_read.c delta_write.c PROPERTIES COMPILE_OPTIONS "${vectorised}")
 
 # A GPU compiles the kernels from their text, in this order.
-foreach(name portable jobs bytes values patches gaps wavelet mq block_coder hull blocks strand_coder strands entries)
+foreach(name portable jobs bytes values lattice patches gaps wavelet mq block_coder hull blocks strand_coder strands
+             entries)
   weft_embed(weft_bwc weft_bwc_${name}_text kernels/${name}.h)
   string(APPEND declared "extern const char weft_bwc_${name}_text[];\n")
   string(APPEND listed "weft_bwc_${name}_text, ")
@@ -35,7 +38,7 @@ set_target_properties(bwc_command PROPERTIES OUTPUT_NAME bwc)
 
 # libbwc, for programs written against upstream's bwc.h, and the HDF5 filter. Each has its own copy of the codec.
 add_library(bwc_compatible SHARED adapters/compatible.c)
-add_library(h5z_bwc MODULE adapters/hdf5_filter.c adapters/hdf5_library.c adapters/hdf5_values.c adapters/unwritten.c)
+add_library(h5z_bwc MODULE adapters/hdf5_filter.c adapters/hdf5_library.c adapters/hdf5_values.c)
 foreach(adapter bwc_compatible h5z_bwc)
   target_link_libraries(${adapter} PRIVATE weft_bwc)
   target_link_options(${adapter} PRIVATE LINKER:--exclude-libs,ALL)

@@ -57,7 +57,6 @@ typedef struct call {
     weft_bwc_settings settings;
     weft_bwc_selection selection;
     weft_bwc_buffer buffer;
-    const bwc_chunk *chunk;
     weft_bwc_info info;
     i64 bytes;
 } call;
@@ -99,14 +98,20 @@ static void end(const call *self)
     weft_bwc_report(self->engine, 0);
 }
 
+/* A chunk outgrows its values only by the headers of a compact stream, and only if they look like a stream. */
 static void bound(weft_arena *arena, void *data)
 {
+    enum { HEADER_BYTES = 128, VALUES_PER_HEADER_BYTE = 1 << 20 };
     call *self = data;
     bwc_format format;
-    weft_bwc_choose_format(arena, &self->field, &self->settings, &format);
-    bool has_limit = !format.has_max_error && !self->chunk;
-    self->bytes = has_limit ? weft_bwc_size_limit(&format, format.layers - 1) : weft_bwc_worst_size(&format);
-    if (self->chunk && !format.has_max_error)
+    const weft_bwc_settings settings =
+        self->settings.is_chunk ? weft_bwc_chunk_settings(arena, &self->field, self->settings) : self->settings;
+    weft_bwc_choose_format(arena, &self->field, &settings, false, &format);
+    i64 values = weft_bwc_count_values(&format);
+    self->bytes = settings.is_chunk     ? values * format.value_bytes + HEADER_BYTES + values / VALUES_PER_HEADER_BYTE
+                  : settings.rate_count ? weft_bwc_size_limit(&format, format.layers - 1)
+                                        : weft_bwc_worst_size(&format);
+    if (settings.is_chunk && settings.rate_count)
         weft_bwc_start_budget(arena, WEFT_NEW(arena, bwc_budget), &format, false);
 }
 
@@ -126,33 +131,26 @@ weft_status weft_bwc_bound(const weft_bwc_field *field, const weft_bwc_settings 
     return run_encoder(&(call){0}, bound, field, settings, bytes, diag);
 }
 
-weft_status weft_bwc_bound_chunk(const weft_bwc_field *field, const weft_bwc_settings *settings, size_t *bytes,
-                                 weft_diag *diag)
-{
-    return run_encoder(&(call){.chunk = &(bwc_chunk){0}}, bound, field, settings, bytes, diag);
-}
-
 static void compress(weft_arena *arena, void *data)
 {
     call *self = data;
     begin(arena, self);
-    self->bytes = weft_bwc_encode_field(self->engine, &self->field, &self->settings, self->chunk, self->buffer);
+    self->bytes =
+        self->settings.is_chunk
+            ? weft_bwc_encode_chunk(self->engine, &self->field, &self->settings, self->buffer)
+            : weft_bwc_encode_field(self->engine, &self->field, &self->settings, (bwc_chunk){0}, self->buffer);
+    if ((u64)self->bytes > self->buffer.size_bytes)
+        weft_throw(arena, WEFT_ERR_MEMORY, "the stream has %lld bytes, but there is room for only %zu", self->bytes,
+                   self->buffer.size_bytes);
     end(self);
-}
-
-weft_status weft_bwc_compress_chunk(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                                    const bwc_chunk *chunk, weft_bwc_buffer room, size_t *written_bytes,
-                                    weft_diag *diag)
-{
-    room.size_bytes = room.bytes ? room.size_bytes : 0;
-    return run_encoder(&(call){.engine = &codec->engine, .buffer = room, .chunk = chunk}, compress, field, settings,
-                       written_bytes, diag);
 }
 
 weft_status weft_bwc_compress(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
                               weft_bwc_buffer room, size_t *written_bytes, weft_diag *diag)
 {
-    return weft_bwc_compress_chunk(codec, field, settings, NULL, room, written_bytes, diag);
+    room.size_bytes = room.bytes ? room.size_bytes : 0;
+    return run_encoder(&(call){.engine = &codec->engine, .buffer = room}, compress, field, settings, written_bytes,
+                       diag);
 }
 
 static weft_bwc_field field_of(const bwc_opened *stream)
@@ -203,6 +201,7 @@ static void inspect(weft_arena *arena, void *data)
     }
     self->info.field = weft_copy(arena, &field, 1, sizeof field);
     self->info.settings = weft_copy(arena, &settings, 1, sizeof settings);
+    self->info.is_compact = format->is_compact;
     self->info.has_checksums = format->is_extended;
     self->info.has_tiles_along_t = format->tile[3] < format->size[3];
 }

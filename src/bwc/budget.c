@@ -1,19 +1,14 @@
 #include "bwc/budget.h"
 
-static i64 count_values(const bwc_format *format)
-{
-    return format->parameters * format->size[0] * format->size[1] * format->size[2] * format->size[3];
-}
-
 i64 weft_bwc_size_limit(const bwc_format *format, int layer)
 {
-    return (i64)(format->rates[layer] * (double)count_values(format) / 8);
+    return (i64)(format->rates[layer] * (double)weft_bwc_count_values(format) / 8);
 }
 
 i64 weft_bwc_worst_size(const bwc_format *format)
 {
     enum { RAW_SIZES = 3, SPARE_BYTES = 2048, BLOCK_HEADER_BYTES = 32 };
-    i64 values = count_values(format);
+    i64 values = weft_bwc_count_values(format);
     i64 blocks = values;
     for (int axis = 0; axis < BWC_AXES; axis++)
         blocks >>= WEFT_MAX(WEFT_MIN(format->block[axis], format->precinct[axis] - 1), 0);
@@ -34,7 +29,7 @@ static void check_room(const bwc_budget *budget, i64 least_bytes)
         weft_throw(budget->arena, WEFT_ERR_ARGUMENT,
                    "the stream may have %lld bytes, but its headers and exact values need at least %lld, which is %.3g "
                    "bits per value",
-                   room + budget->fixed_bytes, needed, 8.0 * (double)needed / (double)count_values(format));
+                   room + budget->fixed_bytes, needed, 8.0 * (double)needed / (double)weft_bwc_count_values(format));
 }
 
 /* A logarithm to base 2 within 0.09, and the same on every machine. */
@@ -110,7 +105,7 @@ void weft_bwc_start_budget(weft_arena *arena, bwc_budget *budget, const bwc_form
 i64 weft_bwc_even_share(const bwc_budget *budget, i64 tile)
 {
     const bwc_format *format = budget->format;
-    double part = (double)(budget->accounts[tile].points * format->parameters) / (double)count_values(format);
+    double part = (double)(budget->accounts[tile].points * format->parameters) / (double)weft_bwc_count_values(format);
     return (i64)(part * (double)free_bytes(budget, format->layers - 1));
 }
 

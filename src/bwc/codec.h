@@ -10,26 +10,27 @@ struct weft_bwc {
     weft_arena inspected;
 };
 
-/* Checks the settings, and chooses what they leave open. The format has no ranges yet. */
-void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                            bwc_format *format);
+void weft_bwc_check_goal(weft_arena *arena, const weft_bwc_settings *settings);
+bool weft_bwc_is_lossless(const weft_bwc_settings *settings);
 
-/* What is known of a field that is a chunk of a data set. Its writer cannot try another rate, so the stream outgrows
- * the rate, up to weft_bwc_worst_size, where patches would take over half of it. */
+/* Checks the settings, and chooses what they leave open. The format has no ranges yet, and no relative bound. */
+void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, const weft_bwc_settings *settings,
+                            bool is_compact, bwc_format *format);
+
+/* What has been found out about a chunk. Any other field has zeros. */
 typedef struct bwc_chunk {
     u64 unwritten_bits; /* Of the NaN that stands for zeros which were never written, or 0. */
+    bool is_rewritten;  /* Many of its values have been decoded before. */
 } bwc_chunk;
 
-/* Returns the stream's bytes. `chunk` may be NULL. */
+/* Both return the bytes that the result has. If the room has fewer, its contents are not to be used. */
 i64 weft_bwc_encode_field(bwc_engine *engine, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                          const bwc_chunk *chunk, weft_bwc_buffer room);
+                          bwc_chunk chunk, weft_bwc_buffer room);
+i64 weft_bwc_encode_chunk(bwc_engine *engine, const weft_bwc_field *given, const weft_bwc_settings *asked,
+                          weft_bwc_buffer room);
 
-/* weft_bwc_bound and weft_bwc_compress, for a chunk. The first refuses a rate that cannot hold the headers. */
-weft_status weft_bwc_bound_chunk(const weft_bwc_field *field, const weft_bwc_settings *settings, size_t *bytes,
-                                 weft_diag *diag);
-weft_status weft_bwc_compress_chunk(weft_bwc *codec, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                                    const bwc_chunk *chunk, weft_bwc_buffer room, size_t *written_bytes,
-                                    weft_diag *diag);
+/* Checks them, and raises a rate that would leave a small chunk nothing. */
+weft_bwc_settings weft_bwc_chunk_settings(weft_arena *arena, const weft_bwc_field *chunk, weft_bwc_settings settings);
 
 /* A stream whose main header has been read. */
 typedef struct bwc_opened {

@@ -1,4 +1,4 @@
-/* The container of both streams: the main header, and the segments around each tile's body. See docs/bwc-format.md. */
+/* The container of every stream: the main header, and the segments around each tile's body. See docs/bwc-format.md. */
 #ifndef WEFT_BWC_CONTAINER_H
 #define WEFT_BWC_CONTAINER_H
 
@@ -14,6 +14,7 @@ enum { BWC_MAX_TILES = 1 << 24, BWC_MAX_TILE_VALUES = 1 << 30, BWC_END_BYTES = 2
 /* The settings in force, whether a stream states them or leaves them to the defaults. */
 typedef struct bwc_format {
     bool is_fast, is_resilient;
+    bool is_compact; /* Its tiles hold whole values, and it has no ranges or coding settings. */
     i64 size[BWC_AXES], tile[BWC_AXES];
     int parameters, value_bytes;
     int levels[BWC_AXES], precinct[BWC_AXES], block[BWC_AXES], q;
@@ -26,7 +27,8 @@ typedef struct bwc_format {
     double *ranges; /* The least and the greatest value, for each tile and parameter. */
     /* Weft's extension. */
     bool is_extended, has_fill, has_max_error;
-    bool avoids_fill; /* A decoded value that happens to equal the fill value gives way to its neighbour. */
+    bool has_lossy_bound; /* For the writer: the bound may be above 0, once it is known. */
+    bool avoids_fill;     /* A decoded value that happens to equal the fill value gives way to its neighbour. */
     int rank;
     u64 fill_bits;
     double max_error;
@@ -38,6 +40,7 @@ typedef struct bwc_tile_header {
     weft_bytes patches;
 } bwc_tile_header;
 
+i64 weft_bwc_count_values(const bwc_format *format);
 int weft_bwc_most_levels(i64 length);
 
 /* Zeroes the exponents of unused axes, and reads a 0 as 5. Returns whether the format allows the result. */
@@ -57,5 +60,12 @@ void weft_bwc_write_tile_header(bwc_writer *writer, const bwc_tile_header *tile)
 void weft_bwc_write_end(bwc_writer *writer);
 i64 weft_bwc_tile_header_bytes(i64 patch_bytes);
 i64 weft_bwc_fixed_bytes(weft_arena *arena, const bwc_format *format); /* All that is neither a body nor a patch. */
+
+/* The compact stream has no end, and each tile's code follows its header. The first two serve the functions above; the
+ * reader starts after the version, and returns the declared length. A tile that is not wanted is not checked. */
+void weft_bwc_write_compact_header(bwc_writer *writer, const bwc_format *format, i64 stream_bytes);
+u64 weft_bwc_read_compact_header(bwc_reader *reader, bwc_format *format);
+void weft_bwc_write_compact_tile_header(bwc_writer *writer, weft_bytes code);
+weft_bytes weft_bwc_read_compact_tile(bwc_reader *reader, i64 index, bool is_wanted);
 
 #endif

@@ -1,6 +1,13 @@
 #include "bwc/container.h"
 #include "bwc/markers.h"
 
+#include <weft/bwc.h>
+
+i64 weft_bwc_count_values(const bwc_format *format)
+{
+    return format->parameters * format->size[0] * format->size[1] * format->size[2] * format->size[3];
+}
+
 int weft_bwc_most_levels(i64 length)
 {
     return bwc_bit_length((u64)length) - 1;
@@ -53,15 +60,35 @@ static _Noreturn void too_new(const bwc_reader *reader, const char *what, u64 ve
                version);
 }
 
+static bool has_number(const u8 *bytes, size_t size, size_t at, u64 number, int count)
+{
+    return size >= at + count && weft_bwc_take(&(bwc_reader){.bytes = bytes + at, .size = count}, count) == number;
+}
+
+int weft_bwc_is_stream(const void *bytes, size_t size_bytes)
+{
+    return has_number(bytes, size_bytes, 0, COMPACT_MAGIC, COMPACT_MAGIC_BYTES) ||
+           has_number(bytes, size_bytes, 0, FAST_MAGIC, FAST_MAGIC_BYTES) ||
+           (has_number(bytes, size_bytes, 0, MARKER_START, 2) &&
+            has_number(bytes, size_bytes, GRID_MARKER_AT, MARKER_GRID, 2));
+}
+
 static void read_start(bwc_reader *reader, bwc_format *format)
 {
     u64 start = reader->size >= 2 ? weft_bwc_take(reader, 2) : 0;
-    format->is_fast = start == FAST_MAGIC >> 40 && (start << 40 | weft_bwc_take(reader, 5)) == FAST_MAGIC;
-    if (start != MARKER_START && !format->is_fast)
+    if (start == MARKER_START)
+        return;
+    if (start == FAST_MAGIC >> 40)
+        start = start << 8 | weft_bwc_take(reader, 1);
+    format->is_compact = start == COMPACT_MAGIC;
+    format->is_fast = start == FAST_MAGIC >> 32 && (start << 32 | weft_bwc_take(reader, 4)) == FAST_MAGIC;
+    if (!format->is_compact && !format->is_fast)
         weft_throw(reader->arena, WEFT_ERR_FORMAT, "this is not a BigWhoop stream");
-    u64 version = format->is_fast ? weft_bwc_take(reader, 1) : FAST_VERSION;
-    if (version != FAST_VERSION)
+    u64 version = weft_bwc_take(reader, 1);
+    if (format->is_fast && version != FAST_VERSION)
         too_new(reader, "the fast stream's version", version);
+    if (format->is_compact && version != COMPACT_VERSION)
+        too_new(reader, "the compact stream's version", version);
 }
 
 /* Returns the bytes of the writer's working values. */
@@ -195,10 +222,9 @@ static void read_extension(bwc_reader *reader, bwc_format *format)
         weft_bwc_damaged(reader->arena, "its header fails its checksum");
 }
 
-void weft_bwc_read_header(bwc_reader *reader, bwc_format *format)
+/* Returns the declared length. */
+static u64 read_segments(bwc_reader *reader, bwc_format *format)
 {
-    *format = (bwc_format){0};
-    read_start(reader, format);
     u64 declared = weft_bwc_take(reader, 8);
     int working_bytes = read_grid(reader, format);
     read_coding(reader, format, working_bytes);
@@ -206,6 +232,14 @@ void weft_bwc_read_header(bwc_reader *reader, bwc_format *format)
     read_extension(reader, format);
     if (format->is_fast && !format->is_extended)
         weft_bwc_damaged(reader->arena, "its header has no checksum");
+    return declared;
+}
+
+void weft_bwc_read_header(bwc_reader *reader, bwc_format *format)
+{
+    *format = (bwc_format){0};
+    read_start(reader, format);
+    u64 declared = (format->is_compact ? weft_bwc_read_compact_header : read_segments)(reader, format);
     if (format->is_extended && declared > (u64)reader->size) /* Upstream declares too much. */
         weft_throw(reader->arena, WEFT_ERR_FORMAT, "the stream is truncated: it has %lld of %llu bytes", reader->size,
                    declared);

@@ -79,6 +79,10 @@ static void write_extension(bwc_writer *writer, const bwc_format *format)
 
 void weft_bwc_write_header(bwc_writer *writer, const bwc_format *format, i64 stream_bytes)
 {
+    if (format->is_compact) {
+        weft_bwc_write_compact_header(writer, format, stream_bytes);
+        return;
+    }
     if (format->is_fast)
         weft_bwc_put(writer, FAST_MAGIC << 8 | FAST_VERSION, FAST_MAGIC_BYTES + 1);
     else

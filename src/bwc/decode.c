@@ -1,6 +1,7 @@
 /* Decompression, a tile at a time. */
 #include "bwc/codec.h"
 #include "bwc/patch.h"
+#include "bwc/whole.h"
 
 static const u8 *fetch(void *engine, const u8 *from, i64 count)
 {
@@ -50,7 +51,15 @@ typedef struct decoder {
     i64 index;
 } decoder;
 
-/* Takes the body from the reader. Returns the coefficients, or NULL if none is wanted. */
+/* The code of a tile's whole values, if its patch is that. */
+static weft_bytes whole_values(weft_bytes patches)
+{
+    const u8 *bytes = patches.data;
+    bool is_whole = patches.count > 2 && bytes[0] == 0 && bytes[1] == BWC_WHOLE;
+    return is_whole ? (weft_bytes){bytes + 2, patches.count - 2} : (weft_bytes){0};
+}
+
+/* Takes the body from the reader. Returns the coefficients, or NULL if none is needed. */
 static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile *tile, const bwc_tile_header *header,
                          const bwc_part *part)
 {
@@ -68,6 +77,8 @@ static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile 
         if (weft_bwc_tile_checksum(engine, rest, header->patches) != header->checksum)
             weft_bwc_damaged(engine->arena, "tile %lld fails its checksum", header->index);
     }
+    if (whole_values(header->patches).count)
+        return NULL;
     void *grid = is_wanted ? weft_bwc_reserve_grid(engine, tile) : NULL;
     if (format->is_fast)
         weft_bwc_decode_fast(engine, tile, grid, rest, part);
@@ -83,22 +94,33 @@ static void decode_tile(bwc_engine *engine, void *data)
     const bwc_box *extent = &state->stream->part.region;
     bwc_reader reader = state->stream->reader; /* What it fetches is the tile's, and goes with it. */
     reader.arena = engine->arena;
-    bwc_tile_header header;
-    weft_bwc_read_tile_header(&reader, format, state->index, &header);
     bwc_tile tile = weft_bwc_tile(format, state->index);
     bwc_part part = state->stream->part;
     bwc_box image = weft_bwc_resolution(&tile, part.resolution);
     part.region = weft_bwc_intersect(&image, extent);
-    void *grid = decode_body(engine, &reader, &tile, &header, &part);
+    bool is_wanted = weft_bwc_box_points(&part.region) > 0;
+    bwc_tile_header header = {0};
+    void *grid = NULL;
+    if (!format->is_compact) {
+        weft_bwc_read_tile_header(&reader, format, state->index, &header);
+        part.is_centred &= !weft_bwc_has_corrections(header.patches); /* They fit only the values that were checked. */
+        grid = decode_body(engine, &reader, &tile, &header, &part);
+    }
+    weft_bytes whole = format->is_compact ? weft_bwc_read_compact_tile(&reader, state->index, is_wanted)
+                                          : whole_values(header.patches);
     state->stream->reader.at = reader.at;
-    if (!grid)
+    if (!is_wanted)
         return;
     bwc_view view = weft_bwc_view(engine, state->field, extent, &part.region);
-    for (int parameter = 0; parameter < format->parameters; parameter++) {
-        weft_bwc_synthesise(engine, &tile, grid, parameter, part.resolution);
-        weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
+    if (grid) {
+        for (int parameter = 0; parameter < format->parameters; parameter++) {
+            weft_bwc_synthesise(engine, &tile, grid, parameter, part.resolution);
+            weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
+        }
+        weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
+    } else {
+        weft_bwc_read_whole(engine, &tile, &view, part.resolution, whole);
     }
-    weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
     weft_bwc_transfer(engine, &view, state->field, extent, false);
 }
 
@@ -111,5 +133,6 @@ void weft_bwc_decode_field(bwc_engine *engine, bwc_opened *stream, const weft_bw
         weft_bwc_report(engine, 0);
         weft_bwc_scoped(engine, decode_tile, &state);
     }
-    weft_bwc_read_end(&stream->reader);
+    if (!stream->format.is_compact)
+        weft_bwc_read_end(&stream->reader);
 }

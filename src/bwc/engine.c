@@ -24,6 +24,7 @@ void weft_bwc_stop_engine(bwc_engine *engine)
 {
     for (int pool = 0; pool < BWC_POOLS; pool++)
         weft_device_free(engine->device, engine->pools[pool].address);
+    free(engine->scratch.address);
     weft_module_unload(engine->modules[0]);
     weft_module_unload(engine->modules[1]);
 }
@@ -76,6 +77,17 @@ void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes)
     check(engine, weft_device_allocate(engine->device, (size_t)bytes, &address, &diag), &diag);
     engine->pools[pool].bytes = bytes;
     return engine->pools[pool].address = address;
+}
+
+void *weft_bwc_scratch(bwc_engine *engine, i64 bytes)
+{
+    if (engine->scratch.address && bytes <= engine->scratch.bytes)
+        return engine->scratch.address;
+    free(engine->scratch.address);
+    if (!(engine->scratch.address = malloc((size_t)bytes)))
+        weft_throw(engine->arena, WEFT_ERR_MEMORY, "%lld bytes do not fit in memory", bytes);
+    engine->scratch.bytes = bytes;
+    return engine->scratch.address;
 }
 
 void weft_bwc_clear(bwc_engine *engine, void *to, i64 bytes)

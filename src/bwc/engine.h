@@ -51,7 +51,7 @@ typedef struct bwc_engine {
     struct {
         void *address;
         i64 bytes;
-    } pools[BWC_POOLS];
+    } pools[BWC_POOLS], scratch;
     weft_bwc_progress *progress;
     void *progress_data;
     double tile_start, tile_share, reported; /* Fractions of the call. */
@@ -67,6 +67,7 @@ void weft_bwc_scoped(bwc_engine *engine, void (*work)(bwc_engine *, void *), voi
 void weft_bwc_report(bwc_engine *engine, double fraction_of_tile);
 
 void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes);
+void *weft_bwc_scratch(bwc_engine *engine, i64 bytes); /* Like a pool, in host memory. */
 void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes);
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes);
 /* The same bytes for the host to read, until the device next writes there. */

@@ -72,6 +72,53 @@ void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_
     }
 }
 
+bool weft_bwc_is_dense(const bwc_view *view)
+{
+    i64 strides[BWC_AXES + 1];
+    dense_strides(&view->box, strides);
+    for (int axis = 0; axis < BWC_AXES; axis++)
+        if (strides[axis + 1] > strides[axis] && view->strides[axis] != strides[axis])
+            return false;
+    return true;
+}
+
+/* Both are on the device. */
+static void copy_rows(bwc_engine *engine, const bwc_view *view, u8 *values, i64 width, u8 *dense, bool to_dense)
+{
+    int size[BWC_AXES];
+    weft_bwc_box_size(&view->box, size);
+    int rows = size[1] * size[2] * size[3];
+    bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, rows);
+    for (int row = 0; row < rows; row++) {
+        i64 own =
+            bwc_row_offset(view->strides, row % size[1], row / size[1] % size[2], row / size[1] / size[2]) * width;
+        i64 copy = row * width * size[0];
+        pieces[row] = (bwc_piece){to_dense ? own : copy, to_dense ? copy : own, size[0] * width};
+    }
+    weft_bwc_copy_pieces(engine, to_dense ? dense : values, to_dense ? values : dense, pieces, rows);
+}
+
+const void *weft_bwc_fetch_view(bwc_engine *engine, const bwc_view *view, int parameter, int value_bytes)
+{
+    i64 bytes = weft_bwc_box_points(&view->box) * value_bytes;
+    u8 *values = (u8 *)view->values + parameter * view->strides[BWC_AXES] * value_bytes;
+    if (weft_bwc_is_dense(view))
+        return weft_bwc_fetch(engine, values, bytes);
+    u8 *dense = weft_bwc_reserve(engine, BWC_POOL_DECODED, bytes);
+    copy_rows(engine, view, values, value_bytes, dense, true);
+    return weft_bwc_fetch(engine, dense, bytes);
+}
+
+void weft_bwc_store_view(bwc_engine *engine, const bwc_view *view, int parameter, int value_bytes, const void *dense)
+{
+    i64 bytes = weft_bwc_box_points(&view->box) * value_bytes;
+    u8 *values = (u8 *)view->values + parameter * view->strides[BWC_AXES] * value_bytes;
+    if (weft_bwc_is_dense(view))
+        weft_bwc_move(engine, values, true, dense, false, bytes);
+    else
+        copy_rows(engine, view, values, value_bytes, weft_bwc_send(engine, BWC_POOL_DECODED, dense, bytes), false);
+}
+
 static u64 unused_nan(bool is_wide)
 {
     return bwc_infinity_bits(is_wide) | 1;
@@ -91,7 +138,7 @@ bwc_value_job weft_bwc_value_job(const bwc_tile *tile, const bwc_view *view, int
     bwc_value_job job = {.values = view->values + parameter * view->strides[BWC_AXES] * format->value_bytes,
                          .is_wide = format->value_bytes == sizeof(double),
                          .ordinary = weft_bwc_all_finite(format),
-                         .max_error = format->max_error};
+                         .bound.error = format->max_error};
     weft_bwc_box_size(&view->box, job.rows.size);
     memcpy(job.value_strides, view->strides, sizeof job.value_strides);
     memcpy(job.strides, tile->strides, sizeof job.strides);

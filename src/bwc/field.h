@@ -17,6 +17,11 @@ bwc_view weft_bwc_view(bwc_engine *engine, const weft_bwc_field *field, const bw
 void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_field *field, const bwc_box *extent,
                        bool to_device);
 
+bool weft_bwc_is_dense(const bwc_view *view);
+/* Between one parameter of the view and dense values in host memory. What is fetched lasts as from weft_bwc_fetch. */
+const void *weft_bwc_fetch_view(bwc_engine *engine, const bwc_view *view, int parameter, int value_bytes);
+void weft_bwc_store_view(bwc_engine *engine, const bwc_view *view, int parameter, int value_bytes, const void *dense);
+
 /* All finite values but the format's fill value. */
 bwc_ordinary weft_bwc_all_finite(const bwc_format *format);
 

@@ -75,7 +75,7 @@ bwc_tile weft_bwc_tile(const bwc_format *format, i64 index)
     /* Rows a large power of two apart would compete for the sets of a cache. */
     enum { CRITICAL_STRIDE = 256, PADDING = 32 };
     bwc_tile tile = {.format = format, .depth = weft_bwc_depth(format), .volume = 1};
-    tile.ranges = format->ranges + 2 * index * format->parameters;
+    tile.ranges = format->ranges ? format->ranges + 2 * index * format->parameters : NULL;
     for (int axis = 0; axis < BWC_AXES; axis++) {
         i64 count = bwc_ceil_div(format->size[axis], format->tile[axis]);
         tile.box.low[axis] = index % count * format->tile[axis];

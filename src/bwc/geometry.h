@@ -16,7 +16,7 @@ typedef struct bwc_tile {
     bwc_box box;
     int depth;                     /* The finest resolution. */
     i64 strides[BWC_AXES], volume; /* Of one buffer, in items. */
-    double *ranges;                /* Its own, of the format's. */
+    double *ranges;                /* Its own, of the format's, if that has any. */
 } bwc_tile;
 
 typedef struct bwc_band {

@@ -26,6 +26,12 @@ void weft_bwc_put(bwc_writer *writer, u64 number, int count)
         bytes[count] = (u8)number;
 }
 
+void weft_bwc_put_number(bwc_writer *writer, u64 number, u64 widest)
+{
+    for (int shift = (bwc_bit_length(number | widest | 1) - 1) / 7 * 7; shift >= 0; shift -= 7)
+        weft_bwc_put(writer, (number >> shift & 0x7F) | (shift ? 0x80 : 0), 1);
+}
+
 void weft_bwc_skip(bwc_reader *reader, u64 count)
 {
     if (count > (u64)(reader->size - reader->at))
@@ -55,6 +61,19 @@ u64 weft_bwc_take(bwc_reader *reader, int count)
     for (int k = 0; k < count; k++)
         number = number << 8 | bytes[k];
     return number;
+}
+
+u64 weft_bwc_take_number(bwc_reader *reader)
+{
+    enum { MOST_DIGITS = 9 };
+    u64 number = 0;
+    for (int digit = 0; digit < MOST_DIGITS; digit++) {
+        u64 byte = weft_bwc_take(reader, 1);
+        number = number << 7 | (byte & 0x7F);
+        if (byte < 0x80)
+            return number;
+    }
+    weft_bwc_damaged(reader->arena, "a number near byte %lld has no end", reader->at);
 }
 
 u64 weft_bwc_checksum(const u8 *bytes, i64 count)

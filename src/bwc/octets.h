@@ -14,6 +14,8 @@ typedef struct bwc_writer { /* Starts with only the arena set. */
 u8 *weft_bwc_extend(bwc_writer *writer, i64 count); /* Returns the new bytes. */
 void weft_bwc_put_bytes(bwc_writer *writer, const void *bytes, i64 count);
 void weft_bwc_put(bwc_writer *writer, u64 number, int count);
+/* In digits of 7 bits, and in at least as many as `widest` has. All bytes but the last have their top bit set. */
+void weft_bwc_put_number(bwc_writer *writer, u64 number, u64 widest);
 
 typedef struct bwc_reader {
     weft_arena *arena;
@@ -29,6 +31,7 @@ typedef struct bwc_reader {
 void weft_bwc_skip(bwc_reader *reader, u64 count);
 const u8 *weft_bwc_take_bytes(bwc_reader *reader, u64 count);
 u64 weft_bwc_take(bwc_reader *reader, int count);
+u64 weft_bwc_take_number(bwc_reader *reader); /* It is below 2^63. */
 
 u64 weft_bwc_checksum(const u8 *bytes, i64 count);
 

@@ -1,6 +1,7 @@
 #include "bwc/patch.h"
 
 #include "bwc/block_set.h"
+#include "bwc/kernels/lattice.h"
 #include "bwc/layout.h"
 
 enum { PATCH_BLOCK_EXPONENTS = 14, LENGTH_BYTES = 3 };
@@ -48,7 +49,7 @@ static void read_list(bwc_engine *engine, bwc_reader *reader, int value_bytes, b
 }
 
 /* Finds the patch of the job's kind, and leaves it in the job's grid. Returns how many entries are not 0, and writes
- * nothing if none is. */
+ * nothing if none is, unless they are moves. `specials` is for literals. */
 static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *job, int parameter,
                        const bwc_specials *specials, bwc_writer *out)
 {
@@ -57,7 +58,7 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
     job->extremes = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof *job->extremes);
     weft_bwc_run_box(engine, BWC_FIND_PATCH, &job->rows);
     i64 count = (i64)((const bwc_extremes *)weft_bwc_fetch(engine, job->extremes, sizeof *job->extremes))->count;
-    if (!count)
+    if (!count && job->kind != BWC_MOVES)
         return 0;
     weft_bwc_survey(engine, &set);
     for (int k = 0; k < set.count; k++)
@@ -67,6 +68,8 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
     weft_bwc_put(out, (u64)parameter << 8 | job->kind, 2);
     if (job->kind == BWC_LITERALS)
         write_list(specials, tile->format->value_bytes, out);
+    if (job->kind == BWC_MOVES)
+        weft_bwc_put(out, (u16)job->bound.level, 2);
     bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, set.count);
     i64 total = 0;
     for (int k = 0; k < set.count; k++) {
@@ -98,25 +101,48 @@ void weft_bwc_write_specials(bwc_engine *engine, const bwc_tile *tile, const bwc
         write_patch(engine, tile, &job, parameter, specials, patches);
 }
 
-void weft_bwc_write_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid,
-                                int parameter, const bwc_specials *specials, bwc_writer *patches)
+bwc_value_job weft_bwc_compare(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid,
+                               int parameter, const bwc_specials *specials)
 {
     bwc_view decoded = {.box = tile->box}; /* Every parameter has the same place in it. */
     decoded.values = weft_bwc_reserve(engine, BWC_POOL_DECODED, tile->volume * tile->format->value_bytes);
     memcpy(decoded.strides, tile->strides, sizeof tile->strides);
     weft_bwc_export(engine, tile, &decoded, grid, parameter, tile->depth);
-
     bwc_value_job job = weft_bwc_special_job(engine, tile, view, parameter, specials);
     job.decoded = decoded.values;
-    job.kind = BWC_STEPS;
-    if (job.max_error > 0 && write_patch(engine, tile, &job, parameter, specials, patches)) {
-        bwc_value_job stepping = weft_bwc_value_job(tile, &decoded, parameter);
-        stepping.kind = BWC_STEPS;
-        stepping.grid = job.grid;
-        weft_bwc_run_box(engine, BWC_APPLY_PATCH, &stepping.rows);
+    return job;
+}
+
+void weft_bwc_write_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_value_job job, int parameter,
+                                bwc_bound bound, bwc_writer *patches)
+{
+    job.bound = bound;
+    job.kind = bound.is_on_lattice ? BWC_MOVES : BWC_STEPS;
+    if (bound.error > 0 && (write_patch(engine, tile, &job, parameter, NULL, patches) || bound.is_on_lattice)) {
+        bwc_value_job applying = job;
+        applying.values = (void *)job.decoded;
+        memcpy(applying.value_strides, job.strides, sizeof job.strides);
+        weft_bwc_run_box(engine, BWC_APPLY_PATCH, &applying.rows);
     }
     job.kind = BWC_FLIPS;
-    write_patch(engine, tile, &job, parameter, specials, patches);
+    write_patch(engine, tile, &job, parameter, NULL, patches);
+}
+
+double weft_bwc_sum_squared_errors(bwc_engine *engine, bwc_value_job job, double unit)
+{
+    job.scale = unit;
+    job.errors = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof *job.errors);
+    weft_bwc_run_box(engine, BWC_SUM_ERRORS, &job.rows);
+    const bwc_error_sum *sum = weft_bwc_fetch(engine, job.errors, sizeof *sum);
+    return ldexp(ldexp((double)sum->high, BWC_LOW_BITS) + (double)sum->low, -BWC_FRACTION_BITS);
+}
+
+static int read_level(bwc_reader *reader)
+{
+    int level = (short)weft_bwc_take(reader, 2);
+    if (level < -BWC_MAX_LEVEL || level > BWC_MAX_LEVEL)
+        weft_bwc_damaged(reader->arena, "a patch has an impossible lattice");
+    return level;
 }
 
 /* Returns the bytes of the codewords, which follow. */
@@ -135,6 +161,16 @@ static i64 read_blocks(bwc_reader *reader, const bwc_block_set *set)
     return total;
 }
 
+static bool is_correction(int kind)
+{
+    return kind != BWC_SPECIALS && kind != BWC_LITERALS;
+}
+
+bool weft_bwc_has_corrections(weft_bytes patches)
+{
+    return patches.count > 1 && is_correction(((const u8 *)patches.data)[1]);
+}
+
 void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int resolution,
                             weft_bytes patches)
 {
@@ -142,18 +178,20 @@ void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_
         return;
     bwc_reader reader = {.arena = engine->arena, .bytes = patches.data, .size = (i64)patches.count};
     bwc_block_set set = patch_blocks(engine, tile);
-    bool seen[WEFT_BWC_MAX_PARAMETERS][BWC_PATCH_KINDS] = {0};
+    bool seen[WEFT_BWC_MAX_PARAMETERS][BWC_WHOLE] = {0};
     while (reader.at < reader.size) {
         int parameter = (int)weft_bwc_take(&reader, 1), kind = (int)weft_bwc_take(&reader, 1);
-        if (parameter >= tile->format->parameters || kind >= BWC_PATCH_KINDS || seen[parameter][kind])
+        if (parameter >= tile->format->parameters || kind >= BWC_WHOLE || seen[parameter][kind])
             weft_bwc_damaged(engine->arena, "a patch is of an unknown kind or parameter, or is repeated");
         seen[parameter][kind] = true;
         bwc_value_job job = weft_bwc_value_job(tile, view, parameter);
         if (kind == BWC_LITERALS)
             read_list(engine, &reader, tile->format->value_bytes, &job);
+        if (kind == BWC_MOVES)
+            job.bound.level = read_level(&reader);
         i64 total = read_blocks(&reader, &set);
         const u8 *code = weft_bwc_take_bytes(&reader, (u64)total);
-        if (kind < BWC_SPECIALS && resolution < tile->depth)
+        if (is_correction(kind) && resolution < tile->depth)
             continue;
         weft_bwc_decode_blocks(engine, &set, weft_bwc_send(engine, BWC_POOL_CODE, code, total));
         i64 origin = 0;

@@ -24,6 +24,26 @@ static int compare_rates(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
+void weft_bwc_check_goal(weft_arena *arena, const weft_bwc_settings *settings)
+{
+    if (settings->has_max_error && !(settings->max_error >= 0 && isfinite(settings->max_error)))
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "the error bound must be finite and not negative, not %g",
+                   settings->max_error);
+    if (!(settings->relative_error >= 0 && settings->relative_error <= 1))
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "the relative error is a fraction of the range, from 0 to 1, not %g",
+                   settings->relative_error);
+    if (!(settings->psnr >= 0 && isfinite(settings->psnr)))
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "the PSNR must be finite and above 0, not %g", settings->psnr);
+    if (!!settings->rate_count + !!settings->has_max_error + (settings->relative_error > 0) + (settings->psnr > 0) > 1)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "give only one of a rate, an absolute or a relative bound, and a PSNR");
+}
+
+bool weft_bwc_is_lossless(const weft_bwc_settings *settings)
+{
+    return !settings->rate_count && !(settings->has_max_error && settings->max_error > 0) &&
+           !(settings->relative_error > 0) && !(settings->psnr > 0);
+}
+
 static void choose_goal(weft_arena *arena, const weft_bwc_settings *settings, bwc_format *format)
 {
     check_range(arena, "the number of rates", settings->rate_count,
@@ -38,13 +58,10 @@ static void choose_goal(weft_arena *arena, const weft_bwc_settings *settings, bw
                        format->rates[layer]);
     qsort(format->rates, (size_t)format->layers, sizeof format->rates[0], compare_rates);
 
-    format->has_max_error = settings->has_max_error || !settings->rate_count;
+    weft_bwc_check_goal(arena, settings);
+    format->has_max_error = !settings->rate_count && !(settings->psnr > 0);
+    format->has_lossy_bound = format->has_max_error && !weft_bwc_is_lossless(settings);
     format->max_error = settings->has_max_error ? settings->max_error : 0;
-    if (!(format->max_error >= 0 && isfinite(format->max_error)))
-        weft_throw(arena, WEFT_ERR_ARGUMENT, "the error bound must be finite and not negative, not %g",
-                   format->max_error);
-    if (settings->has_max_error && settings->rate_count)
-        weft_throw(arena, WEFT_ERR_ARGUMENT, "give a rate or an error bound, not both");
     format->has_fill = settings->has_fill && isfinite(settings->fill);
     format->fill_bits = format->has_fill ? bwc_bits_of(settings->fill, format->value_bytes == sizeof(double)) : 0;
     format->avoids_fill = format->has_fill && !format->has_max_error; /* Corrections see to that themselves. */
@@ -140,9 +157,10 @@ static void take_field(weft_arena *arena, const weft_bwc_field *field, bwc_forma
 }
 
 void weft_bwc_choose_format(weft_arena *arena, const weft_bwc_field *field, const weft_bwc_settings *settings,
-                            bwc_format *format)
+                            bool is_compact, bwc_format *format)
 {
     *format = (bwc_format){.is_fast = settings->is_fast,
+                           .is_compact = is_compact,
                            .is_resilient = settings->is_resilient && !settings->is_fast,
                            .q = settings->is_fast ? 0
                                 : settings->q     ? settings->q

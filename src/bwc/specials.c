@@ -5,8 +5,6 @@
 #include "bwc/kernels/values.h"
 #include "bwc/sample.h"
 
-enum { SPARE_LISTED = 2 }; /* For the two zeros, once all values are special. */
-
 typedef struct search {
     bwc_engine *engine;
     const bwc_tile *tile;
@@ -87,8 +85,9 @@ static bool is_isolated(const bwc_sample *sample, int index)
  * ones. */
 static void list_beyond(const bwc_sample *sample, bwc_bulk bulk, bool is_vast, bwc_specials *specials)
 {
+    enum { FEW_LISTED = 7 };
     for (int hits = 3 * BWC_BUCKETS + 1; hits > 0; hits--) {
-        int most = hits > 1 || count_beyond(sample, bulk) == 1 ? BWC_MAX_LISTED - SPARE_LISTED : BWC_MAX_LISTED / 4;
+        int most = hits > 1 || count_beyond(sample, bulk) == 1 ? BWC_MAX_LISTED : FEW_LISTED;
         for (int k = 0; k < sample->count && specials->listed_count < most; k++)
             if (sample->items[k].hits + sample->items[k].is_probe == hits && (k < bulk.first || k > bulk.last) &&
                 (is_vast || is_isolated(sample, k)))
@@ -221,7 +220,7 @@ static void find_inner_fill(search *s)
 {
     enum { LEAST_MAGNITUDE = 999 }; /* A field of whole numbers has -99 all too often. */
     const bwc_sample *sample = &s->sample;
-    if (s->tile->format->has_fill || s->found.listed_count >= BWC_MAX_LISTED - SPARE_LISTED)
+    if (s->tile->format->has_fill || s->found.listed_count >= BWC_MAX_LISTED)
         return;
     for (const bwc_sighting *each = sample->items + 1; each < sample->items + sample->count - 1; each++) {
         if (each->hits > 1 && fabs(each->value) >= LEAST_MAGNITUDE && weft_bwc_is_conventional(each->value)) {
@@ -258,18 +257,5 @@ bwc_specials *weft_bwc_find_specials(bwc_engine *engine, const bwc_tile *tile, c
         tile->ranges[2 * parameter] = s.sample.count ? s.sample.items[0].value : 0;
         tile->ranges[2 * parameter + 1] = s.sample.count ? s.sample.items[s.sample.count - 1].value : 0;
     }
-    return all;
-}
-
-bwc_specials weft_bwc_all_special(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
-                                  const bwc_specials *specials)
-{
-    bool is_wide = tile->format->value_bytes == sizeof(double);
-    bwc_specials all = *specials;
-    all.ordinary.low = all.ordinary.high = bwc_ordered(all.ordinary.fill_bits, is_wide);
-    all.count = weft_bwc_box_points(&tile->box);
-    all.listed[all.listed_count++] = 0;
-    all.listed[all.listed_count++] = bwc_sign_mask(is_wide);
-    count_outliers(&(search){engine, tile, view, parameter, .most_outliers = 0}, &all);
     return all;
 }

@@ -5,7 +5,7 @@
 
 #include "bwc/field.h"
 
-enum { BWC_MAX_LISTED = 31 };
+enum { BWC_MAX_LISTED = 29 };
 
 /* Of one parameter. Finite special values other than the declared fill value are literals; the frequent ones are
  * listed, which gives them short entries in their patch. */
@@ -24,10 +24,6 @@ typedef struct bwc_specials {
  * the size can hold for each parameter. */
 bwc_specials *weft_bwc_find_specials(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, u64 unwritten_bits,
                                      i64 most_outliers);
-
-/* The same with no ordinary value left, so that patches hold the whole parameter. */
-bwc_specials weft_bwc_all_special(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
-                                  const bwc_specials *specials);
 
 /* A job over the parameter that knows its special values, until the next such job. It still lacks its grid. */
 bwc_value_job weft_bwc_special_job(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,19 @@ def run(*words, status=0, **options):
     done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, timeout=120, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def run_python(program):
+    """In a process that has the package, and has not been told where the plugin is."""
+    environment = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    return run(sys.executable, "-c", program, env=environment | {"PYTHONPATH": str(BUILD / "python")}).stdout
+
+
+def manual_block(holding):
+    """The block of code in the manual that has this text."""
+    blocks = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "docs" / "bwc-storage.md").read_text(), re.M | re.S)
+    (block,) = (block for block in blocks if holding in block)
+    return block
 
 
 def shared(name):
@@ -41,6 +55,20 @@ def tool(name):
 def psnr(field, decoded):
     error = np.sqrt(np.mean(np.square(decoded.astype("f8") - field)))
     return 20 * np.log10(np.ptp(field) / error) if error else np.inf
+
+
+MODES = [{}, {"rate": 4}, {"max_error": 0.01}, {"relative_error": 1e-3}, {"psnr": 60}]
+
+
+def assert_meets(mode, field, back):
+    """Over the finite values. The others must be exact."""
+    valid = np.isfinite(field)
+    assert np.array_equal(field[~valid], back[~valid], equal_nan=True)
+    field, back = field[valid].astype("f8"), back[valid]
+    if "rate" in mode or "psnr" in mode:
+        assert psnr(field, back) >= mode.get("psnr", 45)
+    else:
+        assert np.abs(back - field).max() <= mode.get("max_error", mode.get("relative_error", 0) * np.ptp(field))
 
 
 @pytest.fixture(autouse=True)

@@ -24,6 +24,8 @@ void start_fixture(int argc, char **argv)
 {
     const char *target = argc > 1 ? argv[1] : "cpu";
     bool plays_gpu = strcmp(target, "lanes") == 0;
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
     reference = open_codec("cpu", 1);
     tested = open_codec(plays_gpu ? "cpu" : target, plays_gpu ? 1 : 3);
     if (plays_gpu) {

@@ -8,7 +8,8 @@
 /* Memory from here lasts until the program ends. */
 extern weft_arena test_arena;
 
-/* These two go around a program's tests. Its argument is its target: "cpu" (the default), "lanes" or "cuda". */
+/* These two go around a program's tests. Its first argument is its target: "cpu" (the default), "lanes" or "cuda". A
+ * second is a pattern for the cases to run. */
 void start_fixture(int argc, char **argv);
 int end_fixture(int failures);
 

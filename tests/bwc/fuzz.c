@@ -2,6 +2,7 @@
 
 #include "bwc/command/eas3.h"
 #include "bwc/command/files.h"
+#include "bwc/container.h"
 #include "bwc/markers.h"
 
 #include <assert.h>
@@ -14,10 +15,10 @@ static u64 number_at(const u8 *bytes, int count)
     return weft_bwc_take(&(bwc_reader){.bytes = bytes, .size = count}, count);
 }
 
-static void store_checksum(u8 *place, u64 sum)
+static void store_checksum(u8 *place, int count, u64 sum)
 {
-    for (int k = 0; k < 8; k++)
-        place[k] = (u8)(sum >> (56 - 8 * k));
+    for (; count--; sum >>= 8)
+        place[count] = (u8)sum;
 }
 
 /* Makes the checksums right again, or hardly any change would get past them. */
@@ -31,16 +32,56 @@ static void reseal(u8 *bytes, i64 count)
             end < payload + 8)
             continue;
         if (bytes[payload - 1] == SEGMENT_EXTENSION)
-            store_checksum(bytes + end - 8, weft_bwc_checksum(bytes, end - 8));
+            store_checksum(bytes + end - 8, 8, weft_bwc_checksum(bytes, end - 8));
         if (bytes[payload - 1] == SEGMENT_PATCHES)
             patch_sum = weft_bwc_checksum(bytes + payload, end - payload);
         if (bytes[payload - 1] == SEGMENT_CHECKSUM && body <= count &&
             number_at(bytes + end + 8, 8) <= (u64)(count - body)) {
-            store_checksum(bytes + payload,
+            store_checksum(bytes + payload, 8,
                            weft_bwc_checksum(bytes + body, (i64)number_at(bytes + end + 8, 8)) + 3 * patch_sum);
             patch_sum = 0;
         }
     }
+}
+
+typedef struct header_reading {
+    bwc_reader reader;
+    bwc_format format;
+} header_reading;
+
+static void read_header(weft_arena *arena, void *data)
+{
+    header_reading *reading = data;
+    reading->reader.arena = arena;
+    weft_bwc_read_header(&reading->reader, &reading->format);
+}
+
+static void reseal_compact_tiles(weft_arena *arena, void *data)
+{
+    bwc_reader *reader = data;
+    for (reader->arena = arena;;) {
+        u64 count = weft_bwc_take_number(reader);
+        u8 *sum = (u8 *)weft_bwc_take_bytes(reader, 4);
+        store_checksum(sum, 4, weft_bwc_checksum(weft_bwc_take_bytes(reader, count), (i64)count));
+    }
+}
+
+/* Only the reader knows where the header ends, so each place is tried for its checksum. */
+static void reseal_compact(u8 *bytes, i64 count)
+{
+    enum { LONGEST_HEADER = 80 };
+    weft_arena arena = {0};
+    for (i64 end = COMPACT_MAGIC_BYTES + 1; end < LONGEST_HEADER && end + 4 <= count; end++) {
+        u64 former = number_at(bytes + end, 4);
+        store_checksum(bytes + end, 4, weft_bwc_checksum(bytes, end));
+        header_reading reading = {.reader = {.bytes = bytes, .size = count}};
+        if (weft_try(&arena, NULL, read_header, &reading) == WEFT_OK && reading.reader.at == end + 4) {
+            weft_try(&arena, NULL, reseal_compact_tiles, &reading.reader);
+            break;
+        }
+        store_checksum(bytes + end, 4, former);
+    }
+    weft_arena_free(&arena);
 }
 
 static weft_status decode(weft_bwc *codec, weft_bwc_buffer stream, const weft_bwc_selection *selection)
@@ -69,7 +110,8 @@ weft_status read_anything(const uint8_t *bytes, size_t count)
     weft_bwc_buffer stream = {malloc(count ? count : 1), count, false};
     if (!stream.bytes || weft_context_open("cpu", 1, &context, NULL) || weft_bwc_create(context, &codec, NULL))
         abort();
-    reseal(memcpy(stream.bytes, bytes, count), (i64)count);
+    bool is_compact = count > COMPACT_MAGIC_BYTES && number_at(bytes, COMPACT_MAGIC_BYTES) == COMPACT_MAGIC;
+    (is_compact ? reseal_compact : reseal)(memcpy(stream.bytes, bytes, count), (i64)count);
     size_t header_bytes = weft_bwc_parse_eas3((weft_bytes){bytes, count}, &(weft_bwc_field){0});
     assert(header_bytes <= count);
     weft_status status = decode(codec, stream, NULL);

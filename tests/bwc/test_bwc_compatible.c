@@ -1,6 +1,7 @@
 /* A program as it is written against upstream's bwc.h. */
 #include "support/test.h"
 
+#include <H5Zbwc.h>
 #include <bwc.h>
 #include <math.h>
 
@@ -92,10 +93,23 @@ static void stays_within_the_raw_size_or_fails(void **state)
     assert_null(bwc_open_header("no"));
 }
 
+static void the_filters_macros_give_the_manuals_values(void **state)
+{
+    (void)state;
+    unsigned values[H5Z_BWC_VALUES] = {0};
+    const unsigned expected[H5Z_BWC_VALUES] = {1024 + 4096 + 256, [12] = 981668463, [25] = 0xC08F3800};
+    H5Pset_bwc_relative_error(1e-3, H5Z_BWC_VALUES, values);
+    H5Pset_bwc_fast(H5Z_BWC_VALUES, values);
+    H5Pset_bwc_fill(-999, H5Z_BWC_VALUES, values);
+    H5Pset_bwc_psnr(60, H5Z_BWC_VALUES - 1, values); /* An array that is too short stays as it is. */
+    assert_memory_equal(values, expected, sizeof values);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(follows_upstreams_sequence),
                                        cmocka_unit_test(is_lossless_without_rates),
-                                       cmocka_unit_test(stays_within_the_raw_size_or_fails)};
+                                       cmocka_unit_test(stays_within_the_raw_size_or_fails),
+                                       cmocka_unit_test(the_filters_macros_give_the_manuals_values)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

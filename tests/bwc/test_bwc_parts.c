@@ -9,7 +9,7 @@ static bwc_format format_of(const int64_t *size, weft_bwc_settings settings)
     for (int axis = 0; axis < BWC_AXES; axis++)
         field.size[axis] = WEFT_MAX(size[axis], 1);
     bwc_format format;
-    weft_bwc_choose_format(&test_arena, &field, &settings, &format);
+    weft_bwc_choose_format(&test_arena, &field, &settings, false, &format);
     format.ranges = WEFT_NEW_ARRAY(&test_arena, double, 2 * format.tiles);
     return format;
 }

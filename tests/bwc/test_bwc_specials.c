@@ -204,7 +204,7 @@ static void finds_none_in_a_field_that_has_none(void **state)
             high = fmax(high, value_at(&field, index));
         }
         bwc_format format;
-        weft_bwc_choose_format(&test_arena, &field, &(weft_bwc_settings){0}, &format);
+        weft_bwc_choose_format(&test_arena, &field, &(weft_bwc_settings){0}, false, &format);
         format.ranges = ranges;
         bwc_tile tile = weft_bwc_tile(&format, 0);
         bwc_view view = weft_bwc_view(engine, &field, &tile.box, &tile.box);

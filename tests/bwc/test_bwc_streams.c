@@ -49,7 +49,9 @@ static void decodes_every_released_format(void **state)
         u64 checksum;
     } stored[] = {{"layers-1.bwc", 0x66DF894C036139FFULL},   {"bounded-1.bwc", 0x2D78194F942A9FCCULL},
                   {"fast-1.bwc", 0x9757E832CCC28421ULL},     {"fast-bounded-1.bwc", 0xF965CE63001764D1ULL},
-                  {"literals-1.bwc", 0xFE3BFADF83C62213ULL}, {"fast-literals-1.bwc", 0xBDC91B854A264459ULL}};
+                  {"literals-1.bwc", 0xFE3BFADF83C62213ULL}, {"fast-literals-1.bwc", 0xBDC91B854A264459ULL},
+                  {"moves-1.bwc", 0x7B9679B89887E514ULL},    {"whole-1.bwc", 0x3DA4FF82F0E5BBA4ULL},
+                  {"compact-1.bwc", 0xA380AEB189D76DBFULL},  {"compact-indices-1.bwc", 0xCBEBCCBD7F918104ULL}};
     const char *source = weft_environment("WEFT_SOURCE");
     const char *folder = weft_format(&test_arena, "%s/tests/bwc/streams", source ? source : WEFT_SOURCE_DIR);
     for (int k = 0; k < WEFT_COUNT(stored); k++) {
@@ -62,11 +64,11 @@ static void reports_any_damage(void **state)
 {
     (void)state;
     weft_diag diag;
-    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){24, 6}, 1), back;
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){24, 12}, 1), back;
     set_value(&field, 9, NAN);
-    for (int is_fast = 0; is_fast < 2; is_fast++) {
+    for (int k = 0; k < 3; k++) { /* Standard, fast and compact. */
         weft_bwc_settings settings = {
-            .has_max_error = 1, .max_error = 0.1, .is_fast = is_fast, .tile = {16}, .aux = "ab", .aux_bytes = 2};
+            .has_max_error = k < 2, .max_error = 0.1, .is_fast = k, .tile = {16}, .aux = "ab", .aux_bytes = 2};
         weft_bwc_buffer stream = compressed(tested_codec(), &field, settings);
         u8 *bytes = stream.bytes;
         for (size_t at = 0; at < stream.size_bytes; at++) {

@@ -89,7 +89,7 @@ def test_upstreams_command_decodes_ours():
         assert Path("a.eas").read_bytes() == Path("ours.eas").read_bytes()
 
 
-@pytest.mark.parametrize("options", ["", "-b 4", "-b 4 -t 16 --fill 0.5"])
+@pytest.mark.parametrize("options", ["", "-b 4", "-b 4 -t 16 --fill 0.5", "--relative-error 1e-3", "--psnr 60"])
 def test_upstreams_command_skips_our_patches(options):
     theirs = os.environ.get("BWC_UPSTREAM") or pytest.skip("BWC_UPSTREAM does not name upstream's bwc")
     field = waves(40, 33, 50, dtype="f8")
@@ -98,7 +98,7 @@ def test_upstreams_command_skips_our_patches(options):
     bwc(f"-C a.npy {options}")
     run(theirs, "-D", "a.bwc")
     back, valid = np.fromfile("a.eas", "u1")[-field.nbytes :].view(">f8").reshape(field.shape), np.abs(field) < 9
-    assert psnr(field[valid], back[valid]) > 55
+    assert psnr(field[valid], back[valid]) > 50
 
 
 @pytest.mark.parametrize("options", ["", "--fast", "-t 16"])
@@ -110,6 +110,44 @@ def test_without_a_rate_it_is_lossless_and_smaller(options):
     bwc("-D a.bwc -O b.npy")
     assert Path("b.npy").read_bytes()[-field.nbytes :] == field.tobytes()
     assert Path("a.bwc").stat().st_size < field.nbytes
+
+
+@pytest.mark.parametrize("options", ["", "--fast -t 32"])
+def test_a_relative_bound_and_a_psnr_leave_out_the_fill_value(options):
+    field = waves(60, 80) + 280
+    field[:20] = 9.96921e36
+    np.save("a.npy", field)
+    bwc(f"-C a.npy --relative-error 1e-3 {options}")
+    bound = float(re.search(r"max error +(\S+)", bwc("-H a.bwc").stdout)[1])
+    assert bound == pytest.approx(1e-3 * np.ptp(field[20:]), rel=1e-4)
+    assert 0.9 < float(re.search(r"largest error +(\S+)", bwc("-A a.bwc -R a.npy").stdout)[1]) / bound <= 1
+    bwc(f"-C a.npy -O a.bwc --psnr 60 {options}")
+    assert 60 <= float(re.search(r"PSNR +(\S+)", bwc("-A a.bwc -R a.npy").stdout)[1]) < 60.3
+
+
+def test_a_long_series_of_small_steps_meets_its_rate():
+    field = waves(8760, 1, 3, 3)
+    np.save("a.npy", field)
+    bwc("-C a.npy -b 2")
+    assert 0.98 <= Path("a.bwc").stat().st_size / (field.size * 2 / 8) <= 1
+    bwc("-D a.bwc -O ours.eas")
+    bwc("-C ours.eas --fast")
+    bwc("-D ours.bwc -O back.npy")
+    assert psnr(field, np.load("back.npy")) > 50
+    if theirs := os.environ.get("BWC_UPSTREAM"):
+        run(theirs, "-D", "a.bwc")
+        assert Path("a.eas").read_bytes()[-field.nbytes :] == Path("ours.eas").read_bytes()[-field.nbytes :]
+
+
+@pytest.mark.parametrize("options", ["", "--max-error 0.01", "--psnr 50"])
+def test_a_tiny_field_does_not_grow(options):
+    field = waves(4, 4, dtype="f8").astype("f4").astype("f8")
+    np.save("a.npy", field)
+    bwc(f"-C a.npy {options}")
+    assert "compact" in bwc("-H a.bwc").stdout
+    assert Path("a.bwc").stat().st_size < field.nbytes
+    bwc("-D a.bwc -O b.npy")
+    assert np.abs(np.load("b.npy") - field).max() <= (0.01 if options else 0)
 
 
 def test_analysis_leaves_out_a_fill_value_that_was_found():
@@ -189,8 +227,10 @@ def test_bad_input_leaves_no_output():
 
 def test_misuse_has_its_own_status():
     misuses = "|-C a -D b|-C a -b 65|-C a -b 1 -r 2|-C a -t 8|-C a -c 1,2|-A a|-D a --fast|--nothing|-C"
+    goals = ("-b 1 --max-error 1", "--psnr 9 --relative-error 0", "--psnr 0", "--relative-error 5")
+    goals = [f"-C a {goal}" for goal in goals]
     misnamed = ("-C a -O b.npy", "-C a -O b.f32", "-D a -O b.bwc", "-C a.f64 --shape 4 --type f32")
-    for line in (*misuses.split("|"), "-C a --shape 4,4", "-C a -b 1 --max-error 1", "-H a b", *misnamed):
+    for line in (*misuses.split("|"), "-C a --shape 4,4", "-H a b", *goals, *misnamed):
         assert "Try 'bwc --help'" in bwc(line, status=64).stderr
 
 
@@ -202,7 +242,7 @@ def test_a_killed_run_leaves_nothing(number, tmp_path):
         if number == signal.SIGKILL:
             pytest.skip("this file system has no O_TMPFILE")
     np.save("a.npy", np.zeros((64, 256, 256), "f4"))
-    bwc("-C a.npy -t 16 --target cpu")
+    bwc("-C a.npy -b 1 -t 16 --target cpu")
     Path("a.eas").write_text("precious")
     has_mapped_its_output = re.compile(f"rw-s .*{re.escape(str(tmp_path))}").search
     with subprocess.Popen([BWC, "-D", "a.bwc", "-O", "a.eas", "--target", "cpu"]) as process:

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import BUILD, at_rate, psnr, run, shared, tool, waves
+from conftest import BUILD, MODES, assert_meets, at_rate, psnr, run, run_python, shared, tool, waves
 from weft import bwc
 
 h5py = pytest.importorskip("h5py")
@@ -37,6 +37,80 @@ def test_chunks_are_streams_of_the_rate():
     assert np.allclose(back, field, atol=0.02, equal_nan=True)
     with h5py.File("a.h5") as file:
         assert np.array_equal(bwc.decompress(file["field"].id.read_direct_chunk((2, 16, 0, 0))[1]), back[2, 16:])
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("mode", MODES, ids=str)
+def test_every_mode(mode, fast):
+    field = waves(20, 50, 60) + 280
+    field[3, 4, 5:9] = np.nan
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset(
+            "field", data=field, chunks=(16, 32, 64), maxshape=[None] * 3, **bwc.hdf5(**mode, fast=fast)
+        )
+        assert bwc.header(stored.id.read_direct_chunk((0, 0, 0))[1]).fast == fast
+    back, size = read()
+    assert_meets(mode, field, back)
+    assert size < field.nbytes * (0.6 if not mode else 0.3 if "rate" in mode else 0.1)
+
+
+@pytest.mark.parametrize("fill", [None, 9.96921e36, np.nan])
+@pytest.mark.parametrize("mode", MODES[2:], ids=str)
+@pytest.mark.parametrize("axis", [0, 2])
+def test_errors_do_not_pile_up_in_a_chunk_that_is_written_in_parts(axis, mode, fill):
+    field = (waves(24, 20, 24) * np.linspace(0.1, 3, 24)[:, None, None] + 280).astype("f4")
+    with h5py.File("a.h5", "w", rdcc_nbytes=0) as file:
+        stored = file.create_dataset("field", field.shape, "f4", chunks=field.shape, fillvalue=fill, **bwc.hdf5(**mode))
+        for step in range(24):
+            part, rest = (*[slice(None)] * axis, step), (*[slice(None)] * axis, slice(step + 1, None))
+            stored[part] = field[part]
+            assert np.array_equal(stored[rest], np.full_like(field[rest], fill or 0), equal_nan=True)
+        for step in range(8):
+            stored[...] = stored[...]
+            stored[step, 5, 5] = field[step, 5, 5]
+    back, size = read()
+    assert_meets(mode, field, back)
+    assert size < field.nbytes / 4
+
+
+@pytest.mark.parametrize("kind", ["rain", "noise"])
+def test_with_a_bound_every_zero_is_exact(kind):
+    field = np.zeros_like(FIELDS[kind])
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset("field", field.shape, "f4", chunks=field.shape, **bwc.hdf5(relative_error=0.01))
+        for part in PARTS["ragged"]:
+            stored[part] = field[part] = FIELDS[kind][part]
+    back = read()[0]
+    assert np.array_equal(back == 0, field == 0)
+    assert_meets({"relative_error": 0.01}, field, back)
+
+
+@pytest.mark.parametrize("mode", MODES, ids=str)
+def test_tiny_chunks_do_not_grow(mode):
+    field = np.vstack([waves(8, 8), np.random.default_rng(1).normal(size=(8, 8)).astype("f4")])
+    with h5py.File("a.h5", "w") as file:
+        stored = file.create_dataset("field", data=field, chunks=(4, 4), **bwc.hdf5(**mode))
+        assert max(stored.id.get_chunk_info(index).size for index in range(8)) <= 64
+    assert_meets(mode, field, read()[0])
+
+
+@pytest.mark.parametrize("mode", MODES[1:], ids=str)
+def test_fill_values_stay_exact_in_every_mode(mode):
+    field = waves(4, 64, 64)
+    field[0], field[1, :9], field[2, ::7, ::5] = -999, -999, 0.5
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("field", data=field, chunks=(1, 64, 64), fillvalue=7, **bwc.hdf5(**mode, fill=0.5))
+    back, exact = read()[0], (field == -999) | (field == 0.5)
+    assert np.array_equal(back[exact], field[exact])
+    assert_meets(mode, field[~exact], back[~exact])
+
+
+@pytest.mark.parametrize("modules", ["h5py, netCDF4, weft", "weft, netCDF4, h5py"])
+def test_importing_the_package_registers_the_filter(modules):
+    pytest.importorskip("netCDF4")
+    write(waves(40, 40), (40, 40), ())
+    program = f"import {modules}; print(h5py.File('a.h5')['field'][5, 6], netCDF4.Dataset('a.h5')['field'][5, 6])"
+    assert list(map(np.float32, run_python(program).split())) == [waves(40, 40)[5, 6]] * 2
 
 
 @pytest.mark.parametrize("chunks", [(4, 4, 4), (1, 1, 9), (2, 1, 1)])
@@ -145,8 +219,13 @@ def test_a_chunk_outgrows_a_rate_that_cannot_hold_its_fill_values():
         *[("a rate is 0.001 to 64", at_rate(rate), {}) for rate in (0, -1, 65, np.nan)],
         ("holds the bits of the f32", (2, *[0] * 11, 4), {}),
         ("lacks its flag", (0, *at_rate(2)[1:]), {}),
-        *[("which is missing", (flags,), {}) for flags in (2, 4, 8)],
-        ("unknown", (1 << 12,), {}),
+        ("not a whole number", (2048, *[0] * 11, 60), {}),
+        ("only one of", (514, *at_rate(2)[1:]), {}),
+        ("from 0 to 1", (1024, *at_rate(2)[1:]), {}),
+        ("not negative", (512, *at_rate(-1)[1:]), {}),
+        ("above 0", (2048, *at_rate(0)[1:]), {}),
+        *[("which is missing", (flags,), {}) for flags in (2, 4, 8, 512)],
+        ("unknown", (1 << 13,), {}),
         ("at most 26", (*at_rate(2), *[0] * 14), {}),
         ("exponent is at most 10", (6, *at_rate(2)[1:], 0x0B030000), {}),
         ("precinct's exponent", (10, *at_rate(2)[1:], 0, 0x10000000), {}),

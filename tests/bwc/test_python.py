@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 import weft
-from conftest import psnr, shared, waves
+from conftest import psnr, run_python, shared, waves
 from weft import bwc
 
 # Upstream's bytes and PSNR when it is asked for 0.5, 1, 2 and 4 bits a value.
@@ -85,6 +85,33 @@ def test_lossless_streams_are_smaller_than_their_fields(dtype, fast):
         assert len(stream) < field.astype(dtype).nbytes
 
 
+@pytest.mark.parametrize("name", UPSTREAM)
+def test_lossless_streams_of_real_fields_are_smaller_than_zstds(name):
+    field, zstd = np.load(shared(f"fields/{name}.npy"))[:12], pytest.importorskip("numcodecs").Zstd(3)
+    theirs = len(zstd.encode(field.reshape(-1, 1).view("u1").T.copy()))
+    for fast in (False, True):
+        stream = bwc.compress(field, fast=fast)
+        assert len(stream) < theirs
+        assert bwc.decompress(stream).tobytes() == field.tobytes()
+
+
+def test_a_relative_bound_and_a_psnr_are_of_the_valid_values():
+    field = np.ma.masked_greater(waves(40, 50) + 280, 281)
+    bound = 1e-3 * np.ptp(field.compressed())
+    stream = bwc.compress(field, relative_error=1e-3)
+    assert bwc.header(stream).max_error == pytest.approx(bound)
+    assert np.abs(bwc.decompress(stream) - field).max() <= bound
+    stream = bwc.compress(field, psnr=55)
+    assert bwc.header(stream).rates == pytest.approx([8 * len(stream) / field.size])
+    assert 55 <= psnr(field.compressed(), bwc.decompress(stream)[~field.mask]) < 55.5
+
+
+def test_the_package_needs_only_numpy():
+    others = "h5py", "netCDF4", "zarr", "numcodecs"
+    program = f"import sys; sys.modules.update(dict.fromkeys({others})); import weft; print(*weft.bwc.hdf5(2))"
+    assert run_python(program).split() == ["compression", "compression_opts"]
+
+
 def test_errors_are_exceptions():
     field = waves(30, 40)
     stream = bwc.compress(field, 4)
@@ -94,6 +121,10 @@ def test_errors_are_exceptions():
         "f32 or f64": lambda: bwc.compress(np.arange(99)),
         "none of them empty": lambda: bwc.compress(field[:0]),
         "no array": lambda: bwc.compress([1.0]),
+        "only one of": lambda: bwc.compress(field, 2, relative_error=0),
+        "above 0": lambda: bwc.compress(field, psnr=0),
+        "from 0 to 1": lambda: bwc.hdf5(relative_error=-1),
+        "cannot hold": lambda: bwc.hdf5(max_error=1e-60),
         "tile takes": lambda: bwc.compress(field, tile=(1, 2, 3)),
         "has a step": lambda: bwc.decompress(stream, region=np.s_[::2]),
         "out must be": lambda: bwc.decompress(stream, out=np.empty((30, 40))),

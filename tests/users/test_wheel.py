@@ -1,5 +1,6 @@
 """A wheel, installed outside the checkout."""
 
+import importlib.metadata
 import os
 import sys
 
@@ -17,6 +18,9 @@ def test_the_wheel_gives_the_package_and_the_command(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = run(sys.executable, ROOT / "examples" / "python" / "smooth.py", cwd=tmp_path, env=environment)
     assert printed.endswith("Right\n")
+    (metadata,) = importlib.metadata.distributions(path=[str(tmp_path / "site")])
+    assert {point.group for point in metadata.entry_points} == {"zarr.codecs", "numcodecs.codecs"}
+    assert (tmp_path / "site" / "weft" / "bwc" / "plugins" / "libh5z_bwc.so").exists()
     command = tmp_path / "site" / "bin" / "weft"
     assert run(command, "--version").split() == ["weft", wheel.name.split("-")[1]]
     assert "jansson" not in run("ldd", command)

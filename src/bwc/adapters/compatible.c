@@ -235,6 +235,12 @@ static weft_bwc_buffer declared_buffer(void *input)
 {
     const uchar *bytes = input;
     int start = bytes ? bytes[0] << 8 | bytes[1] : 0;
+    if (start == COMPACT_MAGIC >> 8 && bytes[2] == (uchar)COMPACT_MAGIC) {
+        weft_bwc_buffer compact = {input, 0, false};
+        for (int at = COMPACT_MAGIC_BYTES + 1, goes_on = 1; goes_on && at < 16; goes_on = bytes[at++] >> 7)
+            compact.size_bytes = compact.size_bytes << 7 | (bytes[at] & 0x7F);
+        return compact;
+    }
     int at = start == MARKER_START ? 2 : start == FAST_MAGIC >> 40 ? FAST_MAGIC_BYTES + 1 : 0;
     weft_bwc_buffer buffer = {input, at ? 0 : 2, false};
     for (int k = 0; at && k < 8; k++)

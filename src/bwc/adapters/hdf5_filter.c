@@ -6,10 +6,9 @@
 #include "bwc/adapters/adapter.h"
 #include "bwc/adapters/hdf5_library.h"
 #include "bwc/adapters/hdf5_values.h"
-#include "bwc/adapters/unwritten.h"
-#include "bwc/codec.h"
 
 #include <float.h>
+#include <string.h>
 
 typedef struct creation {
     const hdf5 *h5;
@@ -83,22 +82,26 @@ static void describe_fill(const creation *set, unsigned *values)
     } fill;
     if (set->h5->H5Pfill_value_defined(set->properties, &kind) >= 0 && kind == HDF5_USER_FILL &&
         set->h5->H5Pget_fill_value(set->properties, set->type, &fill) >= 0)
-        bwc_put_fill(values, values[H5Z_BWC_VALUE_BYTES] == sizeof(float) ? fill.narrow : fill.wide);
+        h5z_bwc_set_fill(values[H5Z_BWC_VALUE_BYTES] == sizeof(float) ? fill.narrow : fill.wide, H5Z_BWC_VALUES,
+                         values);
 }
 
 static void settle_values(weft_arena *arena, void *data)
 {
     const creation *set = data;
     unsigned values[H5Z_BWC_VALUES] = {0}, flags = take_values(arena, set, values);
+    /* Values that already describe a chunk are those of another data set, and so is their fill value. */
+    bool is_fill_given = values[H5Z_BWC_FLAGS] & H5Z_BWC_HAS_FILL && !values[H5Z_BWC_VALUE_BYTES];
     describe_chunk(arena, set, values);
-    describe_fill(set, values);
+    if (!is_fill_given)
+        describe_fill(set, values);
 
     weft_diag diag;
     size_t bytes;
     weft_bwc *codec = NULL;
     weft_bwc_field chunk = bwc_chunk_of_values(arena, values, &bytes);
-    weft_bwc_settings settings = bwc_settings_of_values(arena, values, bytes);
-    check(arena, weft_bwc_bound_chunk(&chunk, &settings, &bytes, &diag), &diag);
+    weft_bwc_settings settings = bwc_settings_of_values(arena, values);
+    check(arena, weft_bwc_bound(&chunk, &settings, &bytes, &diag), &diag);
     check(arena, open_adapter_codec(&codec, &diag), &diag);
     weft_bwc_destroy(codec);
     if (set->h5->H5Pmodify_filter(set->properties, H5Z_FILTER_BWC, flags, H5Z_BWC_VALUES, values) < 0)
@@ -135,15 +138,11 @@ static void compress(weft_arena *arena, void *data)
     weft_bwc_field chunk = bwc_chunk_of_values(arena, call->values, &raw_bytes);
     if (call->in.size_bytes != raw_bytes)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the chunk is not of the size that the filter's values say");
-    weft_bwc_settings settings = bwc_settings_of_values(arena, call->values, raw_bytes);
-    check(arena, weft_bwc_bound_chunk(&chunk, &settings, &room_bytes, &diag), &diag);
+    weft_bwc_settings settings = bwc_settings_of_values(arena, call->values);
+    check(arena, weft_bwc_bound(&chunk, &settings, &room_bytes, &diag), &diag);
     prepare(arena, call, room_bytes);
     chunk.values = call->in.bytes;
-    bool is_zero_fill = settings.has_fill && bwc_double_bits(settings.fill) == 0;
-    bwc_chunk known = {is_zero_fill ? 0 : bwc_mark_unwritten(arena, &chunk)};
-    check(arena,
-          weft_bwc_compress_chunk(call->codec, &chunk, &settings, &known, call->out, &call->out.size_bytes, &diag),
-          &diag);
+    check(arena, weft_bwc_compress(call->codec, &chunk, &settings, call->out, &call->out.size_bytes, &diag), &diag);
 }
 
 static void decompress(weft_arena *arena, void *data)
@@ -154,7 +153,10 @@ static void decompress(weft_arena *arena, void *data)
     weft_bwc_field chunk = bwc_chunk_of_values(arena, call->values, &raw_bytes);
     prepare(arena, call, raw_bytes);
     chunk.values = call->out.bytes;
-    check(arena, weft_bwc_decompress(call->codec, call->in, NULL, &chunk, &diag), &diag);
+    if (call->in.size_bytes == raw_bytes && !weft_bwc_is_stream(call->in.bytes, raw_bytes))
+        memcpy(chunk.values, call->in.bytes, raw_bytes);
+    else
+        check(arena, weft_bwc_decompress(call->codec, call->in, NULL, &chunk, &diag), &diag);
 }
 
 static size_t filter(unsigned flags, size_t count, const unsigned *values, size_t bytes, size_t *buffer_bytes,

@@ -2,8 +2,7 @@
 
 #include "bwc/container.h"
 
-enum { LEAST_CHUNK_BYTES = 512 }; /* Whatever the rate, so that a tiny chunk has room beside its headers. */
-enum { MAX_RATE = 64, MAX_LEVELS = 63 };
+enum { MAX_RATE = 64, MAX_LEVELS = 63, MOST_MISTAKEN = 1 << 16 };
 
 static int64_t size_at(const unsigned *values, int place, int axis)
 {
@@ -13,6 +12,12 @@ static int64_t size_at(const unsigned *values, int place, int axis)
 static bool is_given(const unsigned *values, int place)
 {
     return values[H5Z_BWC_FLAGS] & h5z_bwc_flag(place);
+}
+
+/* Those whose number is in the rate's place. */
+static unsigned goal_flags(void)
+{
+    return h5z_bwc_flag(H5Z_BWC_RATE) | H5Z_BWC_MAX_ERROR | H5Z_BWC_RELATIVE_ERROR | H5Z_BWC_PSNR;
 }
 
 static int packed_at(const unsigned *values, int place, int axis)
@@ -26,14 +31,20 @@ void bwc_check_given_values(weft_arena *arena, const unsigned *values, size_t co
     if (count > H5Z_BWC_VALUES)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the filter takes at most 26 values, not %zu", count);
     for (int k = 0; k < WEFT_COUNT(places); k++)
-        if (is_given(values, places[k]) && count <= (size_t)places[k])
+        if (values[H5Z_BWC_FLAGS] & (k ? h5z_bwc_flag(places[k]) : goal_flags()) && count <= (size_t)places[k])
             weft_throw(
                 arena, WEFT_ERR_ARGUMENT,
                 "the first value holds flags, and %u asks for value %d, which is missing; for a rate, the first is "
                 "2 and the thirteenth has the rate's bits as an f32",
                 values[H5Z_BWC_FLAGS], places[k] + 1);
-    if (values[H5Z_BWC_RATE] && !is_given(values, H5Z_BWC_RATE))
-        weft_throw(arena, WEFT_ERR_ARGUMENT, "there is a rate, but the first value lacks its flag, 2");
+    if (values[H5Z_BWC_RATE] && !(values[H5Z_BWC_FLAGS] & goal_flags()))
+        weft_throw(arena, WEFT_ERR_ARGUMENT,
+                   "there is a thirteenth value, but the first lacks its flag: 2 for a rate, 512 for an absolute "
+                   "bound, 1024 for a relative one, or 2048 for a PSNR");
+    if (values[H5Z_BWC_FLAGS] & goal_flags() && values[H5Z_BWC_RATE] && values[H5Z_BWC_RATE] < MOST_MISTAKEN)
+        weft_throw(arena, WEFT_ERR_ARGUMENT,
+                   "the thirteenth value, %u, holds the bits of the f32 %g, and not a whole number",
+                   values[H5Z_BWC_RATE], bwc_bits_float(values[H5Z_BWC_RATE]));
     for (int axis = 0; axis < BWC_AXES; axis++)
         if (packed_at(values, H5Z_BWC_BLOCK, axis) > BWC_MAX_BLOCK_EXPONENT ||
             packed_at(values, H5Z_BWC_LEVELS, axis) > MAX_LEVELS)
@@ -52,35 +63,50 @@ weft_bwc_field bwc_chunk_of_values(weft_arena *arena, const unsigned *values, si
     return chunk;
 }
 
-/* Returns 0 for lossless coding. As in upstream, a rate has three decimals. */
-static double rate_of_values(weft_arena *arena, const unsigned *values, size_t raw_bytes)
+/* As in upstream, a rate has three decimals. */
+static double rate_of_values(weft_arena *arena, const unsigned *values)
 {
-    if (!is_given(values, H5Z_BWC_RATE))
-        return 0;
     double asked = bwc_bits_float(values[H5Z_BWC_RATE]), rate = round(1000 * asked) / 1000;
     if (!(rate > 0 && rate <= MAX_RATE))
         weft_throw(arena, WEFT_ERR_ARGUMENT,
                    "the thirteenth value, %u, holds the bits of the f32 %g, but a rate is 0.001 to 64 bits per value",
                    values[H5Z_BWC_RATE], asked);
-    double least = 8.0 * values[H5Z_BWC_VALUE_BYTES] * LEAST_CHUNK_BYTES / (double)raw_bytes;
-    return least > MAX_RATE ? 0 : fmax(rate, least);
+    return rate;
 }
 
-weft_bwc_settings bwc_settings_of_values(weft_arena *arena, const unsigned *values, size_t raw_bytes)
+static void take_goal(weft_arena *arena, const unsigned *values, weft_bwc_settings *settings)
 {
-    if (values[H5Z_BWC_FLAGS] >= 2 * H5Z_BWC_HAS_FILL)
+    unsigned goal = values[H5Z_BWC_FLAGS] & goal_flags();
+    float number = bwc_bits_float(values[H5Z_BWC_RATE]);
+    /* The number that was meant may have been rounded up. */
+    double bound = number > 0 && isfinite(number) ? nextafterf(number, 0) : number;
+    if (goal & (goal - 1))
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "give only one of a rate, an absolute or a relative bound, and a PSNR");
+    if (goal == H5Z_BWC_PSNR && number == 0)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "the PSNR must be finite and above 0, not 0");
+    if ((settings->rate_count = is_given(values, H5Z_BWC_RATE)))
+        settings->rates = weft_copy(arena, &(double){rate_of_values(arena, values)}, 1, sizeof(double));
+    settings->has_max_error = goal == H5Z_BWC_MAX_ERROR;
+    settings->max_error = goal == H5Z_BWC_MAX_ERROR ? bound : 0;
+    settings->relative_error = goal == H5Z_BWC_RELATIVE_ERROR ? bound : 0;
+    settings->psnr = goal == H5Z_BWC_PSNR ? number : 0;
+}
+
+weft_bwc_settings bwc_settings_of_values(weft_arena *arena, const unsigned *values)
+{
+    if (values[H5Z_BWC_FLAGS] >= 2 * H5Z_BWC_FAST)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the first value, %u, has flags that are unknown, or need a later Weft",
                    values[H5Z_BWC_FLAGS]);
-    double rate = rate_of_values(arena, values, raw_bytes);
     weft_bwc_settings settings = {.struct_bytes = sizeof settings,
-                                  .rates = weft_copy(arena, &rate, 1, sizeof rate),
-                                  .rate_count = rate > 0,
+                                  .is_chunk = true,
+                                  .is_fast = (values[H5Z_BWC_FLAGS] & H5Z_BWC_FAST) != 0,
                                   .has_fill = (values[H5Z_BWC_FLAGS] & H5Z_BWC_HAS_FILL) != 0,
                                   .fill =
                                       bwc_bits_double((u64)values[H5Z_BWC_FILL_HIGH] << 32 | values[H5Z_BWC_FILL_LOW]),
                                   .is_resilient = is_given(values, H5Z_BWC_RESILIENCE),
                                   .has_levels = is_given(values, H5Z_BWC_LEVELS),
                                   .q = is_given(values, H5Z_BWC_Q) ? (int)values[H5Z_BWC_Q] : 0};
+    take_goal(arena, values, &settings);
     for (int axis = 0; axis < BWC_AXES; axis++) {
         settings.tile[axis] = is_given(values, H5Z_BWC_TILE) ? size_at(values, H5Z_BWC_TILE, axis) : 0;
         settings.levels[axis] = packed_at(values, H5Z_BWC_LEVELS, axis);
@@ -88,11 +114,4 @@ weft_bwc_settings bwc_settings_of_values(weft_arena *arena, const unsigned *valu
         settings.precinct[axis] = packed_at(values, H5Z_BWC_PRECINCT, axis);
     }
     return settings;
-}
-
-void bwc_put_fill(unsigned *values, double fill)
-{
-    values[H5Z_BWC_FLAGS] |= H5Z_BWC_HAS_FILL;
-    values[H5Z_BWC_FILL_LOW] = (unsigned)bwc_double_bits(fill);
-    values[H5Z_BWC_FILL_HIGH] = (unsigned)(bwc_double_bits(fill) >> 32);
 }

@@ -11,8 +11,6 @@
 /* All of these throw where the values make no sense. The first is for the `count` that the data set's creator gave. */
 void bwc_check_given_values(weft_arena *arena, const unsigned *values, size_t count);
 weft_bwc_field bwc_chunk_of_values(weft_arena *arena, const unsigned *values, size_t *raw_bytes);
-weft_bwc_settings bwc_settings_of_values(weft_arena *arena, const unsigned *values, size_t raw_bytes);
-
-void bwc_put_fill(unsigned *values, double fill);
+weft_bwc_settings bwc_settings_of_values(weft_arena *arena, const unsigned *values);
 
 #endif

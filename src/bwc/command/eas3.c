@@ -60,3 +60,12 @@ weft_bytes weft_bwc_eas3_header(weft_arena *arena, const weft_bwc_field *field, 
         weft_bwc_put(&writer, (u64)step, 8);
     return (weft_bytes){writer.bytes, (size_t)writer.count};
 }
+
+weft_bytes weft_bwc_short_eas3_header(weft_arena *arena, const weft_bwc_field *field)
+{
+    enum { FEW_STEPS = 32, LARGE_STEP = 1 << 16 };
+    weft_bytes header = weft_bwc_eas3_header(arena, field, (weft_bytes){0});
+    if (field->size[3] > FEW_STEPS && field->size[0] * field->size[1] * field->size[2] < LARGE_STEP)
+        header.count = INTEGERS * sizeof(u64);
+    return header;
+}

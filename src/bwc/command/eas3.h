@@ -16,4 +16,8 @@ size_t weft_bwc_parse_eas3(weft_bytes bytes, weft_bwc_field *field);
 /* The stored header if it describes this field, else a plain one. */
 weft_bytes weft_bwc_eas3_header(weft_arena *arena, const weft_bwc_field *field, weft_bytes stored);
 
+/* A new one for a stream. It lacks the numbers of the time steps, 8 bytes each, where there are many small steps;
+ * upstream's command then complains, and numbers them all 0. */
+weft_bytes weft_bwc_short_eas3_header(weft_arena *arena, const weft_bwc_field *field);
+
 #endif

@@ -104,6 +104,8 @@ static weft_bwc_info inspect(command *self, weft_bwc_buffer stream)
 
 static void warn_of_settings(const weft_bwc_settings *asked, const weft_bwc_info *info)
 {
+    if (info->is_compact)
+        return;
     bool is_block_changed = false;
     for (int axis = 0; axis < WEFT_BWC_AXES; axis++)
         is_block_changed |=
@@ -114,21 +116,33 @@ static void warn_of_settings(const weft_bwc_settings *asked, const weft_bwc_info
         fputs("bwc: warning: upstream misreads tiles along t, and those that are no multiple of 2^levels\n", stderr);
 }
 
+static weft_bwc_buffer make_stream(command *self, weft_bytes aux)
+{
+    bwc_options *options = &self->options;
+    weft_bwc_settings settings = options->settings;
+    weft_diag diag;
+    settings.aux = aux.data;
+    settings.aux_bytes = aux.count;
+    weft_bwc_buffer stream = {0};
+    check(self, weft_bwc_bound(&options->field, &settings, &stream.size_bytes, &diag), options->input, &diag);
+    stream.bytes = weft_bwc_map_memory(&self->files, stream.size_bytes);
+    check(self, weft_bwc_compress(self->codec, &options->field, &settings, stream, &stream.size_bytes, &diag),
+          options->input, &diag);
+    return stream;
+}
+
+/* Upstream's command crashes without an EAS3 header. A stream that it cannot read at all does without one. */
 static void compress(command *self)
 {
     bwc_options *options = &self->options;
-    weft_bwc_settings *settings = &options->settings;
+    const weft_bwc_settings *settings = &options->settings;
     weft_diag diag;
     weft_bytes aux = weft_bwc_load_field(&self->files, options->input, &options->field);
-    if (!aux.count && !settings->is_fast) /* Upstream's command crashes without one. */
-        aux = weft_bwc_eas3_header(self->files.arena, &options->field, aux);
-    settings->aux = aux.data;
-    settings->aux_bytes = aux.count;
-    weft_bwc_buffer stream = {0};
-    check(self, weft_bwc_bound(&options->field, settings, &stream.size_bytes, &diag), options->input, &diag);
-    stream.bytes = weft_bwc_map_memory(&self->files, stream.size_bytes);
-    check(self, weft_bwc_compress(self->codec, &options->field, settings, stream, &stream.size_bytes, &diag),
-          options->input, &diag);
+    bool needs_header = !aux.count && !settings->is_fast;
+    weft_bwc_buffer stream =
+        make_stream(self, needs_header ? weft_bwc_short_eas3_header(self->files.arena, &options->field) : aux);
+    if (needs_header && inspect(self, stream).is_compact)
+        stream = make_stream(self, aux);
     defer_signals();
     check(self,
           weft_outputs_add(&self->files.outputs, options->output, &(weft_bytes){stream.bytes, stream.size_bytes}, 1,

@@ -28,8 +28,10 @@ const char bwc_usage[] =
     "  -b, --bitrate R,...       bits per value, for each layer; by default the stream is lossless\n"
     "  -r, --compratio R,...     the same as -b 64/R, for f32 too\n"
     "      --max-error E         in place of a rate: no value is off by more than E\n"
+    "      --relative-error F    or by more than F times the range of the valid values\n"
+    "      --psnr DB             or the PSNR over that range is at least DB\n"
     "      --fill VALUE          comes back exactly, as do NaN and values far from the field\n"
-    "      --fast                the stream for GPUs, which upstream BigWhoop cannot read\n"
+    "      --fast                quicker coders, whose streams upstream BigWhoop cannot read\n"
     "      --comment TEXT\n"
     "  -t, --tile AXES           sizes\n"
     "  -d, --decomplvl AXES      wavelet levels\n"
@@ -44,24 +46,63 @@ const char bwc_usage[] =
     "      --region X0:X1,...    only these half-open ranges of x, y, z, t\n"
     "      --centred             a little closer to the field, but not to the bit what upstream gives\n";
 
-enum { FORCE = 256, TARGET, SHAPE, TYPE, PARAMETERS, MAX_ERROR, FILL, FAST, COMMENT, REDUCE, REGION, CENTRED };
+enum {
+    FORCE = 256,
+    TARGET,
+    SHAPE,
+    TYPE,
+    PARAMETERS,
+    MAX_ERROR,
+    RELATIVE_ERROR,
+    PSNR,
+    FILL,
+    FAST,
+    COMMENT,
+    REDUCE,
+    REGION,
+    CENTRED
+};
 
 static const struct {
     const char *name;
     int code, takes_value;
     const char *modes; /* Those that it applies to; NULL for all. */
 } known[] = {
-    {"comp", 'C', 1, NULL},      {"decomp", 'D', 1, NULL},   {"header", 'H', 1, NULL},
-    {"analysis", 'A', 1, NULL},  {"reference", 'R', 1, "A"}, {"output", 'O', 1, "CD"},
-    {"help", 'h', 0, NULL},      {"version", 'V', 0, NULL},  {"force", FORCE, 0, NULL},
-    {"target", TARGET, 1, NULL}, {"nthreads", 'n', 1, NULL}, {"verbose", 'v', 0, NULL},
-    {"shape", SHAPE, 1, "CA"},   {"type", TYPE, 1, "CA"},    {"parameters", PARAMETERS, 1, "CA"},
-    {"bitrate", 'b', 1, "C"},    {"compratio", 'r', 1, "C"}, {"max-error", MAX_ERROR, 1, "C"},
-    {"fill", FILL, 1, "C"},      {"fast", FAST, 0, "C"},     {"comment", COMMENT, 1, "C"},
-    {"tile", 't', 1, "C"},       {"decomplvl", 'd', 1, "C"}, {"codeblock", 'c', 1, "C"},
-    {"precinct", 'p', 1, "C"},   {"qformat", 'm', 1, "C"},   {"erresilience", 'e', 0, "C"},
-    {"wkernels", 'k', 1, "C"},   {"qstep", 'q', 1, "C"},     {"layer", 'l', 1, "DA"},
-    {"reduce", REDUCE, 1, "D"},  {"region", REGION, 1, "D"}, {"centred", CENTRED, 0, "DA"},
+    {"comp", 'C', 1, NULL},
+    {"decomp", 'D', 1, NULL},
+    {"header", 'H', 1, NULL},
+    {"analysis", 'A', 1, NULL},
+    {"reference", 'R', 1, "A"},
+    {"output", 'O', 1, "CD"},
+    {"help", 'h', 0, NULL},
+    {"version", 'V', 0, NULL},
+    {"force", FORCE, 0, NULL},
+    {"target", TARGET, 1, NULL},
+    {"nthreads", 'n', 1, NULL},
+    {"verbose", 'v', 0, NULL},
+    {"shape", SHAPE, 1, "CA"},
+    {"type", TYPE, 1, "CA"},
+    {"parameters", PARAMETERS, 1, "CA"},
+    {"bitrate", 'b', 1, "C"},
+    {"compratio", 'r', 1, "C"},
+    {"max-error", MAX_ERROR, 1, "C"},
+    {"relative-error", RELATIVE_ERROR, 1, "C"},
+    {"psnr", PSNR, 1, "C"},
+    {"fill", FILL, 1, "C"},
+    {"fast", FAST, 0, "C"},
+    {"comment", COMMENT, 1, "C"},
+    {"tile", 't', 1, "C"},
+    {"decomplvl", 'd', 1, "C"},
+    {"codeblock", 'c', 1, "C"},
+    {"precinct", 'p', 1, "C"},
+    {"qformat", 'm', 1, "C"},
+    {"erresilience", 'e', 0, "C"},
+    {"wkernels", 'k', 1, "C"},
+    {"qstep", 'q', 1, "C"},
+    {"layer", 'l', 1, "DA"},
+    {"reduce", REDUCE, 1, "D"},
+    {"region", REGION, 1, "D"},
+    {"centred", CENTRED, 0, "DA"},
 };
 
 typedef struct argument {
@@ -180,6 +221,14 @@ static void take_option(int code, argument given, bwc_options *options)
         if (!((settings->max_error = real(given, given.text)) >= 0 && isfinite(settings->max_error)))
             refuse(given, "a number that is finite and not negative");
         break;
+    case RELATIVE_ERROR:
+        if (!((settings->relative_error = real(given, given.text)) >= 0 && settings->relative_error <= 1))
+            refuse(given, "a fraction from 0 to 1");
+        break;
+    case PSNR:
+        if (!((settings->psnr = real(given, given.text)) > 0 && isfinite(settings->psnr)))
+            refuse(given, "a finite number above 0");
+        break;
     case FILL:
         settings->has_fill = true;
         settings->fill = real(given, given.text);
@@ -244,8 +293,6 @@ static void check_together(weft_arena *arena, bwc_options *options)
         fault = "--type is not the type that the file's name ends in";
     else if (options->field.size[0] && weft_bwc_file_kind(field_path) == BWC_FILE_NPY)
         fault = "a .npy file has its own shape and type";
-    else if (settings->has_max_error && settings->rate_count)
-        fault = "give a rate or --max-error, not both";
     else if (settings->is_fast && settings->rate_count > 1)
         fault = "--fast has only one layer";
     if (fault)
@@ -284,9 +331,14 @@ void bwc_parse_options(weft_arena *arena, int argc, char **argv, bwc_options *op
         weft_throw(arena, WEFT_ERR_ARGUMENT, "'%s' belongs to no option", argv[optind]);
     if (!options->mode)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "give one of -C, -D, -H and -A");
-    for (int k = 0; k < WEFT_COUNT(known); k++)
+    int goals = options->settings.rate_count > 0;
+    for (int k = 0; k < WEFT_COUNT(known); k++) {
         if (is_given[k] && known[k].modes && !strchr(known[k].modes, options->mode))
             weft_throw(arena, WEFT_ERR_ARGUMENT, "--%s does not apply to -%c", known[k].name, options->mode);
+        goals += is_given[k] && known[k].code >= MAX_ERROR && known[k].code <= PSNR;
+    }
+    if (goals > 1)
+        weft_throw(arena, WEFT_ERR_ARGUMENT, "give only one of a rate, --max-error, --relative-error and --psnr");
     check_together(arena, options);
     if (options->mode == 'C' || options->mode == 'D')
         name_output(arena, options);

@@ -20,14 +20,17 @@ void bwc_print_header(const weft_bwc_info *info, size_t stream_bytes)
     const weft_bwc_field *field = info->field;
     const weft_bwc_settings *settings = info->settings;
     double values = (double)weft_bwc_field_bytes(field) / weft_type_bytes(field->type);
-    printf("stream            %s, %s checksums\n", settings->is_fast ? "fast" : "standard",
+    printf("stream            %s, %s checksums\n",
+           info->is_compact    ? "compact"
+           : settings->is_fast ? "fast"
+                               : "standard",
            info->has_checksums ? "with" : "without");
     printf("size              %zu bytes, %.4f bits per value\n", stream_bytes, 8 * (double)stream_bytes / values);
     printf("type              %s\nparameters        %d\n", weft_type_name(field->type), field->parameters);
     print_sizes("grid", field->size);
     print_sizes("tile", settings->tile);
     print_axes("levels", settings->levels);
-    if (!settings->is_fast) {
+    if (!settings->is_fast && !info->is_compact) {
         print_axes("precinct", settings->precinct);
         print_axes("code-block", settings->block);
         printf("Q                 %d\nerror resilience  %s\n", settings->q, settings->is_resilient ? "on" : "off");

@@ -23,9 +23,13 @@ BWC_INLINE u64 bwc_checksum_term(const u8 *bytes, i64 count, i64 at)
 {
     u64 word = 0;
     if (at + 8 <= count) {
+#if !defined(BWC_ON_GPU) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+        memcpy(&word, bytes + at, sizeof word);
+#else
         BWC_UNROLL
         for (int k = 0; k < 8; k++)
             word |= (u64)bytes[at + k] << 8 * k;
+#endif
     } else {
         for (int k = 0; at + k < count; k++)
             word |= (u64)bytes[at + k] << 8 * k;

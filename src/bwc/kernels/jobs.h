@@ -21,6 +21,7 @@
     X(BWC_COUNT_LITERALS, count_literals, bwc_value_job, none)   \
     X(BWC_FIND_PATCH, find_patch, bwc_value_job, none)           \
     X(BWC_APPLY_PATCH, apply_patch, bwc_value_job, none)         \
+    X(BWC_SUM_ERRORS, sum_errors, bwc_value_job, none)           \
     X(BWC_SURVEY_BLOCKS, survey_blocks, bwc_block_job, none)     \
     X(BWC_ESTIMATE_BLOCKS, estimate_blocks, bwc_block_job, none) \
     X(BWC_SPLIT_BLOCKS, split_blocks, bwc_block_job, none)       \
@@ -107,8 +108,16 @@ BWC_INLINE i64 bwc_row_offset(const i64 *strides, int y, int z, int t)
 
 /* ---- Values ---- */
 
-/* A patch is a grid of integers, mostly 0, that amends decoded values. */
-typedef enum { BWC_STEPS, BWC_FLIPS, BWC_SPECIALS, BWC_LITERALS, BWC_PATCH_KINDS } bwc_patch_kind;
+/* A patch is a grid of integers, mostly 0, that amends decoded values. The last kind replaces them; see whole.h. */
+typedef enum { BWC_STEPS, BWC_FLIPS, BWC_SPECIALS, BWC_LITERALS, BWC_MOVES, BWC_WHOLE } bwc_patch_kind;
+
+/* How near to a parameter's values the decoded ones must be. */
+typedef struct bwc_bound {
+    double error;       /* 0 asks for the very bits. */
+    int level;          /* Of a lattice that is fine enough for it; see lattice.h. */
+    bool is_on_lattice; /* The corrections are moves on that lattice, and not steps. */
+    bool is_for_chunk;  /* Values that are on a lattice have been decoded before, and have less tolerance. */
+} bwc_bound;
 
 /* Values are measured in so many buckets of consecutive items, whose extremes and probes are a sample of them. */
 enum { BWC_BUCKETS = 64 };
@@ -124,6 +133,12 @@ typedef struct bwc_ordinary {
     u64 fill_bits; /* Without a fill value, those of a NaN. */
 } bwc_ordinary;
 
+/* Squared errors are summed as integers, so that the order does not matter. The fraction has BWC_FRACTION_BITS. */
+enum { BWC_FRACTION_BITS = 10, BWC_LOW_BITS = 24 };
+typedef struct bwc_error_sum { /* Starts as zeros. */
+    u64 low, high;             /* Of the terms' lowest BWC_LOW_BITS, and of the others. */
+} bwc_error_sum;
+
 typedef struct bwc_value_job {
     bwc_rows rows;
     void *values; /* At the first point of the box. */
@@ -137,11 +152,12 @@ typedef struct bwc_value_job {
     double middle, scale, rescale; /* grid = (value - middle) * scale * rescale, and value = grid * scale * ... + ... */
     bwc_patch_kind kind;
     const void *decoded; /* Values with the grid's strides. */
-    double max_error;
+    bwc_bound bound;
     const u64 *listed; /* The bits of the values that have the first entries of a patch of literals. */
     int listed_count;
     u64 base_bits; /* The least magnitude of the other literals. */
     bwc_extremes *extremes;
+    bwc_error_sum *errors; /* In units of `scale`. */
 } bwc_value_job;
 
 /* A grid with NaN in its gaps, and one of half its size. */

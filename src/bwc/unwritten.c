@@ -1,4 +1,4 @@
-#include "bwc/adapters/unwritten.h"
+#include "bwc/unwritten.h"
 
 #include "bwc/kernels/values.h"
 
@@ -91,7 +91,7 @@ static void find_written_planes(weft_arena *arena, const grid *g, bool **is_writ
     }
 }
 
-u64 bwc_mark_unwritten(weft_arena *arena, weft_bwc_field *chunk)
+u64 weft_bwc_mark_unwritten(weft_arena *arena, weft_bwc_field *chunk, bool marks_all)
 {
     grid g = {chunk->values, chunk->type == WEFT_F64, chunk->size, {1}};
     for (int axis = 0; axis < BWC_AXES; axis++)
@@ -99,7 +99,7 @@ u64 bwc_mark_unwritten(weft_arena *arena, weft_bwc_field *chunk)
     i64 count = g.strides[BWC_AXES], first_zero = find_bits(&g, 0, 0);
     if (first_zero == count)
         return 0;
-    bool are_all = are_few_boxes(&g, first_zero) || are_reached_by_jumps(&g), has_any = are_all;
+    bool are_all = marks_all || are_few_boxes(&g, first_zero) || are_reached_by_jumps(&g), has_any = are_all;
     bool *is_written[BWC_AXES] = {0};
     if (!are_all)
         find_written_planes(arena, &g, is_written);

@@ -1,10 +1,4 @@
-"""The BigWhoop compressor, for arrays of float32 or float64 on the CPU or a GPU.
-
->>> stream = weft.bwc.compress(field, rate=2)
->>> back = weft.bwc.decompress(stream)
-
-Whatever is given for each axis is in the array's order, so the last is x.
-"""
+"""Arrays to streams and back, through weft/bwc.h."""
 
 from __future__ import annotations
 
@@ -17,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import DTYPE_NAMES, Library, View, library_of
-from ._binding import open_context
-from ._native import TYPE_NAMES, ArgumentError, Diag, Handle, Sized, call, fields, lib, sized
+from .._arrays import DTYPE_NAMES, Library, View, library_of
+from .._binding import open_context
+from .._native import TYPE_NAMES, ArgumentError, Diag, Handle, Sized, call, fields, lib, sized
 
 AXES = 4
 MAP_NORESERVE = 0x4000  # Of Linux; the mmap module names it only from Python 3.13.
@@ -52,6 +46,8 @@ class _Settings(Sized):
         ("q", c_int),
         *fields(c_void_p, "aux comment"),
         *fields(c_size_t, "aux_bytes comment_bytes"),
+        *fields(c_double, "relative_error psnr"),
+        ("is_chunk", c_int),
     ]
 
 
@@ -63,7 +59,7 @@ class _Info(Sized):
     _fields_ = [
         ("field", POINTER(_Field)),
         ("settings", POINTER(_Settings)),
-        *fields(c_int, "has_checksums has_odd_tiles has_tiles_along_t"),
+        *fields(c_int, "has_checksums has_odd_tiles has_tiles_along_t is_compact"),
     ]
 
 
@@ -76,6 +72,7 @@ _SIGNATURES: dict[str, list[Any]] = {
 }
 for _name, _arguments in _SIGNATURES.items():
     getattr(lib, f"weft_bwc_{_name}").argtypes = [*_arguments, POINTER(Diag)]
+lib.weft_bwc_is_stream.argtypes = [c_void_p, c_size_t]
 lib.weft_bwc_destroy.argtypes = [c_void_p]
 lib.weft_bwc_set_stream.argtypes = [c_void_p, c_void_p]
 
@@ -160,11 +157,39 @@ def _per_axis(name: str, value: PerAxis, rank: int) -> tuple[int, ...]:
     return (*values[::-1], *[0] * (AXES - rank))
 
 
+def _make_room(size: int) -> Any:
+    """Pages that the stream does not reach cost nothing. The heap has some at hand, but may refuse a vast size."""
+    return np.empty(size, np.uint8) if size < 2**28 else mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | MAP_NORESERVE)
+
+
+def _goal(
+    rate: float | Sequence[float] | None, max_error: float | None, relative_error: float | None, psnr: float | None
+) -> _Settings:
+    rates = np.array(() if rate is None else rate, np.float64, ndmin=1)
+    if (rates.size > 0) + sum(each is not None for each in (max_error, relative_error, psnr)) > 1:
+        raise ArgumentError("give only one of rate, max_error, relative_error and psnr")
+    if psnr == 0:
+        raise ArgumentError("the PSNR must be finite and above 0, not 0")
+    settings = sized(_Settings, rates=(c_double * rates.size)(*rates), rate_count=rates.size)
+    settings.has_max_error, settings.max_error = max_error is not None, max_error or 0
+    settings.relative_error, settings.psnr = relative_error or 0, psnr or 0
+    return settings
+
+
+def check_goal(rate: float | None, max_error: float | None, relative_error: float | None, psnr: float | None) -> None:
+    """Raises now what compressing a chunk would raise later."""
+    settings = _goal(rate, max_error, relative_error, psnr)
+    settings.is_chunk = True
+    call(lib.weft_bwc_bound, sized(_Field, type=TYPE_NAMES.index("f32")), settings, c_size_t())
+
+
 def compress(
     array: Any,
     rate: float | Sequence[float] | None = None,
     *,
     max_error: float | None = None,
+    relative_error: float | None = None,
+    psnr: float | None = None,
     fill: float | None = None,
     fast: bool = False,
     parameters: bool = False,
@@ -173,6 +198,7 @@ def compress(
     block: PerAxis = None,
     precinct: PerAxis = None,
     resilient: bool = False,
+    chunk: bool = False,
     aux: bytes = b"",
     comment: bytes = b"",
     out: Any = None,
@@ -181,10 +207,11 @@ def compress(
 ) -> Any:
     """Compresses an array of 1 to 4 axes, where it lies or on `target`. Returns bytes, or the used part of `out`.
 
-    `rate` is in bits per value; several make layers. Without it or `max_error`, the stream is lossless. What a masked
-    array hides is stored as `fill`, or else as its own fill value. With `parameters`, or with 5 axes, the first axis
-    counts variables that are scaled and transformed apart. `block` and `precinct` are exponents. `out` is an array of
-    uint8.
+    `rate` is in bits per value; several make layers. In its place, `max_error` is an absolute bound, `relative_error`
+    one over the range of the valid values, and `psnr` is in dB. Without any of these the stream is lossless. What a
+    masked array hides is stored as `fill`, or else as its own fill value. With `parameters`, or with 5 axes, the first
+    axis counts variables that are scaled and transformed apart. `block` and `precinct` are exponents. `out` is an array
+    of uint8. With `chunk`, the result is what the HDF5 filter stores, which may be the array's own bytes.
     """
     if isinstance(array, np.ma.MaskedArray):
         if fill is None and np.ma.is_masked(array):
@@ -202,12 +229,12 @@ def compress(
     field.parameters = min(view.shape[0], 2**31 - 1) if has_parameters else 1
     field.rank, field.is_on_device = len(view.shape) - (field.parameters > 1), is_on_device
 
-    rates = np.array(() if rate is None else rate, np.float64, ndmin=1)
     aux_array, comment_array = np.frombuffer(aux, np.uint8), np.frombuffer(comment, np.uint8)
     per_axis = {"tile": tile, "levels": levels, "block": block, "precinct": precinct}
-    settings = sized(_Settings, **{name: _per_axis(name, value, len(grid)) for name, value in per_axis.items()})
-    settings.rates, settings.rate_count = rates.ctypes.data_as(POINTER(c_double)), rates.size
-    settings.has_max_error, settings.max_error = max_error is not None, max_error or 0
+    settings = _goal(rate, max_error, relative_error, psnr)
+    for name, value in per_axis.items():
+        setattr(settings, name, _per_axis(name, value, len(grid)))
+    settings.is_chunk = chunk
     settings.has_fill, settings.fill = fill is not None, 0 if fill is None else fill
     settings.is_fast, settings.is_resilient, settings.has_levels = fast, resilient, levels is not None
     settings.aux, settings.aux_bytes = aux_array.ctypes.data, aux_array.size
@@ -216,10 +243,15 @@ def compress(
     size = c_size_t()
     if room is None:
         call(lib.weft_bwc_bound, field, settings, size)
-        # Pages that the stream does not reach cost nothing.
-        room = _Bytes(mmap.mmap(-1, size.value + 1, flags=mmap.MAP_PRIVATE | MAP_NORESERVE))
+        room = _Bytes(_make_room(size.value + 1))
     call(lib.weft_bwc_compress, codec, field, settings, room.buffer, size)
     return room.array[: size.value].tobytes() if out is None else out[: size.value]
+
+
+def is_stream(data: Any) -> bool:
+    """Whether these bytes in host memory begin as a stream does."""
+    array = np.frombuffer(data, np.uint8)
+    return bool(lib.weft_bwc_is_stream(array.ctypes.data, array.size))
 
 
 def _inspect(data: _Bytes, selection: _Selection | None) -> tuple[_Info, tuple[int, ...]]:
