@@ -1,14 +1,14 @@
-"""The codecs that the benchmark runs beside ours, through their C libraries."""
+"""The codecs that the benchmark runs beside ours: upstream through its C library, the others as HDF5 filters."""
 
 from __future__ import annotations
 
 import ctypes
-import ctypes.util
-from collections.abc import Iterator
-from contextlib import contextmanager
-from ctypes import c_char_p, c_double, c_int, c_size_t, c_uint8, c_uint64, c_void_p
+import importlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import c_char_p, c_int, c_size_t, c_uint8, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,39 +58,38 @@ class Upstream:
         return field
 
 
-class Zfp:
-    """zfp in its fixed-accuracy mode, which is its best, on float32 of 2 or 3 axes."""
+class Trip(NamedTuple):
+    size: int
+    decoded: Array
+    seconds: tuple[float, float]  # Of the CPU, to write and to read.
 
-    def __init__(self) -> None:
-        functions: dict[str, tuple[Any, ...]] = {
-            "zfp_field_2d": (c_void_p, c_void_p, c_int, *[c_size_t] * 2),
-            "zfp_field_3d": (c_void_p, c_void_p, c_int, *[c_size_t] * 3),
-            "zfp_stream_open": (c_void_p, c_void_p),
-            "zfp_stream_set_accuracy": (c_double, c_void_p, c_double),
-            "stream_open": (c_void_p, c_void_p, c_size_t),
-            **dict.fromkeys(("zfp_compress", "zfp_decompress"), (c_size_t, c_void_p, c_void_p)),
-            **dict.fromkeys(("zfp_field_free", "zfp_stream_close", "stream_close"), (None, c_void_p)),
-        }
-        self.lib = declare(ctypes.CDLL(ctypes.util.find_library("zfp") or "libzfp.so"), functions)
 
-    @contextmanager
-    def session(self, field: Array, room: Array, tolerance: float) -> Iterator[tuple[int, int]]:
-        float_type = 3
-        bits = self.lib.stream_open(room.ctypes.data, room.size)
-        stream = self.lib.zfp_stream_open(bits)
-        self.lib.zfp_stream_set_accuracy(stream, tolerance)
-        described = getattr(self.lib, f"zfp_field_{field.ndim}d")(field.ctypes.data, float_type, *field.shape[::-1])
-        yield stream, described
-        self.lib.zfp_field_free(described)
-        self.lib.zfp_stream_close(stream)
-        self.lib.stream_close(bits)
+def through_hdf5(field: Array, options: Mapping[str, Any], parts: Sequence[Any] = (...,)) -> Trip:
+    """Writes the parts of a field in turn into one chunk, in a file that is in memory and has no chunk cache."""
+    h5py = importlib.import_module("h5py")
+    with h5py.File("bench.h5", "w", driver="core", backing_store=False, rdcc_nbytes=0) as file:
+        stored = file.create_dataset("field", field.shape, field.dtype, chunks=field.shape, **options)
+        start = time.process_time()
+        for part in parts:
+            stored[part] = field[part]
+        middle = time.process_time()
+        decoded = stored[...]
+        seconds = middle - start, time.process_time() - middle
+        if stored.id.get_chunk_info(0).filter_mask:
+            raise RuntimeError("the filter has failed, and HDF5 has stored the chunk raw")
+        return Trip(stored.id.get_storage_size(), decoded, seconds)
 
-    def round_trip(self, field: Array, tolerance: float) -> tuple[int, Array]:
-        """The stream's bytes, and what it decodes to. Further axes are folded into the third."""
-        folded = field.reshape(-1, *field.shape[-2:]) if field.ndim > 2 else field
-        room, back = np.empty(2 * field.nbytes + 4096, np.uint8), np.empty_like(folded)
-        with self.session(folded, room, tolerance) as arguments:
-            size = self.lib.zfp_compress(*arguments)
-        with self.session(back, room, tolerance) as arguments:
-            self.lib.zfp_decompress(*arguments)
-        return size, back.reshape(field.shape)
+
+# The filters of hdf5plugin at an absolute bound. Without `swap`, SPERR takes the axes in Fortran's order.
+BOUNDED: dict[str, Callable[[Any, float], Any]] = {
+    "SZ3": lambda plugin, bound: plugin.SZ3(absolute=bound),
+    "SPERR": lambda plugin, bound: plugin.Sperr(absolute=bound, swap=True),
+    "zfp": lambda plugin, bound: plugin.Zfp(accuracy=bound),
+}
+
+
+def through_peer(name: str, field: Array, bound: float) -> Trip:
+    """Axes beyond three are folded into the first, since SPERR takes no more."""
+    options = BOUNDED[name](importlib.import_module("hdf5plugin"), bound)
+    trip = through_hdf5(field.reshape(-1, *field.shape[1:][-2:]), options)
+    return trip._replace(decoded=trip.decoded.reshape(field.shape))

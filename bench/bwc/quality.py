@@ -1,18 +1,20 @@
-"""Quality against size, as a table beside upstream and as a chart beside zfp too."""
+"""Quality against size, as a table beside upstream and as a chart beside SZ3, SPERR and zfp too."""
 
 from __future__ import annotations
 
 import importlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from weft import bwc
 
-from .peers import Array, Upstream, Zfp
+from .peers import BOUNDED, Array, Upstream, through_peer
 
 FIELDS = ("turb_wmag", "vorticity", "tas_europe", "atm_temp_4d", "ocean_temp_masked")
 RATES = (0.5, 1, 2, 4)
 FILL = np.float32(-1e10)
+STYLES = {"upstream": "k+:", "standard": "C0-", "fast": "C1--", "SZ3": "C3.-", "SPERR": "C4.-", "zfp": "C2.-"}
 Curve = list[tuple[float, float]]
 
 
@@ -23,11 +25,16 @@ def psnr(field: Array, decoded: Array) -> float:
     return float(20 * np.log10(np.ptp(values) / np.sqrt(np.mean(np.square(decoded[valid] - values), dtype=np.float64))))
 
 
+def mean_filled(field: Array) -> Array:
+    """The peers get the mean in place of fill values, and store no mask."""
+    return np.where(field == FILL, field[field != FILL].mean(), field)
+
+
 def curves(field: Array, upstream: Upstream) -> dict[str, Curve]:
-    """Ours are asked for the sizes that upstream reached. The peers get the mean in place of fill values, for free."""
+    """Ours are asked for the sizes that upstream reached."""
     is_masked = (field == FILL).any()
-    filled = np.where(field == FILL, field[field != FILL].mean(), field)
-    found: dict[str, Curve] = {"upstream": [], "standard": [], "fast": [], "zfp": []}
+    filled = mean_filled(field)
+    found: dict[str, Curve] = {name: [] for name in STYLES}
     for rate in RATES:
         theirs = upstream.compress(filled, rate)
         bits = 8 * len(theirs) / field.size
@@ -35,21 +42,25 @@ def curves(field: Array, upstream: Upstream) -> dict[str, Curve]:
         for name in ("standard", "fast"):
             ours = bwc.compress(field, bits, fast=name == "fast", fill=float(FILL) if is_masked else None)
             found[name].append((8 * len(ours) / field.size, psnr(field, bwc.decompress(ours))))
-    zfp = Zfp()
-    for halvings in range(-2, 20):
-        size, decoded = zfp.round_trip(filled, float(np.ptp(filled)) / 2**halvings)
-        found["zfp"].append((8 * size / field.size, psnr(field, decoded)))
+    for name in BOUNDED:
+        for halvings in range(-2, 20):
+            trip = through_peer(name, filled, float(np.ptp(filled)) / 2**halvings)
+            found[name].append((8 * trip.size / field.size, psnr(field, trip.decoded)))
     return found
 
 
-def draw(results: dict[str, dict[str, Curve]], path: Path) -> None:
+def six_panels() -> tuple[Any, Any]:
     pyplot = importlib.import_module("matplotlib.pyplot")
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "bwc", "font.size": 9})
     figure, panels = pyplot.subplots(2, 3, figsize=(9, 5.4), layout="constrained")
-    styles = {"upstream": "k+:", "standard": "C0-", "fast": "C1--", "zfp": "C2.-"}
+    return figure, panels
+
+
+def draw(results: dict[str, dict[str, Curve]], path: Path) -> None:
+    figure, panels = six_panels()
     for panel, (field, found) in zip(panels.flat, results.items(), strict=False):
         for name, curve in found.items():
-            panel.plot(*zip(*(point for point in curve if 0.4 < point[0] < 4.4), strict=True), styles[name], label=name)
+            panel.plot(*zip(*(point for point in curve if 0.4 < point[0] < 4.4), strict=True), STYLES[name], label=name)
         panel.set(title=field, xlabel="bits per value", ylabel="PSNR (dB)")
     panels.flat[-1].legend(*panels.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
     panels.flat[-1].axis("off")

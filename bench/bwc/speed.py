@@ -56,8 +56,10 @@ def on_gpu(cube: Array, repeats: int) -> None:
     copy = timed(lambda: (decoded.copy_(field), torch.cuda.synchronize()), repeats)[0]
     print(f"A copy of the field on the {torch.cuda.get_device_name()} runs at {cube.nbytes / 1e9 / copy:.0f} GB/s.\n")
     print("| GPU | Bits | PSNR | Compress | In copies | Decompress | In copies |\n" + "|---" * 7 + "|")
-    for name, options in STREAMS.items():
-        there, stream = timed(partial(bwc.compress, field, RATE, out=room, **options), repeats)
+    modes = {name: {"rate": RATE, **options} for name, options in STREAMS.items()}
+    modes["fast, within 10⁻³ of the range"] = {"relative_error": 1e-3, "fast": True}
+    for name, options in modes.items():
+        there, stream = timed(partial(bwc.compress, field, out=room, **options), repeats)
         decoded.fill_(float("nan"))
         back = timed(partial(bwc.decompress, stream, out=decoded), repeats)[0]
         speeds = [f"{cube.nbytes / 1e9 / seconds:.1f} GB/s | {seconds / copy:.1f}" for seconds in (there, back)]
