@@ -250,6 +250,10 @@ void weft_propose_for_gpu(weft_profile *s)
     if (wants_team && !s->stage->swept && weft_outer_loops(s->pipeline->ir, s->stage).count > 1 &&
         s->trips * s->least_bytes > LONG_ROW_BYTES)
         propose_team(s, s->machine->max_threads, 4, 1);
+    /* Where the caches would deliver the same elements to point after point, a thread takes several points. */
+    if (wants_team && !s->stage->swept && !s->has_reuse && s->reused_axis >= 0 && s->trips >= 64 &&
+        s->points * (double)s->trips > 16 * s->traffic_bytes)
+        propose_team(s, threads / 2, 1, 4);
     if (wants_team) {
         propose_team(s, threads, 4, 1);
         propose_team(s, threads, 2, 2);
