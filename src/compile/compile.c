@@ -23,7 +23,7 @@ static weft_build *build_stages(weft_schedule s)
     weft_build *build = weft_copy(p->ir->arena, &(weft_build){.pipeline = p, .choices = s.choices}, 1, sizeof *build);
     for (int k = 0; k < p->stages.count; k++) {
         const weft_stage *stage = p->stages.items[k];
-        if (!s.is_given[k] && (s.is_given[k] = stage->chain || stage->twins))
+        if (!s.is_given[k] && (s.is_given[k] = stage->fused))
             s.choices[k] = weft_build_default(&(weft_build){.pipeline = p}, k, stage);
     }
     for (int k = 0; k < p->stages.count; k++) {
@@ -40,7 +40,7 @@ static weft_build *build_stages(weft_schedule s)
 static bool leaves_a_chain_apart(const weft_build *build)
 {
     for (int k = 0; k < build->pipeline->stages.count; k++)
-        if (build->pipeline->stages.items[k]->chain && !build->choices[k].chain)
+        if (build->pipeline->stages.items[k]->chain && !build->choices[k].fuse)
             return true;
     return false;
 }

@@ -41,25 +41,25 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
                     c->team > 1 ? "s share" : " takes", c->run);
     if (*launch->lowered.remarks)
         weft_append(text, "  %s", launch->lowered.remarks);
-    if (c->depth && is_cpu)
-        weft_append(text, "  the operands are packed, %d steps at a time\n", c->depth);
-    else if (c->depth)
-        weft_append(text, "  the operands pass through shared memory, %d steps at a time, in %d stage%s%s\n", c->depth,
-                    c->stages, c->stages > 1 ? "s" : "", c->async && !c->chain ? ", by cp.async" : "");
-    if (c->producer)
+    if (c->tile_k && is_cpu)
+        weft_append(text, "  the operands are packed, %d steps at a time\n", c->tile_k);
+    else if (c->tile_k)
+        weft_append(text, "  the operands pass through shared memory, %d steps at a time, in %d stage%s%s\n", c->tile_k,
+                    c->stages, c->stages > 1 ? "s" : "", c->copy == WEFT_COPY_ASYNC ? ", by cp.async" : "");
+    if (c->roles != WEFT_UNIFORM)
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
-    if (c->crews > 1)
+    if (weft_consumer_sets(c) > 1)
         weft_append(text, "  ping-pong: one set of them multiplies while the other does its epilogue\n");
     if (c->stream_k)
-        weft_append(text, "  stream K: all blocks share the steps of the last %s of tiles\n",
+        weft_append(text, "  stream-K: all blocks share the steps of the last %s of tiles\n",
                     c->stream_k > 1 ? "two waves" : "wave");
     if (c->cluster > 1)
         weft_append(text, "  clusters of %d blocks share what they fetch\n", c->cluster);
-    if (c->bulk_store == WEFT_STORE_BY_ROWS)
+    if (c->epilogue == WEFT_EPILOGUE_ROWS)
         weft_append(text, "  the result leaves through shared memory, along its rows\n");
-    if (c->bulk_store == WEFT_STORE_BY_TMA)
+    if (c->epilogue == WEFT_EPILOGUE_TMA)
         weft_append(text, "  TMA stores the result while the next tile starts\n");
-    if (c->private_sums)
+    if (c->privatize)
         weft_append(text, "  each block adds up its own part first\n");
 }
 

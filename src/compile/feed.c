@@ -15,8 +15,8 @@ static const weft_stage *as_it_lies(const weft_pipeline *p, const weft_stage *st
         return stage;
     weft_product product = weft_product_of(p, stage);
     weft_stage *padded = weft_copy_stage(p->ir->arena, stage);
-    return weft_pad_channel(p->ir, padded, &product, choice->depth) && can_fetch_both(p, padded, choice) ? padded
-                                                                                                         : NULL;
+    return weft_pad_channel(p->ir, padded, &product, choice->tile_k) && can_fetch_both(p, padded, choice) ? padded
+                                                                                                          : NULL;
 }
 
 /* A copy that turns nothing is faster, if wgmma can take its rows. */

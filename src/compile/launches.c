@@ -36,7 +36,7 @@ static weft_choice with_parts(const weft_stage *stage, const weft_choice *choice
         c.vector[to] = from->vector[axis];
         to += k < 0 || !drops_swept || stage->axes[k] != stage->swept;
     }
-    c.split = 1;
+    c.split_k = 1;
     return c;
 }
 
@@ -65,15 +65,13 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
     const weft_pipeline *p = build->pipeline;
     if (choice->pack)
         stage = pack(build, number, stage, choice);
-    for (int k = 0; choice->chain && k < stage->chain->copies.count; k++)
+    for (int k = 0; choice->fuse && stage->chain && k < stage->chain->copies.count; k++)
         weft_build_default(build, number, stage->chain->copies.items[k]);
     if (choice->unit == WEFT_UNIT_WGMMA)
-        stage = choice->chain   ? stage->chain->stage
-                : choice->twins ? stage->twins
-                                : repack(build, number, stage, choice);
+        stage = choice->fuse ? stage->fused : repack(build, number, stage, choice);
     weft_stage *pair[2];
-    int64_t granule = choice->depth ? choice->depth : (int64_t)choice->team * choice->run * choice->unroll;
-    if (choice->one_pass) {
+    int64_t granule = choice->tile_k ? choice->tile_k : (int64_t)choice->team * choice->run * choice->unroll;
+    if (choice->look_back) {
         weft_choice of_parts = with_parts(stage, choice, false);
         weft_relay_stage(p, stage, granule, pair);
         weft_build_default(build, number, pair[0]);
@@ -81,16 +79,16 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
         return;
     }
     if (choice->stream_k) {
-        int64_t blocks = (int64_t)p->request->machine.units * choice->persist + choice->cluster;
+        int64_t blocks = (int64_t)p->request->machine.units * choice->persistent + choice->cluster;
         weft_flag_stage(p, stage, blocks * weft_block_threads(stage, choice), pair);
         weft_build_default(build, number, pair[0]);
         stage = pair[1];
     }
-    if (choice->split == 1) {
+    if (choice->split_k == 1) {
         lower(build, number, stage, choice);
         return;
     }
-    weft_split_stage(p, stage, choice->split, granule, pair);
+    weft_split_stage(p, stage, choice->split_k, granule, pair);
     for (int k = 0; k < (stage->swept ? 2 : 1); k++) {
         weft_choice of_parts = with_parts(stage, choice, k == 0);
         weft_settle_choice(p, pair[k], &of_parts);
@@ -105,8 +103,8 @@ static void build_widened(weft_build *build, int number, const weft_stage *stage
 {
     const weft_machine *machine = &build->pipeline->request->machine;
     double room =
-        choice->private_sums && machine->shared_bytes ? (double)machine->shared_bytes / sizeof(double) : INFINITY;
-    int sharers = choice->private_sums ? machine->units * choice->persist : 1;
+        choice->privatize && machine->shared_bytes ? (double)machine->shared_bytes / sizeof(double) : INFINITY;
+    int sharers = choice->privatize ? machine->units * choice->persistent : 1;
     weft_stage *copies[2],
         *widened = machine->lacks_f64 ? NULL : weft_widen_scatter(build->pipeline, stage, room, sharers, copies);
     if (!widened) {
@@ -171,7 +169,7 @@ weft_choice weft_build_default(weft_build *build, int number, const weft_stage *
     weft_choices choices = weft_propose(build->pipeline, stage, weft_feed_wgmma);
     weft_choice *choice = choices.items, *last = choice + choices.count - 1;
     for (; choice < last; choice++) {
-        choice->split = stage->why ? 1 : choice->split;
+        choice->split_k = stage->why ? 1 : choice->split_k;
         if (weft_try_stage(build, number, stage, choice))
             return *choice;
     }

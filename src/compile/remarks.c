@@ -93,7 +93,8 @@ static const char *why_scalar(const weft_build *build, int number, const weft_ex
         return "its range comes from data, or changes along both sides, or a factor holds a reduction";
     if (!weft_find_instruction(p->request, WEFT_UNIT_MMA, product.type) &&
         !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, product.type))
-        return product.type == WEFT_F32 && weft_find_matrix_op(weft_target_of(&p->request->machine), WEFT_UNIT_MMA, WEFT_F32, WEFT_F32)
+        return product.type == WEFT_F32 &&
+                       weft_find_matrix_op(weft_target_of(&p->request->machine), WEFT_UNIT_MMA, WEFT_F32, WEFT_F32)
                    ? "an f32 product needs --math tf32, or on sm_90a --math split"
                    : weft_format(p->ir->arena, "this device has no matrix instruction for %s",
                                  weft_types[product.type].name);
@@ -109,7 +110,7 @@ static void remark_on_units(remarking *r, int number)
     const weft_expr *loop = weft_main_loop(p, stage);
     const char *name = weft_stage_name(p, number);
     const weft_decision *narrowed = weft_find_decision(p->decisions, WEFT_NARROW, name);
-    if ((narrowed && narrowed->value) || (choice->chain && stage->chain->terms > 1))
+    if ((narrowed && narrowed->value) || (choice->fuse && stage->chain && stage->chain->terms > 1))
         remark(r, stage,
                "the f32 factor of %s goes to the matrix units as several 16-bit terms; a cast, as in T(w), would make "
                "it one",
@@ -123,12 +124,12 @@ static void remark_on_fusion(remarking *r, int number)
     const weft_pipeline *p = r->build->pipeline;
     const weft_stage *stage = p->stages.items[number];
     const char *why = stage->why_apart;
-    if (stage->chain && !r->build->choices[number].chain)
+    if (stage->chain && !r->build->choices[number].fuse)
         why = !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, stage->chain->outer.type)
                   ? "back-to-back products run in one launch only on sm_90a"
               : r->build->tried.count ? "TMA cannot fetch a factor as it lies, or the stage has too few tiles"
                                       : "the schedule has no fuse=back_to_back";
-    if (why && !r->build->choices[number].chain && !r->build->choices[number].twins)
+    if (why && !r->build->choices[number].fuse)
         remark(r, stage, "%s is not fused with the stage before it: %s", weft_stage_name(p, number), why);
 }
 

@@ -24,8 +24,7 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
     const char *base = weft_format_schedule(p, choices);
     for (int k = 0; k < candidates.count && found.count < most && !weft_is_absorbed(p, choices, stage); k++) {
         weft_choice before = choices[stage];
-        if (before.chain > candidates.items[k].chain ||
-            before.twins > candidates.items[k].twins) /* The stages that it absorbs have no good choices. */
+        if (before.fuse && !candidates.items[k].fuse) /* The stages that it absorbs have no good choices. */
             continue;
         bool is_new =
             memcmp(&before, &candidates.items[k], sizeof before) != 0 && is_legal(p, stage, &candidates.items[k]);
@@ -48,15 +47,15 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
     weft_choices proposals = weft_propose(p, p->stages.items[stage], weft_feed_wgmma), seeds = {0};
     weft_choice *choices = given.choices;
     /* Unpacked, a large product's speed on a CPU hangs on where its pages lie, so a timing on scratch says little. */
-    bool must_pack = request->machine.dialect == WEFT_DIALECT_C && choices[stage].depth >= LONG_DEPTH;
+    bool must_pack = request->machine.dialect == WEFT_DIALECT_C && choices[stage].tile_k >= LONG_DEPTH;
     WEFT_EACH (each, proposals) { /* One for each tile of wgmma: the neighbours have its other forms. */
-        bool is_new = seeds.count <= MAX_SEEDS && (!must_pack || each->depth || each->run > 1);
+        bool is_new = seeds.count <= MAX_SEEDS && (!must_pack || each->tile_k || each->run > 1);
         /* On a GPU, blocks of one thread can take so long that the runner must be replaced. */
         is_new &= request->machine.dialect == WEFT_DIALECT_C ||
                   weft_block_threads(weft_form_of(p->stages.items[stage], each), each) > 1;
         WEFT_EACH (seed, seeds)
-            is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->depth != each->depth ||
-                      seed->twins != each->twins || seed->crews != each->crews || seed->warps_m != each->warps_m ||
+            is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->tile_k != each->tile_k ||
+                      seed->fuse != each->fuse || seed->roles != each->roles || seed->warps_m != each->warps_m ||
                       memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
         if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
             WEFT_PUSH(arena, seeds, *each);

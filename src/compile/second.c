@@ -75,9 +75,9 @@ static weft_choice simplest(const weft_pipeline *p, int number)
     weft_choice *fastest = proposals.items, *last = proposals.items + proposals.count - 1;
     while (fastest < last && (fastest->unit != WEFT_UNIT_SCALAR || !is_legal(p, number, fastest)))
         fastest++;
-    bool is_staged_on_gpu = fastest->depth && p->request->machine.dialect != WEFT_DIALECT_C;
+    bool is_staged_on_gpu = fastest->tile_k && p->request->machine.dialect != WEFT_DIALECT_C;
     for (weft_choice *each = fastest; is_staged_on_gpu && each < last; each++)
-        if (each->unit == WEFT_UNIT_SCALAR && each->depth && compiles_quickly(each) && is_legal(p, number, each))
+        if (each->unit == WEFT_UNIT_SCALAR && each->tile_k && compiles_quickly(each) && is_legal(p, number, each))
             return *each;
     return *fastest;
 }
@@ -85,7 +85,7 @@ static weft_choice simplest(const weft_pipeline *p, int number)
 static bool cuts_alike(const weft_choice *a, const weft_choice *b)
 {
     return memcmp(a->tile, b->tile, sizeof a->tile) == 0 && a->team == b->team && a->run == b->run &&
-           a->unroll == b->unroll && a->split == b->split;
+           a->unroll == b->unroll && a->split_k == b->split_k;
 }
 
 /* The later neighbours have the smaller tiles, which compile sooner. Returns base if there is no other choice. */

@@ -78,10 +78,10 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
                           weft_box *box)
 {
     const weft_var *vars[WEFT_MAX_AXES + 1] = {index};
-    int extents[WEFT_MAX_AXES + 1] = {choice->depth}, count = 1, sharers = side == WEFT_SIDE_N ? choice->cluster : 1;
+    int extents[WEFT_MAX_AXES + 1] = {choice->tile_k}, count = 1, sharers = side == WEFT_SIDE_N ? choice->cluster : 1;
     const weft_loop *loop = product->loop->loop;
     if (!weft_is_plain_read(ir, product->factors[side]) ||
-        !weft_ends_in_zeros(ir, product->factors[side], loop->index, loop->hi, choice->depth) ||
+        !weft_ends_in_zeros(ir, product->factors[side], loop->index, loop->hi, choice->tile_k) ||
         factor->kind != WEFT_EXPR_READ)
         return false;
     for (int k = stage->axis_count - 1; k >= 0; k--) {
@@ -107,7 +107,7 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
                       .layers = layers};
     return weft_types[factor->type].bytes == 2 && count == 2 &&
            weft_describe_box(ir, factor->buffer, factor->args, 2, (const weft_var *[]){vars[1], index},
-                             (int[]){MN_MAJOR_POINTS, choice->depth / layers}, box);
+                             (int[]){MN_MAJOR_POINTS, choice->tile_k / layers}, box);
 }
 
 weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
@@ -117,7 +117,7 @@ weft_box weft_fetching_box(weft_ir *ir, const weft_stage *stage, const weft_prod
     const weft_expr *values[WEFT_MAX_AXES + 1], *zero = weft_int(ir, 0);
     int count = stage->axis_count;
     for (int k = 0; k <= count; k++) {
-        int tile = k < count ? choice->tile[k] : choice->depth;
+        int tile = k < count ? choice->tile[k] : choice->tile_k;
         vars[k] = k < count ? stage->axes[k] : product->loop->loop->index;
         locals[k] = tile > 1 ? weft_new_index(ir, "local", WEFT_VAR_INDEX, zero, weft_int(ir, tile)) : NULL;
         const weft_var *number = weft_new_index(ir, "tile", WEFT_VAR_LOCAL, zero, weft_ceil_div(ir, vars[k]->hi, tile));
@@ -195,7 +195,7 @@ static weft_box box_of(weft_lowering *l, weft_held_tile *held, int source, const
                        const weft_var *index)
 {
     const weft_product *product = &held->products[source];
-    const weft_expr *at = weft_add(l->ir, weft_muli(l->ir, k_block, l->choice->depth), index->expr);
+    const weft_expr *at = weft_add(l->ir, weft_muli(l->ir, k_block, l->choice->tile_k), index->expr);
     const weft_expr *factor =
         weft_in_tile(l, weft_substitute1(l->ir, held->tile.sources[source], product->loop->loop->index, at));
     weft_box box;
@@ -217,7 +217,7 @@ void weft_copy_by_tma(weft_tile_lowering *t, const weft_tile_op *load)
     weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
     weft_held_tile *held = weft_held(load->result);
-    int depth = l->choice->depth, sharers = weft_side_of(&held->tile) == WEFT_AXIS_N ? l->choice->cluster : 1;
+    int depth = l->choice->tile_k, sharers = weft_side_of(&held->tile) == WEFT_AXIS_N ? l->choice->cluster : 1;
     const weft_expr *zero = weft_int(ir, 0);
     for (int source = 0; source < WEFT_COUNT(held->maps) && held->tile.sources[source]; source++) {
         const weft_var *vars[WEFT_MAX_AXES + 1] = {weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, depth))};

@@ -32,7 +32,7 @@ static const weft_expr *bound_at(weft_lowering *l, const weft_expr *bound, bool 
 
 static const weft_expr *name_chunk(weft_lowering *l, const char *name, const weft_expr *chunk)
 {
-    return weft_let_index(l, name, WEFT_VAR_LOCAL, chunk, weft_int(l->ir, INT32_MAX / l->choice->depth));
+    return weft_let_index(l, name, WEFT_VAR_LOCAL, chunk, weft_int(l->ir, INT32_MAX / l->choice->tile_k));
 }
 
 /* A range from data may be absurd. Past the values' end it is a fault, whatever is summed. */
@@ -55,16 +55,17 @@ static weft_frame *open_tiles(weft_lowering *l, chaining *c, bool fills)
     const weft_expr *end = weft_max(ir, bound_at(l, loop->hi, true), weft_int(ir, 0));
     if (!weft_extreme_of(ir, loop->hi, true))
         end = weft_min(ir, end, last_sound_step(ir, c));
-    c->first = name_chunk(l, "first", weft_divi(ir, weft_min(ir, bound_at(l, loop->lo, false), end), l->choice->depth));
+    c->first =
+        name_chunk(l, "first", weft_divi(ir, weft_min(ir, bound_at(l, loop->lo, false), end), l->choice->tile_k));
     c->chunks = name_chunk(
-        l, "chunks", weft_max(ir, weft_sub(ir, weft_ceil_div(ir, end, l->choice->depth), c->first), weft_int(ir, 1)));
+        l, "chunks", weft_max(ir, weft_sub(ir, weft_ceil_div(ir, end, l->choice->tile_k), c->first), weft_int(ir, 1)));
     return outside;
 }
 
 static const weft_expr *base_of(weft_lowering *l, const chaining *c, const weft_expr *step)
 {
     const weft_expr *chunk = weft_add(l->ir, c->first, step);
-    return weft_muli(l->ir, weft_is_int(c->first, 0) ? chunk : name_chunk(l, "at", chunk), l->choice->depth);
+    return weft_muli(l->ir, weft_is_int(c->first, 0) ? chunk : name_chunk(l, "at", chunk), l->choice->tile_k);
 }
 
 static void produce(weft_lowering *l, void *data)
@@ -156,7 +157,7 @@ static void put_scores(weft_lowering *l, const chaining *c, const weft_expr *bas
     }
     const weft_expr *is_inner =
         weft_and(ir, weft_le(ir, bound_at(l, loop->lo, true), base),
-                 weft_le(ir, weft_addi(ir, base, l->choice->depth), bound_at(l, loop->hi, false)));
+                 weft_le(ir, weft_addi(ir, base, l->choice->tile_k), bound_at(l, loop->hi, false)));
     weft_frame *outer = weft_open_if(l, weft_not(ir, is_inner));
     const weft_expr *counts = weft_lower(l, placed(l, weft_within(ir, index, loop->lo, loop->hi)));
     weft_assign_all(l, c->scores, weft_select(ir, counts, c->scores, weft_f32(l->ir, c->chain->top ? -INFINITY : 0)));
@@ -239,7 +240,7 @@ static void narrow_weights(weft_lowering *l, const chaining *c)
 static void pass_turn(weft_lowering *l, const chaining *c, const char *callee, int ahead)
 {
     const weft_expr *group = weft_addi(l->ir, weft_divi(l->ir, c->mine.warp, 4), ahead);
-    if (l->choice->warps_m > 1 && l->choice->async)
+    if (l->choice->warps_m > 1 && l->choice->roles == WEFT_PING_PONG)
         weft_put_call(
             l, callee,
             WEFT_ARGS(weft_modi(l->ir, group, l->choice->warps_m), weft_int(l->ir, 2 * WEFT_WARPGROUP_THREADS)));
@@ -298,7 +299,7 @@ static void put_repair(weft_lowering *l, const chaining *c)
     }
     if (has_plain_weights(chain) && weft_is_int(loop->lo, 0) &&
         !weft_uses(loop->hi, l->stage->axes[chain->axes[WEFT_SIDE_M]]) &&
-        weft_ends_in_zeros(ir, c->panels[VALUES].read, loop->index, loop->hi, l->choice->depth))
+        weft_ends_in_zeros(ir, c->panels[VALUES].read, loop->index, loop->hi, l->choice->tile_k))
         return;
     weft_retake_nan_sums(l, sums, placed(l, chain->outer.loop));
 }
@@ -313,7 +314,7 @@ static void consume(weft_lowering *l, void *data)
     weft_close(l, outside);
     open_tiles(l, c, false);
     weft_exprs rows = weft_digits_of(l, 1, &mine->half);
-    c->eighth = weft_new_digit(l, "eighth", l->choice->depth / 8);
+    c->eighth = weft_new_digit(l, "eighth", l->choice->tile_k / 8);
     c->scores = weft_fragment(l, "scores", WEFT_F32, weft_digits_of(l, WEFT_ARGS(c->eighth, mine->half, mine->pair)));
     c->term = weft_new_digit(l, "term", c->chain->terms);
     c->weights = weft_fragment(l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(c->term, c->eighth, mine->half)));
@@ -340,7 +341,7 @@ static void consume(weft_lowering *l, void *data)
         l->stage = whole;
     }
     weft_close(l, outside);
-    if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
+    if (l->choice->epilogue == WEFT_EPILOGUE_TMA)
         weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
 }
 
@@ -369,9 +370,9 @@ void weft_lower_chain(weft_lowering *l)
     c.panels[QUERIES] =
         (weft_panel){chain->factors[0], axes[rows], inner->index, choice->tile[rows], depth, .ring.slots = 1};
     c.panels[KEYS] =
-        (weft_panel){chain->factors[1], index, inner->index, choice->depth, depth, .ring.slots = choice->stages};
+        (weft_panel){chain->factors[1], index, inner->index, choice->tile_k, depth, .ring.slots = choice->stages};
     c.panels[VALUES] =
-        (weft_panel){chain->outer.factors[WEFT_SIDE_N], axes[columns], index, choice->tile[columns], choice->depth,
+        (weft_panel){chain->outer.factors[WEFT_SIDE_N], axes[columns], index, choice->tile[columns], choice->tile_k,
                      .ring.slots = choice->stages};
     if (chain->top)
         take_out_slope(&c);

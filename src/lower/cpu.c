@@ -27,7 +27,7 @@ static bool may_step_back(const weft_lowering *l, int axis)
 {
     const weft_expr *extent = l->stage->axes[axis]->hi;
     int points = cell_points(l, axis);
-    bool may = !l->choice->depth && !l->choice->unfold && !l->choice->stream && l->choice->vector[axis] > 1 &&
+    bool may = !l->choice->tile_k && !l->choice->unfold && !l->choice->nontemporal && l->choice->vector[axis] > 1 &&
                weft_is_const(extent) && extent->value.i % points && extent->value.i % l->choice->tile[axis] > points;
     WEFT_EACH (store, l->stage->stores)
         may = may && !store->adds && !weft_stage_reads(l->ir, l->stage, store->buffer);
@@ -64,7 +64,7 @@ static const weft_expr *packed_load(weft_lowering *l, const packing *p, const we
                          weft_modi(ir, l->places[*axis], cell_points(l, *axis)));
         points *= cell_points(l, *axis);
     }
-    const weft_expr *row = weft_add(ir, weft_muli(ir, cell, l->choice->depth), index);
+    const weft_expr *row = weft_add(ir, weft_muli(ir, cell, l->choice->tile_k), index);
     return weft_load(ir, operand->buffer, weft_add(ir, weft_muli(ir, row, points), point));
 }
 
@@ -194,7 +194,7 @@ static const weft_expr *step_at(weft_lowering *l, const packing *p, const weft_e
         bound = weft_at(ir, bound, *digit, weft_int(ir, is_last ? (*digit)->most : 0));
     const weft_expr *step =
         weft_max(ir, weft_min(ir, weft_sub(ir, weft_lower(l, bound), p->base), p->steps), weft_int(ir, 0));
-    return weft_let_index(l, "bound", WEFT_VAR_LOCAL, step, weft_int(ir, l->choice->depth + 1));
+    return weft_let_index(l, "bound", WEFT_VAR_LOCAL, step, weft_int(ir, l->choice->tile_k + 1));
 }
 
 /* In a triangle, only the steps that some points take and others do not are masked. */
@@ -292,7 +292,7 @@ static void run_cell(weft_lowering *l, packing *p)
 static void plan_sums(weft_lowering *l, packing *p)
 {
     const weft_loop *loop = p->whole->loop;
-    int depth = l->choice->depth;
+    int depth = l->choice->tile_k;
     p->adds_chunks = true;
     for (int k = 0; k < loop->width; k++)
         p->adds_chunks &=
@@ -310,7 +310,7 @@ static void plan_sums(weft_lowering *l, packing *p)
 static void put_packed_tile(weft_lowering *l, packing *p)
 {
     weft_ir *ir = l->ir;
-    int depth = l->choice->depth;
+    int depth = l->choice->tile_k;
     weft_pair_steps(l);
     p->whole = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
     const weft_expr *lo = weft_lower(l, weft_at_corner(l, p->whole->loop->lo, false)),
@@ -347,7 +347,7 @@ void weft_lower_cpu(weft_lowering *l)
     weft_plan_grid(l, -1);
     for (int k = 0; k < l->stage->axis_count; k++)
         weft_place_axis(l, k, zero, zero);
-    if (l->choice->private_sums) {
+    if (l->choice->privatize) {
         weft_block *block = l->frame->block;
         weft_open_for(l, "block", l->blocks, 0, &l->block);
         if (l->block->var)
@@ -355,7 +355,7 @@ void weft_lower_cpu(weft_lowering *l)
         weft_open_private_sums(l);
     }
     weft_frame *outer = weft_open_tiles(l, -1);
-    if (l->choice->depth) {
+    if (l->choice->tile_k) {
         put_packed_tile(l, &p);
     } else {
         weft_put_kept(l);
@@ -364,7 +364,7 @@ void weft_lower_cpu(weft_lowering *l)
         put_finish(l);
     }
     weft_close(l, outer);
-    if (l->choice->private_sums)
+    if (l->choice->privatize)
         weft_close_private_sums(l);
     l->blocks = weft_int(l->ir, 1);
     weft_roll_loops(l);

@@ -7,13 +7,13 @@ enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48, ON_DEMAN
 
 static bool is_folded(const weft_lowering *l, int axis)
 {
-    return l->choice->fold &&
-           axis == (l->choice->chain ? l->stage->chain->axes[WEFT_SIDE_M] : weft_sliding_axis(l->stage));
+    return l->choice->balance && axis == (l->choice->fuse == WEFT_FUSE_BACK_TO_BACK ? l->stage->chain->axes[WEFT_SIDE_M]
+                                                                                    : weft_sliding_axis(l->stage));
 }
 
 static int marched_along(const weft_lowering *l, int axis)
 {
-    return axis == l->stencil.axis ? l->choice->march : 1;
+    return axis == l->stencil.axis ? l->choice->window : 1;
 }
 
 static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis)
@@ -39,7 +39,8 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
                 weft_new_index(ir, l->stage->axes[k]->name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, c->tile[k]));
     }
     bool is_sized = weft_host_knows(l->tiles);
-    int64_t most = c->persist || !is_sized ? (int64_t)l->machine->units * (c->persist ? c->persist : 4) : MAX_BLOCKS;
+    int64_t most =
+        c->persistent || !is_sized ? (int64_t)l->machine->units * (c->persistent ? c->persistent : 4) : MAX_BLOCKS;
     const weft_expr *cap = weft_int(ir, l->stage->is_serial ? 1 : WEFT_MAX(most / c->cluster, 1));
     l->blocks = is_sized && !c->stream_k ? weft_min(ir, l->tiles, cap) : cap;
     if (l->is_cpu)
@@ -56,7 +57,7 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
  * tiles stay in fixed stretches, so that each core reads memory in order. */
 static bool takes_tiles_on_demand(const weft_lowering *l)
 {
-    double steps = l->choice->depth;
+    double steps = l->choice->tile_k;
     for (int k = 0; k < l->stage->axis_count; k++)
         steps *= l->choice->tile[k];
     return steps >= ON_DEMAND_STEPS && l->tiles->most > l->machine->units;
@@ -68,7 +69,7 @@ static const weft_expr *open_tile_loop(weft_lowering *l)
     weft_ir *ir = l->ir;
     int cluster = l->choice->cluster;
     const weft_expr *tile;
-    if (l->is_cpu && l->choice->private_sums) { /* Each core takes one stretch of tiles. */
+    if (l->is_cpu && l->choice->privatize) { /* Each core takes one stretch of tiles. */
         const weft_expr *share = weft_div(ir, weft_add(ir, l->tiles, weft_addi(ir, l->blocks, -1)), l->blocks);
         const weft_expr *first = weft_mul(ir, l->block, share);
         weft_open_for(l, "turn", weft_min(ir, share, weft_sub(ir, l->tiles, first)), 0, &tile);

@@ -77,7 +77,7 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
     weft_arena *arena = p->ir->arena;
     weft_function *function = WEFT_NEW(arena, weft_function);
     *function = (weft_function){
-        .threads = 1, .resident = choice->resident, .cluster = choice->cluster, .streams = choice->stream};
+        .threads = 1, .resident = choice->resident, .cluster = choice->cluster, .streams = choice->nontemporal};
     const weft_expr *zero = weft_int(p->ir, 0);
     weft_lowering l = {.pipeline = p,
                        .ir = p->ir,
@@ -93,12 +93,12 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
                        .thread = zero,
                        .colleague = zero,
                        .shuffle_width = 1,
-                       .stencil = choice->march > 1 ? weft_find_stencil(p, stage) : (weft_stencil){.axis = -1}};
-    l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->depth ? 1 : choice->unroll), zero,
+                       .stencil = choice->window > 1 ? weft_find_stencil(p, stage) : (weft_stencil){.axis = -1}};
+    l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->tile_k ? 1 : choice->unroll), zero,
                          weft_new_digit(&l, "run", choice->run), 0, NULL};
     if (l.pace.run->var)
         WEFT_PUSH(arena, l.vectors, l.pace.run);
-    (l.is_cpu ? weft_lower_cpu : choice->chain ? weft_lower_chain : drivers[choice->unit])(&l);
+    (l.is_cpu ? weft_lower_cpu : choice->fuse == WEFT_FUSE_BACK_TO_BACK ? weft_lower_chain : drivers[choice->unit])(&l);
     weft_divide_by_constants(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
     return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks), l.tile_program};

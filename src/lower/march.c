@@ -164,8 +164,8 @@ void weft_march(weft_lowering *l)
     }
     weft_append(&l->remarks,
                 "a block marches through %d tiles along %s, and keeps the rows that they share in registers\n",
-                l->choice->march, l->stage->axes[m.axis]->name);
-    weft_open_for(l, "step", weft_min(ir, weft_int(ir, l->choice->march), weft_sub(ir, tiles, first)), 1, &step);
+                l->choice->window, l->stage->axes[m.axis]->name);
+    weft_open_for(l, "step", weft_min(ir, weft_int(ir, l->choice->window), weft_sub(ir, tiles, first)), 1, &step);
     weft_put(l, (weft_stmt){.kind = WEFT_STMT_LET, .var = number, .value = weft_add(ir, first, step)});
     weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), take_step, &m);
 }

@@ -149,7 +149,7 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
     weft_lowering *l = t->l;
     const warp_tile *w = (warp_tile *)t;
     int depth = weft_fragment_depth(t->instruction);
-    const weft_expr *step = weft_new_digit(l, "step", l->choice->depth / depth), *fragments[2];
+    const weft_expr *step = weft_new_digit(l, "step", l->choice->tile_k / depth), *fragments[2];
     weft_open_digits(l, weft_digits_of(l, 1, &step), false);
     for (int side = 0; side < 2; side++)
         fragments[side] = load_fragments(l, w, op->inputs.items[side], weft_muli(l->ir, step, depth));

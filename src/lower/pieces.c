@@ -14,7 +14,7 @@ const weft_expr *weft_open_pieces(weft_lowering *l)
     const weft_loop *loop = weft_main_loop(l->pipeline, l->stage)->loop;
     const weft_expr *zero = weft_int(ir, 0), *one = weft_int(ir, 1), *turn;
     const weft_expr *worker = weft_divi(ir, l->block, c->cluster), *workers = weft_divi(ir, l->blocks, c->cluster);
-    const weft_expr *real = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, loop->hi, loop->lo), c->depth), zero);
+    const weft_expr *real = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, loop->hi, loop->lo), c->tile_k), zero);
     const weft_expr *chunks = weft_max(ir, real, one); /* A tile is stored even if its loop is empty. */
     const weft_expr *waves = weft_div(ir, weft_add(ir, l->tiles, weft_addi(ir, workers, -1)), workers);
     const weft_expr *whole = weft_max(ir, weft_addi(ir, waves, -c->stream_k), zero);

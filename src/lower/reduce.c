@@ -142,7 +142,7 @@ static weft_pace pace_of(weft_lowering *l, const weft_loop *loop, const weft_exp
     weft_pace pace = {zero, zero, zero, 0, NULL};
     if (!l->nesting && loop->terms)
         return l->pace;
-    if (!l->nesting && !l->choice->depth)
+    if (!l->nesting && !l->choice->tile_k)
         pace.hint = l->choice->unroll;
     if (!weft_is_const(length) || length->value.i <= 0 || !l->nesting || l->nesting > MAX_UNROLLED_NESTING)
         return pace;

@@ -46,7 +46,7 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
 {
     weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
-    int depth = l->choice->depth, run = 1;
+    int depth = l->choice->tile_k, run = 1;
     const weft_expr *base = weft_add(ir, weft_lower(l, t->range.lo), weft_muli(ir, op->k_block, depth));
     const weft_expr *zero = weft_int(ir, 0), **loads = WEFT_NEW_ARRAY(l->arena, const weft_expr *, op->inputs.count);
     const weft_var *index = weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, depth));
@@ -99,7 +99,7 @@ static void add_operand(weft_tile_lowering *t, weft_operand operand)
             pair[1] = first;
         }
     }
-    weft_stage_operand(t, operand, WEFT_AXIS_M, lies_along_k && c->async,
+    weft_stage_operand(t, operand, WEFT_AXIS_M, lies_along_k && c->copy == WEFT_COPY_ASYNC,
                        lies_along_k ? WEFT_VECTOR_BYTES / weft_types[operand.value->type].bytes : 0);
 }
 
@@ -112,7 +112,8 @@ static void put_staged_tile(weft_lowering *l, void *data)
     weft_tile_lowering t = {l, .put_dot = put_dot, .digits = weft_digits_of(l, 1, &mine)};
     weft_begin_tiles(&t);
     weft_enter_tile(&t, loop, 1);
-    weft_operands operands = weft_find_operands(l, weft_loop_expr(l->ir, t.blocks.loop), l->choice->async);
+    weft_operands operands =
+        weft_find_operands(l, weft_loop_expr(l->ir, t.blocks.loop), l->choice->copy == WEFT_COPY_ASYNC);
     WEFT_EACH (operand, operands)
         add_operand(&t, *operand);
     int points = 1;
@@ -134,16 +135,16 @@ void weft_lower_simt(weft_lowering *l)
 {
     weft_plan_grid(l, -1);
     place_threads(l);
-    if (l->choice->private_sums)
+    if (l->choice->privatize)
         weft_open_private_sums(l);
     weft_frame *outer = weft_open_tiles(l, -1);
     weft_put_kept(l);
-    if (l->choice->march > 1)
+    if (l->choice->window > 1)
         weft_march(l);
     else
         weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)),
-                          l->choice->depth ? put_staged_tile : put_points, NULL);
+                          l->choice->tile_k ? put_staged_tile : put_points, NULL);
     weft_close(l, outer);
-    if (l->choice->private_sums)
+    if (l->choice->privatize)
         weft_close_private_sums(l);
 }

@@ -10,7 +10,7 @@ void weft_stage_operand(weft_tile_lowering *t, weft_operand operand, weft_tile_a
     weft_tile tile = {name, operand.value->type, WEFT_IN_SHARED, .sources = {operand.value}};
     weft_tile_axis fast = is_k_major ? WEFT_AXIS_K : side, slow = is_k_major ? side : WEFT_AXIS_K;
     tile.shape[side] = operand.points;
-    tile.shape[WEFT_AXIS_K] = l->choice->depth;
+    tile.shape[WEFT_AXIS_K] = l->choice->tile_k;
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[fast] + padding, fast, NULL);
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[slow], slow, NULL);
     weft_new_tile(t, tile)->operand = operand;
@@ -30,9 +30,9 @@ static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
     const weft_operand *operand = &held->operand;
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
-    int dense = operand->dense_axis < 0 ? c->depth : c->tile[operand->dense_axis], threads = l->function->threads;
+    int dense = operand->dense_axis < 0 ? c->tile_k : c->tile[operand->dense_axis], threads = l->function->threads;
     int width = WEFT_MIN(dense & -dense, load->ring->copy->most_bytes / weft_types[operand->value->type].bytes);
-    int total = operand->points * c->depth;
+    int total = operand->points * c->tile_k;
     while (width > 1 && total / width < threads && load->ring->copy->completion == WEFT_IN_ORDER)
         width /= 2;
     const weft_expr *turn = weft_new_digit(l, "turn", (total / width + threads - 1) / threads);
@@ -51,12 +51,12 @@ static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
         rest = axis == operand->dense_axis ? rest : weft_divi(ir, rest, c->tile[axis]);
     }
     if (operand->dense_axis >= 0)
-        index = weft_modi(ir, rest, c->depth);
+        index = weft_modi(ir, rest, c->tile_k);
     const weft_expr *point = weft_int(ir, 0);
     for (int k = 0; k < operand->axis_count; k++)
         point = weft_add(ir, weft_muli(ir, point, c->tile[operand->axes[k]]), values[k]);
     const weft_expr *at =
-        weft_add(ir, weft_lower(l, t->range.lo), weft_add(ir, weft_muli(ir, load->k_block, c->depth), index));
+        weft_add(ir, weft_lower(l, t->range.lo), weft_add(ir, weft_muli(ir, load->k_block, c->tile_k), index));
     vars[operand->axis_count] = t->range.index;
     values[operand->axis_count] = at;
     /* A matrix instruction takes whole K blocks, so it needs zeros past the end. */

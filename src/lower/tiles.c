@@ -35,9 +35,7 @@ void weft_plan_reduction(weft_tile_lowering *t, int m, int n, bool has_part)
                          has_part ? &weft_new_tile(t, tile)->tile : NULL);
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
-                            .roles = c->crews > 1  ? WEFT_PING_PONG
-                                     : c->producer ? WEFT_PRODUCER
-                                                   : WEFT_UNIFORM,
+                            .roles = c->roles,
                             .warpgroups = c->warps_m,
                             .cluster = c->cluster,
                             .repeats = l->frame->repeats || c->unit == WEFT_UNIT_WGMMA};
@@ -64,7 +62,7 @@ static void bind(weft_tile_lowering *t, const weft_expr *var, const weft_expr *v
 void weft_enter_tile(weft_tile_lowering *t, const weft_expr *loop, int terms_in_addition)
 {
     weft_lowering *l = t->l;
-    int depth = l->choice->depth;
+    int depth = l->choice->tile_k;
     t->loop = weft_in_tile(l, loop);
     t->range = *t->loop->loop;
     t->range.lo = weft_at_corner(l, t->range.lo, false);

@@ -95,8 +95,8 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     int rows = weft_side_tile(l->stage, product, c, WEFT_SIDE_M) / c->warps_m;
     int columns = weft_side_tile(l->stage, product, c, WEFT_SIDE_N);
     int bytes = weft_types[l->stage->stores.items->buffer->type].bytes;
-    int strip = c->bulk_store == WEFT_STORE_BY_TMA ? WEFT_SWIZZLE_BYTES / bytes : columns;
-    while (c->bulk_store == WEFT_STORE_BY_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
+    int strip = c->epilogue == WEFT_EPILOGUE_TMA ? WEFT_SWIZZLE_BYTES / bytes : columns;
+    while (c->epilogue == WEFT_EPILOGUE_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
         strip /= 2;
     if (columns % strip)
         WEFT_ILLEGAL(l, "a bulk store takes %d columns at a time", strip);
@@ -117,7 +117,7 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     const weft_expr *number = weft_invoke(ir, WEFT_I32, "__shfl_sync",
                                           WEFT_ARGS(weft_int(ir, -1), weft_divi(ir, l->thread, 32), weft_int(ir, 0)));
     mine.warp = weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number),
-                               weft_int(ir, 4 * c->warps_m * c->crews));
+                               weft_int(ir, 4 * c->warps_m * weft_consumer_sets(c)));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
     mine.side = weft_divi(ir, mine.warp, 4 * c->warps_m);
     const weft_expr *group = weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m);
@@ -125,7 +125,8 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     weft_placement in_warp = *p;
     weft_set_source(ir, p, WEFT_WARP, mine.warp);
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.strip);
-    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.product = weft_new_digit(l, "dual", 1 + c->twins));
+    weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N,
+                   mine.product = weft_new_digit(l, "dual", 1 + (c->fuse == WEFT_FUSE_DUAL)));
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_M, mine.band);
     weft_add_digit(p, WEFT_WARP, WEFT_AXIS_M, group);
     for (int side = 0; side < 2; side++) { /* Both products of a dual GEMM are for the same points. */
@@ -162,9 +163,9 @@ void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_ex
 
 void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
 {
-    if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
+    if (l->choice->epilogue == WEFT_EPILOGUE_TMA)
         weft_put_bulk_store(l, product, mine);
-    else if (l->choice->bulk_store == WEFT_STORE_BY_ROWS)
+    else if (l->choice->epilogue == WEFT_EPILOGUE_ROWS)
         weft_put_row_store(l, product, mine);
     else
         weft_finish_points(l);
@@ -173,7 +174,7 @@ void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_
 void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data)
 {
     weft_ir *ir = l->ir;
-    int groups = l->choice->warps_m * l->choice->crews,
+    int groups = l->choice->warps_m * weft_consumer_sets(l->choice),
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;

@@ -46,7 +46,7 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
     weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
     const multiplier *m = (multiplier *)t;
-    const weft_expr *step = weft_new_digit(l, "step", l->stage->in_halves ? 6 : l->choice->depth / t->instruction->k);
+    const weft_expr *step = weft_new_digit(l, "step", l->stage->in_halves ? 6 : l->choice->tile_k / t->instruction->k);
     const weft_expr *operands[2];
     weft_factor_form forms[2];
     for (int side = 0; side < 2; side++) {
@@ -94,9 +94,9 @@ static void cut_to_triangle(weft_lowering *l, const weft_expr *all)
     const weft_loop *loop = l->stage->triangle->loop;
     const weft_expr *lo = weft_at_corner(l, weft_in_tile(l, loop->lo), false);
     const weft_expr *hi = weft_min(ir, weft_at_corner(l, weft_in_tile(l, loop->hi), true), all);
-    l->piece.chunks = weft_ceil_div(ir, all, l->choice->depth);
-    l->piece.first = weft_divi(ir, lo, l->choice->depth);
-    l->piece.count = weft_sub(ir, weft_ceil_div(ir, hi, l->choice->depth), l->piece.first);
+    l->piece.chunks = weft_ceil_div(ir, all, l->choice->tile_k);
+    l->piece.first = weft_divi(ir, lo, l->choice->tile_k);
+    l->piece.count = weft_sub(ir, weft_ceil_div(ir, hi, l->choice->tile_k), l->piece.first);
 }
 
 static void put_role(weft_lowering *l, multiplier *m, const weft_tile_role *role)
@@ -105,7 +105,7 @@ static void put_role(weft_lowering *l, multiplier *m, const weft_tile_role *role
     weft_frame *outer = weft_open_tiles(l, m->cluster_axis);
     if (l->stage->triangle)
         cut_to_triangle(l, m->products->loop->loop->hi);
-    weft_enter_tile(&m->base, m->products->loop, l->stage->in_halves ? l->choice->depth : m->base.instruction->k);
+    weft_enter_tile(&m->base, m->products->loop, l->stage->in_halves ? l->choice->tile_k : m->base.instruction->k);
     weft_put_tile_ops(&m->base, role->each_tile);
     weft_close(l, outer);
     weft_put_tile_ops(&m->base, role->after);
@@ -121,7 +121,7 @@ static void consume(weft_lowering *l, void *data)
 {
     multiplier *m = data;
     put_role(l, m, &m->base.program->consumer);
-    if (l->choice->bulk_store == WEFT_STORE_BY_TMA)
+    if (l->choice->epilogue == WEFT_EPILOGUE_TMA)
         weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
 }
 
@@ -132,8 +132,8 @@ static int add_operand(weft_lowering *l, multiplier *m, weft_side side)
     int count = side ? m->count : 1, bytes = weft_types[m->products->type].bytes;
     int points = weft_side_tile(l->stage, m->products, c, side);
     weft_box box = weft_fetching_box(l->ir, l->stage, m->products, c, side);
-    int rows = box.pieces * box.piece_rows, width = box.is_k_major ? c->depth : WEFT_SWIZZLE_BYTES / bytes;
-    if (count > 1 && (!weft_match_twin(l->pipeline, l->stage, m->products, &m->products[1]) || rows != points ||
+    int rows = box.pieces * box.piece_rows, width = box.is_k_major ? c->tile_k : WEFT_SWIZZLE_BYTES / bytes;
+    if (count > 1 && (!weft_match_dual(l->pipeline, l->stage, m->products, &m->products[1]) || rows != points ||
                       weft_fetching_box(l->ir, l->stage, &m->products[1], c, side).is_k_major != box.is_k_major))
         WEFT_ILLEGAL(l, "TMA must fetch the factors of a dual GEMM alike, and without a gap between them");
     if (!rows)
@@ -141,10 +141,10 @@ static int add_operand(weft_lowering *l, multiplier *m, weft_side side)
     weft_tile tile = {side ? "ring_b" : "ring_a", m->products->type, WEFT_IN_SHARED, .swizzle_bytes = width * bytes};
     weft_tile_axis axis = (weft_tile_axis)side;
     tile.shape[axis] = count * points;
-    tile.shape[WEFT_AXIS_K] = c->depth;
+    tile.shape[WEFT_AXIS_K] = c->tile_k;
     if (!box.is_k_major)
         weft_repeat_layout(&tile.layout, WEFT_OFFSET, width, axis, NULL);
-    weft_repeat_layout(&tile.layout, WEFT_OFFSET, c->depth, WEFT_AXIS_K, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, c->tile_k, WEFT_AXIS_K, NULL);
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, count * rows / weft_layout_extent(&tile.layout, axis), axis, NULL);
     for (int k = 0; k < count; k++)
         tile.sources[k] = m->products[k].factors[side];
@@ -155,7 +155,9 @@ static int add_operand(weft_lowering *l, multiplier *m, weft_side side)
 void weft_lower_wgmma(weft_lowering *l)
 {
     const weft_choice *c = l->choice;
-    multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue}, .count = 1 + c->twins, .cluster_axis = -1};
+    multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue},
+                    .count = 1 + (c->fuse == WEFT_FUSE_DUAL),
+                    .cluster_axis = -1};
     weft_tile_lowering *t = &m.base;
     m.products[0] = weft_product_of(l->pipeline, l->stage);
     t->instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, m.products);
@@ -177,9 +179,9 @@ void weft_lower_wgmma(weft_lowering *l)
     weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA%s\n", t->instruction->m, m.columns, t->instruction->k,
                 t->instruction->spelling,
                 l->stage->in_halves ? ": three products of halves for each of f32"
-                : c->twins          ? ": two products side by side"
+                : c->fuse           ? ": two products side by side"
                                     : "");
-    if (c->producer)
+    if (c->roles != WEFT_UNIFORM)
         weft_put_roles(l, produce, consume, &m);
     else
         consume(l, &m);

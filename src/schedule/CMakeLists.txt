@@ -1,1 +1,1 @@
-weft_module(schedule weft_stage weft_target)
+weft_module(schedule weft_tile)

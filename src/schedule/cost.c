@@ -71,14 +71,14 @@ static double cost_of_store(const weft_profile *s, const weft_choice *c, const w
 /* Of a tile's store, while the other crew multiplies. A lone warpgroup is slow at a long epilogue. */
 static double hidden_share(const weft_profile *s, const weft_choice *c)
 {
-    return c->crews == 1 ? 0 : c->warps_m > 1 ? 0.45 : s->final_work > LIGHT_WORK ? 0.3 : 0.55;
+    return c->roles != WEFT_PING_PONG ? 0 : c->warps_m > 1 ? 0.45 : s->final_work > LIGHT_WORK ? 0.3 : 0.55;
 }
 
 static double cost_of_one(const weft_profile *s, const weft_choice *c, const weft_tile_cost *tile)
 {
     const weft_costs *costs = costs_of(s);
     double area = (double)tile->m * tile->n,
-           steps = ceil(((double)s->trips + tile->padding) / (c->split * c->depth)) * c->depth;
+           steps = ceil(((double)s->trips + tile->padding) / (c->split_k * c->tile_k)) * c->tile_k;
     double fetched = tile->m * (tile->is_odd[0] ? costs->odd_rows : 1) +
                      tile->n * (tile->is_odd[1] ? costs->odd_rows : 1) / c->cluster;
     double step = both(area / tile->rate, fetched * tile->bytes / weft_copy_for(s->machine, c)->rate);
@@ -88,22 +88,22 @@ static double cost_of_one(const weft_profile *s, const weft_choice *c, const wef
 double weft_cost_product(const weft_profile *s, const weft_choice *c, const weft_tile_cost *tile)
 {
     const weft_costs *costs = costs_of(s);
-    double units = s->machine->units, tiles = weft_count_tiles(s, c), load = tiles * c->split / units;
+    double units = s->machine->units, tiles = weft_count_tiles(s, c), load = tiles * c->split_k / units;
     double relief = c->unit == WEFT_UNIT_WGMMA ? costs->idle_relief * (ceil(load) - load) : 0;
     double pace = c->unit != WEFT_UNIT_SCALAR       ? costs->stream_k_pace
                   : is_alone(c, tile) && load > 0.5 ? costs->lone_stream_k_pace
                                                     : costs->scalar_stream_k_pace;
     double cycles = cost_of_one(s, c, tile) * (c->stream_k ? pace * load : ceil(load) - relief);
     cycles += cost_of_store(s, c, tile) * hidden_share(s, c); /* Nothing hides the last one. */
-    double together = c->stream_k ? c->persist : c->unit == WEFT_UNIT_SCALAR && is_alone(c, tile) ? 1 : ceil(load);
+    double together = c->stream_k ? c->persistent : c->unit == WEFT_UNIT_SCALAR && is_alone(c, tile) ? 1 : ceil(load);
     if (c->unit != WEFT_UNIT_WGMMA) /* Few warps hide no latency. */
         cycles *= 1 + 48 / fmin(together * weft_block_threads(s->stage, c), 512);
     cycles = both(cycles, s->traffic_bytes * (tile->is_reread ? costs->rereading : 1) / (units * costs->memory_rate));
-    if (c->split > 1)
-        cycles += costs->launch_cycles + s->points * c->split * 2 * s->most_bytes / (units * costs->join_rate);
+    if (c->split_k > 1)
+        cycles += costs->launch_cycles + s->points * c->split_k * 2 * s->most_bytes / (units * costs->join_rate);
     if (c->stream_k) {
-        double blocks = units * c->persist, streamed = tiles - fmax(ceil(tiles / blocks) - c->stream_k, 0) * blocks;
-        double words = (double)c->persist * tile->m * tile->n * s->most_bytes / 4;
+        double blocks = units * c->persistent, streamed = tiles - fmax(ceil(tiles / blocks) - c->stream_k, 0) * blocks;
+        double words = (double)c->persistent * tile->m * tile->n * s->most_bytes / 4;
         cycles += costs->stream_k_cycles + costs->hand_over_cycles * words / SQUARE * (1 + ceil(blocks / streamed));
     }
     return tile->before + cycles + (c->cluster > 1 ? costs->cluster_cycles : 0);

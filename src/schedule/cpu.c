@@ -77,8 +77,8 @@ static void propose_bands(weft_profile *s, int rows, int columns)
     c.threads[axis] = (int)ceil(cells / pieces);
     c.tile[axis] *= c.threads[axis];
     double tiles = weft_count_tiles(s, &c);
-    c.split = 2 * tiles <= cores && s->can_split ? (int)WEFT_MIN(cores / tiles, (double)s->trips / LONG_TRIPS) : 1;
-    c.depth = s->has_reuse ? 2 * BAND_ROWS : BAND_ROWS;
+    c.split_k = 2 * tiles <= cores && s->can_split ? (int)WEFT_MIN(cores / tiles, (double)s->trips / LONG_TRIPS) : 1;
+    c.tile_k = s->has_reuse ? 2 * BAND_ROWS : BAND_ROWS;
     c.peel = 1;
     weft_offer(s, &c, -1);
 }

@@ -48,8 +48,8 @@ static void propose_packed(weft_profile *s, int rows, int columns, int longest, 
         c.tile[widest] = cell[widest] * c.threads[widest];
     }
     double tiles = weft_count_tiles(s, &c);
-    c.depth = (int)ceil((double)s->trips / ceil((double)s->trips / PACKED_DEPTH));
-    c.split = 2 * tiles <= cores && s->trips >= 4LL * c.depth * cores ? (int)(cores / tiles) : 1;
+    c.tile_k = (int)ceil((double)s->trips / ceil((double)s->trips / PACKED_DEPTH));
+    c.split_k = 2 * tiles <= cores && s->trips >= 4LL * c.tile_k * cores ? (int)(cores / tiles) : 1;
     c.unroll = 4;
     c.peel = 1;
     weft_offer(s, &c, WEFT_MIN(sides[0], sides[1]) >= WEFT_LEAST_PACKED_SIDE / 2.0 && s->trips >= 8 ? cost : 2);

@@ -59,7 +59,7 @@ void weft_grow_tile(const weft_profile *s, weft_choice *c)
         c->tile[k] *= c->threads[k];
     }
     double tiles = weft_count_tiles(s, c);
-    c->split = s->can_split && 2 * tiles <= cores && !(s->scan && cores < 4) ? (int)(cores / tiles) : 1;
+    c->split_k = s->can_split && 2 * tiles <= cores && !(s->scan && cores < 4) ? (int)(cores / tiles) : 1;
 }
 
 /* Whole rows of a result that no cache could keep need not be read before they are written. */
@@ -85,8 +85,9 @@ static void fit_streamed_rows(const weft_profile *s, weft_choice *c)
         lanes /= 2;
     if (lanes == c->vector[last])
         return;
-    c->stream = lanes * bytes >= LEAST_STREAMED_VECTOR_BYTES && !s->loop && !s->is_heavy && s->most_reads <= FEW_READS;
-    if (c->stream) {
+    c->nontemporal =
+        lanes * bytes >= LEAST_STREAMED_VECTOR_BYTES && !s->loop && !s->is_heavy && s->most_reads <= FEW_READS;
+    if (c->nontemporal) {
         c->tile[last] = c->tile[last] / c->vector[last] * lanes;
         c->vector[last] = lanes;
     }
@@ -95,13 +96,13 @@ static void fit_streamed_rows(const weft_profile *s, weft_choice *c)
 void weft_offer_grown(weft_profile *s, weft_choice c)
 {
     c.peel = 1;
-    c.stream = should_stream(s);
-    if (c.stream)
+    c.nontemporal = should_stream(s);
+    if (c.nontemporal)
         fit_streamed_rows(s, &c);
     weft_grow_tile(s, &c);
     if (s->adds) {
         weft_choice own = c;
-        own.private_sums = own.persist = 1;
+        own.privatize = own.persistent = 1;
         if (weft_cores_for(s) > 1)
             weft_offer(s, &own, 1);
     }

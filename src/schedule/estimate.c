@@ -11,8 +11,8 @@ enum {
     CPU_CACHE_BYTES = 8 << 20,
     BUSY_THREADS = 512, /* Of a multiprocessor. */
     STEPS_OF_A_SHARE = 4,
-    TILE_SIDE = 64,       /* Points of a product's tile that share an operand. */
-    TILE_POINTS = 16,     /* Along an axis of a tile that keeps a producer. */
+    TILE_SIDE = 64,        /* Points of a product's tile that share an operand. */
+    TILE_POINTS = 16,      /* Along an axis of a tile that keeps a producer. */
     POINTS_OF_A_PART = 128 /* Of an unfolded reduction. */
 };
 
@@ -232,7 +232,7 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
         double columns = (double)weft_typical(p, stage->axes[chain->axes[WEFT_SIDE_N]]->hi);
         t.cycles = weft_points(p, stage) * (double)weft_trips(p, chain->outer.loop) *
                    (chain->terms + (double)weft_trips(p, chain->inner) / columns) / matrix_rate(p, chain->outer.type);
-        stage = chain->stage;
+        stage = stage->fused;
     } else if (is_unfolded(stage)) {
         add_arithmetic(&t, stage->unfolded, 1);
         t.operations += 8 * weft_points(p, stage->unfolded);

@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROLES_UNIFORM, ROLES_PRODUCER, ROLES_PING_PONG };
-enum { FUSE_NONE, FUSE_BACK_TO_BACK, FUSE_DUAL };
+/* A line of version 1 has switches in place of `roles` and `fuse`. */
+typedef struct {
+    weft_choice choice;
+    int producer, crews, chain, twins;
+} stated_choice;
 
 typedef struct field {
     const char *names[2]; /* In versions 1 and 2; NULL where there is no such field. */
@@ -15,11 +18,12 @@ typedef struct field {
     const char *needs; /* Where it applies; NULL if a value that is settled otherwise means the same. */
 } field;
 
-#define NUMBER(member, name, plain, least, most) \
-    {#member, name}, offsetof(weft_choice, member), false, plain, least, most, NULL
-#define WORD(member, name, most, words) {#member, name}, offsetof(weft_choice, member), false, 0, 0, most, words
-#define SWITCH(member, name) WORD(member, name, 1, "off|on")
-#define BY_AXIS(member, plain, most) {#member, #member}, offsetof(weft_choice, member), true, plain, plain, most, NULL
+#define AT(member) offsetof(stated_choice, choice.member)
+#define NUMBER(member, older, plain, least, most) {older, #member}, AT(member), false, plain, least, most, NULL
+#define WORD(member, older, most, words) {older, #member}, AT(member), false, 0, 0, most, words
+#define SWITCH(member, older) WORD(member, older, 1, "off|on")
+#define BY_AXIS(member, plain, most) {#member, #member}, AT(member), true, plain, plain, most, NULL
+#define OLDER(member, least) {#member, NULL}, offsetof(stated_choice, member), false, least, least, (least) + 1, NULL
 #define SCALAR_AXIS "unit=scalar, and an axis that is neither swept nor has the sliding window"
 #define ROWS_OF_VECTORS "the CPU, and a tile that runs along one row at a time"
 
@@ -33,38 +37,41 @@ static const field fields[] = {
     {NUMBER(team, "team", 1, 1, 1024), "a GPU, and a reduction or a sweep without tile_k or a sliding window"},
     {NUMBER(run, "run", 1, 1, 64), "a reduction or a sweep without tile_k or a sliding window"},
     {NUMBER(unroll, "unroll", 1, 1, 64), "unit=scalar, and a loop without a sliding window"},
-    {NUMBER(split, "split_k", 1, 1, 1 << 16),
+    {NUMBER(split_k, "split", 1, 1, 1 << 16),
      "a reduction that waits for no other, and none of fuse, unfold, stream_k, look_back and a triangle on wgmma"},
     {NUMBER(stream_k, "stream_k", 0, 0, 2),
      "CUDA from sm_70 on, tile_k, and a reduction with one range for all points; and none of ping-pong, "
-     "back-to-back products, unfold and privatize"},
-    {SWITCH(one_pass, "look_back"), "CUDA, and a scan whose reducer can be split"},
+     "unfold, privatize, and a fuse other than dual"},
+    {SWITCH(look_back, "one_pass"), "CUDA, and a scan whose reducer can be split"},
     {NUMBER(prefetch, "prefetch", 0, 0, 64), "look_back=on"},
-    {SWITCH(private_sums, "privatize"), "unit=scalar, and a scatter"},
-    {NUMBER(depth, "tile_k", 0, 0, 4096),
+    {SWITCH(privatize, "private_sums"), "unit=scalar, and a scatter"},
+    {NUMBER(tile_k, "depth", 0, 0, 4096),
      "a loop; on wgmma it is 32, 64 or 128 bytes of a factor, and 128 under --math split"},
     {NUMBER(stages, "stages", 1, 1, 16), "a GPU, and tile_k"},
-    {WORD(async, "copy", 1, "plain|cp.async"), "2 stages or more, and not wgmma, which TMA feeds"},
+    {WORD(copy, "async", 1, "plain|cp.async"), "2 stages or more, and not wgmma, which TMA feeds"},
     {NUMBER(warps_m, "warps_m", 1, 1, 16), "unit=mma or unit=wgmma"},
     {NUMBER(warps_n, "warps_n", 1, 1, 16), "unit=mma"},
-    {WORD(producer, "roles", 1, "uniform|producer|ping_pong"), "unit=wgmma"},
-    {NUMBER(crews, NULL, 1, 1, 2), NULL},
+    {WORD(roles, NULL, 2, "uniform|producer|ping_pong"), "unit=wgmma"},
+    {OLDER(producer, 0), NULL},
+    {OLDER(crews, 1), NULL},
     {NUMBER(cluster, "cluster", 1, 1, 2), "unit=wgmma, without a triangle or back-to-back products"},
-    {WORD(bulk_store, "epilogue", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
-    {WORD(chain, "fuse", 1, "none|back_to_back|dual"), "unit=wgmma, and a stage that has such products"},
-    {WORD(twins, NULL, 1, NULL), NULL},
+    {WORD(epilogue, "bulk_store", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
+    {WORD(fuse, NULL, 3, "none|back_to_back|dual|sum"), "unit=wgmma, and a stage that has such products"},
+    {OLDER(chain, 0), NULL},
+    {OLDER(twins, 0), NULL},
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma"},
-    {NUMBER(persist, "persistent", 0, 0, 64), "a GPU or privatize=on, without look_back"},
+    {NUMBER(persistent, "persist", 0, 0, 64), "a GPU or privatize=on, without look_back"},
     {NUMBER(resident, "resident", 0, 0, 32), "CUDA"},
     {NUMBER(group, "group", 1, 1, 1024), "two axes or more, without look_back"},
-    {SWITCH(fold, "balance"), "unit=wgmma, and a triangle or back-to-back products"},
+    {SWITCH(balance, "fold"), "unit=wgmma, and a triangle or back-to-back products"},
     {SWITCH(peel, "peel"), "a unit other than wgmma; on OpenCL, neither tile_k nor a team"},
-    {SWITCH(stream, "nontemporal"), ROWS_OF_VECTORS},
-    {NUMBER(march, "window", 1, 1, 1 << 16), "a GPU, unit=scalar, and a stencil"}};
+    {SWITCH(nontemporal, "stream"), ROWS_OF_VECTORS},
+    {NUMBER(window, "march", 1, 1, 1 << 16), "a GPU, unit=scalar, and a stencil"}};
 
 #define EACH_FIELD(f) for (const field *f = fields; f < fields + WEFT_COUNT(fields); f++) /* NOLINT: a declarator */
 
+/* For a field of version 1 alone, the choice must be the start of a stated one. */
 static int *values_of(const weft_choice *choice, const field *f)
 {
     return (int *)((char *)choice + f->offset);
@@ -74,7 +81,7 @@ weft_choice weft_plain_choice(void)
 {
     weft_choice choice = {0};
     EACH_FIELD(f)
-    for (int k = 0; k < (f->by_axis ? WEFT_MAX_AXES : 1); k++)
+    for (int k = 0; f->names[1] && k < (f->by_axis ? WEFT_MAX_AXES : 1); k++)
         values_of(&choice, f)[k] = f->plain;
     return choice;
 }
@@ -82,29 +89,8 @@ weft_choice weft_plain_choice(void)
 bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
 {
     int absorber = p->stages.items[number]->absorber;
-    const weft_stage *last = p->stages.items[absorber];
-    return absorber && (last->chain ? choices[absorber].chain : choices[absorber].twins) &&
+    return absorber && choices[absorber].fuse == p->stages.items[absorber]->fusion &&
            choices[absorber].unit == WEFT_UNIT_WGMMA;
-}
-
-/* `roles` and `fuse` each stand for several members. This puts their values in `producer` and `chain`. */
-static weft_choice as_written(weft_choice c)
-{
-    if (c.crews > 1 || (c.chain && c.async))
-        c.producer = ROLES_PING_PONG;
-    c.async &= !c.chain;
-    c.chain = c.chain ? FUSE_BACK_TO_BACK : c.twins ? FUSE_DUAL : FUSE_NONE;
-    return c;
-}
-
-static weft_choice as_meant(weft_choice c)
-{
-    c.twins = c.chain == FUSE_DUAL;
-    c.chain = c.chain == FUSE_BACK_TO_BACK;
-    c.crews = c.producer == ROLES_PING_PONG && !c.chain ? 2 : 1;
-    c.async = c.chain ? c.producer == ROLES_PING_PONG : c.async;
-    c.producer = c.producer != ROLES_UNIFORM;
-    return c;
 }
 
 /* The value-th of a field's words, or NULL. */
@@ -118,15 +104,16 @@ static const char *word_for(weft_arena *arena, const field *f, int value)
 
 void weft_put_fields(weft_text *text, const weft_stage *stage, const weft_choice *choice)
 {
-    weft_choice written = as_written(*choice);
     EACH_FIELD(f)
     {
-        const int *values = values_of(&written, f);
+        if (!f->names[1])
+            continue;
+        const int *values = values_of(choice, f);
         int count = f->by_axis ? weft_form_of(stage, choice)->axis_count : 1;
         bool is_plain = f != fields;
         for (int k = 0; k < count; k++)
             is_plain &= values[k] == f->plain;
-        if (is_plain || !f->names[1])
+        if (is_plain)
             continue;
         weft_append(text, " %s=", f->names[1]);
         for (int k = 0; k < count; k++) {
@@ -176,9 +163,10 @@ static void parse_word(const parser *at, const char *text, int axis_count, weft_
     char *word = weft_format(at->arena, "%s", text);
     const char *name = strsep(&word, "=");
     const field *f = find_field(name, at->version), *older = find_field(name, 1);
+    while (older && !older->names[1]) /* It follows the field that takes its place. */
+        older--;
     if (!f && older)
-        WEFT_REFUSE_LINE(at->arena, at->line, "'%s' is a field of version 1; version 2 has %s", name,
-                         older->names[1] ? older->names[1] : older[-1].names[1]);
+        WEFT_REFUSE_LINE(at->arena, at->line, "'%s' is a field of version 1; version 2 has %s", name, older->names[1]);
     if (!f || !word)
         WEFT_REFUSE_LINE(at->arena, at->line, "'%.40s' is not a field with a value, such as tile=64,64", name);
     int count = 1, room = f->by_axis ? axis_count : 1;
@@ -200,21 +188,31 @@ static void refuse_what_is_dropped(const parser *at, const weft_choice *stated, 
     }
 }
 
+static weft_choice migrate(const weft_stage *stage, const stated_choice *old)
+{
+    weft_choice c = old->choice;
+    bool is_chain = old->chain && stage->chain;
+    c.fuse = is_chain ? WEFT_FUSE_BACK_TO_BACK : old->twins ? WEFT_FUSE_DUAL : WEFT_FUSE_NONE;
+    c.roles = (is_chain ? c.copy == WEFT_COPY_ASYNC : old->crews > 1) ? WEFT_PING_PONG
+              : old->producer                                         ? WEFT_PRODUCER
+                                                                      : WEFT_UNIFORM;
+    return c;
+}
+
 weft_choice weft_parse_fields(const weft_pipeline *p, const weft_stage *stage, weft_schedule_line line, int version)
 {
     const parser at = {p->ir->arena, line.number, version};
-    weft_choice stated = weft_plain_choice();
+    stated_choice stated = {.choice = weft_plain_choice()};
     WEFT_EACH (word, line.words) { /* It says which axes the lists have. */
         if (strncmp(*word, "unfold=", strlen("unfold=")) == 0)
-            parse_word(&at, *word, 0, &stated);
+            parse_word(&at, *word, 0, &stated.choice);
     }
     WEFT_EACH (word, line.words)
-        parse_word(&at, *word, weft_form_of(stage, &stated)->axis_count, &stated);
+        parse_word(&at, *word, weft_form_of(stage, &stated.choice)->axis_count, &stated.choice);
     if (version == 1)
-        return stated;
-    weft_choice choice = as_meant(stated);
-    weft_settle_choice(p, stage, &choice);
-    weft_choice settled = as_written(choice);
-    refuse_what_is_dropped(&at, &stated, &settled);
-    return choice;
+        return migrate(stage, &stated);
+    weft_choice settled = stated.choice;
+    weft_settle_choice(p, stage, &settled);
+    refuse_what_is_dropped(&at, &stated.choice, &settled);
+    return settled;
 }

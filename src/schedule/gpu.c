@@ -69,7 +69,7 @@ static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
     if (wanted >= 2 && wanted < 4 && s->trips >= (int64_t)LONG_LOOP_STEPS * c->team * c->run)
         wanted = 4; /* So long a loop repays the join. */
     if (s->can_split && wanted >= 4 && most >= 4)
-        c->split = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
+        c->split_k = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
 }
 
 /* Each thread takes whole points. */
@@ -110,8 +110,8 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
     split_to_fill(s, &c, 1);
     if (s->adds && plenty > 64) {
         weft_choice own = c;
-        own.private_sums = 1;
-        own.persist = 2 * THREADS_TO_FILL_A_UNIT / threads;
+        own.privatize = 1;
+        own.persistent = 2 * THREADS_TO_FILL_A_UNIT / threads;
         offer(s, &own);
     }
     offer(s, &c);
@@ -169,7 +169,7 @@ static void propose_march(weft_profile *s, const weft_stencil *stencil, int thre
         set_axis(&c, k, weft_power_above((double)s->extents[k], most / weft_block_threads(s->stage, &c)), 1, 1);
     c.tile[stencil->axis] = rows;
     int length = middle >= 0 && stencil->reads.count > WIDE_STENCIL_READS ? 16 : stencil->reach > 2 ? 8 : 4;
-    c.march = WEFT_MAX(length * (s->least_bytes < 4 ? 2 : 1) / rows, 2);
+    c.window = WEFT_MAX(length * (s->least_bytes < 4 ? 2 : 1) / rows, 2);
     c.fast = s->stage->axis_count - axis;
     c.peel = s->bends;
     offer(s, &c);
@@ -220,9 +220,9 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
         set_axis(&c, s->reused_axis, 1, 1, rows);
     fill_block(s, &c, WEFT_MAX(threads / 2, c.team));
     split_to_fill(s, &c, 2);
-    if (s->scan && c.split > 1 && s->machine->dialect == WEFT_DIALECT_CUDA) {
+    if (s->scan && c.split_k > 1 && s->machine->dialect == WEFT_DIALECT_CUDA) {
         weft_choice relayed = c;
-        relayed.one_pass = 1;
+        relayed.look_back = 1;
         relayed.unroll = WEFT_MIN(2 * c.unroll, 8);
         relayed.prefetch = 2;
         relayed.resident =

@@ -21,17 +21,18 @@ void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost 
     double tiles = weft_count_tiles(s, &c), least = INFINITY;
     c.group = tiles > 2 * s->machine->units ? 8 : 1;
     weft_choice best = c;
-    for (; c.split <= MOST_PARTS && (c.split == 1 || (s->can_split && s->trips >= 4LL * c.split * c.depth));
-         c.split += 1 + c.split / 8) {
+    for (; c.split_k <= MOST_PARTS && (c.split_k == 1 || (s->can_split && s->trips >= 4LL * c.split_k * c.tile_k));
+         c.split_k += 1 + c.split_k / 8) {
         double cost = weft_cost_product(s, &c, tile);
         best = cost < least ? c : best;
         least = WEFT_MIN(cost, least);
     }
     weft_offer(s, &best, least);
-    if (s->trips < LEAST_STREAMED_CHUNKS * c.depth || c.crews > 1 || !weft_can_stream(s->pipeline, s->stage))
+    if (s->trips < LEAST_STREAMED_CHUNKS * c.tile_k || c.roles == WEFT_PING_PONG ||
+        !weft_can_stream(s->pipeline, s->stage))
         return;
-    c.split = c.stream_k = 1;
-    c.persist = WEFT_MAX(c.resident, 1);
+    c.split_k = c.stream_k = 1;
+    c.persistent = WEFT_MAX(c.resident, 1);
     least = weft_cost_product(s, &c, tile);
     best = c;
     c.stream_k = 2;
@@ -57,10 +58,10 @@ static void propose_mma(weft_profile *s, const weft_matrix_op *op, int pack)
         c.pack = pack;
         c.warps_m = tile->warps_m;
         c.warps_n = tile->warps_n;
-        c.depth = tile->row_bytes / bytes;
+        c.tile_k = tile->row_bytes / bytes;
         c.stages = tile->slots;
         c.resident = tile->resident;
-        c.async = weft_target_of(s->machine)->copies[WEFT_COPY_ASYNC] != NULL;
+        c.copy = weft_target_of(s->machine)->copies[WEFT_COPY_ASYNC] ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
         c.peel = 1;
         double rate = op->rate * tile->efficiency;
         weft_offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});
@@ -144,15 +145,15 @@ static void propose_registers(weft_profile *s, double rate, bool is_product, int
             continue;
         place_side(s, &c, WEFT_SIDE_M, tile->own_m, 4);
         place_side(s, &c, WEFT_SIDE_N, tile->own_n, 8);
-        c.depth = tile->m * tile->n >= 4096 ? 16 : 32;
-        while (c.depth > 8 && (s->trips % c.depth || s->most_bytes * c.depth > 128) && s->trips < 1024)
-            c.depth /= 2;
+        c.tile_k = tile->m * tile->n >= 4096 ? 16 : 32;
+        while (c.tile_k > 8 && (s->trips % c.tile_k || s->most_bytes * c.tile_k > 128) && s->trips < 1024)
+            c.tile_k /= 2;
         c.stages = 2;
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
         weft_tile_cost cost = {.m = tile->m, .n = tile->n, .rate = rate * tile->efficiency, .bytes = s->least_bytes};
         cost.rate *= words > 64 && !is_product ? 0.8 : 1; /* Other steps need more registers beside the state. */
         if (s->trips <= SHORT_TRIPS) { /* Many small blocks, each with one chunk, hide each other's waits. */
-            c.depth = (int)s->trips;
+            c.tile_k = (int)s->trips;
             c.stages = 1;
             cost.rate *= weft_block_threads(s->stage, &c) > 128 ? 0.8 : tile->m > tile->n ? 0.95 : 1;
         }
@@ -179,7 +180,7 @@ static void propose_whole_rows(weft_profile *s)
         if (axis >= 0)
             own *= c.tile[axis] = (int)ceil((double)s->extents[axis] / ceil((double)s->extents[axis] / most));
     }
-    c.depth = (int)s->trips;
+    c.tile_k = (int)s->trips;
     if (threads >= 64 && threads > s->extents[s->dense_axis] && own >= 8)
         weft_offer(s, &c, 0);
 }

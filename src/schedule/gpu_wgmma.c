@@ -1,4 +1,4 @@
-/* Proposals for Hopper's warpgroup instruction: products, twins and chains. */
+/* Proposals for Hopper's warpgroup instruction: products, alone or fused. */
 #include "schedule/gpu_product.h"
 #include "stage/chain.h"
 
@@ -6,15 +6,15 @@
 
 enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
 
-/* Twins are as one product of twice the width. Half of its cost is this stage's, and they save a launch. */
-static void offer_twins(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
+/* A dual GEMM is as one product of twice the width. Half of its cost is this stage's, and it saves a launch. */
+static void offer_dual(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
     weft_profile both = *s;
     both.traffic_bytes *= 2;
     for (int k = 0; k < s->stage->axis_count; k++)
         c.tile[k] = s->sides[k] == WEFT_SIDE_N ? 1 : c.tile[k];
     weft_spread(s, WEFT_SIDE_N, tile->n / 2, c.tile);
-    c.twins = 1;
+    c.fuse = WEFT_FUSE_DUAL;
     c.group = weft_count_tiles(s, &c) > 2 * s->machine->units ? 8 : 1;
     weft_offer(s, &c, 0.45 * weft_cost_product(&both, &c, tile));
 }
@@ -24,7 +24,7 @@ static double efficiency_of_rows(int row_bytes)
     return row_bytes == WEFT_SWIZZLE_BYTES ? 1 : 2 * row_bytes == WEFT_SWIZZLE_BYTES ? 0.8 : 0.55;
 }
 
-/* Of a chunk. Short ones pay where a whole one would be padded: for few channels, or few steps. */
+/* Of a K block. Short ones pay where a whole one would be padded: for few channels, or few steps. */
 static int best_row_bytes(const weft_profile *s, const weft_matrix_op *op)
 {
     const weft_copy_op *copy = weft_target_of(s->machine)->copies[WEFT_COPY_TMA];
@@ -34,7 +34,7 @@ static int best_row_bytes(const weft_profile *s, const weft_matrix_op *op)
         weft_choice c = weft_tiled_choice(s, 128, 128);
         weft_tile_cost tile = {.m = 128, .n = 128, .rate = op->rate * efficiency_of_rows(row_bytes), .bytes = bytes};
         c.unit = WEFT_UNIT_WGMMA;
-        c.depth = row_bytes / bytes;
+        c.tile_k = row_bytes / bytes;
         weft_cost_feeding(s, &c, &tile);
         tile.is_odd[0] = tile.is_odd[1] = false; /* Short rows are no cure for that. */
         double cost = weft_cost_product(s, &c, &tile);
@@ -48,15 +48,16 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
                              const weft_tiling *tile)
 {
     static const struct {
-        int cluster, store;
+        int cluster;
+        weft_epilogue store;
         double efficiency;
-    } variants[] = {{2, WEFT_STORE_BY_TMA, 1},
-                    {1, WEFT_STORE_BY_TMA, 0.985},
-                    {2, WEFT_STORE_BY_ROWS, 0.96},
-                    {1, WEFT_STORE_BY_ROWS, 0.945},
-                    {1, WEFT_STORE_DIRECTLY, 0.93}};
+    } variants[] = {{2, WEFT_EPILOGUE_TMA, 1},
+                    {1, WEFT_EPILOGUE_TMA, 0.985},
+                    {2, WEFT_EPILOGUE_ROWS, 0.96},
+                    {1, WEFT_EPILOGUE_ROWS, 0.945},
+                    {1, WEFT_EPILOGUE_DIRECT, 0.93}};
     bool in_halves = weft_takes_halves(s->pipeline->request, op->types[WEFT_A]);
-    int first = 0, columns = 0, bytes = weft_types[op->types[WEFT_A]].bytes, row_bytes = c.depth * bytes;
+    int first = 0, columns = 0, bytes = weft_types[op->types[WEFT_A]].bytes, row_bytes = c.tile_k * bytes;
     while (s->sides[first] != WEFT_SIDE_M || c.tile[first] == 1)
         first++;
     for (int k = 0; k < s->stage->axis_count; k++)
@@ -66,34 +67,35 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
     bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2;
     bool pairs_up = !masked->triangle && !in_halves && bands % 2 == 0 &&
                     (is_flat || weft_count_tiles(s, &c) > s->machine->units / 2.0);
-    c.fold = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
-             weft_count_tiles(s, &c) > 2 * s->machine->units;
+    c.balance = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
+                weft_count_tiles(s, &c) > 2 * s->machine->units;
     weft_tile_cost cost = {.m = tile->m, .n = tile->n, .bytes = bytes};
     weft_cost_feeding(s, &c, &cost);
     bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
     for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || is_even); k++) {
-        c.bulk_store = s->stage->reduction ? WEFT_STORE_DIRECTLY : variants[k].store;
+        c.epilogue = s->stage->reduction ? WEFT_EPILOGUE_DIRECT : variants[k].store;
         c.cluster = variants[k].cluster;
         cost.is_reread = is_flat && bands > c.cluster;
-        int64_t room = s->machine->shared_bytes - 1024 - (c.bulk_store ? 17000 * c.warps_m * c.crews : 0);
+        int64_t room = s->machine->shared_bytes - 1024 - (c.epilogue ? 17000 * c.warps_m * weft_consumer_sets(&c) : 0);
         c.stages = (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes),
                                  row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
         cost.rate = op->rate * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
-        if (c.crews > 1) /* Their tiles are small, so odd rows hurt them more. Otherwise clusters do not help them. */
+        if (c.roles == WEFT_PING_PONG) /* Their tiles are small, so odd rows hurt them more. Otherwise clusters do not
+                                          help them. */
             cost.rate *= cost.is_odd[0] || cost.is_odd[1] ? 0.8 : c.cluster > 1 ? 0.98 : 1;
-        if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each chunk. */
-            cost.rate *= (c.bulk_store == WEFT_STORE_BY_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
-                                                                               : c.warps_m == 1 ? 0.8
-                                                                                                : 1);
+        if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each K block. */
+            cost.rate *= (c.epilogue == WEFT_EPILOGUE_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
+                                                                             : c.warps_m == 1 ? 0.8
+                                                                                              : 1);
         if (is_thin) { /* Memory bounds it, and does best with less in flight. */
             c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * row_bytes));
-            cost.rate *= c.bulk_store ? 0.9 : 1;
+            cost.rate *= c.epilogue ? 0.9 : 1;
         }
         if (c.cluster > 1 && !pairs_up)
             continue;
         weft_offer_shared_out(s, c, &cost);
-        if (s->stage->twins && is_even && tile->n >= 64)
-            offer_twins(s, c, &cost);
+        if (s->stage->fusion == WEFT_FUSE_DUAL && is_even && tile->n >= 64)
+            offer_dual(s, c, &cost);
     }
 }
 
@@ -105,10 +107,9 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
         weft_choice c = weft_tiled_choice(s, tile->m, tile->n);
         c.unit = WEFT_UNIT_WGMMA;
         c.warps_m = tile->warps_m;
-        c.crews = 1 + tile->ping_pong;
-        c.depth = row_bytes / weft_types[op->types[WEFT_A]].bytes;
-        c.producer = 1;
-        c.persist = !in_halves; /* 3xTF32 is fastest with a block for each tile, and without clusters. */
+        c.roles = tile->ping_pong ? WEFT_PING_PONG : WEFT_PRODUCER;
+        c.tile_k = row_bytes / weft_types[op->types[WEFT_A]].bytes;
+        c.persistent = !in_halves; /* 3xTF32 is fastest with a block for each tile, and without clusters. */
         if (!tile->ping_pong ||
             (!in_halves && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
             offer_wgmma_tile(s, masked, c, op, tile);
@@ -119,22 +120,24 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
 void weft_propose_chains(weft_profile *s)
 {
     static const struct {
-        int groups, depth;
+        int groups, tile_k;
     } shapes[] = {{2, 128}, {2, 64}, {3, 128}, {3, 64}, {1, 128}, {1, 64}};
     const weft_chain *chain = s->stage->chain;
     int rows = chain->axes[WEFT_SIDE_M], columns = chain->axes[WEFT_SIDE_N];
     for (int k = 0; k < 2 * WEFT_COUNT(shapes); k++) {
         weft_choice c = weft_plain_choice();
         c.unit = WEFT_UNIT_WGMMA;
-        c.chain = c.producer = c.persist = c.async = 1;
+        c.fuse = WEFT_FUSE_BACK_TO_BACK;
+        c.roles = WEFT_PING_PONG;
+        c.persistent = 1;
         c.warps_m = shapes[k / 2].groups;
-        c.depth = shapes[k / 2].depth;
-        c.bulk_store = k % 2 == 0;
+        c.tile_k = shapes[k / 2].tile_k;
+        c.epilogue = k % 2 ? WEFT_EPILOGUE_DIRECT : WEFT_EPILOGUE_TMA;
         c.stages = 2;
         c.tile[rows] = 64 * c.warps_m;
         c.tile[columns] = (int)WEFT_MIN((s->extents[columns] + 63) / 64 * 64, 256);
         double tiles = weft_count_tiles(s, &c);
-        c.fold = tiles > s->machine->units && weft_uses(chain->outer.loop->loop->hi, s->stage->axes[rows]);
+        c.balance = tiles > s->machine->units && weft_uses(chain->outer.loop->loop->hi, s->stage->axes[rows]);
         bool pays =
             s->extents[columns] <= 2LL * c.tile[columns] && (8 * tiles >= s->machine->units || s->trips <= 1024);
         bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || s->extents[rows] <= 64);

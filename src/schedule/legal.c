@@ -34,8 +34,7 @@ const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_uni
 
 const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice)
 {
-    weft_copy_kind kind = choice->async ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
-    return weft_target_of(machine)->copies[choice->unit == WEFT_UNIT_WGMMA ? WEFT_COPY_TMA : kind];
+    return weft_target_of(machine)->copies[choice->unit == WEFT_UNIT_WGMMA ? WEFT_COPY_TMA : choice->copy];
 }
 
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
@@ -47,10 +46,16 @@ int weft_side_tile(const weft_stage *stage, const weft_product *product, const w
     return (int)points;
 }
 
+int weft_consumer_sets(const weft_choice *choice)
+{
+    return choice->roles == WEFT_PING_PONG && choice->fuse != WEFT_FUSE_BACK_TO_BACK ? 2 : 1;
+}
+
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
 {
     if (choice->unit == WEFT_UNIT_WGMMA)
-        return WEFT_WARPGROUP_THREADS * (choice->warps_m * choice->crews + choice->producer);
+        return WEFT_WARPGROUP_THREADS *
+               (choice->warps_m * weft_consumer_sets(choice) + (choice->roles != WEFT_UNIFORM));
     if (choice->unit == WEFT_UNIT_MMA)
         return WEFT_WARP_THREADS * choice->warps_m * choice->warps_n;
     int64_t threads = choice->team;
@@ -76,9 +81,10 @@ static bool is_power_of_two(int n)
 
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
-    if (c->unit == WEFT_UNIT_WGMMA && !c->chain)
+    bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK;
+    if (c->unit == WEFT_UNIT_WGMMA && !is_chain)
         stage = weft_mask_triangle(p, stage);
-    weft_product product = c->chain ? stage->chain->outer : weft_product_of(p, stage);
+    weft_product product = is_chain ? stage->chain->outer : weft_product_of(p, stage);
     const weft_matrix_op *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
             product.type == WEFT_F32 && !(p->request->math & WEFT_MATH_TF32) ? " without --math tf32" : "");
@@ -96,43 +102,43 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                 "each warp's tile must be made of 16 x 16");
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
         int step = weft_fragment_depth(instruction);
-        REQUIRE(c->depth > 0 && c->depth % step == 0, "tile_k must be a multiple of %d", step);
+        REQUIRE(c->tile_k > 0 && c->tile_k % step == 0, "tile_k must be a multiple of %d", step);
         return;
     }
-    bool is_short = c->depth == instruction->k || c->depth == 2 * instruction->k;
-    if (!c->chain && (!is_short || weft_takes_halves(p->request, product.type)))
-        c->depth = WEFT_SWIZZLE_BYTES / weft_types[product.type].bytes;
+    bool is_short = c->tile_k == instruction->k || c->tile_k == 2 * instruction->k;
+    if (!is_chain && (!is_short || weft_takes_halves(p->request, product.type)))
+        c->tile_k = WEFT_SWIZZLE_BYTES / weft_types[product.type].bytes;
     REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");
     if (stage->triangle)
-        c->cluster = c->split = 1;
-    c->fold &= c->chain || stage->triangle;
+        c->cluster = c->split_k = 1;
+    c->balance &= is_chain || stage->triangle;
     c->warps_n = 1;
     c->peel = 0;
-    c->async &= c->chain;
+    c->copy = WEFT_COPY_PLAIN;
     c->resident = WEFT_MAX(c->resident, 1);
     REQUIRE(c->warps_m <= 3 && m % (instruction->m * c->warps_m) == 0,
             "each of up to 3 warpgroups takes a multiple of %d rows", instruction->m);
-    n *= 1 + c->twins;
+    n *= c->fuse == WEFT_FUSE_DUAL ? 2 : 1;
     REQUIRE(n % 16 == 0 && n <= instruction->most_n, "wgmma takes a multiple of 16 columns, up to %d",
             instruction->most_n);
-    int held = c->chain                                      ? n + (2 * stage->chain->terms + 1) * c->depth / 2
+    int held = is_chain                                      ? n + (2 * stage->chain->terms + 1) * c->tile_k / 2
                : weft_takes_halves(p->request, product.type) ? 2 * n
                                                              : n;
     REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WEFT_WARPGROUP_THREADS * c->warps_m,
             "a thread may hold at most %d sums", MAX_WGMMA_SUMS);
     int registers = WEFT_GPU_REGISTERS / (weft_block_threads(stage, c) * c->resident) / 8 * 8;
-    REQUIRE(WEFT_MAX(n, c->chain * c->depth) / 2 + LEAST_OTHER_REGISTERS <= registers,
+    REQUIRE(WEFT_MAX(n, is_chain * c->tile_k) / 2 + LEAST_OTHER_REGISTERS <= registers,
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
-    REQUIRE(c->cluster == 1 || c->producer, "a cluster needs roles=producer or roles=ping_pong");
-    REQUIRE(c->crews == 1 || c->producer, "ping-pong needs a producer");
+    REQUIRE(c->cluster == 1 || c->roles != WEFT_UNIFORM, "a cluster needs roles=producer or roles=ping_pong");
 }
 
 static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     c->tile[stage->chain->axes[WEFT_SIDE_M]] = 64 * c->warps_m;
-    c->producer = c->cluster = c->crews = c->split = 1;
-    REQUIRE(c->tile[stage->chain->axes[WEFT_SIDE_N]] % 64 == 0 && c->depth % 64 == 0 && c->depth && c->depth <= 256,
+    c->roles = c->roles == WEFT_UNIFORM ? WEFT_PRODUCER : c->roles;
+    c->cluster = 1;
+    REQUIRE(c->tile[stage->chain->axes[WEFT_SIDE_N]] % 64 == 0 && c->tile_k % 64 == 0 && c->tile_k && c->tile_k <= 256,
             "in back-to-back products the columns and tile_k are each 64, 128, 192 or 256");
 }
 
@@ -144,16 +150,16 @@ static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, 
     bool is_shared = stage->swept;
     WEFT_EACH (loop, loops)
         is_shared |= (*loop)->loop->terms != NULL;
-    if (!is_shared || is_cpu || c->depth || (scan && !scan->loop->terms))
+    if (!is_shared || is_cpu || c->tile_k || (scan && !scan->loop->terms))
         c->team = 1;
-    if (!is_shared || c->depth)
+    if (!is_shared || c->tile_k)
         c->run = 1;
     if (!loops.count && !stage->swept)
         c->unroll = 1;
     c->warps_m = c->warps_n = 1;
     c->fast = is_cpu || (!c->fast && c->team == 1) ? 1 : WEFT_MIN(c->fast, WEFT_MAX(stage->axis_count, 1));
     REQUIRE(is_power_of_two(c->team) && is_power_of_two(c->run), "team and run must be powers of two");
-    int64_t points = (int64_t)c->run * (c->depth ? 1 : c->unroll);
+    int64_t points = (int64_t)c->run * (c->tile_k ? 1 : c->unroll);
     int vectors = c->run > 1;
     for (int k = 0; k < stage->axis_count; k++) {
         if (stage->axes[k] == stage->swept)
@@ -170,7 +176,7 @@ static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, 
         vectors += c->vector[k] > 1;
         /* Arrays need not start on a cache line, and streams that leave lines half written are very slow. */
         if (k < stage->axis_count - 1 ? c->tile[k] > c->threads[k] : c->tile[k] == c->vector[k] && !stage->swept)
-            c->stream = 0;
+            c->nontemporal = 0;
     }
     REQUIRE(points <= MAX_THREAD_POINTS, "a thread may take at most %d points at once", MAX_THREAD_POINTS);
     REQUIRE(!is_cpu || vectors <= 1, "on the CPU only one axis, or the run, may be a vector");
@@ -180,11 +186,11 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
 {
     const weft_machine *machine = &p->request->machine;
     const weft_expr *loop = weft_main_loop(p, stage);
-    if (!c->depth || machine->dialect == WEFT_DIALECT_C)
+    if (!c->tile_k || machine->dialect == WEFT_DIALECT_C)
         c->stages = 1;
     if (c->stages == 1)
-        c->async = 0;
-    if (!c->depth)
+        c->copy = WEFT_COPY_PLAIN;
+    if (!c->tile_k)
         return;
     REQUIRE(loop && !stage->swept && !loop->loop->lo->has_loop && !loop->loop->hi->has_loop,
             "there is no loop to stage");
@@ -192,8 +198,9 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
         REQUIRE(c->tile[k] == 1 || weft_slides_along(loop->loop, stage->axes[k]) ||
                     !weft_bounds_use(loop->loop, stage->axes[k]),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
-    REQUIRE(!c->async || weft_target_of(machine)->copies[WEFT_COPY_ASYNC], "async copies need CUDA on sm_80 or later");
-    REQUIRE(c->async || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA, "more than 2 stages need copy=cp.async");
+    REQUIRE(weft_target_of(machine)->copies[c->copy], "cp.async needs CUDA on sm_80 or later");
+    REQUIRE(c->copy == WEFT_COPY_ASYNC || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA,
+            "more than 2 stages need copy=cp.async");
 }
 
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
@@ -206,17 +213,17 @@ bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
            loop->loop->terms && weft_host_knows(loop->loop->lo) && weft_host_knows(loop->loop->hi);
 }
 
-static void settle_march(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
+static void settle_window(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     bool may =
-        c->march > 1 && !c->unfold && c->unit == WEFT_UNIT_SCALAR && p->request->machine.dialect != WEFT_DIALECT_C;
+        c->window > 1 && !c->unfold && c->unit == WEFT_UNIT_SCALAR && p->request->machine.dialect != WEFT_DIALECT_C;
     int axis = may ? weft_find_stencil(p, stage).axis : -1;
     if (axis < 0) {
-        c->march = 1;
+        c->window = 1;
         return;
     }
-    c->team = c->run = c->unroll = c->split = 1;
-    c->depth = c->pack = 0;
+    c->team = c->run = c->unroll = c->split_k = 1;
+    c->tile_k = c->pack = 0;
     REQUIRE(c->threads[axis] == 1, "the window slides along %s, so the block must have one thread there",
             stage->axes[axis]->name);
     c->vector[axis] = 1;
@@ -232,51 +239,51 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     }
     if (stage->kept.count) { /* Its tile reads what is kept as it lies. */
         c->unit = WEFT_UNIT_SCALAR;
-        c->depth = c->pack = 0;
-        c->team = c->run = c->march = 1;
+        c->tile_k = c->pack = 0;
+        c->team = c->run = c->window = 1;
     }
     stage = weft_form_of(stage, c);
     c->unfold = stage->reduction != NULL;
-    c->bulk_store *= !c->unfold;
+    c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;
     c->pack *= c->pack && c->unit != WEFT_UNIT_WGMMA && weft_match_product(p, stage, &(weft_product){0});
     WEFT_EACH (store, stage->stores)
         adds |= store->adds;
     if (!stage->swept && !weft_main_loop(p, stage))
-        c->depth = 0;
+        c->tile_k = 0;
     if (c->unit != WEFT_UNIT_WGMMA) {
-        c->producer = c->bulk_store = 0;
-        c->cluster = c->crews = 1;
+        c->roles = WEFT_UNIFORM;
+        c->epilogue = WEFT_EPILOGUE_DIRECT;
+        c->cluster = 1;
     }
-    c->private_sums &= adds && c->unit == WEFT_UNIT_SCALAR;
-    c->persist = c->private_sums ? WEFT_MAX(c->persist, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persist;
+    c->privatize &= adds && c->unit == WEFT_UNIT_SCALAR;
+    c->persistent = c->privatize ? WEFT_MAX(c->persistent, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persistent;
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
     c->group = stage->axis_count < 2 ? 1 : c->group;
-    c->stream &= machine->dialect == WEFT_DIALECT_C && !c->unfold;
-    c->chain &= stage->chain && c->unit == WEFT_UNIT_WGMMA;
-    c->twins &= stage->twins && c->unit == WEFT_UNIT_WGMMA;
-    c->split = c->twins ? 1 : c->split;
-    c->fold &= c->unit == WEFT_UNIT_WGMMA;
-    settle_march(p, stage, c);
-    if (c->chain)
+    c->nontemporal &= machine->dialect == WEFT_DIALECT_C && !c->unfold;
+    c->fuse = c->fuse == stage->fusion && c->unit == WEFT_UNIT_WGMMA ? c->fuse : WEFT_FUSE_NONE;
+    c->split_k = c->fuse ? 1 : c->split_k;
+    c->balance &= c->unit == WEFT_UNIT_WGMMA;
+    settle_window(p, stage, c);
+    if (c->fuse == WEFT_FUSE_BACK_TO_BACK)
         settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
-    if (!c->chain)
+    if (c->fuse != WEFT_FUSE_BACK_TO_BACK)
         settle_staging(p, stage, c);
-    if (machine->dialect == WEFT_DIALECT_OPENCL && (c->depth || c->team > 1))
+    if (machine->dialect == WEFT_DIALECT_OPENCL && (c->tile_k || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
-    c->split = weft_can_split(p, stage) ? c->split : 1;
-    c->stream_k *=
-        c->stream_k && c->depth && !c->chain && c->crews == 1 && !c->private_sums && weft_can_stream(p, stage);
+    c->split_k = weft_can_split(p, stage) ? c->split_k : 1;
+    c->stream_k *= c->stream_k && c->tile_k && (!c->fuse || c->fuse == WEFT_FUSE_DUAL) && c->roles != WEFT_PING_PONG &&
+                   !c->privatize && weft_can_stream(p, stage);
     if (c->stream_k) {
-        c->split = 1;
-        c->persist = WEFT_MAX(c->persist, 1);
+        c->split_k = 1;
+        c->persistent = WEFT_MAX(c->persistent, 1);
     }
     int threads = weft_block_threads(stage, c);
-    c->one_pass &= machine->dialect == WEFT_DIALECT_CUDA && stage->swept && weft_can_split(p, stage);
-    c->prefetch *= c->one_pass;
-    if (c->one_pass) {
-        c->split = c->group = 1;
-        c->persist = c->private_sums = 0; /* A block may only wait for those that have started. */
+    c->look_back &= machine->dialect == WEFT_DIALECT_CUDA && stage->swept && weft_can_split(p, stage);
+    c->prefetch *= c->look_back;
+    if (c->look_back) {
+        c->split_k = c->group = 1;
+        c->persistent = c->privatize = 0; /* A block may only wait for those that have started. */
         for (int k = 0; k < stage->axis_count; k++)
             REQUIRE(c->tile[k] == 1 && c->team > 1, "look_back needs a block that is one team");
     }

@@ -247,7 +247,7 @@ static bool propose_unfolded(const weft_pipeline *p, const weft_stage *stage, we
     WEFT_EACH (proposal, s.proposals) {
         weft_choice *c = &proposal->choice;
         c->unfold = 1;
-        if (suits && c->depth &&
+        if (suits && c->tile_k &&
             s.points / c->tile[last] * weft_parts_of_a_tile(c, last) * part_bytes <= MOST_PARTS_BYTES)
             WEFT_PUSH(p->ir->arena, *choices, *c);
     }

@@ -8,36 +8,46 @@
 #define WEFT_SCHEDULE_SCHEDULE_H
 
 #include "stage/product.h"
-#include "target/target.h"
+#include "tile/tile.h"
 
-enum { WEFT_STORE_DIRECTLY, WEFT_STORE_BY_TMA, WEFT_STORE_BY_ROWS };
+typedef enum { WEFT_EPILOGUE_DIRECT, WEFT_EPILOGUE_TMA, WEFT_EPILOGUE_ROWS } weft_epilogue;
 
-typedef struct weft_choice { /* Only ints: the text form walks it by a table. */
-    int unit;
+/* Each member has the size of an int, since the text form walks them by a table. */
+typedef struct weft_choice {
+    weft_unit_kind unit;
+    weft_fusion fuse; /* The stage's fused form, in place of the stage and those that it absorbs. */
+    int unfold;       /* The choice is for the stage's unfolded form. */
+
+    /* Points: */
     int tile[WEFT_MAX_AXES], threads[WEFT_MAX_AXES], lanes[WEFT_MAX_AXES], vector[WEFT_MAX_AXES];
-    int fast;              /* Neighbouring threads differ in: 0 the team, 1 the last axis, 2 the one before, ... */
-    int team, run, unroll; /* Threads that share a reduction; neighbours that each takes at once; such runs a step. */
-    int split;             /* Blocks that share a reduction. */
-    int depth;             /* Steps of the main loop whose operands are staged at once; 0: none. */
-    int stages, async;     /* Staged chunks in flight, and whether cp.async fetches them. */
-    int warps_m, warps_n;  /* Matrix units: warps (warpgroups for wgmma) along each side. */
-    int producer, cluster; /* wgmma: a warpgroup that only fetches; blocks that share the N side's tiles. */
-    int crews;             /* wgmma: sets of warps_m warpgroups, which take the tiles in turns. */
-    int bulk_store;        /* wgmma: how the result leaves. */
-    int persist, resident; /* Blocks for each multiprocessor: to launch (0: one for each tile); to fit at once. */
-    int group;             /* Rows of tiles that are walked together, for the cache. */
-    int peel;              /* Inner tiles get code without guards. */
-    int private_sums;      /* A block adds up a scatter by itself first. */
-    int chain;             /* wgmma: the stage's chain, in place of the stage and those that it absorbs. */
-    int twins;             /* Likewise its twins: two products as one that is twice as wide. */
-    int unfold;            /* The choice is for the stage's unfolded form. */
-    int pack; /* A product's factors that are copied first, unless wgmma takes it: 1 the M side's, 2 the N side's. */
-    int fold; /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
-    int one_pass; /* A scan's blocks each take one step of the team, and pass their totals on. */
-    int prefetch; /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
-    int stream;   /* CPU: stores go past the caches. */
-    int stream_k; /* The last waves of tiles whose chunks are shared evenly among the blocks. */
-    int march;    /* Tiles of a stencil that a block takes in a row, keeping what they share in registers. */
+    int fast;             /* Neighbouring threads differ in: 0 the team, 1 the last axis, 2 the one before, ... */
+    int warps_m, warps_n; /* Matrix units: warps (warpgroups for wgmma) along each side. */
+    int peel;             /* Inner tiles get code without guards. */
+    int window;           /* Tiles of a stencil that a block takes in a row, keeping what they share in registers. */
+
+    /* Blocks: */
+    int persistent, resident; /* For each multiprocessor: to launch (0: one for each tile); to fit at once. */
+    int group;                /* Rows of tiles that are walked together, for the cache. */
+    int balance;              /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
+    int cluster;              /* wgmma: blocks that share the N side's tiles. */
+
+    /* A reduction, within a block and across blocks: */
+    int team, run, unroll; /* Threads that share it; neighbours that each takes at once; such runs in a step. */
+    int split_k;           /* Blocks that share it. */
+    int stream_k;          /* The last waves of tiles whose K blocks are shared evenly among the blocks. */
+    int look_back;         /* A scan's blocks each take one step of the team, and pass their totals on. */
+    int prefetch;  /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
+    int privatize; /* A block adds up a scatter by itself first. */
+
+    /* The pipeline: */
+    int tile_k, stages;  /* Steps of the main loop whose operands are staged at once, or 0; such K blocks in flight. */
+    weft_copy_kind copy; /* Plain or cp.async. It says nothing for wgmma, which TMA feeds. */
+    weft_roles roles;    /* wgmma. */
+    int pack;            /* Not wgmma: a bit for each side whose factor a launch copies first. */
+
+    /* Stores: */
+    weft_epilogue epilogue; /* wgmma. */
+    int nontemporal;        /* CPU: they go past the caches. */
 } weft_choice;
 
 typedef WEFT_LIST(weft_choice) weft_choices;
@@ -68,6 +78,7 @@ const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_uni
 const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice); /* To shared memory. */
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
+int weft_consumer_sets(const weft_choice *choice); /* Of warps_m warpgroups: 2 if they alternate over the tiles. */
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
 int weft_parts_of_a_tile(const weft_choice *choice, int last_axis); /* In a row of an unfolded reduction. */
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice); /* The one with its axes. */

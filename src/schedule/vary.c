@@ -64,17 +64,17 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
     step(w)->unroll = WEFT_MIN(scaled(b->unroll, up), 64);
     if (scaled(b->run, up) * s->least_bytes <= WEFT_MAX(s->machine->simd_bytes, 16))
         step(w)->run = scaled(b->run, up);
-    if (!up || b->split > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
-        step(w)->split = scaled(b->split, up);
-    if (b->one_pass) {
+    if (!up || b->split_k > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
+        step(w)->split_k = scaled(b->split_k, up);
+    if (b->look_back) {
         step(w)->prefetch = WEFT_MIN(WEFT_MAX(b->prefetch + (up ? 1 : -1), 0), 64);
         step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
     }
-    if (b->march > 1)
-        step(w)->march = scaled(b->march, up);
-    if (!b->depth)
+    if (b->window > 1)
+        step(w)->window = scaled(b->window, up);
+    if (!b->tile_k)
         return;
-    step(w)->depth = WEFT_MIN(scaled(b->depth, up), 4096);
+    step(w)->tile_k = WEFT_MIN(scaled(b->tile_k, up), 4096);
     step(w)->stages = WEFT_MIN(WEFT_MAX(b->stages + (up ? 1 : -1), 1), 16);
     step(w)->group = WEFT_MIN(scaled(b->group, up), 1024);
     step(w)->warps_m = WEFT_MIN(scaled(b->warps_m, up), 16);
@@ -88,41 +88,40 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
     weft_profile s = weft_profile_stage(p, stage);
     walk w = {p->ir->arena, base, {0}};
     weft_choice *c = step(&w);
-    c->async = !base->async;
-    c->stages = c->async ? 3 : 2;
+    c->copy = base->copy == WEFT_COPY_PLAIN ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
+    c->stages = c->copy == WEFT_COPY_ASYNC ? 3 : 2;
     if (base->unit == WEFT_UNIT_WGMMA) {
         *c = *base; /* Two blocks take turns, so that one multiplies while the other stores. */
-        c->resident = c->persist = 3 - base->resident;
+        c->resident = c->persistent = 3 - base->resident;
         c->stages = c->resident == 2 ? WEFT_MAX((base->stages - 1) / 2, 2) : 2 * base->stages;
-        step(&w)->crews = 3 - base->crews;
+        weft_roles other = base->roles == WEFT_PING_PONG ? WEFT_PRODUCER : WEFT_PING_PONG;
+        step(&w)->roles = other;
         c = step(&w);
-        c->crews = 3 - base->crews;
-        c->warps_m = scaled(base->warps_m, c->crews == 1);
+        c->roles = other;
+        c->warps_m = scaled(base->warps_m, other == WEFT_PRODUCER);
     }
-    for (int side = 0; side < 2 && base->depth && s.machine->dialect != WEFT_DIALECT_C; side++)
+    for (int side = 0; side < 2 && base->tile_k && s.machine->dialect != WEFT_DIALECT_C; side++)
         step(&w)->pack = base->pack ^ 1 << side;
-    if (base->chain)
-        step(&w)->async = !base->async;
-    step(&w)->fold = !base->fold;
+    step(&w)->balance = !base->balance;
     step(&w)->cluster = 3 - base->cluster;
     for (int k = 1; k < 3; k++) {
-        step(&w)->bulk_store = (base->bulk_store + k) % 3;
+        step(&w)->epilogue = (base->epilogue + k) % 3;
         c = step(&w);
         c->stream_k = (base->stream_k + k) % 3;
-        c->persist = c->stream_k && base->depth ? WEFT_MAX(base->persist, base->resident) : base->persist;
+        c->persistent = c->stream_k && base->tile_k ? WEFT_MAX(base->persistent, base->resident) : base->persistent;
     }
     for (int up = 1; up >= 0; up--) {
         vary_pace(&w, &s, up);
         for (int k = stage->axis_count - 1; k >= 0; k--)
             vary_axis(&w, &s, k, up);
     }
-    step(&w)->stream = !base->stream;
+    step(&w)->nontemporal = !base->nontemporal;
     step(&w)->peel = !base->peel;
-    step(&w)->private_sums = !base->private_sums;
-    step(&w)->persist = base->persist ? 0
-                        : base->unit == WEFT_UNIT_SCALAR
-                            ? WEFT_MIN(WEFT_MAX(2048 / weft_block_threads(stage, base), 1), 32)
-                            : 1;
+    step(&w)->privatize = !base->privatize;
+    step(&w)->persistent = base->persistent ? 0
+                           : base->unit == WEFT_UNIT_SCALAR
+                               ? WEFT_MIN(WEFT_MAX(2048 / weft_block_threads(stage, base), 1), 32)
+                               : 1;
     return w.found;
 }
 
@@ -150,25 +149,27 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     }
     weft_spread(&s, WEFT_SIDE_M, (c->unit == WEFT_UNIT_MMA ? 16 : 64) * c->warps_m << below(state, 2), c->tile);
     weft_spread(&s, WEFT_SIDE_N, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
-    c->depth = (32 << below(state, 3)) / weft_types[product->type].bytes;
-    c->producer = below(state, 3) > 0;
-    c->fold = below(state, 2);
-    c->twins = stage->twins && below(state, 2);
+    c->tile_k = (32 << below(state, 3)) / weft_types[product->type].bytes;
+    c->roles = below(state, 3) ? WEFT_PRODUCER : WEFT_UNIFORM;
+    c->balance = below(state, 2);
+    c->fuse = stage->fusion && !stage->chain && below(state, 2) ? stage->fusion : WEFT_FUSE_NONE;
     c->cluster = 1 + below(state, 2);
-    c->bulk_store = below(state, 3);
-    c->crews = c->producer ? sometimes(state, 3, 2, 1) : 1;
+    c->epilogue = below(state, 3);
+    if (c->roles == WEFT_PRODUCER)
+        c->roles = sometimes(state, 3, WEFT_PING_PONG, WEFT_PRODUCER);
 }
 
 static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *c)
 {
     c->unit = WEFT_UNIT_WGMMA;
-    c->chain = 1;
-    c->fold = below(state, 2);
+    c->fuse = WEFT_FUSE_BACK_TO_BACK;
+    c->roles = c->copy == WEFT_COPY_ASYNC ? WEFT_PING_PONG : WEFT_PRODUCER;
+    c->balance = below(state, 2);
     c->warps_m = 1 + below(state, 3);
     for (int k = 0; k < stage->axis_count; k++)
         c->tile[k] = k == stage->chain->axes[WEFT_SIDE_N] ? 64 << below(state, 2) : 1;
-    c->depth = 64 << below(state, 2);
-    c->bulk_store = below(state, 3);
+    c->tile_k = 64 << below(state, 2);
+    c->epilogue = below(state, 3);
 }
 
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state)
@@ -188,14 +189,14 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     c.team = sometimes(state, 2, 2 << below(state, 7), 1);
     c.run = sometimes(state, 3, 2 << below(state, 3), 1);
     c.unroll = 1 + below(state, 3);
-    c.split = sometimes(state, 3, 2 + below(state, 4), 1);
-    c.depth = sometimes(state, 2, below(state, 2) ? 4 << below(state, 3) : 1 + below(state, 9), 0);
-    c.async = target->copies[WEFT_COPY_ASYNC] && below(state, 2);
-    c.stages = c.async ? 2 + below(state, 3) : 1 + below(state, 2);
-    c.persist = sometimes(state, 4, 1, 0);
+    c.split_k = sometimes(state, 3, 2 + below(state, 4), 1);
+    c.tile_k = sometimes(state, 2, below(state, 2) ? 4 << below(state, 3) : 1 + below(state, 9), 0);
+    c.copy = target->copies[WEFT_COPY_ASYNC] && below(state, 2) ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
+    c.stages = c.copy == WEFT_COPY_ASYNC ? 2 + below(state, 3) : 1 + below(state, 2);
+    c.persistent = sometimes(state, 4, 1, 0);
     c.group = 1 + below(state, 3);
     c.peel = below(state, 2);
-    c.private_sums = below(state, 2);
+    c.privatize = below(state, 2);
     for (int k = stage->axis_count - 1, points = c.run * c.unroll; k >= 0; k--) {
         if (points * (c.tile[k] / c.threads[k]) > MOST_RANDOM_POINTS) {
             c.tile[k] = c.threads[k];
@@ -205,16 +206,16 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     }
     if (target->matrix_ops[0] && weft_match_product(p, weft_mask_triangle(p, stage), &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
-    c.stream = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
-    c.one_pass = stage->swept && p->request->machine.sm && below(state, 2);
-    c.prefetch = c.one_pass && below(state, 2);
-    for (int k = 0; k < stage->axis_count && c.one_pass; k++)
+    c.nontemporal = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
+    c.look_back = stage->swept && p->request->machine.sm && below(state, 2);
+    c.prefetch = c.look_back && below(state, 2);
+    for (int k = 0; k < stage->axis_count && c.look_back; k++)
         c.tile[k] = c.threads[k] = c.vector[k] = 1;
     c.stream_k = p->request->machine.sm ? sometimes(state, 2, 1 + below(state, 2), 0) : 0;
     c.pack = sometimes(state, 4, 1 + below(state, 3), 0);
     int marching = weft_find_stencil(p, stage).axis;
     if (marching >= 0 && below(state, 2)) {
-        c.march = 2 + below(state, 4);
+        c.window = 2 + below(state, 4);
         c.threads[marching] = 1;
         c.tile[marching] = 1 + below(state, 3);
     }

@@ -110,7 +110,7 @@ bool weft_finish_absorbing(const weft_absorbing *a)
         const weft_stage *stage = a->p->stages.items[k];
         bool is_absorbed = a->stages[k].is_absorbed;
         has_begun |= is_absorbed || k == a->at;
-        if (is_absorbed && (stage->chain || stage->twins || stage->absorber))
+        if (is_absorbed && (stage->fusion || stage->absorber))
             return false;
         WEFT_EACH (store, stage->stores) {
             if ((is_absorbed && !can_wait(a, k, store->buffer)) ||

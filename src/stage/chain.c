@@ -194,6 +194,12 @@ static void set_rows_apart(weft_ir *ir, weft_stage *whole, weft_chain *c)
     c->rows = rows->stores.count ? rows : NULL;
 }
 
+static void offer_fusion(const weft_absorbing *a, weft_fusion fusion)
+{
+    a->p->stages.items[a->at]->fusion = fusion;
+    a->p->stages.items[a->at]->fused = a->whole;
+}
+
 static bool try_chain(weft_pipeline *p, int at, const weft_var *index, int weights)
 {
     weft_ir *ir = p->ir;
@@ -219,19 +225,19 @@ static bool try_chain(weft_pipeline *p, int at, const weft_var *index, int weigh
         !weft_finish_absorbing(&a))
         return false;
     set_rows_apart(ir, a.whole, c);
-    c->stage = a.whole;
     a.whole->chain = p->stages.items[at]->chain = c;
+    offer_fusion(&a, WEFT_FUSE_BACK_TO_BACK);
     return true;
 }
 
-static void try_twins(weft_pipeline *p, int at)
+static void try_dual(weft_pipeline *p, int at)
 {
     weft_absorbing a;
     weft_product product, twin;
     weft_start_absorbing(&a, p, at, NULL);
-    if (weft_match_product(p, a.whole, &product) && weft_match_twin(p, a.whole, &product, &twin) &&
+    if (weft_match_product(p, a.whole, &product) && weft_match_dual(p, a.whole, &product, &twin) &&
         weft_finish_absorbing(&a))
-        p->stages.items[at]->twins = a.whole;
+        offer_fusion(&a, WEFT_FUSE_DUAL);
 }
 
 void weft_find_chains(weft_pipeline *p)
@@ -240,6 +246,6 @@ void weft_find_chains(weft_pipeline *p)
         const weft_stage *stage = p->stages.items[at];
         const weft_expr *loop = stage->swept || stage->is_serial ? NULL : find_outer(p->ir, stage, NULL);
         if (loop && !try_chain(p, at, loop->loop->index, 0) && !try_chain(p, at, loop->loop->index, 1))
-            try_twins(p, at);
+            try_dual(p, at);
     }
 }

@@ -10,7 +10,6 @@
 #include "stage/product.h"
 
 typedef struct weft_chain {
-    const weft_stage *stage;     /* The stores, with the earlier stages written into them. */
     weft_product outer;          /* Each side has one axis. Its bounds do not fall along the M side's. */
     int axes[2];                 /* By side. */
     const weft_expr *inner;      /* The first product, which uses the outer index. Its length is a constant. */

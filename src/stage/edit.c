@@ -135,7 +135,8 @@ void weft_forget_fusion(weft_pipeline *p, int at)
 {
     int last = p->stages.items[at]->absorber ? p->stages.items[at]->absorber : at;
     p->stages.items[last]->chain = NULL;
-    p->stages.items[last]->twins = NULL;
+    p->stages.items[last]->fused = NULL;
+    p->stages.items[last]->fusion = WEFT_FUSE_NONE;
     WEFT_EACH (stage, p->stages)
         (*stage)->absorber = (*stage)->absorber == last ? 0 : (*stage)->absorber;
 }

@@ -111,8 +111,7 @@ static bool is_plain(const weft_stage *stage)
     for (int k = 0; k < stage->axis_count; k++)
         if (!weft_host_knows(stage->axes[k]->hi) || stage->axes[k]->hi->most < 1)
             return false;
-    return stage->axis_count && !stage->swept && !stage->is_serial && !stage->chain && !stage->twins &&
-           !stage->absorber;
+    return stage->axis_count && !stage->swept && !stage->is_serial && !stage->fusion && !stage->absorber;
 }
 
 /* Its points are cheap, and what they read is still there when the consumer runs. */

@@ -230,10 +230,8 @@ const char *weft_notate_pipeline(const weft_pipeline *p)
             put_stage(&text, ir, "kept at the tiles of the next stage,", *kept);
         put_stage(&text, ir,
                   weft_format(ir->arena, "stage %s (line %d)", weft_stage_name(p, k), weft_line_of(stage->loc)), stage);
-        if (stage->chain)
-            put_stage(&text, ir, "or, as back-to-back products,", stage->chain->stage);
-        if (stage->twins)
-            put_stage(&text, ir, "or, as a dual product,", stage->twins);
+        if (stage->fusion)
+            put_stage(&text, ir, "or, fused with earlier products,", stage->fused);
         if (stage->unfolded)
             put_stage(&text, ir, "or, with its reduction unfolded,", stage->unfolded);
     }

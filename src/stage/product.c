@@ -185,7 +185,7 @@ bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_pr
     return has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
 }
 
-bool weft_match_twin(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out)
+bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     const weft_loop *first = product->loop->loop;

@@ -28,7 +28,7 @@ void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *pr
                           const weft_expr *const *factors);
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
 /* The stage's other product, if it has two that differ only in the N side's factor. */
-bool weft_match_twin(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out);
+bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out);
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */
 
 /* The elements between the reads of neighbouring points, at the least among the reads in e; 0 if none uses var. */

@@ -127,7 +127,8 @@ void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts
     first->why = weft_format(ir->arena, "the reduction in %d parts, to give more blocks work", parts);
     second->in_halves = false;
     second->chain = NULL;
-    second->twins = NULL;
+    second->fused = NULL;
+    second->fusion = WEFT_FUSE_NONE;
     second->why = "joins the parts in a fixed order";
     if (stage->swept)
         split_scan(ir, first, second, first->axes[0], part_length(ir, stage->swept->hi, parts, granule));

@@ -27,6 +27,14 @@ typedef struct weft_slabs {
     const weft_expr *count; /* At least 1. */
 } weft_slabs;
 
+/* Ways to take a stage's product in one launch with those of earlier stages. */
+typedef enum {
+    WEFT_FUSE_NONE,
+    WEFT_FUSE_BACK_TO_BACK, /* An earlier one makes its weights: see stage/chain.h. */
+    WEFT_FUSE_DUAL,         /* An earlier one shares its M side's factor. */
+    WEFT_FUSE_SUM           /* Earlier ones are added to it, and so can use the same accumulators. */
+} weft_fusion;
+
 typedef WEFT_LIST(struct weft_stage *) weft_stages;
 
 typedef struct weft_stage {
@@ -36,17 +44,18 @@ typedef struct weft_stage {
     /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
     const weft_var *swept;
     WEFT_LIST(weft_store) stores;
-    bool is_serial;                 /* Its points run in order, on one thread. */
-    bool is_inline_let;             /* The program forbids storing it. */
-    bool has_parts;                 /* Its first axis counts the parts of a split reduction. */
-    bool only_checks;               /* It stores nothing but faults, and joins no stage that does more. */
-    const char *why;                /* If the program did not ask for the stage, what did. */
-    const char *why_apart;          /* If it reads what the stage before it writes, why the two are not fused. */
-    const struct weft_chain *chain; /* NULL, or a way to do its work and that of some earlier stages at once. */
-    const struct weft_stage *twins; /* Likewise: the stage with an earlier product, which shares its M side's factor. */
+    bool is_serial;                    /* Its points run in order, on one thread. */
+    bool is_inline_let;                /* The program forbids storing it. */
+    bool has_parts;                    /* Its first axis counts the parts of a split reduction. */
+    bool only_checks;                  /* It stores nothing but faults, and joins no stage that does more. */
+    const char *why;                   /* If the program did not ask for the stage, what did. */
+    const char *why_apart;             /* If it reads what the stage before it writes, why the two are not fused. */
+    weft_fusion fusion;                /* The way that it offers. */
+    const struct weft_stage *fused;    /* Then: the stage with the earlier ones written into it. */
+    const struct weft_chain *chain;    /* Of back-to-back products. */
     const struct weft_stage *unfolded; /* NULL, or the terms of one of its reductions, whose index gives more axes. */
     const weft_expr *reduction;        /* Of such a stage: that LOOP. */
-    int absorber;                      /* If above 0, the stage whose chain or twins include this one. */
+    int absorber;                      /* If above 0, the stage whose fused form includes this one. */
     bool in_halves;                    /* Its product's factors are as weft_halve_factors leaves them. */
     const weft_expr *triangle;         /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
     weft_stages kept;                  /* Producers that each block works out for its own tile, in order. */
@@ -152,7 +161,7 @@ const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const w
 weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why);
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
 void weft_remove_stage(weft_pipeline *p, int at);
-void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the chain or the twins that the stage is part of. */
+void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the fused form that the stage is part of. */
 const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count);
 
 /* ---- reducer.c ---- */
