@@ -39,8 +39,8 @@ typedef struct walker {
 
     int64_t work; /* Nodes evaluated so far. */
     int64_t meter_at;
-    int64_t clock; /* Counts the changes of variables. */
-    int doubts;    /* Open choices of which either side may be the one that counts. */
+    int64_t clock;             /* Counts the changes of variables. */
+    int doubts;                /* Open choices of which either side may be the one that counts. */
     bool defers_faults;        /* A read outside its array does not throw, but gives 0 and sets `fault`. */
     const access_fault *fault; /* The first since it was last cleared. */
     extent *extents;

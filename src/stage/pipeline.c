@@ -48,7 +48,8 @@ static const struct pass *find_pass(weft_arena *arena, const char *name)
             return pass;
         weft_append(&names, "%s, ", pass->name);
     }
-    weft_throw(arena, WEFT_ERR_ARGUMENT, "there is no pass '%.40s'; the passes are %stiles and lower", name, names.bytes);
+    weft_throw(arena, WEFT_ERR_ARGUMENT, "there is no pass '%.40s'; the passes are %stiles and lower", name,
+               names.bytes);
 }
 
 weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, weft_graph graph, const char *last)

@@ -131,7 +131,9 @@ def test_such_a_convolution_is_right_on_cuda(kernel, channels):
 def test_every_form_of_a_chain_is_right_on_cuda(tmp_path, file, kernel, sizes, fields):
     need("cuda")
     lines = weft("explain", file, kernel, "--arch", "sm_90a", *sizes).stdout.partition("Schedule:\n")[2].splitlines()
-    (tmp_path / "s").write_text(f"weft-schedule 2\nstage {lines[-1].split()[1]} unit=wgmma fuse=back_to_back tile=64 {fields}")
+    (tmp_path / "s").write_text(
+        f"weft-schedule 2\nstage {lines[-1].split()[1]} unit=wgmma fuse=back_to_back tile=64 {fields}"
+    )
     done = weft("run", file, kernel, "--target", "cuda", "--random", "--check", "--schedule", tmp_path / "s", *sizes)
     assert "passed" in done.stdout
 

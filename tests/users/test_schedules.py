@@ -6,7 +6,9 @@ from conftest import defines, normal, run_on, weft
 
 GEMM = ["kernels/linalg.weft", "gemm", *defines(T="f32", M=37, N=41, K=29)]
 VERSION_1 = "weft-schedule 1\nstage unit=scalar tile=12,16 threads=4,2 vector=1,4 unroll=2 split=2 depth=8 peel=1\n"
-VERSION_2 = "weft-schedule 2\nstage C unit=scalar tile=12,16 threads=4,2 vector=1,4 unroll=2 split_k=2 tile_k=8 peel=on\n"
+VERSION_2 = (
+    "weft-schedule 2\nstage C unit=scalar tile=12,16 threads=4,2 vector=1,4 unroll=2 split_k=2 tile_k=8 peel=on\n"
+)
 
 
 def saved(tmp_path, data):
