@@ -1,9 +1,11 @@
-/* Runs a launch block by block. A thread that has to wait for others is a fiber; the rest follow each other on one. */
+/* Runs a launch cluster by cluster. A thread that has to wait for others is a fiber; the rest follow each other on one.
+ * The blocks of a cluster take turns, and the one that runs has the module's shared memory. */
 #include "blocks.h"
 
 #include "ptx.h"
 
 #include <stddef.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -21,17 +23,28 @@ typedef struct fiber {
     bool has_ended;
 } fiber;
 
+typedef struct barrier {
+    unsigned arrivals, phases;
+} barrier;
+
+typedef struct block {
+    unsigned started, ended, fiber_count;
+    barrier all, named[BARRIERS];
+    lane lanes[MAX_BLOCK_THREADS];
+} block;
+
 stand_in_thread current_thread;
 
 static struct {
     const stand_in_entry *entry;
     void *const *args;
-    unsigned started, ended, at_barrier, barriers;
+    barrier all;
     bool has_advanced;
     fiber *running;
-} block;
-static lane lanes[MAX_BLOCK_THREADS];
-static fiber fibers[MAX_BLOCK_THREADS];
+} cluster;
+static block blocks[MAX_CLUSTER], *current = blocks;
+static fiber fibers[MAX_CLUSTER][MAX_BLOCK_THREADS];
+static unsigned char resting[MAX_CLUSTER][STAND_IN_SHARED_BYTES];
 static ucontext_t scheduler;
 
 /* Not swapcontext, of which the address sanitizer warns. */
@@ -45,27 +58,61 @@ static void switch_to(ucontext_t *from, const ucontext_t *to)
     }
 }
 
-static void yield(void)
+void yield(void)
 {
-    switch_to(&block.running->context, &scheduler);
+    switch_to(&cluster.running->context, &scheduler);
 }
 
-static void barrier(void)
+void note_progress(void)
 {
-    unsigned number = block.barriers;
-    block.at_barrier++;
-    while (block.barriers == number && block.at_barrier + block.ended < current_thread.threads.x)
+    cluster.has_advanced = true;
+}
+
+unsigned rank_in_cluster(void)
+{
+    return (unsigned)(current - blocks);
+}
+
+unsigned char *shared_memory(unsigned rank)
+{
+    return rank == rank_in_cluster()                       ? cluster.entry->shared
+           : blocks[rank].ended < current_thread.threads.x ? resting[rank]
+                                                           : NULL;
+}
+
+/* Threads that have ended count as arrived, if `ended` is given. */
+static bool arrive(barrier *b, unsigned threads, const unsigned *ended, bool waits)
+{
+    unsigned phase = b->phases;
+    b->arrivals++;
+    note_progress();
+    while (waits && b->phases == phase && b->arrivals + (ended ? *ended : 0) < threads)
         yield();
-    if (block.barriers == number) {
-        block.barriers++;
-        block.at_barrier = 0;
-    }
-    block.has_advanced = true;
+    bool is_last = b->phases == phase && b->arrivals + (ended ? *ended : 0) >= threads;
+    if (is_last)
+        *b = (barrier){.phases = phase + 1};
+    note_progress();
+    return is_last;
+}
+
+bool arrive_at(int number, unsigned threads, bool waits)
+{
+    return arrive(&current->named[number], threads, NULL, waits);
+}
+
+void await_cluster(void)
+{
+    arrive(&cluster.all, cluster.entry->cluster * current_thread.threads.x, NULL, true);
+}
+
+static void await_block(void)
+{
+    arrive(&current->all, current_thread.threads.x, &current->ended, true);
 }
 
 static void exchange(unsigned long long value, int width, unsigned long long *all)
 {
-    lane *own = &lanes[current_thread.thread.x];
+    lane *own = &current->lanes[current_thread.thread.x];
     const lane *group = own - current_thread.thread.x % (unsigned)width;
     own->values[++own->exchanges % 2] = value;
     for (int k = width - 1; k >= 0; k--) {
@@ -73,25 +120,26 @@ static void exchange(unsigned long long value, int width, unsigned long long *al
             yield();
         all[k] = group[k].exchanges < own->exchanges ? 0 : group[k].values[own->exchanges % 2];
     }
-    block.has_advanced = true;
+    note_progress();
 }
 
 static void run_threads(void)
 {
-    fiber *own = block.running;
-    while (block.started < current_thread.threads.x) {
-        current_thread.thread.x = own->thread = block.started++;
-        block.has_advanced = true;
-        block.entry->run(block.args);
-        lanes[own->thread].has_ended = true;
-        block.ended++;
+    fiber *own = cluster.running;
+    while (current->started < current_thread.threads.x) {
+        current_thread.thread.x = own->thread = current->started++;
+        note_progress();
+        cluster.entry->run(cluster.args);
+        current->lanes[own->thread].has_ended = true;
+        current->ended++;
     }
-    own->has_ended = block.has_advanced = true;
+    own->has_ended = true;
+    note_progress();
 }
 
 static void resume(fiber *f)
 {
-    block.running = f;
+    cluster.running = f;
     current_thread.thread.x = f->thread;
     switch_to(&scheduler, &f->context);
 }
@@ -109,30 +157,50 @@ static void start(fiber *f)
     resume(f);
 }
 
-static bool run_block(unsigned threads)
+/* Lets each of the block's threads run until it waits. Returns whether they have all ended. */
+static bool run_round(unsigned first_block, unsigned rank)
 {
-    unsigned count = 0;
-    block.started = block.ended = block.at_barrier = 0;
-    for (unsigned k = 0; k < MAX_BLOCK_THREADS; k++)
-        lanes[k] = (lane){.has_ended = k >= threads};
-    while (block.started < threads)
-        start(&fibers[count++]);
-    while (block.ended < threads && block.has_advanced) {
-        block.has_advanced = false;
-        for (unsigned k = 0; k < count; k++)
-            if (!fibers[k].has_ended)
-                resume(&fibers[k]);
+    unsigned char *shared = cluster.entry->shared;
+    if (rank != rank_in_cluster()) {
+        memcpy(resting[rank_in_cluster()], shared, STAND_IN_SHARED_BYTES);
+        memcpy(shared, resting[rank], STAND_IN_SHARED_BYTES);
     }
-    return block.ended == threads;
+    current = &blocks[rank];
+    current_thread.block.x = first_block + rank;
+    for (unsigned k = 0; k < current->fiber_count; k++)
+        if (!fibers[rank][k].has_ended)
+            resume(&fibers[rank][k]);
+    while (current->started < current_thread.threads.x)
+        start(&fibers[rank][current->fiber_count++]);
+    return current->ended == current_thread.threads.x;
 }
 
-bool run_blocks(const stand_in_entry *entry, void *const *args, unsigned blocks, unsigned threads, int warp)
+static bool run_cluster(unsigned first_block)
 {
-    block.entry = entry;
-    block.args = args;
-    current_thread = (stand_in_thread){{0}, {0}, {.x = threads}, {.x = blocks}, warp, barrier, exchange, execute_ptx};
-    for (; current_thread.block.x < blocks; current_thread.block.x++)
-        if (!run_block(threads))
+    unsigned size = cluster.entry->cluster, ended = 0;
+    cluster.all = (barrier){0};
+    for (unsigned rank = 0; rank < size; rank++) {
+        blocks[rank] = (block){0};
+        for (unsigned k = current_thread.threads.x; k < MAX_BLOCK_THREADS; k++)
+            blocks[rank].lanes[k].has_ended = true;
+    }
+    do {
+        cluster.has_advanced = false;
+        ended = 0;
+        for (unsigned rank = 0; rank < size; rank++)
+            ended += run_round(first_block, rank);
+    } while (ended < size && cluster.has_advanced);
+    return ended == size;
+}
+
+bool run_blocks(const stand_in_entry *entry, void *const *args, unsigned count, unsigned threads, int warp)
+{
+    cluster.entry = entry;
+    cluster.args = args;
+    current_thread =
+        (stand_in_thread){{0}, {0}, {.x = threads}, {.x = count}, warp, await_block, exchange, execute_ptx};
+    for (unsigned first = 0; first < count; first += entry->cluster)
+        if (entry->cluster > MAX_CLUSTER || !run_cluster(first))
             return false;
     return true;
 }

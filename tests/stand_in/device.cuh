@@ -10,11 +10,13 @@
 #define __shared__ static
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __cluster_dims__(x, y, z) __cluster_of_##x##__
 #define threadIdx stand_in_now->thread
 #define blockIdx stand_in_now->block
 #define blockDim stand_in_now->threads
 #define gridDim stand_in_now->blocks
 #define __syncthreads stand_in_now->barrier
+#define __shfl_sync(mask, value, lane) stand_in_shuffle(value, lane, 32)
 #define __shfl_xor_sync(mask, ...) __shfl_xor(__VA_ARGS__)
 #define __shfl_up_sync(mask, ...) __shfl_up(__VA_ARGS__)
 #define __any_sync(mask, condition) __any(condition)
@@ -83,7 +85,7 @@ static bool __any(bool condition)
 template <class... Operands> static void stand_in_asm(const char *ptx, Operands &&...values)
 {
     const stand_in_operand operands[] = {{(void *)&values, sizeof values}..., {}};
-    stand_in_now->execute(ptx, operands, weft_shared);
+    stand_in_now->execute(ptx, operands);
 }
 
 template <class T, class U> static T atomicAdd(T *to, U value)
@@ -107,5 +109,8 @@ template <class... Args, void (*kernel)(Args...)> struct stand_in_caller<kernel>
         else
             run<at..., sizeof...(at)>(args);
     }
-    static constexpr stand_in_entry entry = {run<>, sizeof...(Args), {sizeof(Args)...}};
+    static constexpr stand_in_entry entry(unsigned cluster)
+    {
+        return {run<>, weft_shared, cluster, sizeof...(Args), {sizeof(Args)...}};
+    }
 };

@@ -204,13 +204,6 @@ int cuCtxSetCurrent(int *context)
     current = context;
     return 0;
 }
-
-int cuTensorMapEncodeTiled(void *map)
-{
-    ENTER("");
-    memset(map, 0, 128);
-    return 0;
-}
 #endif
 
 int EITHER(cuMemAlloc_v2, hipMalloc)(void **address, size_t bytes)

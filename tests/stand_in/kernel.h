@@ -20,12 +20,14 @@ typedef struct stand_in_thread {
     void (*barrier)(void);
     /* Each thread of an aligned group of `width` gives a value, and gets those of all. */
     void (*exchange)(unsigned long long value, int width, unsigned long long *all);
-    void (*execute)(const char *ptx, const stand_in_operand *operands, unsigned char *shared);
+    void (*execute)(const char *ptx, const stand_in_operand *operands);
 } stand_in_thread;
 
 /* A module has one for each kernel, stand_in_entry_NAME. */
 typedef struct stand_in_entry {
     void (*run)(void *const *args);
+    unsigned char *shared;
+    unsigned cluster; /* Its blocks. */
     int arg_count;
     unsigned long arg_bytes[STAND_IN_MAX_ARGS];
 } stand_in_entry;

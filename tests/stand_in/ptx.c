@@ -1,48 +1,13 @@
-/* Inline PTX, up to Ampere's. It is written from the PTX ISA's formulas, and shares nothing with src/target. */
+/* Finds an instruction by its text, and runs those up to Ampere's. */
 #include "ptx.h"
 
 #include "blocks.h"
-#include "common.h"
 
+#include <ctype.h>
 #include <math.h>
-#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { LANES = 32, MAX_WORDS = 24, MAX_COPIES = 1024, MAX_M = 16, MAX_N = 8, MAX_K = 32 };
-
-/* A thread's instruction. Its words are the operands in the order of the text, whatever their numbers. */
-typedef struct instruction {
-    const char *text;
-    unsigned char *shared;
-    int count;
-    stand_in_operand words[MAX_WORDS];
-    long literals[MAX_WORDS];
-    bool is_done;
-} instruction;
-
-static void require(bool condition, const instruction *i, const char *what)
-{
-    if (!condition)
-        misuse(i->text, what);
-}
-
-static uint64_t get(const instruction *i, int word)
-{
-    uint64_t bits = 0;
-    memcpy(&bits, i->words[word].place, i->words[word].bytes);
-    return bits;
-}
-
-static void put(const instruction *i, int word, const void *value)
-{
-    memcpy(i->words[word].place, value, i->words[word].bytes);
-}
-
-static void *global_address(const instruction *i, int word)
-{
-    return *(void **)i->words[word].place;
-}
+enum { MAX_COPIES = 1024, MAX_M = 16, MAX_N = 8, MAX_K = 32 };
 
 /* ---- Numbers ---- */
 
@@ -67,14 +32,31 @@ static void widen_f16(instruction *i)
     put(i, 0, &(float){from_f16(get(i, 1))});
 }
 
-static void round_to_f16(instruction *i)
+static uint16_t to_f16(float value)
 {
-    float value = from_bits(get(i, 1)), size = fabsf(value);
+    float size = fabsf(value);
     int exponent = size >= 0x1p-14F && size < 65520 ? ilogbf(size) : -14;
     int bits = isnan(size)     ? 0x7fff
                : size >= 65520 ? 0x7c00
                                : (exponent + 14) * 1024 + (int)rintf(ldexpf(size, 10 - exponent));
-    put(i, 0, &(uint16_t){bits | (signbit(value) ? 0x8000 : 0)});
+    return bits | (signbit(value) ? 0x8000 : 0);
+}
+
+/* To f16 or bf16. Of two values, the first goes to the upper half. */
+static void round_to_halves(instruction *i)
+{
+    uint32_t halves = 0;
+    for (int word = 1; word < i->count; word++) {
+        uint32_t bits = get(i, word), bf16 = isnan(from_bits(bits)) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        halves = halves << 16 | (strstr(i->text, ".bf16") ? bf16 : to_f16(from_bits(bits)));
+    }
+    put(i, 0, &halves);
+}
+
+static void raise_two(instruction *i)
+{
+    float power = exp2f(from_bits(get(i, 1)));
+    put(i, 0, &(float){power < 0x1p-126F ? 0 : power});
 }
 
 static void round_to_tf32(instruction *i) /* Ties go away from zero. */
@@ -169,12 +151,7 @@ static void load_matrices(instruction *const *lanes)
     }
 }
 
-typedef struct place {
-    int row, column;
-} place;
-
-/* Where a lane's i-th element lies. The ISA calls `group` groupID, and `member` threadID_in_group. */
-static place place_in_a(int bits, int group, int member, int i)
+place place_in_a(int bits, int group, int member, int i)
 {
     if (bits == 8)
         return (place){i < 4 || (i >= 8 && i < 12) ? group : group + 8, member * 4 + (i & 3) + (i >= 8 ? 16 : 0)};
@@ -192,25 +169,34 @@ static place place_in_b(int bits, int group, int member, int i)
     return (place){i == 0 ? member : member + 4, group};
 }
 
-static place place_in_c(int group, int member, int i)
+place place_in_c(int group, int member, int i)
 {
     return (place){i < 2 ? group : group + 8, member * 2 + (i & 1)};
 }
 
-/* The i-th element of the registers from `word` on. */
-static double element(const instruction *lane, int word, const char *type, int i)
+int bits_of_type(const char *type)
 {
-    int bits = number_in(type), packed = bits < 32 ? 32 / bits : 1;
-    uint64_t all = get(lane, word + i / packed) >> i % packed * bits;
+    return number_in(type);
+}
+
+double decode(const char *type, uint64_t bits)
+{
+    int width = bits_of_type(type);
     double wide;
-    memcpy(&wide, &all, sizeof wide);
+    memcpy(&wide, &bits, sizeof wide);
     switch (type[0]) {
-    case 'u': return (uint8_t)all;
-    case 's': return bits == 8 ? (int8_t)all : (int32_t)all;
-    case 'b': return from_bits(all << 16);
-    case 't': return from_bits(all & ~0x1fffU);
-    default: return bits == 16 ? from_f16(all) : bits == 32 ? from_bits(all) : wide;
+    case 'u': return (uint8_t)bits;
+    case 's': return width == 8 ? (int8_t)bits : (int32_t)bits;
+    case 'b': return from_bits(bits << 16);
+    case 't': return from_bits(bits & ~0x1fffU);
+    default: return width == 16 ? from_f16(bits) : width == 32 ? from_bits(bits) : wide;
     }
+}
+
+double element(const instruction *lane, int word, const char *type, int i)
+{
+    int bits = bits_of_type(type), packed = bits < 32 ? 32 / bits : 1;
+    return decode(type, get(lane, word + i / packed) >> i % packed * bits);
 }
 
 static void multiply(instruction *const *lanes)
@@ -218,7 +204,7 @@ static void multiply(instruction *const *lanes)
     const char *shape = strstr(lanes[0]->text, ".m"), *d_type = strstr(shape, ".row.col.") + strlen(".row.col.");
     const char *a_type = strchr(d_type, '.') + 1, *b_type = strchr(a_type, '.') + 1;
     int m = number_in(shape), n = number_in(strchr(shape, 'n')), k = number_in(strchr(shape, 'k'));
-    int bits = number_in(a_type), packed = bits < 32 ? 32 / bits : 1, sums = m * n / LANES;
+    int bits = bits_of_type(a_type), packed = bits < 32 ? 32 / bits : 1, sums = m * n / LANES;
     int first_a = sums, first_b = first_a + m * k / LANES / packed, first_c = first_b + k * n / LANES / packed;
     require(m <= MAX_M && n == MAX_N && k <= 8 * packed, lanes[0], "has a shape that the stand-in does not know");
     require(lanes[0]->count == first_c + sums, lanes[0], "has the wrong number of operands");
@@ -263,25 +249,42 @@ static void do_nothing(instruction *i)
 {
 }
 
+static void sync_at_barrier(instruction *i)
+{
+    require(get(i, 0) > 0 && get(i, 0) < NAMED_BARRIERS && get(i, 1) % LANES == 0, i, "has a wrong barrier or count");
+    arrive_at((int)get(i, 0), get(i, 1), strstr(i->text, "bar.sync"));
+}
+
+static void sync_cluster(instruction *i)
+{
+    await_cluster();
+}
+
+/* A number that is part of a name is no operand. */
 static void read_operands(instruction *i, const stand_in_operand *operands)
 {
-    for (const char *at = i->text + strcspn(i->text, " ;"); *(at += strcspn(at, "%0123456789")); i->count++) {
-        bool is_literal = *at != '%';
+    for (const char *at = i->text; *at; at++) {
+        bool is_literal = isdigit(*at) && strchr(" [", at[-1]);
+        if (!is_literal && *at != '%')
+            continue;
         require(i->count < MAX_WORDS, i, "has too many operands");
         long *number = &i->literals[i->count];
         *number = strtol(at + !is_literal, (char **)&at, 10);
-        i->words[i->count] = is_literal ? (stand_in_operand){number, sizeof *number} : operands[*number];
+        i->words[i->count++] = is_literal ? (stand_in_operand){number, sizeof *number} : operands[*number];
+        at--;
     }
 }
 
-void execute_ptx(const char *text, const stand_in_operand *operands, unsigned char *shared)
+void execute_ptx(const char *text, const stand_in_operand *operands)
 {
     static const struct {
-        const char *start;
+        const char *part;
         void (*of_thread)(instruction *i), (*of_warp)(instruction *const *lanes);
     } known[] = {{"cvt.f32.f16 ", widen_f16, NULL},
-                 {"cvt.rn.f16.f32 ", round_to_f16, NULL},
+                 {"cvt.rn.f16", round_to_halves, NULL},
+                 {"cvt.rn.bf16", round_to_halves, NULL},
                  {"cvt.rna.tf32.f32 ", round_to_tf32, NULL},
+                 {"ex2.approx.ftz.f32 ", raise_two, NULL},
                  {"mma.sync.aligned.m", NULL, multiply},
                  {"ldmatrix.sync.aligned.m8n8.", NULL, load_matrices},
                  {"cp.async.ca.shared.global ", begin_copy, NULL},
@@ -290,12 +293,32 @@ void execute_ptx(const char *text, const stand_in_operand *operands, unsigned ch
                  {"cp.async.wait_group ", await_copies, NULL},
                  {"st.release.gpu.global.u32 ", store, NULL},
                  {"ld.acquire.gpu.global.u32 ", load, NULL},
+                 {"wgmma.mma_async.sync.aligned.m64n", multiply_in_warpgroup, NULL},
+                 {"mbarrier.init.shared::cta.b64 ", init_mbarrier, NULL},
+                 {"mbarrier.arrive.shared::cluster.b64 ", arrive_in_cluster, NULL},
+                 {"mbarrier.arrive.", arrive_at_mbarrier, NULL},
+                 {"mbarrier.try_wait.parity.", await_mbarrier, NULL},
+                 {"d.shared::cluster.global.mbarrier::complete_tx::bytes", begin_tensor_load, NULL},
+                 {"d.global.shared::cta.bulk_group ", begin_tensor_store, NULL},
+                 {"cp.async.bulk.commit_group;", commit_tensor_stores, NULL},
+                 {"cp.async.bulk.wait_group.read ", await_tensor_stores, NULL},
+                 {"bar.", sync_at_barrier, NULL},
+                 {"barrier.cluster.arrive", sync_cluster, NULL},
+                 {"wgmma.", do_nothing, NULL},
+                 {"fence.", do_nothing, NULL},
+                 {"setmaxnreg.", do_nothing, NULL},
                  {"prefetch.", do_nothing, NULL},
                  {"griddepcontrol.", do_nothing, NULL}};
-    instruction i = {.text = text, .shared = shared};
+    if (!*text)
+        return;
+    instruction i; /* Most of its words stay unused, and clearing them would take most of the time. */
+    i.text = text;
+    i.shared = shared_memory(rank_in_cluster());
+    i.count = 0;
+    i.is_done = false;
     read_operands(&i, operands);
     for (size_t k = 0; k < sizeof known / sizeof *known; k++) {
-        if (strncmp(text, known[k].start, strlen(known[k].start)) != 0)
+        if (!strstr(text, known[k].part))
             continue;
         if (known[k].of_warp)
             in_warp(&i, known[k].of_warp);
