@@ -94,7 +94,10 @@ weft_status weft_emit(weft_kernel *kernel, weft_form form, const char *name, wef
 
 weft_status weft_dump(weft_kernel *kernel, const char *pass, weft_emitted **out, weft_diag *diag)
 {
-    return make_files(kernel, WEFT_FORM_NATIVE, NULL, pass ? pass : "", out, diag);
+    WEFT_NEED(out, diag);
+    *out = NULL;
+    WEFT_NEED(pass, diag);
+    return make_files(kernel, WEFT_FORM_NATIVE, NULL, pass, out, diag);
 }
 
 void weft_emitted_destroy(weft_emitted *emitted)

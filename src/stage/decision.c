@@ -69,6 +69,9 @@ void weft_offer_rewrite(weft_pipeline *p, weft_decision_kind kind, int at, weft_
     weft_stage *stage = p->stages.items[at], *changed = weft_copy_stage(p->ir->arena, stage);
     weft_rewrite_stage(changed, rewriter);
     weft_exprs before = weft_stage_roots(p->ir->arena, stage), after = weft_stage_roots(p->ir->arena, changed);
-    if (memcmp(before.items, after.items, (size_t)before.count * sizeof(weft_expr *)) != 0 && weft_decide(p, kind, at))
+    bool differs = false;
+    for (int k = 0; k < before.count; k++)
+        differs |= before.items[k] != after.items[k];
+    if (differs && weft_decide(p, kind, at))
         *stage = *changed;
 }

@@ -65,7 +65,8 @@ weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, w
     bool verifies = getenv("WEFT_VERIFY"), is_settled = false;
     for (const struct pass *pass = passes; pass < end; pass++) {
         pass->run(p);
-        is_settled |= pass->run == weft_settle_updates;
+        /* Once axes are merged, the subscripts no longer show that each point has an element of its own. */
+        is_settled = (is_settled || pass->run == weft_settle_updates) && pass->run != weft_tidy_stages;
         const char *fault = verifies ? weft_verify_stages(p, is_settled) : NULL;
         if (fault) { /* No caller may take this for an illegal schedule, and go on. */
             fprintf(stderr, "weft: after the pass %s, %s\n", pass->name, fault);

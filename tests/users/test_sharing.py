@@ -140,7 +140,7 @@ def test_a_bound_export_is_followed_when_it_moves():
 def test_a_pickled_kernel_has_its_options_in_another_process(tmp_path):
     source, schedule = tmp_path / "k.weft", tmp_path / "k.schedule"
     source.write_text("\ufeff# Größe\nkernel k(X: T[N]) -> (Y: U[N]) { Y[i] = X[i] * BY }\n" + TWICE)
-    schedule.write_text("weft-schedule 2\nstage unroll=2")
+    schedule.write_text("weft-schedule 2\nstage tile=2")
     program = weft.load(source)
     kernel = program.kernel("k", define={"U": np.int16, "BY": 3}, dynamic="N", schedule=schedule, threads=1)
     source.unlink()
