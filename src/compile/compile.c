@@ -16,18 +16,46 @@ static const char *entry_name(weft_arena *arena, const char *kernel, int number)
     return name;
 }
 
-/* A stage that may absorb others gets its default first, since that decides whether they have launches. */
+static weft_choice default_apart(const weft_pipeline *p, int number)
+{
+    weft_stage *apart = weft_copy_stage(p->ir->arena, p->stages.items[number]);
+    apart->fusion = WEFT_FUSE_NONE;
+    apart->fused = NULL;
+    return weft_build_default(&(weft_build){.pipeline = p}, number, apart);
+}
+
+/* The stages that may absorb others get their defaults first, since that decides which have launches. Those that share
+ * an absorbed stage fuse together or not at all. */
+static void settle_fusions(weft_schedule s)
+{
+    const weft_pipeline *p = s.pipeline;
+    bool *is_stated = weft_copy(p->ir->arena, s.is_given, (size_t)p->stages.count, sizeof(bool));
+    for (int k = p->stages.count - 1; k >= 0; k--) {
+        const weft_stage *stage = p->stages.items[k];
+        if (!s.is_given[k] && !weft_absorber_of(p, s.choices, k) && (s.is_given[k] = stage->absorbed.count))
+            s.choices[k] = weft_build_default(&(weft_build){.pipeline = p}, k, stage);
+    }
+    for (int starved, reader; (starved = weft_find_starved(p, weft_fusions_taken(p, s.choices), &reader)) >= 0;) {
+        int absorber = weft_absorber_of(p, s.choices, starved);
+        if (is_stated[absorber])
+            weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
+                       "the schedule is illegal: %s is fused into %s, so %s must fuse it too",
+                       weft_stage_name(p, starved), weft_stage_name(p, absorber), weft_stage_name(p, reader));
+        s.choices[absorber] = default_apart(p, absorber);
+        for (int k = 0; k < absorber; k++)
+            if (!s.is_given[k] && !weft_absorber_of(p, s.choices, k) &&
+                (s.is_given[k] = p->stages.items[k]->absorbed.count))
+                s.choices[k] = default_apart(p, k);
+    }
+}
+
 static weft_build *build_stages(weft_schedule s)
 {
     const weft_pipeline *p = s.pipeline;
     weft_build *build = weft_copy(p->ir->arena, &(weft_build){.pipeline = p, .choices = s.choices}, 1, sizeof *build);
+    settle_fusions(s);
     for (int k = 0; k < p->stages.count; k++) {
-        const weft_stage *stage = p->stages.items[k];
-        if (!s.is_given[k] && (s.is_given[k] = stage->fused))
-            s.choices[k] = weft_build_default(&(weft_build){.pipeline = p}, k, stage);
-    }
-    for (int k = 0; k < p->stages.count; k++) {
-        if (weft_is_absorbed(p, s.choices, k))
+        if (weft_absorber_of(p, s.choices, k))
             continue;
         if (s.is_given[k])
             weft_build_stage(build, k, p->stages.items[k], &s.choices[k]);
@@ -39,8 +67,10 @@ static weft_build *build_stages(weft_schedule s)
 
 static bool leaves_a_chain_apart(const weft_build *build)
 {
-    for (int k = 0; k < build->pipeline->stages.count; k++)
-        if (build->pipeline->stages.items[k]->chain && !build->choices[k].fuse)
+    const weft_pipeline *p = build->pipeline;
+    for (int k = 0; k < p->stages.count; k++)
+        if (p->stages.items[k]->fusion == WEFT_FUSE_BACK_TO_BACK && !build->choices[k].fuse &&
+            !weft_absorber_of(p, build->choices, k))
             return true;
     return false;
 }

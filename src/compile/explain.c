@@ -10,6 +10,8 @@ static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
     WEFT_EACH (kept, stage->kept)
         weft_append(text, "  kept for each tile, with its halo:\n%s", weft_notate_stores(ir, *kept));
     weft_append(text, "%s%s", stage->kept.count ? "  and from that:\n" : "", weft_notate_stores(ir, stage));
+    for (const weft_stage *addend = stage->addend; addend; addend = addend->addend)
+        weft_append(text, "  where the sum starts from:\n%s", weft_notate_stores(ir, addend));
     if (stage->why)
         weft_append(text, "  why: %s\n", stage->why);
     if (stage->is_serial)
@@ -50,6 +52,8 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
     if (weft_consumer_sets(c) > 1)
         weft_append(text, "  ping-pong: one set of them multiplies while the other does its epilogue\n");
+    if (c->overlap)
+        weft_append(text, "  one K block's outer products run while the next one's weights are worked out\n");
     if (c->stream_k)
         weft_append(text, "  stream-K: all blocks share the steps of the last %s of tiles\n",
                     c->stream_k > 1 ? "two waves" : "wave");
@@ -76,8 +80,9 @@ const char *weft_explain_build(const weft_build *build, const weft_plan *plan)
         if (is_cpu)
             weft_append(&text, "%" PRId64 " bytes of scratch for each core\n", f->shared_bytes);
         else
-            weft_append(&text, "%s blocks of %d threads, %" PRId64 " bytes of shared memory\n",
-                        weft_notate(ir, launch->lowered.blocks), f->threads, f->shared_bytes);
+            weft_append(&text, "%s block%s of %d threads, %" PRId64 " bytes of shared memory\n",
+                        weft_notate(ir, launch->lowered.blocks), weft_is_int(launch->lowered.blocks, 1) ? "" : "s",
+                        f->threads, f->shared_bytes);
         put_stores(&text, ir, launch->stage);
         put_axes(&text, ir, launch, is_cpu);
         put_method(&text, launch, is_cpu);

@@ -3,6 +3,7 @@
 #include "compile/launches.h"
 
 #include "stage/chain.h"
+#include "stage/series.h"
 #include "stage/sums.h"
 
 #include <math.h>
@@ -21,6 +22,22 @@ static const weft_stage *repack(weft_build *build, int number, const weft_stage 
         if (copies[side])
             weft_build_default(build, number, copies[side]);
     return stage;
+}
+
+/* Each product of a fused form may need copies of its factors. */
+static const weft_stage *repack_series(weft_build *build, int number, const weft_stage *fused,
+                                       const weft_choice *choice)
+{
+    weft_arena *arena = build->pipeline->ir->arena;
+    weft_stage *fed = weft_copy_stage(arena, fused->scaling ? fused : repack(build, number, fused, choice));
+    if (fused->addend)
+        fed->addend = repack_series(build, number, fused->addend, choice);
+    if (fused->scaling) {
+        weft_scaling *scaling = weft_copy(arena, fused->scaling, 1, sizeof *scaling);
+        scaling->product = repack(build, number, scaling->product, choice);
+        fed->scaling = scaling;
+    }
+    return fed;
 }
 
 /* The same choice, for a stage that has the parts as a new first axis. */
@@ -65,10 +82,11 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
     const weft_pipeline *p = build->pipeline;
     if (choice->pack)
         stage = pack(build, number, stage, choice);
-    for (int k = 0; choice->fuse && stage->chain && k < stage->chain->copies.count; k++)
+    stage = choice->fuse ? stage->fused : stage;
+    for (int k = 0; stage->chain && k < stage->chain->copies.count; k++)
         weft_build_default(build, number, stage->chain->copies.items[k]);
-    if (choice->unit == WEFT_UNIT_WGMMA)
-        stage = choice->fuse ? stage->fused : repack(build, number, stage, choice);
+    if (choice->unit == WEFT_UNIT_WGMMA && !stage->chain && choice->fuse != WEFT_FUSE_DUAL)
+        stage = repack_series(build, number, stage, choice);
     weft_stage *pair[2];
     int64_t granule = choice->tile_k ? choice->tile_k : (int64_t)choice->team * choice->run * choice->unroll;
     if (choice->look_back) {
@@ -88,7 +106,10 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
         lower(build, number, stage, choice);
         return;
     }
-    weft_split_stage(p, stage, choice->split_k, granule, pair);
+    if (stage->chain)
+        weft_split_chain(p->ir, stage, choice->split_k, pair);
+    else
+        weft_split_stage(p, stage, choice->split_k, granule, pair);
     for (int k = 0; k < (stage->swept ? 2 : 1); k++) {
         weft_choice of_parts = with_parts(stage, choice, k == 0);
         weft_settle_choice(p, pair[k], &of_parts);

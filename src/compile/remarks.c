@@ -16,14 +16,15 @@ static void remark(remarking *r, const weft_stage *stage, const char *format, ..
 
 static void remark(remarking *r, const weft_stage *stage, const char *format, ...)
 {
-    if (r->count++ >= MOST_REMARKS)
-        return;
+    weft_text line = {.arena = r->text.arena};
     va_list args;
     va_start(args, format);
-    weft_append(&r->text, "%s  line %d: ", r->count > 1 ? "" : "why not faster:\n", weft_line_of(stage->loc));
-    weft_vappend(&r->text, format, args);
-    weft_append(&r->text, "\n");
+    weft_append(&line, "  line %d: ", weft_line_of(stage->loc));
+    weft_vappend(&line, format, args);
+    weft_append(&line, "\n");
     va_end(args);
+    if (!strstr(weft_text_string(&r->text), line.bytes) && r->count++ < MOST_REMARKS)
+        weft_append(&r->text, "%s%s", r->count > 1 ? "" : "why not faster:\n", line.bytes);
 }
 
 static const char *spell_bytes(weft_arena *arena, double bytes)
@@ -110,7 +111,8 @@ static void remark_on_units(remarking *r, int number)
     const weft_expr *loop = weft_main_loop(p, stage);
     const char *name = weft_stage_name(p, number);
     const weft_decision *narrowed = weft_find_decision(p->decisions, WEFT_NARROW, name);
-    if ((narrowed && narrowed->value) || (choice->fuse && stage->chain && stage->chain->terms > 1))
+    if ((narrowed && narrowed->value) ||
+        (choice->fuse == WEFT_FUSE_BACK_TO_BACK && stage->fused->chain->outers->terms > 1))
         remark(r, stage,
                "the f32 factor of %s goes to the matrix units as several 16-bit terms; a cast, as in T(w), would make "
                "it one",
@@ -124,8 +126,8 @@ static void remark_on_fusion(remarking *r, int number)
     const weft_pipeline *p = r->build->pipeline;
     const weft_stage *stage = p->stages.items[number];
     const char *why = stage->why_apart;
-    if (stage->chain && !r->build->choices[number].fuse)
-        why = !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, stage->chain->outer.type)
+    if (stage->fusion == WEFT_FUSE_BACK_TO_BACK && !r->build->choices[number].fuse)
+        why = !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, stage->fused->chain->outers->product.type)
                   ? "back-to-back products run in one launch only on sm_90a"
               : r->build->tried.count ? "TMA cannot fetch a factor as it lies, or the stage has too few tiles"
                                       : "the schedule has no fuse=back_to_back";
@@ -138,7 +140,7 @@ const char *weft_remark_on_build(const weft_build *build)
     const weft_pipeline *p = build->pipeline;
     remarking r = {build, {.arena = p->ir->arena}, 0};
     for (int k = 0; k < p->stages.count && r.count <= MOST_REMARKS; k++) {
-        if (weft_is_absorbed(p, build->choices, k))
+        if (weft_absorber_of(p, build->choices, k))
             continue;
         remark_on_fusion(&r, k);
         remark_on_units(&r, k);

@@ -22,7 +22,7 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
 {
     weft_strings found = {0};
     const char *base = weft_format_schedule(p, choices);
-    for (int k = 0; k < candidates.count && found.count < most && !weft_is_absorbed(p, choices, stage); k++) {
+    for (int k = 0; k < candidates.count && found.count < most && !weft_absorber_of(p, choices, stage); k++) {
         weft_choice before = choices[stage];
         if (before.fuse && !candidates.items[k].fuse) /* The stages that it absorbs have no good choices. */
             continue;

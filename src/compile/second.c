@@ -108,7 +108,7 @@ static const weft_plan *plan_apart(const weft_pipeline *p, weft_choice *choices,
     bool has_same_stages =
         first && strcmp(weft_format_schedule(p, NULL), weft_format_schedule(first->pipeline, NULL)) == 0;
     for (int k = 0; has_same_stages && k < p->stages.count; k++)
-        if (!weft_is_absorbed(p, choices, k) && memcmp(&choices[k], &first->choices[k], sizeof *choices) == 0)
+        if (!weft_absorber_of(p, choices, k) && memcmp(&choices[k], &first->choices[k], sizeof *choices) == 0)
             choices[k] = neighbour(p, k, &choices[k]);
     return weft_compile(p->ir->arena, p->request, weft_format_schedule(p, choices));
 }

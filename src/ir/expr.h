@@ -59,7 +59,7 @@ typedef struct weft_var {
     bool breaks_ties;         /* STATE: a search's place. A later step's is never less, unless none has been taken. */
     const char *reducer;      /* STATE: the name of its reducer, unless that is one operation. */
     double rate;              /* STATE: of a sum in an online softmax, the factor in its terms' exponent. */
-    const weft_expr *walked;  /* INDEX: if it runs from a constant to an end from data, a dim that it walks; or NULL. */
+    const weft_expr *walked;  /* INDEX: if just one of its bounds comes from data, a dim that it walks; or NULL. */
     int digit_count;          /* INDEX: if above 0, it counts through so many indices of the program. */
     const struct weft_index_digit {
         const char *name;

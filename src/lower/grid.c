@@ -20,7 +20,7 @@ static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis
 {
     const weft_var *var = l->stage->axes[axis];
     int64_t tile = l->choice->tile[axis];
-    tile *= axis == cluster_axis ? l->choice->cluster : is_folded(l, axis) ? 2 : marched_along(l, axis);
+    tile *= is_folded(l, axis) ? 2 : axis == cluster_axis ? l->choice->cluster : marched_along(l, axis);
     if (var == l->stage->swept)
         return weft_int(l->ir, 1);
     const weft_expr *extent = weft_lower(l, var->hi);

@@ -179,10 +179,11 @@ static void put_tile(weft_lowering *l, void *data)
 {
     warp_tile *w = data;
     weft_tile_lowering *t = &w->base;
-    weft_begin_tiles(t);
+    weft_begin_tiles(t, false);
     weft_enter_tile(t, w->product.loop, t->instruction->k);
     int rows = add_operand(l, w, WEFT_SIDE_M), columns = add_operand(l, w, WEFT_SIDE_N);
-    weft_plan_reduction(t, rows, columns, false);
+    weft_write_main_loop(t, rows, columns, false);
+    weft_plan_pipeline(t);
     weft_lay_out_accumulators(t, &w->whole);
     weft_put_tile_ops(t, t->program->consumer.each_tile);
 }

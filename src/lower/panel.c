@@ -1,108 +1,86 @@
-#include "lower/panel.h"
+/* The factors of a chain in shared memory, and how TMA fetches them. */
+#include "lower/chain.h"
 
-weft_cursor weft_new_cursor(weft_lowering *l, const weft_ring *ring, bool fills)
-{
-    const weft_expr *slot = ring->slots > 1 ? weft_keep(l, "slot", weft_truth(l->ir, false)) : weft_int(l->ir, 0);
-    return (weft_cursor){ring, slot, weft_keep(l, "parity", weft_truth(l->ir, fills))};
-}
+enum { LEAST_RUN = 8 }; /* The rows of one swizzle. */
 
-static const weft_expr *slot_of(weft_lowering *l, weft_cursor c)
+/* A panel's piece in so many rows, which start at `row`. `vars` gets the variables that run along it and across. */
+static bool describe_run(weft_chaining *c, const weft_panel *panel, const weft_expr *row, int rows,
+                         const weft_expr *k_block, const weft_var *vars[2], weft_box *box)
 {
-    return weft_let_index(l, "at", WEFT_VAR_LOCAL, weft_convert(l->ir, WEFT_I64, c.slot),
-                          weft_int(l->ir, c.ring->slots));
-}
-
-void weft_advance(weft_lowering *l, weft_cursor c, const weft_expr *slot)
-{
+    weft_lowering *l = c->base.l;
     weft_ir *ir = l->ir;
-    const weft_expr *laps = weft_eqi(ir, slot, c.ring->slots - 1);
-    const weft_expr *next = weft_select(ir, laps, weft_int(ir, 0), weft_addi(ir, slot, 1));
-    if (c.ring->slots > 1)
-        weft_assign(l, c.slot, weft_convert(ir, WEFT_I32, next));
-    weft_assign(l, c.parity, weft_operate2(ir, WEFT_OP_BIT_XOR, c.parity, laps));
-}
-
-static const weft_expr *await_empty(weft_lowering *l, weft_cursor c, int bytes)
-{
-    const weft_expr *slot = slot_of(l, c);
-    weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->empty, slot), c.parity));
-    weft_put_call(l, "weft_mbarrier_arrive_expect_tx",
-                  WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), weft_int(l->ir, bytes)));
-    return slot;
-}
-
-const weft_expr *weft_await_full(weft_lowering *l, weft_cursor c)
-{
-    const weft_expr *slot = slot_of(l, c);
-    weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, c.ring->full, slot), c.parity));
-    return slot;
-}
-
-static int slot_elements(const weft_panel *panel)
-{
-    return panel->points * panel->depth;
-}
-
-void weft_lay_out_panel(weft_lowering *l, weft_panel *panel)
-{
-    if (!weft_is_plain_read(l->ir, panel->read))
-        WEFT_ILLEGAL(l, "a chain's factors must be arrays, with zeros outside");
-    bool is_mn_major = weft_stride_along(l->pipeline, panel->read, panel->step) != 1;
-    panel->form = is_mn_major ? WEFT_MN_MAJOR : WEFT_K_MAJOR;
-    panel->ring.releases = l->choice->warps_m;
-    panel->tiles = weft_new_shared(l, weft_format(l->arena, "ring_%s", panel->read->buffer->name), panel->read->type,
-                                   (int64_t)panel->ring.slots * slot_elements(panel), WEFT_SWIZZLE_ALIGN_BYTES);
-}
-
-void weft_fetch_panel(weft_lowering *l, const weft_panel *panel, const weft_var *index, const weft_expr *base)
-{
-    weft_ir *ir = l->ir;
-    bool is_mn_major = panel->form == WEFT_MN_MAJOR;
-    const weft_expr *zero = weft_int(ir, 0), *read = panel->read;
-    const weft_var *along[] = {is_mn_major ? panel->point : panel->step, is_mn_major ? panel->step : panel->point},
-                   *vars[2];
-    int extents[] = {is_mn_major ? panel->points : panel->depth, is_mn_major ? panel->depth : panel->points};
+    bool is_k_major = weft_is_k_major(panel->tile);
+    const weft_var *along[] = {is_k_major ? panel->step : panel->point, is_k_major ? panel->point : panel->step};
+    const weft_expr *zero = weft_int(ir, 0), *read = panel->tile->sources[0];
+    int extents[] = {panel->tile->shape[is_k_major ? WEFT_AXIS_K : weft_side_of(panel->tile)], rows};
     for (int k = 0; k < 2; k++) {
         int axis = weft_axis_of(l->stage, along[k]->expr);
         vars[k] = axis >= 0 ? l->locals[axis] : weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, extents[k]));
+        const weft_expr *start = along[k] == c->chain->index ? weft_muli(ir, k_block, l->choice->tile_k) : zero;
         if (axis < 0)
-            read = weft_substitute1(ir, read, along[k], weft_add(ir, along[k] == index ? base : zero, vars[k]->expr));
+            read =
+                weft_substitute1(ir, read, along[k], weft_add(ir, weft_add(ir, start, k ? row : zero), vars[k]->expr));
     }
     read = weft_in_tile(l, read);
-    weft_box box;
-    if (read->kind != WEFT_EXPR_READ ||
-        !weft_describe_box(ir, read->buffer, read->args, 2, vars, (int[]){WEFT_PANEL_WIDTH, extents[1]}, &box))
-        WEFT_ILLEGAL(l, "TMA cannot fetch tiles of %s as it lies", panel->read->buffer->name);
-    weft_pass_box(l, &box);
-    const weft_expr *slot = await_empty(l, panel->cursor, slot_elements(panel) * weft_types[read->type].bytes);
-    const weft_expr *piece = weft_new_digit(l, "piece", extents[0] / WEFT_PANEL_WIDTH);
-    const weft_expr *corner[] = {weft_muli(ir, piece, WEFT_PANEL_WIDTH), zero};
-    const weft_expr *offset =
-        weft_add(ir, weft_muli(ir, slot, slot_elements(panel)), weft_muli(ir, corner[0], extents[1]));
-    weft_rewriter to_corner = weft_substitution(ir, 2, vars, corner);
-    weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &piece), false);
-    weft_move_box(l, &box, weft_address(ir, panel->tiles, offset), weft_address(ir, panel->ring.full, slot), 1,
-                  &to_corner);
-    weft_close(l, outer);
-    weft_advance(l, panel->cursor, slot);
+    extents[0] = WEFT_PANEL_WIDTH;
+    return read->kind == WEFT_EXPR_READ && weft_describe_box(ir, read->buffer, read->args, 2, vars, extents, box);
 }
 
-const weft_expr *weft_describe_panel(weft_lowering *l, const weft_panel *panel, const weft_expr *slot,
-                                     const weft_expr *first, const weft_expr *step)
+/* Rows that a table chooses, as the pages of a cache, come in the longest runs that are neighbours in their array. */
+static void fetch_panel(void *chaining, const weft_tile_op *load)
 {
-    enum { UNIT_ELEMENTS = 8, STEPS_IN_A_PIECE = WEFT_PANEL_WIDTH / WEFT_PANEL_STEP };
+    weft_chaining *c = chaining;
+    weft_lowering *l = c->base.l;
     weft_ir *ir = l->ir;
-    bool is_mn_major = panel->form == WEFT_MN_MAJOR;
-    const weft_expr *start = weft_add(ir, weft_muli(ir, slot, slot_elements(panel)),
-                                      weft_muli(ir, first, is_mn_major ? panel->depth : WEFT_PANEL_WIDTH));
-    const weft_expr *block_bytes = weft_int(ir, is_mn_major ? panel->depth * WEFT_SWIZZLE_BYTES : WEFT_VECTOR_BYTES);
-    const weft_expr *tile =
-        weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
-                    WEFT_ARGS(weft_address(ir, panel->tiles, start), weft_int(ir, WEFT_SWIZZLE_BYTES), block_bytes));
-    const weft_expr *ahead =
-        is_mn_major
-            ? weft_muli(ir, step, WEFT_PANEL_STEP * WEFT_PANEL_WIDTH)
-            : weft_add(ir, weft_muli(ir, weft_divi(ir, step, STEPS_IN_A_PIECE), panel->points * WEFT_PANEL_WIDTH),
-                       weft_muli(ir, weft_modi(ir, step, STEPS_IN_A_PIECE), WEFT_PANEL_STEP));
-    return weft_add(ir, weft_let(l, "tile", tile), weft_convert(ir, WEFT_U64, weft_divi(ir, ahead, UNIT_ELEMENTS)));
+    const weft_panel *panel = &c->panels[load->number];
+    const weft_tile *tile = panel->tile;
+    bool is_k_major = weft_is_k_major(tile);
+    int width = tile->shape[is_k_major ? WEFT_AXIS_K : weft_side_of(tile)];
+    int height = tile->shape[is_k_major ? weft_side_of(tile) : WEFT_AXIS_K], rows = height;
+    const weft_var *vars[2];
+    const weft_expr *zero = weft_int(ir, 0), *run = zero;
+    weft_box box;
+    while (!describe_run(c, panel, weft_muli(ir, run, rows), rows, load->k_block, vars, &box)) {
+        if ((is_k_major ? panel->point : panel->step) != c->chain->index || rows == LEAST_RUN)
+            WEFT_ILLEGAL(l, "TMA cannot fetch tiles of %s as it lies", tile->sources[0]->buffer->name);
+        rows = rows % (2 * LEAST_RUN) || rows & (rows - 1) ? rows & -rows : rows / 2;
+        run = weft_new_digit(l, "run", height / rows);
+    }
+    weft_pass_box(l, &box);
+    const weft_expr *piece = weft_new_digit(l, "piece", width / WEFT_PANEL_WIDTH);
+    const weft_expr *corner[] = {weft_muli(ir, piece, WEFT_PANEL_WIDTH), zero}, *row = weft_muli(ir, run, rows);
+    const weft_expr *offset =
+        weft_offset_in_tile(ir, tile, load->slot, is_k_major ? row : corner[0], is_k_major ? corner[0] : row);
+    weft_rewriter to_corner = weft_substitution(ir, 2, vars, corner);
+    weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(run, piece)), false);
+    weft_move_box(l, &box, weft_address(ir, weft_held(panel->tile)->buffer, offset),
+                  weft_address(ir, load->ring->full, load->slot), 1, &to_corner);
+}
+
+weft_tile *weft_add_panel(weft_chaining *c, weft_tile_ops *ops, const weft_expr *k_block, const weft_expr *read,
+                          const weft_var *point, const weft_var *step, int points, int depth)
+{
+    weft_lowering *l = c->base.l;
+    if (!weft_is_plain_read(l->ir, read))
+        WEFT_ILLEGAL(l, "a chain's factors must be arrays, with zeros outside");
+    weft_tile tile = {weft_format(l->arena, "ring_%s", read->buffer->name),
+                      read->type,
+                      WEFT_IN_SHARED,
+                      .swizzle_bytes = WEFT_SWIZZLE_BYTES,
+                      .sources = {read},
+                      .is_resident = !k_block};
+    weft_tile_axis side = k_block ? WEFT_AXIS_N : WEFT_AXIS_M;
+    bool is_k_major = weft_stride_along(l->pipeline, read, step) == 1;
+    weft_tile_axis along = is_k_major ? WEFT_AXIS_K : side, across = is_k_major ? side : WEFT_AXIS_K;
+    tile.shape[side] = points;
+    tile.shape[WEFT_AXIS_K] = depth;
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, WEFT_PANEL_WIDTH, along, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[across], across, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[along] / WEFT_PANEL_WIDTH, along, NULL);
+    weft_panel *panel = &c->panels[c->panel_count];
+    *panel = (weft_panel){&weft_new_tile(&c->base, tile)->tile, point, step};
+    weft_add_tile_op(l->ir, ops,
+                     (weft_tile_op){WEFT_TILE_LOAD, .result = panel->tile, .k_block = k_block, .write = fetch_panel,
+                                    .number = c->panel_count++});
+    return panel->tile;
 }

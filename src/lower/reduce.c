@@ -45,7 +45,11 @@ void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, 
     weft_frame *outer = l->frame;
     l->nesting++;
     if (length->most <= chunk) { /* No loop, so what the step loads stays at hand for later ones. */
-        body(l, data, weft_add(ir, lo, place), weft_lt(ir, place, length));
+        const weft_expr *counts = weft_lt(ir, place, length);
+        if (chunk == 1 && !weft_digits_of(l, 1, &counts).count) /* No guard keeps a staged operand's read inside. */
+            weft_open_if(l, counts);
+        body(l, data, weft_add(ir, lo, place), counts);
+        weft_close(l, outer);
     } else {
         const weft_expr *step = open_turns(l, whole, pace);
         body(l, data, weft_add(ir, lo, weft_add(ir, weft_muli(ir, step, chunk), place)), weft_truth(ir, true));

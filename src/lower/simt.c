@@ -110,7 +110,7 @@ static void put_staged_tile(weft_lowering *l, void *data)
     const weft_expr *loop = weft_main_loop(l->pipeline, l->stage), *mine = weft_in_thread(l, weft_in_tile(l, loop));
     weft_hoist(l, mine);
     weft_tile_lowering t = {l, .put_dot = put_dot, .digits = weft_digits_of(l, 1, &mine)};
-    weft_begin_tiles(&t);
+    weft_begin_tiles(&t, false);
     weft_enter_tile(&t, loop, 1);
     weft_operands operands =
         weft_find_operands(l, weft_loop_expr(l->ir, t.blocks.loop), l->choice->copy == WEFT_COPY_ASYNC);
@@ -119,7 +119,8 @@ static void put_staged_tile(weft_lowering *l, void *data)
     int points = 1;
     for (int k = 0; k < l->stage->axis_count; k++)
         points *= l->choice->tile[k];
-    weft_plan_reduction(&t, points, 0, false);
+    weft_write_main_loop(&t, points, 0, false);
+    weft_plan_pipeline(&t);
     weft_put_tile_ops(&t, t.program->consumer.each_tile);
 }
 

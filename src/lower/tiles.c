@@ -4,10 +4,9 @@
 
 extern const char weft_support_async[];
 
-void weft_begin_tiles(weft_tile_lowering *t)
+void weft_begin_tiles(weft_tile_lowering *t, bool takes_a_part)
 {
-    const weft_lowering *l = t->l;
-    t->written = weft_new_tile_program(l->ir, l->choice->stream_k || l->stage->triangle);
+    t->written = weft_new_tile_program(t->l->ir, takes_a_part || t->l->choice->stream_k);
 }
 
 weft_held_tile *weft_new_tile(weft_tile_lowering *t, weft_tile tile)
@@ -18,27 +17,34 @@ weft_held_tile *weft_new_tile(weft_tile_lowering *t, weft_tile tile)
     weft_add_tile(l->ir, t->written, &held->tile);
     if (tile.memory == WEFT_IN_SHARED)
         held->buffer =
-            weft_new_shared(l, tile.name, tile.type, weft_layout_count(&tile.layout, WEFT_OFFSET) * l->choice->stages,
+            weft_new_shared(l, tile.name, tile.type,
+                            weft_layout_count(&tile.layout, WEFT_OFFSET) * (tile.is_resident ? 1 : l->choice->stages),
                             tile.swizzle_bytes ? WEFT_SWIZZLE_ALIGN_BYTES : WEFT_VECTOR_BYTES);
     return held;
 }
 
-void weft_plan_reduction(weft_tile_lowering *t, int m, int n, bool has_part)
+weft_tile_op *weft_write_main_loop(weft_tile_lowering *t, int m, int n, bool has_part)
 {
-    weft_lowering *l = t->l;
-    const weft_choice *c = l->choice;
     weft_type type = t->instruction ? t->instruction->types[WEFT_ACCUMULATORS] : t->blocks.loop->state[0]->type;
     weft_tile tile = {"accumulators", type, WEFT_IN_REGISTERS, .shape = {m, n}},
               *accumulators = &weft_new_tile(t, tile)->tile;
     tile.name = "part";
-    weft_write_reduction(l->ir, t->written, t->instruction, accumulators,
-                         has_part ? &weft_new_tile(t, tile)->tile : NULL);
+    return weft_write_reduction(t->l->ir, t->written, t->instruction, accumulators,
+                                has_part ? &weft_new_tile(t, tile)->tile : NULL);
+}
+
+void weft_plan_pipeline(weft_tile_lowering *t)
+{
+    weft_lowering *l = t->l;
+    const weft_choice *c = l->choice;
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
                             .roles = c->roles,
                             .warpgroups = c->warps_m,
                             .cluster = c->cluster,
-                            .repeats = l->frame->repeats || c->unit == WEFT_UNIT_WGMMA};
+                            .repeats = l->frame->repeats || c->unit == WEFT_UNIT_WGMMA,
+                            .alternates_in_loop = c->fuse == WEFT_FUSE_BACK_TO_BACK,
+                            .overlaps = c->overlap};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);
     l->tile_program = t->program = weft_pipeline_tiles(l->ir, t->written, plan);
@@ -48,31 +54,37 @@ void weft_lay_out_accumulators(weft_tile_lowering *t, const weft_placement *plac
 {
     t->digits = weft_register_digits(t->l, placement, 0);
     WEFT_EACH (tile, t->written->tiles) {
-        if ((*tile)->memory == WEFT_IN_REGISTERS)
+        if ((*tile)->memory == WEFT_IN_REGISTERS &&
+            (*tile)->shape[WEFT_AXIS_N] == weft_layout_extent(&placement->layout, WEFT_AXIS_N))
             (*tile)->layout = placement->layout;
     }
 }
 
-static void bind(weft_tile_lowering *t, const weft_expr *var, const weft_expr *value)
+void weft_bind_tile_scalar(weft_tile_lowering *t, const weft_expr *var, const weft_expr *value)
 {
     if (var)
         weft_map_put(t->l->arena, &t->values, var, value);
+}
+
+void weft_enter_k_blocks(weft_tile_lowering *t, const weft_expr *loop, const weft_expr *k_blocks, int additions)
+{
+    weft_lowering *l = t->l;
+    t->loop = weft_in_tile(l, loop);
+    t->blocks = weft_plan_sum_blocks(l, t->loop->loop, (weft_turns){k_blocks, l->choice->tile_k, additions, true});
+    weft_bind_tile_scalar(t, t->written->k_blocks, l->piece.count ? l->piece.count : k_blocks);
+    weft_bind_tile_scalar(t, t->written->first, l->piece.first);
+    weft_bind_tile_scalar(t, t->written->all, l->piece.chunks);
 }
 
 void weft_enter_tile(weft_tile_lowering *t, const weft_expr *loop, int terms_in_addition)
 {
     weft_lowering *l = t->l;
     int depth = l->choice->tile_k;
-    t->loop = weft_in_tile(l, loop);
-    t->range = *t->loop->loop;
+    t->range = *weft_in_tile(l, loop)->loop;
     t->range.lo = weft_at_corner(l, t->range.lo, false);
     t->range.hi = weft_at_corner(l, t->range.hi, true);
     const weft_expr *length = weft_sub(l->ir, weft_lower(l, t->range.hi), weft_lower(l, t->range.lo));
-    const weft_expr *k_blocks = weft_ceil_div(l->ir, length, depth);
-    t->blocks = weft_plan_sum_blocks(l, t->loop->loop, (weft_turns){k_blocks, depth, depth / terms_in_addition, true});
-    bind(t, t->written->k_blocks, l->piece.count ? l->piece.count : k_blocks);
-    bind(t, t->written->first, l->piece.first);
-    bind(t, t->written->all, l->piece.chunks);
+    weft_enter_k_blocks(t, loop, weft_ceil_div(l->ir, length, depth), depth / terms_in_addition);
 }
 
 const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const weft_expr *slot, const weft_expr *point,
@@ -90,7 +102,7 @@ weft_tile_axis weft_side_of(const weft_tile *operand)
 /* The compiler does not know when an asynchronous dot touches registers, so their other uses are fenced in. */
 static void fence(weft_lowering *l, weft_tile *tile)
 {
-    if (tile && tile->is_async)
+    if (tile && tile->is_async && weft_held(tile)->values)
         weft_pin(l, weft_held(tile)->values);
 }
 
@@ -139,7 +151,7 @@ static void put_wait(weft_lowering *l, const weft_tile_op *op)
 
 static void put_turn(weft_tile_lowering *t, const weft_tile_op *op)
 {
-    const weft_expr *threads = weft_int(t->l->ir, 2 * t->program->plan.warpgroups * WEFT_WARPGROUP_THREADS);
+    const weft_expr *threads = weft_int(t->l->ir, 2 * t->program->warpgroups_of_a_side * WEFT_WARPGROUP_THREADS);
     weft_put_call(t->l, op->kind == WEFT_TILE_AWAIT_TURN ? "weft_bar_sync" : "weft_bar_arrive",
                   WEFT_ARGS(op->value, threads));
 }
@@ -150,19 +162,20 @@ static void put_scalar(weft_tile_lowering *t, const weft_tile_op *op)
     const char *name = op->var->var->name;
     const weft_expr *place = weft_map_get(&t->values, op->var);
     if (op->kind == WEFT_TILE_LET)
-        bind(t, op->var,
-             op->limit ? weft_let_index(l, name, WEFT_VAR_LOCAL, op->value, op->limit) : weft_let(l, name, op->value));
+        weft_bind_tile_scalar(t, op->var,
+                              op->limit ? weft_let_index(l, name, WEFT_VAR_LOCAL, op->value, op->limit)
+                                        : weft_let(l, name, op->value));
     else if (place)
         weft_assign(l, place, op->value);
     else
-        bind(t, op->var, weft_keep(l, name, op->value));
+        weft_bind_tile_scalar(t, op->var, weft_keep(l, name, op->value));
 }
 
 static weft_tile_op with_values(weft_tile_lowering *t, weft_tile_op op)
 {
     weft_ir *ir = t->l->ir;
     WEFT_EACH (tile, t->program->tiles)
-        bind(t, (*tile)->element, weft_held(*tile)->values);
+        weft_bind_tile_scalar(t, (*tile)->element, weft_held(*tile)->values);
     const weft_expr **scalars[] = {&op.k_block, &op.slot, &op.value, &op.limit};
     for (int k = 0; k < WEFT_COUNT(scalars); k++)
         *scalars[k] = weft_bound_value(ir, &t->values, *scalars[k]);
@@ -177,10 +190,16 @@ static void put_op(weft_tile_lowering *t, const weft_tile_op *op)
     weft_lowering *l = t->l;
     weft_frame *outer = l->frame;
     const weft_expr *step;
+    if (op->write) {
+        op->write(t, op);
+        weft_close(l, outer);
+        fence(l, op->kind == WEFT_TILE_DOT ? NULL : op->result);
+        return;
+    }
     switch (op->kind) {
     case WEFT_TILE_LOOP:
         weft_open_for(l, op->var->var->name, op->value, op->unroll, &step);
-        bind(t, op->var, step);
+        weft_bind_tile_scalar(t, op->var, step);
         weft_put_tile_ops(t, op->body);
         break;
     case WEFT_TILE_IF:

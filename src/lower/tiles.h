@@ -29,7 +29,9 @@ typedef struct weft_tile_lowering {
     const weft_matrix_op *instruction;                                      /* NULL on the scalar units. */
     void (*put_dot)(struct weft_tile_lowering *t, const weft_tile_op *op);  /* Its scalars are bound. */
     void (*put_epilogue)(struct weft_tile_lowering *t, weft_state results); /* NULL for the usual one. */
-    weft_exprs digits;                                                      /* Of the accumulators. */
+    void (*enter_tile)(
+        struct weft_tile_lowering *t); /* wgmma: binds the program's variables, once the origins are set. */
+    weft_exprs digits;                 /* Of the accumulators. */
 
     weft_tile_program *written;
     const weft_tile_program *program;
@@ -42,14 +44,19 @@ typedef struct weft_tile_lowering {
 
 /* ---- tiles.c ---- */
 
-void weft_begin_tiles(weft_tile_lowering *t);                         /* Starts a program without tiles. */
+/* Starts a program without tiles. With stream-K or `takes_a_part`, a block may skip a tile's first K blocks. */
+void weft_begin_tiles(weft_tile_lowering *t, bool takes_a_part);
 weft_held_tile *weft_new_tile(weft_tile_lowering *t, weft_tile tile); /* One in shared memory gets its buffer. */
-/* Writes the reduction over the operands that have been made, with m x n accumulators, and pipelines it as the choice
- * says. With `has_part` the dots go to a tile of their own. */
-void weft_plan_reduction(weft_tile_lowering *t, int m, int n, bool has_part);
+/* Writes the reduction over the operands that have been made, with m x n accumulators, and returns its loop. With
+ * `has_part` the dots go to a tile of their own. */
+weft_tile_op *weft_write_main_loop(weft_tile_lowering *t, int m, int n, bool has_part);
+void weft_plan_pipeline(weft_tile_lowering *t); /* Of the written program, as the choice says. */
+void weft_bind_tile_scalar(weft_tile_lowering *t, const weft_expr *var, const weft_expr *value); /* var may be NULL. */
 void weft_lay_out_accumulators(weft_tile_lowering *t, const weft_placement *placement); /* For a matrix unit. */
 /* Once the origins are set. `loop` is the stage's, and one rounded addition takes so many of its terms. */
 void weft_enter_tile(weft_tile_lowering *t, const weft_expr *loop, int terms_in_addition);
+/* The same where the K blocks are not those of the loop that the accumulators stand for. */
+void weft_enter_k_blocks(weft_tile_lowering *t, const weft_expr *loop, const weft_expr *k_blocks, int additions);
 void weft_put_tile_ops(weft_tile_lowering *t, weft_tile_ops ops);
 const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const weft_expr *slot, const weft_expr *point,
                                      const weft_expr *k);

@@ -1,10 +1,12 @@
 #include "lower/warpgroup.h"
 
-extern const char weft_support_hopper[], weft_support_cluster[];
+#include "stage/chain.h"
+
+extern const char weft_support_hopper[], weft_support_cluster[], weft_support_turns[];
 
 enum { PRODUCER_REGISTERS = 24, MOST_REGISTERS = 240, MAX_STRIP_BYTES = 512 };
 
-void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
+static void set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
 {
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
@@ -88,13 +90,14 @@ void weft_pin(weft_lowering *l, const weft_expr *fragment)
                   WEFT_ARGS(weft_address(l->ir, fragment->buffer, weft_int(l->ir, 0))));
 }
 
-weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
+static weft_group_tile place_accumulators(weft_lowering *l, const weft_product *product)
 {
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
     int rows = weft_side_tile(l->stage, product, c, WEFT_SIDE_M) / c->warps_m;
     int columns = weft_side_tile(l->stage, product, c, WEFT_SIDE_N);
-    int bytes = weft_types[l->stage->stores.items->buffer->type].bytes;
+    int bytes =
+        weft_types[(l->stage->chain ? l->stage->chain->outers->stage : l->stage)->stores.items->buffer->type].bytes;
     int strip = c->epilogue == WEFT_EPILOGUE_TMA ? WEFT_SWIZZLE_BYTES / bytes : columns;
     while (c->epilogue == WEFT_EPILOGUE_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
         strip /= 2;
@@ -119,7 +122,6 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     mine.warp = weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number),
                                weft_int(ir, 4 * c->warps_m * weft_consumer_sets(c)));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
-    mine.side = weft_divi(ir, mine.warp, 4 * c->warps_m);
     const weft_expr *group = weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m);
     mine.first_row = weft_muli(ir, group, rows);
     weft_placement in_warp = *p;
@@ -142,9 +144,35 @@ weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product)
     return mine;
 }
 
-weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine)
+weft_factor_form weft_form_in(weft_tile_use use)
 {
-    return weft_register_digits(l, &mine->placement, 0);
+    return weft_is_k_major(use.tile) != use.is_transposed ? WEFT_K_MAJOR : WEFT_MN_MAJOR;
+}
+
+static const weft_expr *offset_in_use(weft_ir *ir, weft_tile_use use, const weft_expr *slot, const weft_expr *point,
+                                      const weft_expr *k)
+{
+    return weft_offset_in_tile(ir, use.tile, slot, use.is_transposed ? k : point, use.is_transposed ? point : k);
+}
+
+/* A descriptor counts addresses in units of 16 bytes. */
+const weft_expr *weft_matrix_descriptor(weft_lowering *l, weft_tile_use use, const weft_expr *first,
+                                        const weft_expr *point, const weft_expr *k)
+{
+    weft_ir *ir = l->ir;
+    const weft_tile *tile = use.tile;
+    const weft_expr *zero = weft_int(ir, 0);
+    int steps = tile->shape[use.is_transposed ? weft_side_of(tile) : WEFT_AXIS_K];
+    int leading_bytes = weft_form_in(use) == WEFT_K_MAJOR ? WEFT_VECTOR_BYTES : steps * tile->swizzle_bytes;
+    const weft_expr *start =
+        weft_address(ir, weft_held(use.tile)->buffer, offset_in_use(ir, use, use.slot, first, zero));
+    const weft_expr *descriptor =
+        weft_let(l, weft_side_of(tile) == WEFT_AXIS_N ? "b" : "a",
+                 weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
+                             WEFT_ARGS(start, weft_int(ir, tile->swizzle_bytes), weft_int(ir, leading_bytes))));
+    const weft_expr *ahead = offset_in_use(ir, use, zero, point, k);
+    return weft_add(ir, descriptor,
+                    weft_convert(ir, WEFT_U64, weft_divi(ir, ahead, WEFT_VECTOR_BYTES / weft_types[tile->type].bytes)));
 }
 
 void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_expr *loop)
@@ -161,7 +189,7 @@ void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_ex
     weft_close(l, outer);
 }
 
-void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
+void weft_finish_accumulators(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
 {
     if (l->choice->epilogue == WEFT_EPILOGUE_TMA)
         weft_put_bulk_store(l, product, mine);
@@ -171,8 +199,23 @@ void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_
         weft_finish_points(l);
 }
 
-void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data)
+static void put_role(weft_tile_lowering *t, const weft_tile_role *role, int cluster_axis)
 {
+    weft_lowering *l = t->l;
+    weft_put_tile_ops(t, role->before);
+    weft_frame *outer = weft_open_tiles(l, cluster_axis);
+    t->enter_tile(t);
+    weft_put_tile_ops(t, role->each_tile);
+    weft_close(l, outer);
+    weft_put_tile_ops(t, role->after);
+    if (role == &t->program->consumer && l->choice->epilogue == WEFT_EPILOGUE_TMA)
+        weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
+}
+
+/* One thread of an extra warpgroup is the producer. */
+static void put_roles(weft_tile_lowering *t, int cluster_axis)
+{
+    weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
     int groups = l->choice->warps_m * weft_consumer_sets(l->choice),
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
@@ -183,12 +226,33 @@ void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, vo
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_dec<%d>", given), 0, NULL);
     weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_WARPGROUP_THREADS));
-    produce(l, data);
+    put_role(t, &t->program->producer, cluster_axis);
     weft_close(l, outer);
     weft_open_else(l);
     weft_put_comment(l, "The consumers: each warpgroup multiplies its own rows.");
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_inc<%d>", taken), 0, NULL);
-    consume(l, data);
+    put_role(t, &t->program->consumer, cluster_axis);
     weft_close(l, outside);
+}
+
+void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int cluster_axis, const char *support,
+                         weft_group_tile *mine)
+{
+    weft_lowering *l = t->l;
+    const weft_tile_program *program = t->program;
+    weft_plan_grid(l, cluster_axis);
+    set_up_rings(l, program->rings.items, program->rings.count);
+    if (support)
+        weft_support(l, support);
+    *mine = place_accumulators(l, product);
+    weft_lay_out_accumulators(t, &mine->placement);
+    if (program->side) {
+        weft_support(l, weft_support_turns);
+        weft_bind_tile_scalar(t, program->side, weft_divi(l->ir, mine->warp, 4 * program->warpgroups_of_a_side));
+    }
+    if (l->choice->roles == WEFT_UNIFORM)
+        put_role(t, &program->consumer, cluster_axis);
+    else
+        put_roles(t, cluster_axis);
 }

@@ -11,13 +11,10 @@ typedef struct weft_group_tile {
     weft_placement placement;
     /* Register digits, the highest first. `product` counts those of a dual GEMM. */
     const weft_expr *band, *product, *strip, *eighth, *half, *pair;
-    const weft_expr *side, *warp, *lane, *first_row; /* The warps are counted through both sides of ping-pong. */
-    const weft_expr *corner[2], *within[2]; /* By side: where the warp's part of a strip starts, and a point in it. */
-    const weft_expr *sums;
+    const weft_expr *warp, *lane, *first_row; /* The warps are counted through both sides of ping-pong. */
+    const weft_expr *corner[2], *within[2];   /* By side: where the warp's part of a strip starts, and a point in it. */
 } weft_group_tile;
 
-/* Makes their mbarriers. */
-void weft_set_up_rings(weft_lowering *l, weft_ring *const *rings, int count);
 void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
 
 /* Returns the name of a function (accumulators, a, b, adds). With `adds` 0 it ignores what the accumulators held. An
@@ -27,15 +24,19 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
                               weft_factor_form b);
 void weft_pin(weft_lowering *l, const weft_expr *fragment);
 
-weft_group_tile weft_place_sums(weft_lowering *l, const weft_product *product);
-weft_exprs weft_digits_of_sums(const weft_lowering *l, const weft_group_tile *mine);
+weft_factor_form weft_form_in(weft_tile_use use);
+/* For the instruction's operand that lies at (first + point, k) in a slot. `first` is a multiple of 64. */
+const weft_expr *weft_matrix_descriptor(weft_lowering *l, weft_tile_use use, const weft_expr *first,
+                                        const weft_expr *point, const weft_expr *k);
+
 /* A thread with a NaN takes its sums again, one step at a time. The LOOP is in thread space. */
 void weft_retake_nan_sums(weft_lowering *l, const weft_expr *sums, const weft_expr *loop);
-void weft_finish_sums(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
+void weft_finish_accumulators(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
 
-/* One thread of an extra warpgroup runs `produce`, and the other warpgroups `consume`. */
-typedef void weft_role(weft_lowering *l, void *data);
-void weft_put_roles(weft_lowering *l, weft_role *produce, weft_role *consume, void *data);
+/* Writes the function of a pipelined program: the grid, the barriers, and each role's loop over the tiles. It sets
+ * `mine` first. `support` is NULL, or device code that builds on Hopper's. */
+void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int cluster_axis, const char *support,
+                         weft_group_tile *mine);
 
 /* ---- bulk_store.c ---- */
 

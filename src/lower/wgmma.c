@@ -1,13 +1,25 @@
 /* A sum of products on Hopper's warpgroup instruction, which reads both operands from where TMA puts them. */
 #include "lower/warpgroup.h"
 
-extern const char weft_support_turns[];
+#include "stage/series.h"
+
+#include <string.h>
+
+/* A product whose K blocks come before those of the stage's own. */
+typedef struct {
+    const weft_stage *stage;
+    weft_product product;
+    weft_held_tile operands[2]; /* They lie in the slots of the stage's own. */
+    const weft_expr *end;       /* The variable for the number of K blocks up to its last. */
+} addend;
 
 typedef struct {
     weft_tile_lowering base;
     weft_product products[2]; /* A dual GEMM's second lies after the first, along N. */
     int count, columns;       /* Of the products; of all of them. */
-    int cluster_axis;
+    bool has_part;            /* Each K block starts from zero, and is then added to the accumulators. */
+    int addend_count;
+    addend addends[WEFT_MOST_ADDENDS];
     weft_group_tile mine;
 } multiplier;
 
@@ -19,46 +31,26 @@ static const weft_expr *step_of_3xtf32(weft_ir *ir, const weft_expr *product, we
     return weft_add(ir, weft_modi(ir, product, 2), weft_muli(ir, is_low, 2));
 }
 
-/* The matrix descriptor of a band's step. It counts addresses in units of 16 bytes. */
-static const weft_expr *describe_operand(const multiplier *m, weft_tile_use use, const weft_expr *step)
-{
-    weft_lowering *l = m->base.l;
-    weft_ir *ir = l->ir;
-    const weft_tile *tile = use.tile;
-    const weft_matrix_op *op = m->base.instruction;
-    bool is_b = weft_side_of(tile) == WEFT_AXIS_N;
-    int bytes = weft_types[tile->type].bytes;
-    const weft_expr *zero = weft_int(ir, 0);
-    const weft_expr *first = weft_offset_in_tile(ir, tile, use.slot, is_b ? zero : m->mine.first_row, zero);
-    int leading_bytes = weft_is_k_major(tile) ? WEFT_VECTOR_BYTES : tile->shape[WEFT_AXIS_K] * tile->swizzle_bytes;
-    const weft_expr *descriptor =
-        weft_let(l, is_b ? "b" : "a",
-                 weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
-                             WEFT_ARGS(weft_address(ir, weft_held(use.tile)->buffer, first),
-                                       weft_int(ir, tile->swizzle_bytes), weft_int(ir, leading_bytes))));
-    const weft_expr *k = weft_muli(ir, l->stage->in_halves ? step_of_3xtf32(ir, step, is_b) : step, op->k);
-    const weft_expr *ahead = weft_offset_in_tile(ir, tile, zero, weft_muli(ir, m->mine.band, is_b ? 0 : op->m), k);
-    return weft_add(ir, descriptor, weft_convert(ir, WEFT_U64, weft_divi(ir, ahead, WEFT_VECTOR_BYTES / bytes)));
-}
-
 static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
 {
     weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
     const multiplier *m = (multiplier *)t;
+    const weft_tile_use *uses = op->inputs.items;
     const weft_expr *step = weft_new_digit(l, "step", l->stage->in_halves ? 6 : l->choice->tile_k / t->instruction->k);
-    const weft_expr *operands[2];
-    weft_factor_form forms[2];
+    const weft_expr *zero = weft_int(ir, 0), *operands[2];
     for (int side = 0; side < 2; side++) {
-        operands[side] = describe_operand(m, op->inputs.items[side], step);
-        forms[side] = weft_is_k_major(op->inputs.items[side].tile) ? WEFT_K_MAJOR : WEFT_MN_MAJOR;
+        const weft_expr *k =
+            weft_muli(ir, l->stage->in_halves ? step_of_3xtf32(ir, step, side) : step, t->instruction->k);
+        operands[side] = weft_matrix_descriptor(l, uses[side], side ? zero : m->mine.first_row,
+                                                side ? zero : weft_muli(ir, m->mine.band, t->instruction->m), k);
     }
     weft_put_call(l, "weft_wgmma_fence", 0, NULL);
     weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(step, m->mine.band)), false);
     const weft_expr *first = weft_muli(ir, m->mine.band, m->columns / 2);
-    weft_put_call(l, weft_define_wgmma(l, m->products, m->columns, forms[0], forms[1]),
+    weft_put_call(l, weft_define_wgmma(l, m->products, m->columns, weft_form_in(uses[0]), weft_form_in(uses[1])),
                   WEFT_ARGS(weft_address(ir, weft_held(op->result)->values->buffer, first), operands[0], operands[1],
-                            op->starts ? weft_lt(ir, weft_int(ir, 0), step) : weft_truth(ir, true)));
+                            op->starts ? weft_lt(ir, zero, step) : weft_truth(ir, true)));
 }
 
 /* The triangle's loop in thread space, with the same steps for all of a thread's points. */
@@ -84,7 +76,7 @@ static void put_epilogue(weft_tile_lowering *t, weft_state results)
         weft_remember(l, weft_in_thread(l, k ? weft_in_tile(l, m->products[k].loop) : t->loop),
                       weft_copy(l->arena, &result, 1, sizeof result));
     }
-    weft_finish_sums(l, m->products, &m->mine);
+    weft_finish_accumulators(l, m->products, &m->mine);
 }
 
 /* A tile of a triangle takes only the K blocks that some point of it needs. */
@@ -99,30 +91,151 @@ static void cut_to_triangle(weft_lowering *l, const weft_expr *all)
     l->piece.count = weft_sub(ir, weft_ceil_div(ir, hi, l->choice->tile_k), l->piece.first);
 }
 
-static void put_role(weft_lowering *l, multiplier *m, const weft_tile_role *role)
+/* ---- Addends ---- */
+
+static const weft_expr *count_k_blocks(weft_lowering *l, const weft_product *product)
 {
-    weft_put_tile_ops(&m->base, role->before);
-    weft_frame *outer = weft_open_tiles(l, m->cluster_axis);
+    const weft_expr *length = weft_lower(l, weft_in_tile(l, product->loop->loop->hi));
+    return weft_ceil_div(l->ir, weft_max(l->ir, length, weft_int(l->ir, 0)), l->choice->tile_k);
+}
+
+static void load_in_turn(void *data, const weft_tile_op *op)
+{
+    multiplier *m = data;
+    weft_lowering *l = m->base.l;
+    weft_ir *ir = l->ir;
+    const weft_expr *start = weft_int(ir, 0);
+    for (int k = 0; k <= m->addend_count; k++) {
+        addend *a = k < m->addend_count ? &m->addends[k] : NULL;
+        const weft_expr *count = count_k_blocks(l, a ? &a->product : m->products), *end = weft_add(ir, start, count);
+        weft_frame *outer = weft_open_if(l, weft_within(ir, op->k_block, start, end));
+        weft_tile_op load = *op;
+        load.k_block = weft_let_index(l, "own", WEFT_VAR_LOCAL, weft_sub(ir, op->k_block, start), count);
+        load.result = a ? &a->operands[weft_side_of(op->result)].tile : op->result;
+        weft_copy_by_tma(&m->base, &load);
+        weft_close(l, outer);
+        start = end;
+    }
+}
+
+static void carry_addend(void *data, const weft_tile_op *op)
+{
+    multiplier *m = data;
+    weft_lowering *l = m->base.l;
+    const addend *a = &m->addends[op->number];
+    weft_open_if(l, op->value);
+    weft_state sums = weft_add_totals(l, &m->base.blocks, m->base.blocks.accumulators);
+    weft_clear_totals(l, &m->base.blocks);
+    const weft_expr *result = weft_in_thread(l, weft_in_tile(l, weft_result(l->ir, a->product.loop, 0)));
+    const weft_expr *value = weft_in_thread(l, weft_in_tile(l, a->stage->stores.items->value));
+    weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(m->mine.band, m->mine.strip, m->mine.eighth)), false);
+    weft_assign_all(l, sums[0], weft_lower(l, weft_replace(l->ir, value, result, sums[0])));
+}
+
+static void insert_op(weft_ir *ir, weft_tile_ops *ops, int at, weft_tile_op op)
+{
+    weft_tile_op *added = weft_add_tile_op(ir, ops, op);
+    memmove(ops->items + at + 1, ops->items + at, (size_t)(ops->count - 1 - at) * sizeof added);
+    ops->items[at] = added;
+}
+
+static void list_addends(multiplier *m, const weft_stage *stage)
+{
+    weft_lowering *l = m->base.l;
+    if (!stage)
+        return;
+    list_addends(m, stage->addend);
+    addend *a = &m->addends[m->addend_count++];
+    *a = (addend){stage, weft_product_of(l->pipeline, stage), .end = weft_new_tile_scalar(l->ir, "end", WEFT_I64)};
+    for (int side = 0; side < 2; side++) {
+        a->operands[side] = *weft_held(m->base.written->tiles.items[side]);
+        a->operands[side].tile.sources[0] = a->product.factors[side];
+        a->operands[side].products = &a->product;
+    }
+}
+
+/* The accumulators change between two products: in the loop, or after it if the later ones are empty. */
+static void write_addends(multiplier *m, weft_tile_op *loop)
+{
+    weft_ir *ir = m->base.l->ir;
+    weft_tile_ops *ops = &m->base.written->consumer.each_tile;
+    list_addends(m, m->base.l->stage->addend);
+    WEFT_EACH (op, loop->body)
+        (*op)->write = (*op)->kind == WEFT_TILE_LOAD ? load_in_turn : NULL;
+    for (int k = 0; k < m->addend_count; k++) {
+        const addend *a = &m->addends[k];
+        if (a->stage->stores.items->value == weft_result(ir, a->product.loop, 0))
+            continue;
+        weft_tile_op map = {
+            WEFT_TILE_MAP,         ops->items[0]->result, .value = weft_eq(ir, loop->value, a->end),
+            .write = carry_addend, .number = k,           .name = "the last product to the start of the next"};
+        if (m->products->loop->loop->hi->least < 1)
+            insert_op(ir, ops, ops->count - 1, map);
+        map.value = weft_truth(ir, true);
+        map.only_if = weft_eq(ir, loop->var, a->end);
+        insert_op(ir, &loop->body, loop->body.count - 1, map);
+    }
+}
+
+/* ---- Scales ---- */
+
+static const weft_expr *scale_at(weft_lowering *l, const weft_expr *k_block)
+{
+    const weft_scaling *s = l->stage->scaling;
+    const weft_expr *group = weft_divi(l->ir, k_block, s->steps / l->choice->tile_k);
+    return weft_in_thread(l, weft_in_tile(l, weft_substitute1(l->ir, s->scale, s->group, group)));
+}
+
+/* They are read while the dot runs. */
+static void read_scales(void *data, const weft_tile_op *op)
+{
+    weft_lowering *l = ((multiplier *)data)->base.l;
+    const weft_expr *scale = scale_at(l, op->k_block);
+    weft_exprs reads = weft_collect(l->ir, &scale, 1, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads)
+        weft_remember(l, *read, weft_keep(l, "scale", weft_lower(l, *read)));
+}
+
+static void add_scaled_part(void *data, const weft_tile_op *op)
+{
+    weft_lowering *l = ((multiplier *)data)->base.l;
+    const weft_expr *sums = weft_held(op->result)->values, *part = weft_held(op->inputs.items->tile)->values;
+    const weft_expr *args[] = {weft_convert(l->ir, WEFT_F32, part), weft_lower(l, scale_at(l, op->k_block)), sums};
+    weft_assign_all(l, sums, weft_operate(l->ir, WEFT_OP_FMA, WEFT_F32, args));
+}
+
+static void write_scales(multiplier *m, weft_tile_op *loop)
+{
+    weft_lowering *l = m->base.l;
+    weft_tile_op *map = loop->body.items[loop->body.count - 1];
+    if (l->stage->scaling->steps % l->choice->tile_k)
+        WEFT_ILLEGAL(l, "tile_k must divide the %d steps that share a scale", (int)l->stage->scaling->steps);
+    map->result->type = WEFT_F32;
+    map->k_block = loop->var;
+    map->write = add_scaled_part;
+    map->name = "the accumulators plus the scaled part";
+    weft_tile *scales = &weft_new_tile(&m->base, (weft_tile){"scales", WEFT_F32, .memory = WEFT_IN_REGISTERS})->tile;
+    insert_op(l->ir, &loop->body, loop->body.count - 1,
+              (weft_tile_op){WEFT_TILE_MAP, scales, .k_block = loop->var, .write = read_scales,
+                             .name = "the K block to its scales"});
+}
+
+static void enter_tile(weft_tile_lowering *t)
+{
+    weft_lowering *l = t->l;
+    const multiplier *m = (multiplier *)t;
+    int additions = m->has_part ? 1 : l->choice->tile_k / t->instruction->k;
     if (l->stage->triangle)
         cut_to_triangle(l, m->products->loop->loop->hi);
-    weft_enter_tile(&m->base, m->products->loop, l->stage->in_halves ? l->choice->tile_k : m->base.instruction->k);
-    weft_put_tile_ops(&m->base, role->each_tile);
-    weft_close(l, outer);
-    weft_put_tile_ops(&m->base, role->after);
-}
-
-static void produce(weft_lowering *l, void *data)
-{
-    multiplier *m = data;
-    put_role(l, m, &m->base.program->producer);
-}
-
-static void consume(weft_lowering *l, void *data)
-{
-    multiplier *m = data;
-    put_role(l, m, &m->base.program->consumer);
-    if (l->choice->epilogue == WEFT_EPILOGUE_TMA)
-        weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
+    if (!m->addend_count && !l->stage->scaling) {
+        weft_enter_tile(t, m->products->loop, l->choice->tile_k / additions);
+        return;
+    }
+    const weft_expr *k_blocks = weft_int(l->ir, 0);
+    for (const addend *a = m->addends; a < m->addends + m->addend_count; a++)
+        weft_bind_tile_scalar(t, a->end, k_blocks = weft_add(l->ir, k_blocks, count_k_blocks(l, &a->product)));
+    weft_enter_k_blocks(t, l->stage->scaling ? l->stage->scaling->loop : m->products->loop,
+                        weft_add(l->ir, k_blocks, count_k_blocks(l, m->products)), additions);
 }
 
 /* Returns its points. An MN-major operand lies in blocks whose rows are as wide as the widest swizzle. */
@@ -154,35 +267,30 @@ static int add_operand(weft_lowering *l, multiplier *m, weft_side side)
 
 void weft_lower_wgmma(weft_lowering *l)
 {
+    static const char *const fusions[] = {[WEFT_FUSE_NONE] = "",
+                                          [WEFT_FUSE_DUAL] = ": two products side by side",
+                                          [WEFT_FUSE_SUM] = ": several products in the same accumulators",
+                                          [WEFT_FUSE_SCALED] = ": each K block's product is scaled"};
     const weft_choice *c = l->choice;
-    multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue},
-                    .count = 1 + (c->fuse == WEFT_FUSE_DUAL),
-                    .cluster_axis = -1};
+    multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue, .enter_tile = enter_tile},
+                    .count = 1 + (c->fuse == WEFT_FUSE_DUAL)};
     weft_tile_lowering *t = &m.base;
-    m.products[0] = weft_product_of(l->pipeline, l->stage);
+    m.products[0] = weft_product_of(l->pipeline, l->stage->scaling ? l->stage->scaling->product : l->stage);
+    m.has_part = weft_adds_k_blocks_apart(l->pipeline->request, m.products, c);
     t->instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, m.products);
-    weft_begin_tiles(t);
-    int rows = add_operand(l, &m, WEFT_SIDE_M);
+    weft_begin_tiles(t, l->stage->triangle);
+    int rows = add_operand(l, &m, WEFT_SIDE_M), cluster_axis = -1;
     m.columns = add_operand(l, &m, WEFT_SIDE_N);
-    /* The matrix units truncate their sums. So for 3xTF32 each K block starts from zero, and is added with rounding. */
-    weft_plan_reduction(t, rows, m.columns, l->stage->in_halves);
+    weft_tile_op *loop = weft_write_main_loop(t, rows, m.columns, m.has_part);
+    if (l->stage->addend)
+        write_addends(&m, loop);
+    if (l->stage->scaling)
+        write_scales(&m, loop);
+    weft_plan_pipeline(t);
     for (int k = l->stage->axis_count - 1; k >= 0; k--)
-        m.cluster_axis = m.products->sides[k] == WEFT_SIDE_M && c->tile[k] > 1 ? k : m.cluster_axis;
-    weft_plan_grid(l, m.cluster_axis);
-    weft_set_up_rings(l, t->program->rings.items, t->program->rings.count);
-    m.mine = weft_place_sums(l, m.products);
-    weft_lay_out_accumulators(t, &m.mine.placement);
-    if (t->program->side) {
-        weft_support(l, weft_support_turns);
-        weft_map_put(l->arena, &t->values, t->program->side, m.mine.side);
-    }
+        cluster_axis = m.products->sides[k] == WEFT_SIDE_M && c->tile[k] > 1 ? k : cluster_axis;
     weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA%s\n", t->instruction->m, m.columns, t->instruction->k,
                 t->instruction->spelling,
-                l->stage->in_halves ? ": three products of halves for each of f32"
-                : c->fuse           ? ": two products side by side"
-                                    : "");
-    if (c->roles != WEFT_UNIFORM)
-        weft_put_roles(l, produce, consume, &m);
-    else
-        consume(l, &m);
+                l->stage->in_halves ? ": three products of halves for each of f32" : fusions[c->fuse]);
+    weft_put_warpgroups(t, m.products, cluster_axis, NULL, &m.mine);
 }

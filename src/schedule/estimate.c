@@ -3,6 +3,7 @@
 
 #include "stage/chain.h"
 #include "stage/keep.h"
+#include "stage/series.h"
 
 #include <math.h>
 
@@ -202,9 +203,43 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
     return fmin(weft_points(p, stage) * fmax(sharers, 1) / (threads * machine->units), 1);
 }
 
+/* The products of a fused form, or NULL after the last. */
+static const weft_stage *next_product(const weft_stage *fused, const weft_stage *last)
+{
+    return last ? last->addend : fused->scaling ? fused->scaling->product : fused;
+}
+
+static weft_type type_in(const weft_pipeline *p, const weft_stage *fused)
+{
+    return fused->chain ? fused->chain->outers->product.type : weft_product_of(p, next_product(fused, NULL)).type;
+}
+
+/* A dual GEMM saves too little to count. */
 static bool is_fused(const weft_pipeline *p, const weft_stage *stage, bool fuses)
 {
-    return fuses && stage->chain && weft_find_instruction(p->request, WEFT_UNIT_WGMMA, stage->chain->outer.type);
+    if (!stage->fused || stage->fusion == WEFT_FUSE_DUAL || (!fuses && stage->fused->chain))
+        return false;
+    weft_type type = type_in(p, stage->fused);
+    return weft_find_instruction(p->request, WEFT_UNIT_WGMMA, type) && !weft_takes_halves(p->request, type);
+}
+
+/* Multiply-adds, with the rows that fill a chain's last band. */
+static double count_fused_steps(const weft_pipeline *p, const weft_stage *fused)
+{
+    const weft_chain *chain = fused->chain;
+    double steps = 0;
+    for (const weft_stage *each = NULL; !chain && (each = next_product(fused, each));)
+        steps += (double)weft_trips(p, weft_main_loop(p, each));
+    if (!chain)
+        return steps * weft_points(p, fused);
+    double rows = (double)weft_typical(p, fused->axes[chain->axes[WEFT_SIDE_M]]->hi);
+    double columns = (double)weft_typical(p, fused->axes[chain->axes[WEFT_SIDE_N]]->hi);
+    for (int k = 0; k < chain->outer_count; k++)
+        steps += chain->outers[k].terms;
+    for (int k = 0; k < chain->inner_count; k++)
+        steps += (double)chain->inners[k].step->hi->value.i / columns;
+    return steps * weft_points(p, fused) * (double)weft_trips(p, chain->outers->product.loop) *
+           fmax(WEFT_BAND_ROWS / rows, 1);
 }
 
 static bool is_unfolded(const weft_stage *stage)
@@ -228,11 +263,10 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
     tally t = {.p = p, .rates = rates_of(&p->request->machine)};
     double launches = 1;
     if (is_fused(p, stage, fuses)) {
-        const weft_chain *chain = stage->chain;
-        double columns = (double)weft_typical(p, stage->axes[chain->axes[WEFT_SIDE_N]]->hi);
-        t.cycles = weft_points(p, stage) * (double)weft_trips(p, chain->outer.loop) *
-                   (chain->terms + (double)weft_trips(p, chain->inner) / columns) / matrix_rate(p, chain->outer.type);
         stage = stage->fused;
+        t.cycles = count_fused_steps(p, stage) / matrix_rate(p, type_in(p, stage));
+        for (const weft_stage *addend = stage->addend; addend; addend = addend->addend)
+            add_reads(&t, addend);
     } else if (is_unfolded(stage)) {
         add_arithmetic(&t, stage->unfolded, 1);
         t.operations += 8 * weft_points(p, stage->unfolded);
@@ -257,9 +291,12 @@ weft_estimate weft_estimate_stages(const weft_pipeline *p, bool fuses)
 {
     weft_estimate total = {0};
     double *alive = WEFT_NEW_ARRAY(p->ir->arena, double, p->stages.count);
+    bool *taken = WEFT_NEW_ARRAY(p->ir->arena, bool, p->stages.count);
+    for (int k = 0; k < p->stages.count; k++)
+        taken[k] = is_fused(p, p->stages.items[k], fuses);
     for (int k = 0; k < p->stages.count; k++) {
         const weft_stage *stage = p->stages.items[k];
-        if (stage->absorber && is_fused(p, p->stages.items[stage->absorber], fuses))
+        if (weft_find_absorber(p, taken, k))
             continue;
         total.cycles += cycles_of(p, stage, fuses);
         alive[k] += is_unfolded(stage) ? bytes_of_parts(p, stage->unfolded) : 0;

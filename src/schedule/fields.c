@@ -37,8 +37,8 @@ static const field fields[] = {
     {NUMBER(team, "team", 1, 1, 1024), "a GPU, and a reduction or a sweep without tile_k or a sliding window"},
     {NUMBER(run, "run", 1, 1, 64), "a reduction or a sweep without tile_k or a sliding window"},
     {NUMBER(unroll, "unroll", 1, 1, 64), "unit=scalar, and a loop without a sliding window"},
-    {NUMBER(split_k, "split", 1, 1, 1 << 16),
-     "a reduction that waits for no other, and none of fuse, unfold, stream_k, look_back and a triangle on wgmma"},
+    {NUMBER(split_k, "split", 1, 1, 1 << 16), "a reduction that waits for no other, and none of unfold, stream_k, "
+                                              "look_back, a triangle on wgmma, and a fuse other than back_to_back"},
     {NUMBER(stream_k, "stream_k", 0, 0, 2),
      "CUDA from sm_70 on, tile_k, and a reduction with one range for all points; and none of ping-pong, "
      "unfold, privatize, and a fuse other than dual"},
@@ -56,9 +56,10 @@ static const field fields[] = {
     {OLDER(crews, 1), NULL},
     {NUMBER(cluster, "cluster", 1, 1, 2), "unit=wgmma, without a triangle or back-to-back products"},
     {WORD(epilogue, "bulk_store", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
-    {WORD(fuse, NULL, 3, "none|back_to_back|dual|sum"), "unit=wgmma, and a stage that has such products"},
+    {WORD(fuse, NULL, 4, "none|back_to_back|dual|sum|scaled"), "unit=wgmma, and a stage that has such products"},
     {OLDER(chain, 0), NULL},
     {OLDER(twins, 0), NULL},
+    {SWITCH(overlap, NULL), "fuse=back_to_back"},
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma"},
     {NUMBER(persistent, "persist", 0, 0, 64), "a GPU or privatize=on, without look_back"},
@@ -86,11 +87,19 @@ weft_choice weft_plain_choice(void)
     return choice;
 }
 
-bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number)
+bool *weft_fusions_taken(const weft_pipeline *p, const weft_choice *choices)
 {
-    int absorber = p->stages.items[number]->absorber;
-    return absorber && choices[absorber].fuse == p->stages.items[absorber]->fusion &&
-           choices[absorber].unit == WEFT_UNIT_WGMMA;
+    bool *fuses = WEFT_NEW_ARRAY(p->ir->arena, bool, p->stages.count);
+    for (int k = 0; k < p->stages.count; k++)
+        fuses[k] = weft_form_of(p->stages.items[k], &choices[k]) == p->stages.items[k]->fused;
+    return fuses;
+}
+
+int weft_absorber_of(const weft_pipeline *p, const weft_choice *choices, int number)
+{
+    return weft_can_be_absorbed(p, p->stages.items[number])
+               ? weft_find_absorber(p, weft_fusions_taken(p, choices), number)
+               : 0;
 }
 
 /* The value-th of a field's words, or NULL. */
@@ -191,7 +200,9 @@ static void refuse_what_is_dropped(const parser *at, const weft_choice *stated, 
 static weft_choice migrate(const weft_stage *stage, const stated_choice *old)
 {
     weft_choice c = old->choice;
-    bool is_chain = old->chain && stage->chain;
+    bool is_chain = old->chain && stage->fusion == WEFT_FUSE_BACK_TO_BACK;
+    c.overlap = is_chain;
+    c.split_k = is_chain ? 1 : c.split_k;
     c.fuse = is_chain ? WEFT_FUSE_BACK_TO_BACK : old->twins ? WEFT_FUSE_DUAL : WEFT_FUSE_NONE;
     c.roles = (is_chain ? c.copy == WEFT_COPY_ASYNC : old->crews > 1) ? WEFT_PING_PONG
               : old->producer                                         ? WEFT_PRODUCER
@@ -203,8 +214,9 @@ weft_choice weft_parse_fields(const weft_pipeline *p, const weft_stage *stage, w
 {
     const parser at = {p->ir->arena, line.number, version};
     stated_choice stated = {.choice = weft_plain_choice()};
-    WEFT_EACH (word, line.words) { /* It says which axes the lists have. */
-        if (strncmp(*word, "unfold=", strlen("unfold=")) == 0)
+    WEFT_EACH (word, line.words) { /* Those that are no lists say which axes the lists have. */
+        const field *f = find_field(weft_format(at.arena, "%.*s", (int)strcspn(*word, "="), *word), version);
+        if (f && !f->by_axis)
             parse_word(&at, *word, 0, &stated.choice);
     }
     WEFT_EACH (word, line.words)

@@ -237,8 +237,8 @@ void weft_propose_for_gpu(weft_profile *s)
     int threads = WEFT_MIN(256, s->machine->max_threads);
     if (s->has_reuse)
         weft_propose_products(s);
-    if (s->stage->chain)
-        weft_propose_chains(s);
+    if (s->stage->fused)
+        weft_propose_fusion(s);
     bool is_nested = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_LOOP).count >
                      weft_outer_loops(s->pipeline->ir, s->stage).count + !!s->scan;
     bool is_plenty = s->points >= s->machine->units * THREADS_TO_FILL_A_UNIT / 2.0;

@@ -225,7 +225,7 @@ void weft_propose_products(weft_profile *s)
             pack |= wants_packing(s, &product, side, sides) << side;
         const weft_matrix_op *wgmma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type);
         const weft_matrix_op *mma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type);
-        if (wgmma && s->points * (double)s->trips >= 1 << 24)
+        if (wgmma && s->points * (double)s->trips >= WEFT_LEAST_WGMMA_STEPS)
             weft_propose_wgmma(s, masked, wgmma);
         if (mma && !masked->triangle) {
             propose_mma(s, mma, pack);

@@ -4,6 +4,8 @@
 
 #include "schedule/cost.h"
 
+enum { WEFT_LEAST_WGMMA_STEPS = 1 << 24 }; /* Of all points together. */
+
 weft_choice weft_tiled_choice(const weft_profile *s, int m, int n);
 /* Offers the tile with its best split, and with its best stream K. */
 void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile);

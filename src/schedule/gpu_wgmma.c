@@ -1,10 +1,11 @@
 /* Proposals for Hopper's warpgroup instruction: products, alone or fused. */
 #include "schedule/gpu_product.h"
 #include "stage/chain.h"
+#include "stage/series.h"
 
 #include <math.h>
 
-enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
+enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4, LEAST_PART_STEPS = 256, MOST_CHAIN_PARTS = 64 };
 
 /* A dual GEMM is as one product of twice the width. Half of its cost is this stage's, and it saves a launch. */
 static void offer_dual(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
@@ -94,7 +95,7 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         if (c.cluster > 1 && !pairs_up)
             continue;
         weft_offer_shared_out(s, c, &cost);
-        if (s->stage->fusion == WEFT_FUSE_DUAL && is_even && tile->n >= 64)
+        if (s->stage->fused && s->stage->fusion == WEFT_FUSE_DUAL && is_even && tile->n >= 64)
             offer_dual(s, c, &cost);
     }
 }
@@ -116,31 +117,87 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
     }
 }
 
+/* With few rows the keys' traffic bounds a chain. Blocks then share the range of a tile until all are busy. */
+static int parts_of_a_chain(const weft_profile *s, double tiles, int64_t steps)
+{
+    double units = s->machine->units, least = INFINITY;
+    int best = 1;
+    for (int parts = 1; parts <= MOST_CHAIN_PARTS && (parts == 1 || steps >= (int64_t)parts * LEAST_PART_STEPS);
+         parts++) {
+        double cost = ceil(tiles * parts / units) * ((double)steps / parts + LEAST_PART_STEPS) +
+                      (parts > 1) * 2 * LEAST_PART_STEPS;
+        best = cost < 0.9 * least ? parts : best;
+        least = best == parts ? cost : least;
+    }
+    return tiles < 2 * units ? best : 1;
+}
+
 /* A chain saves whole stages, so it comes first if it has tiles enough for a fair part of the device. */
-void weft_propose_chains(weft_profile *s)
+static void propose_chains(weft_profile *s)
 {
     static const struct {
-        int groups, tile_k;
-    } shapes[] = {{2, 128}, {2, 64}, {3, 128}, {3, 64}, {1, 128}, {1, 64}};
-    const weft_chain *chain = s->stage->chain;
+        int groups, tile_k, overlap;
+    } shapes[] = {{2, 128, 1}, {2, 64, 1}, {2, 64, 0}, {3, 128, 1}, {3, 64, 1}, {1, 128, 1}, {1, 64, 1}, {1, 64, 0}};
+    weft_profile fused = weft_profile_stage(s->pipeline, s->stage->fused);
+    const weft_chain *chain = fused.stage->chain;
+    const weft_loop *loop = chain->outers->product.loop->loop;
     int rows = chain->axes[WEFT_SIDE_M], columns = chain->axes[WEFT_SIDE_N];
-    for (int k = 0; k < 2 * WEFT_COUNT(shapes); k++) {
+    bool is_thin = fused.extents[rows] <= WEFT_BAND_ROWS;
+    int64_t steps = weft_trips(s->pipeline, chain->outers->product.loop);
+    for (int k = 0; k < 4 * WEFT_COUNT(shapes); k++) {
         weft_choice c = weft_plain_choice();
         c.unit = WEFT_UNIT_WGMMA;
         c.fuse = WEFT_FUSE_BACK_TO_BACK;
-        c.roles = WEFT_PING_PONG;
+        c.overlap = shapes[k / 4].overlap;
+        c.roles = c.overlap ? WEFT_PING_PONG : WEFT_PRODUCER;
         c.persistent = 1;
-        c.warps_m = shapes[k / 2].groups;
-        c.tile_k = shapes[k / 2].tile_k;
-        c.epilogue = k % 2 ? WEFT_EPILOGUE_DIRECT : WEFT_EPILOGUE_TMA;
-        c.stages = 2;
-        c.tile[rows] = 64 * c.warps_m;
-        c.tile[columns] = (int)WEFT_MIN((s->extents[columns] + 63) / 64 * 64, 256);
-        double tiles = weft_count_tiles(s, &c);
-        c.balance = tiles > s->machine->units && weft_uses(chain->outer.loop->loop->hi, s->stage->axes[rows]);
-        bool pays =
-            s->extents[columns] <= 2LL * c.tile[columns] && (8 * tiles >= s->machine->units || s->trips <= 1024);
-        bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || s->extents[rows] <= 64);
-        weft_offer(s, &c, pays ? is_wasteful : 1e20);
+        c.warps_m = shapes[k / 4].groups;
+        c.tile_k = shapes[k / 4].tile_k;
+        c.epilogue = k & 2 ? WEFT_EPILOGUE_DIRECT : WEFT_EPILOGUE_TMA;
+        c.stages = k & 1 ? 2 : 3;
+        c.tile[rows] = WEFT_BAND_ROWS * c.warps_m;
+        c.tile[columns] = (int)WEFT_MIN((fused.extents[columns] + 63) / 64 * 64, 256);
+        double tiles = weft_count_tiles(&fused, &c);
+        c.split_k = is_thin || 2 * tiles <= s->machine->units ? parts_of_a_chain(s, tiles, steps) : 1;
+        c.balance = tiles > s->machine->units && !chain->extremes[0][0] && !is_thin &&
+                    weft_uses(loop->hi, fused.stage->axes[rows]) + weft_uses(loop->lo, fused.stage->axes[rows]) > 0;
+        bool pays = fused.extents[columns] <= 2LL * c.tile[columns] &&
+                    (8 * tiles * c.split_k >= s->machine->units || steps <= 1024);
+        bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || is_thin);
+        if ((c.stages == 2 || is_thin || chain->inner_count > 1) && (!is_thin || !c.epilogue))
+            weft_offer(s, &c, pays ? is_wasteful : 1e20);
     }
+}
+
+/* The proposals for a lone product that has the steps of them all. Only the stage's own share counts as its cost. */
+static void propose_series(weft_profile *s)
+{
+    const weft_pipeline *p = s->pipeline;
+    const weft_stage *fused = s->stage->fused, *lone = fused->scaling ? fused->scaling->product : fused;
+    weft_product product = weft_product_of(p, lone);
+    const weft_matrix_op *op = weft_find_instruction(p->request, WEFT_UNIT_WGMMA, product.type);
+    weft_profile all = weft_profile_stage(p, lone);
+    all.feed = s->feed;
+    all.can_split = false;
+    for (const weft_stage *addend = fused->addend; addend; addend = addend->addend)
+        all.trips += weft_trips(p, weft_main_loop(p, addend));
+    if (!op || !all.has_reuse || all.points * (double)all.trips < WEFT_LEAST_WGMMA_STEPS)
+        return;
+    weft_propose_wgmma(&all, lone, op);
+    WEFT_EACH (proposal, all.proposals) {
+        weft_choice *c = &proposal->choice;
+        c->fuse = fused->fusion;
+        while (fused->scaling && fused->scaling->steps % c->tile_k)
+            c->tile_k /= 2;
+        if (!c->stream_k)
+            weft_offer(s, c, proposal->cost * (fused->scaling ? 1 : 0.9 * (double)s->trips / (double)all.trips));
+    }
+}
+
+void weft_propose_fusion(weft_profile *s)
+{
+    if (s->stage->fusion == WEFT_FUSE_BACK_TO_BACK)
+        propose_chains(s);
+    else if (s->stage->fusion != WEFT_FUSE_DUAL)
+        propose_series(s);
 }

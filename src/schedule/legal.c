@@ -2,6 +2,7 @@
 #include "schedule/schedule.h"
 
 #include "stage/chain.h"
+#include "stage/series.h"
 #include "stage/stencil.h"
 #include "stage/sums.h"
 
@@ -35,6 +36,12 @@ const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_uni
 const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice)
 {
     return weft_target_of(machine)->copies[choice->unit == WEFT_UNIT_WGMMA ? WEFT_COPY_TMA : choice->copy];
+}
+
+/* The matrix units truncate their sums, which 3xTF32 cannot afford. */
+bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice)
+{
+    return choice->fuse == WEFT_FUSE_SCALED || weft_takes_halves(request, product->type);
 }
 
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
@@ -71,6 +78,8 @@ int weft_parts_of_a_tile(const weft_choice *choice, int last_axis)
 
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice)
 {
+    if (stage->fused && choice->fuse == stage->fusion && choice->unit == WEFT_UNIT_WGMMA)
+        return stage->fused;
     return choice->unfold && stage->unfolded ? stage->unfolded : stage;
 }
 
@@ -79,12 +88,22 @@ static bool is_power_of_two(int n)
     return (n & (n - 1)) == 0;
 }
 
+/* Twice the registers that a thread needs for its band of 64 rows. Without overlap, weights replace their scores. */
+static int held_in_chain(const weft_chain *chain, const weft_choice *c, int columns)
+{
+    int scores = WEFT_MAX(chain->inner_count, chain->outer_count) * c->tile_k, weights = 0;
+    for (int k = 0; k < chain->outer_count; k++)
+        weights += chain->outers[k].terms * c->tile_k / 2;
+    return chain->outer_count * columns + (c->overlap ? scores + weights : WEFT_MAX(scores, weights));
+}
+
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK;
-    if (c->unit == WEFT_UNIT_WGMMA && !is_chain)
+    if (c->unit == WEFT_UNIT_WGMMA && !c->fuse)
         stage = weft_mask_triangle(p, stage);
-    weft_product product = is_chain ? stage->chain->outer : weft_product_of(p, stage);
+    weft_product product =
+        is_chain ? stage->chain->outers->product : weft_product_of(p, stage->scaling ? stage->scaling->product : stage);
     const weft_matrix_op *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
             product.type == WEFT_F32 && !(p->request->math & WEFT_MATH_TF32) ? " without --math tf32" : "");
@@ -121,11 +140,12 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     n *= c->fuse == WEFT_FUSE_DUAL ? 2 : 1;
     REQUIRE(n % 16 == 0 && n <= instruction->most_n, "wgmma takes a multiple of 16 columns, up to %d",
             instruction->most_n);
-    int held = is_chain                                      ? n + (2 * stage->chain->terms + 1) * c->tile_k / 2
-               : weft_takes_halves(p->request, product.type) ? 2 * n
-                                                             : n;
-    REQUIRE((int64_t)m * held <= MAX_WGMMA_SUMS * WEFT_WARPGROUP_THREADS * c->warps_m,
-            "a thread may hold at most %d sums", MAX_WGMMA_SUMS);
+    REQUIRE(!c->fuse || !weft_takes_halves(p->request, product.type), "3xTF32 cannot be fused");
+    int held = is_chain                                            ? held_in_chain(stage->chain, c, n) / 2
+               : weft_adds_k_blocks_apart(p->request, &product, c) ? n
+                                                                   : n / 2;
+    REQUIRE((int64_t)m / instruction->m * held <= MAX_WGMMA_SUMS * c->warps_m,
+            "a thread may hold at most %d accumulators", MAX_WGMMA_SUMS);
     int registers = WEFT_GPU_REGISTERS / (weft_block_threads(stage, c) * c->resident) / 8 * 8;
     REQUIRE(WEFT_MAX(n, is_chain * c->tile_k) / 2 + LEAST_OTHER_REGISTERS <= registers,
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
@@ -242,7 +262,10 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->tile_k = c->pack = 0;
         c->team = c->run = c->window = 1;
     }
-    stage = weft_form_of(stage, c);
+    const weft_stage *form = weft_form_of(stage, c);
+    c->fuse = form == stage->fused || (!stage->fused && c->fuse == stage->fusion) ? c->fuse : WEFT_FUSE_NONE;
+    c->overlap &= c->fuse == WEFT_FUSE_BACK_TO_BACK;
+    stage = form;
     c->unfold = stage->reduction != NULL;
     c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;
     c->pack *= c->pack && c->unit != WEFT_UNIT_WGMMA && weft_match_product(p, stage, &(weft_product){0});
@@ -260,8 +283,6 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
     c->group = stage->axis_count < 2 ? 1 : c->group;
     c->nontemporal &= machine->dialect == WEFT_DIALECT_C && !c->unfold;
-    c->fuse = c->fuse == stage->fusion && c->unit == WEFT_UNIT_WGMMA ? c->fuse : WEFT_FUSE_NONE;
-    c->split_k = c->fuse ? 1 : c->split_k;
     c->balance &= c->unit == WEFT_UNIT_WGMMA;
     settle_window(p, stage, c);
     if (c->fuse == WEFT_FUSE_BACK_TO_BACK)
@@ -271,7 +292,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         settle_staging(p, stage, c);
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->tile_k || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
-    c->split_k = weft_can_split(p, stage) ? c->split_k : 1;
+    bool can_split = c->fuse ? stage->chain && stage->axis_count < WEFT_MAX_RANK : weft_can_split(p, stage);
+    c->split_k = can_split ? c->split_k : 1;
     c->stream_k *= c->stream_k && c->tile_k && (!c->fuse || c->fuse == WEFT_FUSE_DUAL) && c->roles != WEFT_PING_PONG &&
                    !c->privatize && weft_can_stream(p, stage);
     if (c->stream_k) {

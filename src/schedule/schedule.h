@@ -43,6 +43,7 @@ typedef struct weft_choice {
     int tile_k, stages;  /* Steps of the main loop whose operands are staged at once, or 0; such K blocks in flight. */
     weft_copy_kind copy; /* Plain or cp.async. It says nothing for wgmma, which TMA feeds. */
     weft_roles roles;    /* wgmma. */
+    int overlap;         /* Back-to-back products: the outer ones of a K block run during the next one's weights. */
     int pack;            /* Not wgmma: a bit for each side whose factor a launch copies first. */
 
     /* Stores: */
@@ -66,8 +67,9 @@ weft_schedule weft_parse_schedule(weft_arena *arena, const weft_request *request
 const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choices); /* NULL: the decisions alone. */
 
 /* fields.c */
-weft_choice weft_plain_choice(void);                                                   /* One thread for each point. */
-bool weft_is_absorbed(const weft_pipeline *p, const weft_choice *choices, int number); /* Then it has no launch. */
+weft_choice weft_plain_choice(void);                                                  /* One thread for each point. */
+bool *weft_fusions_taken(const weft_pipeline *p, const weft_choice *choices);         /* By stage. */
+int weft_absorber_of(const weft_pipeline *p, const weft_choice *choices, int number); /* Or 0. Else it has no launch. */
 
 /* legal.c */
 
@@ -77,6 +79,8 @@ const weft_matrix_op *weft_instruction_for(const weft_request *request, weft_uni
                                            const weft_product *product);
 const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice *choice); /* To shared memory. */
 bool weft_takes_halves(const weft_request *request, weft_type type); /* On the matrix units: --math split. */
+/* On wgmma: whether each K block starts from zero in registers of its own, and is then added with rounding. */
+bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice);
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
 int weft_consumer_sets(const weft_choice *choice); /* Of warps_m warpgroups: 2 if they alternate over the tiles. */
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);

@@ -39,7 +39,7 @@ const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choi
         weft_append(&text, "\n");
     }
     for (int k = 0; choices && k < p->stages.count; k++) {
-        if (weft_is_absorbed(p, choices, k))
+        if (weft_absorber_of(p, choices, k))
             continue;
         weft_append(&text, "stage %s", weft_stage_name(p, k));
         weft_put_fields(&text, p->stages.items[k], &choices[k]);
@@ -211,8 +211,8 @@ weft_schedule weft_parse_schedule(weft_arena *arena, const weft_request *request
         lines[k] = line->number;
     }
     for (int k = 0; k < p->stages.count; k++)
-        if (s.is_given[k] && weft_is_absorbed(p, s.choices, k))
+        if (s.is_given[k] && weft_absorber_of(p, s.choices, k))
             WEFT_REFUSE_LINE(arena, lines[k], "the stage %s has no launch, since it is fused into %s", names.items[k],
-                             names.items[p->stages.items[k]->absorber]);
+                             names.items[weft_absorber_of(p, s.choices, k)]);
     return s;
 }

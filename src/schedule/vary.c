@@ -1,6 +1,7 @@
 /* Choices one step away from another, for the tuner, and choices at random, for tests. */
 #include "schedule/profile.h"
 #include "stage/chain.h"
+#include "stage/series.h"
 #include "stage/stencil.h"
 
 enum { MOST_RANDOM_POINTS = 48 }; /* More only make the backends slow. */
@@ -102,6 +103,7 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
     }
     for (int side = 0; side < 2 && base->tile_k && s.machine->dialect != WEFT_DIALECT_C; side++)
         step(&w)->pack = base->pack ^ 1 << side;
+    step(&w)->overlap = !base->overlap;
     step(&w)->balance = !base->balance;
     step(&w)->cluster = 3 - base->cluster;
     for (int k = 1; k < 3; k++) {
@@ -152,7 +154,9 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     c->tile_k = (32 << below(state, 3)) / weft_types[product->type].bytes;
     c->roles = below(state, 3) ? WEFT_PRODUCER : WEFT_UNIFORM;
     c->balance = below(state, 2);
-    c->fuse = stage->fusion && !stage->chain && below(state, 2) ? stage->fusion : WEFT_FUSE_NONE;
+    c->fuse = stage->fusion == WEFT_FUSE_SCALED || (stage->fusion > WEFT_FUSE_BACK_TO_BACK && below(state, 2))
+                  ? stage->fusion
+                  : WEFT_FUSE_NONE;
     c->cluster = 1 + below(state, 2);
     c->epilogue = below(state, 3);
     if (c->roles == WEFT_PRODUCER)
@@ -166,6 +170,7 @@ static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *
     c->roles = c->copy == WEFT_COPY_ASYNC ? WEFT_PING_PONG : WEFT_PRODUCER;
     c->balance = below(state, 2);
     c->warps_m = 1 + below(state, 3);
+    c->overlap = below(state, 2);
     for (int k = 0; k < stage->axis_count; k++)
         c->tile[k] = k == stage->chain->axes[WEFT_SIDE_N] ? 64 << below(state, 2) : 1;
     c->tile_k = 64 << below(state, 2);
@@ -204,7 +209,9 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         }
         points *= c.tile[k] / c.threads[k];
     }
-    if (target->matrix_ops[0] && weft_match_product(p, weft_mask_triangle(p, stage), &product) && below(state, 4))
+    const weft_stage *multiplied =
+        stage->fusion == WEFT_FUSE_SCALED ? stage->fused->scaling->product : weft_mask_triangle(p, stage);
+    if (target->matrix_ops[0] && weft_match_product(p, multiplied, &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
     c.nontemporal = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
     c.look_back = stage->swept && p->request->machine.sm && below(state, 2);
@@ -219,7 +226,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         c.threads[marching] = 1;
         c.tile[marching] = 1 + below(state, 3);
     }
-    if (stage->chain && p->request->machine.sm && below(state, 4))
-        choose_chain(stage, state, &c);
+    if (stage->fusion == WEFT_FUSE_BACK_TO_BACK && p->request->machine.sm && below(state, 8))
+        choose_chain(stage->fused, state, &c);
     return c;
 }

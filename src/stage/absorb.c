@@ -22,6 +22,31 @@ const weft_expr *weft_absorb_read(weft_absorbing *a, const weft_expr *read)
     return weft_rewrite(&a->rewriter, value);
 }
 
+typedef enum { NO_LOOP, OTHER_LOOPS, PRODUCT } content;
+
+/* What a value holds, with the f32 temporaries that it reads. */
+static content content_of(const weft_absorbing *a, const weft_expr *e, int *visits)
+{
+    weft_ir *ir = a->p->ir;
+    weft_exprs loops = weft_collect(ir, &e, 1, WEFT_EXPR_LOOP), reads = weft_collect(ir, &e, 1, WEFT_EXPR_READ);
+    content found = loops.count ? OTHER_LOOPS : NO_LOOP;
+    WEFT_EACH (loop, loops) {
+        const weft_expr *pair[2];
+        if (weft_find_factors(ir, (*loop)->loop, pair) &&
+            (weft_varies_alone((*loop)->loop, pair[0], pair[1]) || weft_varies_alone((*loop)->loop, pair[1], pair[0])))
+            return PRODUCT;
+    }
+    WEFT_EACH (read, reads) {
+        int from;
+        bool may = (*read)->type == WEFT_F32 && found < PRODUCT && ++*visits <= MAX_ABSORBED_READS;
+        const weft_expr *value = may ? weft_stored_value(a->p, a->at, *read, &from) : NULL;
+        content own = value ? content_of(a, value, visits) : NO_LOOP;
+        found = WEFT_MAX(found, own);
+    }
+    return found;
+}
+
+/* A statistic that no product feeds, such as a row's norm, keeps its launch. */
 static const weft_expr *absorb_rule(void *data, const weft_expr *e)
 {
     weft_absorbing *a = data;
@@ -29,7 +54,8 @@ static const weft_expr *absorb_rule(void *data, const weft_expr *e)
     if (!e->has_memory || (e->loop && a->outer && e->loop->index != a->outer &&
                            weft_find_factors(a->p->ir, e->loop, factors) && weft_types[factors[0]->type].bytes == 2))
         return e;
-    return e->type == WEFT_F32 ? weft_absorb_read(a, e) : NULL;
+    bool is_wanted = e->kind == WEFT_EXPR_READ && e->type == WEFT_F32 && content_of(a, e, &(int){0}) != OTHER_LOOPS;
+    return is_wanted ? weft_absorb_read(a, e) : NULL;
 }
 
 void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer)
@@ -52,14 +78,14 @@ static bool is_needed(const weft_absorbing *a, const weft_buffer *buffer)
 }
 
 /* The first point along each axis that the store lacks makes it. */
-static bool take_over(weft_absorbing *a, const weft_stage *stage, const weft_expr *const *places, weft_store store)
+static void take_over(weft_absorbing *a, const weft_stage *stage, const weft_expr *const *places, weft_store store)
 {
     weft_ir *ir = a->p->ir;
     const weft_expr *values[WEFT_MAX_AXES], *is_first = weft_truth(ir, true);
     for (int k = 0; k < stage->axis_count; k++) {
         values[k] = stage->axes[k] == stage->swept ? stage->swept->expr : places[k];
         if (!values[k] || store.in_sweep || store.adds)
-            return false;
+            return;
     }
     for (int own = 0; own < a->whole->axis_count; own++) {
         const weft_var *axis = a->whole->axes[own];
@@ -67,7 +93,7 @@ static bool take_over(weft_absorbing *a, const weft_stage *stage, const weft_exp
         for (int k = 0; k < stage->axis_count; k++)
             users += values[k] == axis->expr;
         if (users > 1 || (!users && axis->hi->least < 1))
-            return false;
+            return;
         is_first = users ? is_first : weft_and(ir, is_first, weft_eqi(ir, axis->expr, 0));
     }
     weft_stage moved = {.stores = {&store, 1, 1}};
@@ -75,51 +101,63 @@ static bool take_over(weft_absorbing *a, const weft_stage *stage, const weft_exp
     weft_rewrite_stage(&moved, &a->rewriter);
     store.guard = weft_and(ir, is_first, store.guard);
     WEFT_PUSH(ir->arena, a->whole->stores, store);
-    return true;
 }
 
-bool weft_take_over_stores(weft_absorbing *a)
+void weft_take_over_stores(weft_absorbing *a)
 {
-    a->takes_over = true;
     for (int k = a->at - 1; k >= 0; k--) {
         const weft_stage *stage = a->p->stages.items[k];
         WEFT_EACH (store, stage->stores) {
-            if (a->stages[k].is_absorbed && is_needed(a, store->buffer) &&
-                !take_over(a, stage, a->stages[k].places, *store))
-                return false;
+            if (a->stages[k].is_absorbed && is_needed(a, store->buffer))
+                take_over(a, stage, a->stages[k].places, *store);
         }
     }
-    return true;
 }
 
+/* A store that the whole stage makes must be the only one, and no stage between may touch its array. */
 static bool can_wait(const weft_absorbing *a, int at, const weft_buffer *buffer)
 {
-    if (!is_needed(a, buffer))
-        return true;
-    for (int k = at + 1; k <= a->at && buffer != a->p->fault_flag; k++)
-        if (k == a->at ? weft_stage_writes(a->p->stages.items[k], buffer) > 0
-                       : !a->stages[k].is_absorbed && weft_stage_touches(a->p->ir, a->p->stages.items[k], buffer))
+    const weft_pipeline *p = a->p;
+    if (!weft_stage_writes(a->whole, buffer))
+        return buffer->place.param == WEFT_IN_WORKSPACE;
+    for (int k = at + 1; k <= a->at && buffer != p->fault_flag; k++)
+        if (k == a->at ? weft_stage_writes(p->stages.items[k], buffer) > 0
+                       : (!a->stages[k].is_absorbed || a->stages[at].is_sibling) &&
+                             weft_stage_touches(p->ir, p->stages.items[k], buffer))
             return false;
-    return a->takes_over;
+    return !weft_can_be_absorbed(p, p->stages.items[at]);
 }
 
-bool weft_finish_absorbing(const weft_absorbing *a)
+/* Whether the whole stage would read what the k-th has written, where the program does not. */
+static bool spoils(const weft_absorbing *a, int k, const weft_buffer *buffer)
 {
-    bool has_begun = false;
+    weft_ir *ir = a->p->ir;
+    bool is_read_earlier = k == a->at || a->stages[k].is_absorbed;
+    for (int earlier = 0; earlier < k && !is_read_earlier; earlier++)
+        is_read_earlier = a->stages[earlier].is_absorbed && weft_stage_reads(ir, a->p->stages.items[earlier], buffer);
+    return is_read_earlier && weft_stage_reads(ir, a->whole, buffer);
+}
+
+bool weft_can_absorb(const weft_absorbing *a)
+{
     for (int k = 0; k <= a->at; k++) {
         const weft_stage *stage = a->p->stages.items[k];
         bool is_absorbed = a->stages[k].is_absorbed;
-        has_begun |= is_absorbed || k == a->at;
-        if (is_absorbed && (stage->fusion || stage->absorber))
+        if (is_absorbed && stage->fusion == WEFT_FUSE_BACK_TO_BACK && !a->stages[k].is_sibling)
             return false;
         WEFT_EACH (store, stage->stores) {
-            if ((is_absorbed && !can_wait(a, k, store->buffer)) ||
-                (has_begun && weft_stage_reads(a->p->ir, a->whole, store->buffer)))
+            if ((is_absorbed && !can_wait(a, k, store->buffer)) || spoils(a, k, store->buffer))
                 return false;
         }
     }
+    return true;
+}
+
+weft_stages weft_list_absorbed(const weft_absorbing *a)
+{
+    weft_stages list = {0};
     for (int k = 0; k < a->at; k++)
         if (a->stages[k].is_absorbed)
-            a->p->stages.items[k]->absorber = a->at;
-    return true;
+            WEFT_PUSH(a->p->ir->arena, list, a->p->stages.items[k]);
+    return list;
 }

@@ -7,6 +7,7 @@
 
 typedef struct weft_absorbed {
     bool is_absorbed;
+    bool is_sibling;                        /* The whole stage makes its stores, and reads none of them. */
     const weft_expr *places[WEFT_MAX_AXES]; /* For each of its axes, that of the later stage which reads it; or NULL. */
 } weft_absorbed;
 
@@ -16,15 +17,15 @@ typedef struct weft_absorbing {
     weft_stage *whole;     /* The later stage, with the f32 temporaries that it reads written into it. */
     const weft_var *outer; /* If set, the factors of 16-bit products over other indices stay as they are. */
     weft_absorbed *stages;
-    bool takes_over;
     weft_rewriter rewriter;
 } weft_absorbing;
 
 void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer);
 const weft_expr *weft_absorb_read(weft_absorbing *a, const weft_expr *read); /* Its value, or NULL. */
-/* Gives the whole stage those stores of the absorbed ones that others need, if none has an axis that it lacks. */
-bool weft_take_over_stores(weft_absorbing *a);
-/* Marks the absorbed stages, if they can run as late as the whole one, and nothing else needs them. */
-bool weft_finish_absorbing(const weft_absorbing *a);
+/* Gives the whole stage those stores of the absorbed ones that others need, unless they have an axis that it lacks. */
+void weft_take_over_stores(weft_absorbing *a);
+/* Whether the absorbed stages can run as late as the whole one. Other stages may still need their temporaries. */
+bool weft_can_absorb(const weft_absorbing *a);
+weft_stages weft_list_absorbed(const weft_absorbing *a);
 
 #endif

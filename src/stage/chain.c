@@ -1,20 +1,22 @@
-/* Finds chains of products, and twins. The stages stay as they are, and a schedule may choose to absorb them. */
+/* Finds a chain of products in a stage and those that feed it. */
 #include "stage/chain.h"
 
-#include "stage/absorb.h"
 #include "stage/exponential.h"
 #include "stage/scan.h"
 
-enum { MAX_INNER_TRIPS = 256 };
+#include <string.h>
 
-/* Whether e is the sum of these weights, rounded or not, over the same range as `like`. */
+enum { MAX_INNER_TRIPS = 256, MOST_DEPTH = 20 };
+
+/* Whether e is the sum of these weights, rounded or not, over the chain's range. */
 static bool sums(weft_ir *ir, const weft_expr *e, const weft_expr *weight, const weft_chain *c)
 {
-    const weft_loop *loop = e->args[0]->loop, *like = c->outer.loop->loop;
-    if (!weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) || loop->lo != like->lo || loop->hi != like->hi)
+    const weft_loop *loop = e->args[0]->loop;
+    if (!weft_is_plain_reduction(ir, loop, WEFT_OP_ADD) || loop->lo != c->index->lo || loop->hi != c->index->hi)
         return false;
-    const weft_expr *term = weft_substitute1(ir, loop->terms[0], loop->index, like->index->expr);
-    return term == weight || (c->top && term == weft_convert(ir, WEFT_F32, weft_convert(ir, c->outer.type, weight)));
+    const weft_expr *term = weft_substitute1(ir, loop->terms[0], loop->index, c->index->expr);
+    const weft_expr *rounded = weft_convert(ir, WEFT_F32, weft_convert(ir, c->outers->product.type, weight));
+    return term == weight || (c->top && term == rounded);
 }
 
 /* The power times or over something that is known only at the row's end, such as the sum of the powers; or NULL. */
@@ -31,22 +33,21 @@ static const weft_expr *find_normalised(weft_ir *ir, const weft_expr *weight, co
     return NULL;
 }
 
-/* Takes the weight against a running maximum, if it can be. Gives it without the normalising, which `normalised` has.
- */
+/* Takes the weight against a running maximum, if it can be. Gives it without the normalising. */
 static const weft_expr *match_softmax(weft_ir *ir, const weft_expr *weight, weft_chain *c, const weft_expr **normalised)
 {
     weft_exponential x;
-    c->score = weight;
-    if (!weft_find_exponential(ir, c->outer.loop->loop, weight, &x) || x.power->type != WEFT_F32)
+    c->outers->score = weight;
+    if (!weft_find_exponential(ir, c->outers->product.loop->loop, weight, &x) || x.power->type != WEFT_F32)
         return weight;
     weft_exponential whole = x;
-    const weft_expr *found = find_normalised(ir, weight, &x, c->outer.loop->loop->index);
+    const weft_expr *found = find_normalised(ir, weight, &x, c->index);
     whole.power = found ? found : x.power;
     c->power = weft_new_var(ir, "power", WEFT_F32, WEFT_VAR_LOCAL);
     c->weight = weft_replace(ir, weight, whole.power, c->power->expr);
     if (!weft_is_proportional(ir, weight, &whole) || c->weight->has_loop)
         return weight;
-    c->score = x.score;
+    c->outers->score = x.score;
     c->top = x.top;
     c->rate = x.rate;
     c->exponential = x.power;
@@ -57,16 +58,16 @@ static const weft_expr *match_softmax(weft_ir *ir, const weft_expr *weight, weft
 /* Gives the outer product this weight. A softmax's division moves out of the sum, to where its divisor is known. */
 static void match_weight(weft_ir *ir, weft_stage *whole, const weft_expr *weight, weft_chain *c)
 {
-    const weft_expr *old = c->outer.loop, *normalised = NULL;
-    const weft_loop *loop = old->loop;
+    weft_product *product = &c->outers->product;
+    const weft_expr *old = product->loop, *normalised = NULL;
     weight = match_softmax(ir, weight, c, &normalised);
-    c->outer.factors[WEFT_SIDE_M] = weft_convert(ir, c->outer.type, weight);
-    c->outer.loop = weft_sum_of_products(
-        ir, loop, c->terms > 1 ? (const weft_expr *[]){weight, c->outer.factors[WEFT_SIDE_N]} : c->outer.factors);
-    const weft_expr *sum = weft_result(ir, c->outer.loop, 0);
+    product->factors[WEFT_SIDE_M] = weft_convert(ir, product->type, weight);
+    const weft_expr *wide[] = {weight, product->factors[WEFT_SIDE_N]};
+    product->loop = weft_sum_of_products(ir, old->loop, c->outers->terms > 1 ? wide : product->factors);
+    const weft_expr *sum = weft_result(ir, product->loop, 0);
     if (normalised) {
         const weft_expr *by = normalised->args[normalised->args[0] == c->exponential];
-        sum = weft_select(ir, weft_lt(ir, loop->lo, loop->hi), weft_operate2(ir, normalised->op, sum, by), sum);
+        sum = weft_select(ir, weft_lt(ir, c->index->lo, c->index->hi), weft_operate2(ir, normalised->op, sum, by), sum);
     }
     weft_replace_results(ir, whole, 1, &old, &sum);
     weft_exprs results = weft_stage_find(ir, whole, WEFT_EXPR_RESULT);
@@ -77,7 +78,7 @@ static void match_weight(weft_ir *ir, weft_stage *whole, const weft_expr *weight
 /* Two terms of f16 are exact enough for weights of at most about 1, and two of bf16 for a result of 16 bits. */
 static bool two_terms_suffice(const weft_stage *stage, const weft_chain *c)
 {
-    if (c->outer.type == WEFT_F16)
+    if (c->outers->product.type == WEFT_F16)
         return c->top && !c->weight->has_memory && !weft_uses_role(c->weight, WEFT_VAR_SCALAR);
     WEFT_EACH (store, stage->stores) {
         if (weft_types[store->buffer->type].is_float && weft_types[store->buffer->type].bytes > 2)
@@ -86,45 +87,150 @@ static bool two_terms_suffice(const weft_stage *stage, const weft_chain *c)
     return true;
 }
 
-static bool match_inner(weft_ir *ir, weft_chain *c)
+const weft_var *weft_add_inner(weft_ir *ir, weft_chain *c, weft_inner inner)
 {
-    weft_exprs loops = weft_collect(ir, &c->score, 1, WEFT_EXPR_LOOP);
-    const weft_var *index = c->outer.loop->loop->index;
-    const weft_expr *pair[2];
-    if (loops.count != 1 || !weft_find_factors(ir, loops.items[0]->loop, pair))
-        return false;
-    const weft_loop *loop = (c->inner = loops.items[0])->loop;
-    for (int k = 0; k < 2; k++)
-        c->factors[k] = pair[k ^ weft_uses(pair[0], index)];
-    c->product = weft_new_var(ir, "product", WEFT_F32, WEFT_VAR_LOCAL);
-    c->score = weft_replace(ir, c->score, weft_result(ir, c->inner, 0), c->product->expr);
-    return weft_is_int(loop->lo, 0) && weft_is_const(loop->hi) && loop->hi->value.i > 0 &&
-           loop->hi->value.i <= MAX_INNER_TRIPS && !weft_uses(c->factors[0], index) && pair[0]->type == c->outer.type;
+    for (const weft_inner *known = c->inners; known < c->inners + c->inner_count; known++) {
+        bool is_same = known->step->hi == inner.step->hi;
+        for (int k = 0; k < 2 && is_same; k++)
+            is_same = weft_substitute1(ir, inner.factors[k], inner.step, known->step->expr) == known->factors[k];
+        if (is_same)
+            return known->result;
+    }
+    if (c->inner_count == WEFT_MOST_LINKS)
+        return NULL;
+    c->inners[c->inner_count++] = inner;
+    return inner.result;
 }
 
-static bool match_axes(const weft_stage *whole, weft_chain *c)
+static bool match_inners(weft_ir *ir, weft_chain *c)
 {
-    const weft_loop *loop = c->outer.loop->loop;
-    c->axes[WEFT_SIDE_M] = c->axes[WEFT_SIDE_N] = -1;
+    weft_outer *outer = c->outers;
+    weft_exprs loops = weft_collect(ir, &outer->score, 1, WEFT_EXPR_LOOP);
+    WEFT_EACH (each, loops) {
+        const weft_loop *loop = (*each)->loop;
+        const weft_expr *pair[2];
+        if (!weft_find_factors(ir, loop, pair) || !weft_is_int(loop->lo, 0) || !weft_is_const(loop->hi) ||
+            loop->hi->value.i < 1 || loop->hi->value.i > MAX_INNER_TRIPS || pair[0]->type != outer->product.type ||
+            weft_uses(pair[0], c->index) == weft_uses(pair[1], c->index) || loop->terms[0]->has_loop)
+            return false;
+        bool swaps = weft_uses(pair[0], c->index);
+        weft_inner inner = {
+            loop->index, {pair[swaps], pair[!swaps]}, weft_new_var(ir, "product", WEFT_F32, WEFT_VAR_LOCAL)};
+        const weft_var *result = weft_add_inner(ir, c, inner);
+        if (!result)
+            return false;
+        outer->score = weft_replace(ir, outer->score, weft_result(ir, *each, 0), result->expr);
+    }
+    return loops.count;
+}
+
+static bool can_be_rows(const weft_chain *c, const weft_var *axis)
+{
+    bool can = !weft_uses(c->outers->product.factors[WEFT_SIDE_N], axis);
+    for (const weft_inner *inner = c->inners; inner < c->inners + c->inner_count; inner++)
+        can &= weft_uses(inner->factors[0], axis) && !weft_uses(inner->factors[1], axis);
+    return can;
+}
+
+/* Where no two points share their keys, the rows are an axis of one point. The other rows of a tile are whatever
+ * follows that one in its array. */
+static bool add_lone_row(weft_ir *ir, weft_stage *whole, weft_chain *c)
+{
+    int columns = c->axes[WEFT_SIDE_N], along = whole->axis_count - 1;
+    while (along >= 0 && (along == columns || !weft_uses(c->inners->factors[0], whole->axes[along])))
+        along--;
+    if (along < 0 || whole->axis_count >= WEFT_MAX_INDICES)
+        return false;
+    c->axes[WEFT_SIDE_M] = whole->axis_count;
+    const weft_var *axis = whole->axes[along], *row = weft_add_axis(ir, whole, "row", weft_int(ir, 1));
+    for (weft_inner *inner = c->inners; inner < c->inners + c->inner_count; inner++)
+        inner->factors[0] = weft_substitute1(ir, inner->factors[0], axis, weft_add(ir, axis->expr, row->expr));
+    return can_be_rows(c, row);
+}
+
+static bool match_axes(weft_ir *ir, weft_stage *whole, weft_chain *c)
+{
+    weft_product *product = &c->outers->product;
+    const weft_loop *loop = product->loop->loop;
+    int *rows = &c->axes[WEFT_SIDE_M], *columns = &c->axes[WEFT_SIDE_N];
+    *rows = *columns = -1;
     for (int k = 0; k < whole->axis_count; k++) {
         const weft_var *axis = whole->axes[k];
-        bool in_n = weft_uses(c->outer.factors[WEFT_SIDE_N], axis);
-        int *row = &c->axes[WEFT_SIDE_M];
-        c->outer.sides[k] = WEFT_SIDE_BATCH;
         if (!weft_host_knows(axis->hi))
             return false;
-        if (in_n && !weft_uses(c->outer.factors[WEFT_SIDE_M], axis) && !weft_bounds_use(loop, axis))
-            c->axes[WEFT_SIDE_N] = k;
-        if (!in_n && weft_uses(c->factors[0], axis) && !weft_uses(c->factors[1], axis) &&
-            weft_slides_along(loop, axis) && (*row < 0 || axis->hi->most >= whole->axes[*row]->hi->most))
-            *row = k;
+        if (weft_uses(product->factors[WEFT_SIDE_N], axis) && !weft_uses(product->factors[WEFT_SIDE_M], axis) &&
+            !weft_bounds_use(loop, axis))
+            *columns = k;
+        if (can_be_rows(c, axis) && (*rows < 0 || axis->hi->most >= whole->axes[*rows]->hi->most))
+            *rows = k;
     }
-    for (int side = 0; side < 2; side++) {
-        if (c->axes[side] < 0)
-            return false;
-        c->outer.sides[c->axes[side]] = side;
+    if (*columns < 0 || (*rows < 0 && !add_lone_row(ir, whole, c)))
+        return false;
+    for (int k = 0; k < whole->axis_count; k++)
+        product->sides[k] = k == *rows ? WEFT_SIDE_M : k == *columns ? WEFT_SIDE_N : WEFT_SIDE_BATCH;
+    return (loop->lo->least >= 0 || c->sound_steps) && !loop->lo->has_loop && !loop->hi->has_loop;
+}
+
+/* The number of neighbours along the axis that read the same values, as the heads of a group do; or 0. */
+static int64_t count_sharers(weft_ir *ir, const weft_expr *values, const weft_var *axis)
+{
+    weft_exprs operations = weft_collect(ir, &values, 1, WEFT_EXPR_OP);
+    WEFT_EACH (e, operations) {
+        if ((*e)->op == WEFT_OP_DIV && (*e)->args[0] == axis->expr && weft_is_const((*e)->args[1]) &&
+            !weft_uses(weft_replace(ir, values, *e, axis->lo), axis))
+            return WEFT_MAX((*e)->args[1]->value.i, 0);
     }
-    return loop->lo->least >= 0 && !loop->lo->has_loop && !loop->hi->has_loop;
+    return 0;
+}
+
+/* If no axis has rows that share the values, but groups along one do, cuts that axis in two. Its inner part takes the
+ * place of an axis of one point, if there is one. Gives the rewriter for whatever else uses the axes. */
+static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr *values)
+{
+    const weft_var **old = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2);
+    const weft_expr **fresh = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2);
+    int grouped = -1, lone = -1;
+    int64_t sharers = 0;
+    for (int k = 0; k < whole->axis_count; k++) {
+        const weft_var *axis = whole->axes[k];
+        if (!weft_uses(values, axis) && !weft_is_int(axis->hi, 1))
+            return weft_substitution(ir, 0, old, fresh);
+        lone = weft_uses(values, axis) ? lone : k;
+        if (!sharers && (sharers = count_sharers(ir, values, axis)))
+            grouped = k;
+    }
+    if (grouped < 0 || (lone < 0 && whole->axis_count >= WEFT_MAX_INDICES))
+        return weft_substitution(ir, 0, old, fresh);
+    old[0] = whole->axes[grouped];
+    old[1] = lone < 0 ? NULL : whole->axes[lone];
+    fresh[1] = old[0]->lo;
+    if (lone < 0) {
+        lone = grouped + 1;
+        memmove(whole->axes + lone, whole->axes + grouped,
+                (size_t)(whole->axis_count++ - grouped) * sizeof(weft_var *));
+    }
+    whole->axes[grouped] =
+        weft_new_index(ir, "group", WEFT_VAR_INDEX, old[0]->lo, weft_ceil_div(ir, old[0]->hi, sharers));
+    whole->axes[lone] = weft_new_index(ir, old[0]->name, WEFT_VAR_INDEX, old[0]->lo, weft_int(ir, sharers));
+    fresh[0] = weft_add(ir, weft_muli(ir, whole->axes[grouped]->expr, sharers), whole->axes[lone]->expr);
+    weft_rewriter rewriter = weft_substitution(ir, old[1] ? 2 : 1, old, fresh);
+    weft_rewrite_stage(whole, &rewriter);
+    WEFT_EACH (store, whole->stores)
+        store->guard = weft_and(ir, store->guard, weft_lt(ir, fresh[0], old[0]->hi));
+    return rewriter;
+}
+
+/* The dim along which each step reads an array at the index, and may not leave it; or NULL. */
+static const weft_expr *find_sound_steps(const weft_expr *e, const weft_var *index)
+{
+    for (int k = 0; e->kind == WEFT_EXPR_READ && k < e->buffer->rank; k++)
+        if (e->args[k] == index->expr && !e->buffer->edges[k])
+            return e->buffer->dims[k];
+    const weft_expr *found = NULL;
+    bool is_lazy = e->op >= WEFT_OP_AND && e->op <= WEFT_OP_SELECT;
+    for (int k = 0; e->kind == WEFT_EXPR_OP && !is_lazy && !found && k < e->count && e->depth < MOST_DEPTH; k++)
+        found = find_sound_steps(e->args[k], index);
+    return found;
 }
 
 /* A sum of products of 16-bit floats, or of one with an f32. Returns the number of 16-bit terms that takes, or 0. */
@@ -149,7 +255,7 @@ static const weft_expr *find_outer(weft_ir *ir, const weft_stage *stage, const w
 static bool store_factor(weft_ir *ir, const weft_stage *whole, weft_chain *c, const weft_expr **factor,
                          const weft_var *last)
 {
-    const weft_var *old[WEFT_MAX_AXES + 2], *index = c->outer.loop->loop->index;
+    const weft_var *old[WEFT_MAX_AXES + 2], *index = c->index;
     const weft_expr *forth[WEFT_MAX_AXES + 2], *back[WEFT_MAX_AXES + 2];
     weft_stage *copy = WEFT_NEW(ir->arena, weft_stage);
     if (weft_is_plain_read(ir, *factor))
@@ -157,6 +263,7 @@ static bool store_factor(weft_ir *ir, const weft_stage *whole, weft_chain *c, co
     for (int k = 0; k < whole->axis_count + 2; k++) {
         const weft_var *var = k < whole->axis_count ? whole->axes[k] : k == whole->axis_count ? index : last;
         const weft_expr *extent = weft_extreme_of(ir, var->hi, true);
+        extent = extent || var != index ? extent : c->sound_steps;
         if (k <= whole->axis_count && (var == last || !weft_uses(*factor, var)))
             continue;
         if (!extent || copy->axis_count == WEFT_TENSOR_MAP_RANK || (*factor)->has_loop)
@@ -175,77 +282,73 @@ static bool store_factor(weft_ir *ir, const weft_stage *whole, weft_chain *c, co
 
 static bool store_factors(weft_ir *ir, const weft_stage *whole, weft_chain *c)
 {
-    return store_factor(ir, whole, c, &c->factors[0], c->inner->loop->index) &&
-           store_factor(ir, whole, c, &c->factors[1], c->inner->loop->index) &&
-           store_factor(ir, whole, c, &c->outer.factors[WEFT_SIDE_N], whole->axes[c->axes[WEFT_SIDE_N]]);
+    bool stores = true;
+    for (int k = 0; k < 2 * c->inner_count; k++)
+        stores = stores && store_factor(ir, whole, c, &c->inners[k / 2].factors[k % 2], c->inners[k / 2].step);
+    return stores &&
+           store_factor(ir, whole, c, &c->outers->product.factors[WEFT_SIDE_N], whole->axes[c->axes[WEFT_SIDE_N]]);
 }
 
-/* Leaves the stage with the stores that need the second product, so that TMA may take those. */
-static void set_rows_apart(weft_ir *ir, weft_stage *whole, weft_chain *c)
+/* Each outer product has an epilogue of its own, so that TMA may take its store. */
+void weft_share_out_stores(weft_ir *ir, weft_stage *whole, weft_chain *c)
 {
-    weft_stage *rows = weft_copy_stage(ir->arena, whole);
-    int count = whole->stores.count;
-    rows->stores.count = whole->stores.count = 0;
-    for (int k = 0; k < count; k++) {
-        const weft_store store = whole->stores.items[k];
-        weft_stage *to = weft_contains(ir, store.value, c->outer.loop) ? whole : rows;
-        to->stores.items[to->stores.count++] = store;
+    weft_stage *stages[WEFT_MOST_LINKS + 1];
+    whole->chain = c;
+    for (int k = 0; k <= c->outer_count; k++) {
+        stages[k] = weft_copy_stage(ir->arena, whole);
+        stages[k]->stores.count = 0;
     }
-    c->rows = rows->stores.count ? rows : NULL;
+    WEFT_EACH (store, whole->stores) {
+        int k = 0;
+        while (k < c->outer_count && !weft_contains(ir, store->value, c->outers[k].product.loop))
+            k++;
+        WEFT_PUSH(ir->arena, stages[k]->stores, *store);
+    }
+    for (int k = 0; k < c->outer_count; k++)
+        c->outers[k].stage = stages[k];
+    c->rows = stages[c->outer_count]->stores.count ? stages[c->outer_count] : NULL;
 }
 
-static void offer_fusion(const weft_absorbing *a, weft_fusion fusion)
+/* `weights` says which factor of the outer product they are. */
+static bool match_with(weft_absorbing *a, const weft_loop *written, int weights)
 {
-    a->p->stages.items[a->at]->fusion = fusion;
-    a->p->stages.items[a->at]->fused = a->whole;
-}
-
-static bool try_chain(weft_pipeline *p, int at, const weft_var *index, int weights)
-{
-    weft_ir *ir = p->ir;
-    weft_absorbing a;
-    weft_start_absorbing(&a, p, at, index);
+    weft_ir *ir = a->p->ir;
     weft_chain *c = WEFT_NEW(ir->arena, weft_chain);
-    const weft_expr *pair[2];
-    if (!(c->outer.loop = find_outer(ir, a.whole, index)))
+    weft_outer *outer = &c->outers[c->outer_count++];
+    const weft_expr *pair[2], *loop = find_outer(ir, a->whole, written->index);
+    if (!loop)
         return false;
-    c->terms = find_factors(ir, c->outer.loop->loop, pair);
+    outer->terms = find_factors(ir, loop->loop, pair);
     const weft_expr *weight =
-        pair[weights]->kind == WEFT_EXPR_READ ? weft_absorb_read(&a, pair[weights]) : pair[weights];
-    if (weight && c->terms == 1)
+        pair[weights]->kind == WEFT_EXPR_READ ? weft_absorb_read(a, pair[weights]) : pair[weights];
+    if (weight && outer->terms == 1)
         weight = weft_is_op(weight, WEFT_OP_CAST) ? weight->args[0] : NULL;
-    if (!weight || weight->type != WEFT_F32 || (c->terms > 1 && weights) || !weft_take_over_stores(&a))
+    if (!weight || weight->type != WEFT_F32 || !weight->has_loop || (outer->terms > 1 && weights))
         return false;
-    c->outer.type = pair[!weights]->type;
-    c->outer.factors[WEFT_SIDE_N] = pair[!weights];
-    match_weight(ir, a.whole, weight, c);
-    if (!match_inner(ir, c) || !match_axes(a.whole, c) ||
-        weft_outer_loops(ir, a.whole).count != 1 + !!c->top + !!c->total ||
-        (c->terms > 1 && !two_terms_suffice(p->stages.items[at], c)) || !store_factors(ir, a.whole, c) ||
-        !weft_finish_absorbing(&a))
+    weft_take_over_stores(a);
+    weft_rewriter regrouped = group_rows(ir, a->whole, pair[!weights]);
+    outer->product = (weft_product){.loop = weft_rewrite(&regrouped, loop), .type = pair[!weights]->type};
+    c->index = outer->product.loop->loop->index;
+    c->sound_steps = find_sound_steps(written->terms[0], written->index);
+    outer->product.factors[WEFT_SIDE_N] =
+        weft_substitute1(ir, weft_rewrite(&regrouped, pair[!weights]), written->index, c->index->expr);
+    match_weight(ir, a->whole, weft_substitute1(ir, weft_rewrite(&regrouped, weight), written->index, c->index->expr),
+                 c);
+    if (!match_inners(ir, c) || weft_outer_loops(ir, a->whole).count != 1 + !!c->top + !!c->total ||
+        !match_axes(ir, a->whole, c) || (outer->terms > 1 && !two_terms_suffice(a->p->stages.items[a->at], c)) ||
+        !store_factors(ir, a->whole, c) || !weft_store_extremes(ir, a->whole, c) || !weft_can_absorb(a))
         return false;
-    set_rows_apart(ir, a.whole, c);
-    a.whole->chain = p->stages.items[at]->chain = c;
-    offer_fusion(&a, WEFT_FUSE_BACK_TO_BACK);
-    return true;
+    weft_share_out_stores(ir, a->whole, c);
+    return c->outers->stage->stores.count;
 }
 
-static void try_dual(weft_pipeline *p, int at)
+bool weft_match_chain(weft_pipeline *p, int at, weft_absorbing *a)
 {
-    weft_absorbing a;
-    weft_product product, twin;
-    weft_start_absorbing(&a, p, at, NULL);
-    if (weft_match_product(p, a.whole, &product) && weft_match_dual(p, a.whole, &product, &twin) &&
-        weft_finish_absorbing(&a))
-        offer_fusion(&a, WEFT_FUSE_DUAL);
-}
-
-void weft_find_chains(weft_pipeline *p)
-{
-    for (int at = 0; at < p->stages.count; at++) {
-        const weft_stage *stage = p->stages.items[at];
-        const weft_expr *loop = stage->swept || stage->is_serial ? NULL : find_outer(p->ir, stage, NULL);
-        if (loop && !try_chain(p, at, loop->loop->index, 0) && !try_chain(p, at, loop->loop->index, 1))
-            try_dual(p, at);
+    const weft_expr *loop = find_outer(p->ir, p->stages.items[at], NULL);
+    for (int weights = 0; loop && weights < 2; weights++) {
+        weft_start_absorbing(a, p, at, loop->loop->index);
+        if (match_with(a, loop->loop, weights))
+            return true;
     }
+    return false;
 }

@@ -127,18 +127,6 @@ void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage)
 void weft_remove_stage(weft_pipeline *p, int at)
 {
     memmove(p->stages.items + at, p->stages.items + at + 1, (size_t)(--p->stages.count - at) * sizeof(weft_stage *));
-    WEFT_EACH (stage, p->stages)
-        (*stage)->absorber -= (*stage)->absorber > at;
-}
-
-void weft_forget_fusion(weft_pipeline *p, int at)
-{
-    int last = p->stages.items[at]->absorber ? p->stages.items[at]->absorber : at;
-    p->stages.items[last]->chain = NULL;
-    p->stages.items[last]->fused = NULL;
-    p->stages.items[last]->fusion = WEFT_FUSE_NONE;
-    WEFT_EACH (stage, p->stages)
-        (*stage)->absorber = (*stage)->absorber == last ? 0 : (*stage)->absorber;
 }
 
 const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count)

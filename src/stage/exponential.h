@@ -19,6 +19,8 @@ bool weft_is_proportional(weft_ir *ir, const weft_expr *term, const weft_exponen
 
 /* ---- online.c ---- */
 
+/* exp(rate * (lesser - greater)), which is 1 for equal infinities. */
+const weft_expr *weft_rescaling(weft_ir *ir, const weft_expr *lesser, const weft_expr *greater, double rate);
 /* The results of a reduction from those of its parts, which are `values` at the index `part`. */
 const weft_expr **weft_join_parts(weft_ir *ir, const weft_loop *loop, const weft_var *part,
                                   const weft_expr *const *values);

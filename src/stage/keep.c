@@ -111,7 +111,7 @@ static bool is_plain(const weft_stage *stage)
     for (int k = 0; k < stage->axis_count; k++)
         if (!weft_host_knows(stage->axes[k]->hi) || stage->axes[k]->hi->most < 1)
             return false;
-    return stage->axis_count && !stage->swept && !stage->is_serial && !stage->fusion && !stage->absorber;
+    return stage->axis_count && !stage->swept && !stage->is_serial;
 }
 
 /* Its points are cheap, and what they read is still there when the consumer runs. */
@@ -157,6 +157,8 @@ void weft_keep_producers(weft_pipeline *p)
             const weft_window *windows = can_move(p, at, last) ? find_windows(p->ir, producer, consumer) : NULL;
             if (!windows || !weft_decide(p, WEFT_KEEP, at))
                 continue;
+            weft_forget_fusion(p, at);
+            weft_forget_fusion(p, last);
             producer->windows = windows;
             WEFT_PUSH(p->ir->arena, consumer->kept, producer);
             memmove(consumer->kept.items + 1, consumer->kept.items,

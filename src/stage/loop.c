@@ -257,7 +257,10 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     int inherited = t->inherited;
     translate_body(t, loop, most_steps, b, faults);
     const weft_var *index = levels[0].index;
-    if (!is_fold && weft_is_const(index->lo) && (index->hi->has_memory || weft_uses_role(index->hi, WEFT_VAR_SCALAR)))
+    bool ends_by_data = index->hi->has_memory || weft_uses_role(index->hi, WEFT_VAR_SCALAR);
+    const weft_expr *length = weft_sub(ir, index->hi, index->lo);
+    if (!is_fold && (ends_by_data ? !index->lo->has_memory && (length->has_memory || weft_is_const(index->lo))
+                                  : index->lo->has_memory && length->most > WEFT_FEW_ROWS))
         ((weft_var *)index)->walked = weft_dim_walked(b->terms[0], index);
     if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
         faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));

@@ -230,8 +230,10 @@ const char *weft_notate_pipeline(const weft_pipeline *p)
             put_stage(&text, ir, "kept at the tiles of the next stage,", *kept);
         put_stage(&text, ir,
                   weft_format(ir->arena, "stage %s (line %d)", weft_stage_name(p, k), weft_line_of(stage->loc)), stage);
-        if (stage->fusion)
+        if (stage->fusion && stage->absorbed.count)
             put_stage(&text, ir, "or, fused with earlier products,", stage->fused);
+        for (const weft_stage *fused = stage->fused; fused && fused->addend; fused = fused->addend)
+            put_stage(&text, ir, "whose sum starts from", fused->addend);
         if (stage->unfolded)
             put_stage(&text, ir, "or, with its reduction unfolded,", stage->unfolded);
     }

@@ -19,8 +19,7 @@ typedef struct {
     double rate;
 } joining;
 
-/* exp(rate * (lesser - greater)), which is 1 for equal infinities. */
-static const weft_expr *rescaling(weft_ir *ir, const weft_expr *lesser, const weft_expr *greater, double rate)
+const weft_expr *weft_rescaling(weft_ir *ir, const weft_expr *lesser, const weft_expr *greater, double rate)
 {
     weft_type type = lesser->type;
     const weft_expr *exponent = weft_mul(ir, weft_sub(ir, lesser, greater),
@@ -112,7 +111,7 @@ static const weft_expr *couple(const joining *j, const weft_expr *joint)
     weft_loop loop = *joint->loop;
     const weft_expr **next = weft_copy(ir->arena, loop.next, (size_t)loop.width, sizeof(weft_expr *));
     const weft_expr *ours = loop.state[0]->expr, *theirs = loop.other[0]->expr, *rises = weft_lt(ir, ours, theirs);
-    const weft_expr *scale = rescaling(ir, weft_select(ir, rises, ours, theirs), next[0], j->rate);
+    const weft_expr *scale = weft_rescaling(ir, weft_select(ir, rises, ours, theirs), next[0], j->rate);
     for (int k = 1; k <= j->scaled; k++) {
         const weft_expr *sums[] = {loop.state[k]->expr, loop.other[k]->expr};
         next[k] = weft_operate(ir, WEFT_OP_FMA, scale->type,
@@ -197,7 +196,7 @@ const weft_expr **weft_join_parts(weft_ir *ir, const weft_loop *loop, const weft
                         *value = weft_substitute1(ir, values[done], part, own->expr);
         results[done] = weft_result(
             ir,
-            done ? plain_sum(ir, own, weft_mul(ir, value, rescaling(ir, top, results[0], loop->state[done]->rate)))
+            done ? plain_sum(ir, own, weft_mul(ir, value, weft_rescaling(ir, top, results[0], loop->state[done]->rate)))
                  : weft_plain_reduction(ir, "largest", WEFT_OP_MAX, own, top),
             0);
     }

@@ -36,7 +36,7 @@ static const struct pass {
     {"unroll", weft_unroll_short_axes}, {"merge", weft_merge_checks},       {"online", weft_join_online},
     {"widths", weft_narrow_sums},       {"regroup", weft_regroup_sums},     {"narrow", weft_narrow_factors},
     {"updates", weft_settle_updates},   {"extract", weft_extract_loops},    {"fuse", weft_fuse_stages},
-    {"chains", weft_find_chains},       {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},
+    {"products", weft_find_fusions},    {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},
     {"tidy", weft_tidy_stages},         {"unfold", weft_unfold_reductions},
 };
 

@@ -349,7 +349,7 @@ void weft_cut_slabs(weft_pipeline *p)
         if (!s->axes.count)
             continue;
         memset(is_offered + s->first, true, (size_t)(s->last + 1 - s->first));
-        bool may_fuse = p->request->machine.sm && s->stages[0]->absorber; /* Tests must try that too. */
+        bool may_fuse = p->request->machine.sm && weft_can_be_absorbed(p, s->stages[0]); /* Tests must try that too. */
         int64_t by_chance =
             may_fuse && p->graph.seed % 8 > 1 ? 0 : (int64_t)(weft_typical_bytes(p, temporaries.items[k]) / 3072) + 1;
         int64_t kib = weft_decide_value(p, WEFT_SLABS, weft_stage_name(p, s->last),

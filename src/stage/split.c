@@ -126,7 +126,6 @@ void weft_split_stage(const weft_pipeline *p, const weft_stage *stage, int parts
     first->in_halves = stage->in_halves;
     first->why = weft_format(ir->arena, "the reduction in %d parts, to give more blocks work", parts);
     second->in_halves = false;
-    second->chain = NULL;
     second->fused = NULL;
     second->fusion = WEFT_FUSE_NONE;
     second->why = "joins the parts in a fixed order";

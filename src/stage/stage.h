@@ -27,12 +27,13 @@ typedef struct weft_slabs {
     const weft_expr *count; /* At least 1. */
 } weft_slabs;
 
-/* Ways to take a stage's product in one launch with those of earlier stages. */
+/* Ways to take several products in one launch. They may be those of earlier stages. */
 typedef enum {
     WEFT_FUSE_NONE,
-    WEFT_FUSE_BACK_TO_BACK, /* An earlier one makes its weights: see stage/chain.h. */
+    WEFT_FUSE_BACK_TO_BACK, /* Earlier ones make its weights: see stage/chain.h. */
     WEFT_FUSE_DUAL,         /* An earlier one shares its M side's factor. */
-    WEFT_FUSE_SUM           /* Earlier ones are added to it, and so can use the same accumulators. */
+    WEFT_FUSE_SUM,          /* Earlier ones are added to it, and so can use the same accumulators. */
+    WEFT_FUSE_SCALED        /* Each group of its steps is a product with a scale of its own. */
 } weft_fusion;
 
 typedef WEFT_LIST(struct weft_stage *) weft_stages;
@@ -44,18 +45,20 @@ typedef struct weft_stage {
     /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
     const weft_var *swept;
     WEFT_LIST(weft_store) stores;
-    bool is_serial;                    /* Its points run in order, on one thread. */
-    bool is_inline_let;                /* The program forbids storing it. */
-    bool has_parts;                    /* Its first axis counts the parts of a split reduction. */
-    bool only_checks;                  /* It stores nothing but faults, and joins no stage that does more. */
-    const char *why;                   /* If the program did not ask for the stage, what did. */
-    const char *why_apart;             /* If it reads what the stage before it writes, why the two are not fused. */
-    weft_fusion fusion;                /* The way that it offers. */
-    const struct weft_stage *fused;    /* Then: the stage with the earlier ones written into it. */
-    const struct weft_chain *chain;    /* Of back-to-back products. */
+    bool is_serial;                  /* Its points run in order, on one thread. */
+    bool is_inline_let;              /* The program forbids storing it. */
+    bool has_parts;                  /* Its first axis counts the parts of a split reduction. */
+    bool only_checks;                /* It stores nothing but faults, and joins no stage that does more. */
+    const char *why;                 /* If the program did not ask for the stage, what did. */
+    const char *why_apart;           /* If it reads what the stage before it writes, why the two are not fused. */
+    weft_fusion fusion;              /* The way that it offers. */
+    const struct weft_stage *fused;  /* Then: the stage with the earlier ones written into it. */
+    weft_stages absorbed;            /* Those. */
+    const struct weft_chain *chain;  /* Of a fused form, by its kind: */
+    const struct weft_stage *addend; /* its product starts from the value of this one's store, which is not made; */
+    const struct weft_scaling *scaling;
     const struct weft_stage *unfolded; /* NULL, or the terms of one of its reductions, whose index gives more axes. */
     const weft_expr *reduction;        /* Of such a stage: that LOOP. */
-    int absorber;                      /* If above 0, the stage whose fused form includes this one. */
     bool in_halves;                    /* Its product's factors are as weft_halve_factors leaves them. */
     const weft_expr *triangle;         /* NULL, or the LOOP that its product stands for: see weft_mask_triangle. */
     weft_stages kept;                  /* Producers that each block works out for its own tile, in order. */
@@ -161,8 +164,15 @@ const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const w
 weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why);
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
 void weft_remove_stage(weft_pipeline *p, int at);
-void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the fused form that the stage is part of. */
 const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count);
+
+/* ---- fusions.c: `fuses` says for each stage whether its fused form is taken. ---- */
+
+bool weft_can_be_absorbed(const weft_pipeline *p, const weft_stage *stage);
+int weft_find_absorber(const weft_pipeline *p, const bool *fuses, int number); /* Or 0. Else it has no launch. */
+/* A stage without a launch whose stores the stage `reader` needs; or -1. */
+int weft_find_starved(const weft_pipeline *p, const bool *fuses, int *reader);
+void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the fused forms that the stage is part of. */
 
 /* ---- reducer.c ---- */
 
@@ -202,7 +212,7 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
-void weft_find_chains(weft_pipeline *p);
+void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);

@@ -91,7 +91,7 @@ void weft_unfold_reductions(weft_pipeline *p)
 {
     WEFT_EACH (each, p->stages) {
         weft_stage *stage = *each;
-        if (stage->swept || stage->fusion || !weft_can_split(p, stage))
+        if (stage->swept || stage->fusion == WEFT_FUSE_BACK_TO_BACK || !weft_can_split(p, stage))
             continue;
         weft_exprs loops = weft_outer_loops(p->ir, stage);
         WEFT_EACH (loop, loops) {

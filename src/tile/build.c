@@ -30,13 +30,14 @@ weft_tile_op *weft_add_tile_op(weft_ir *ir, weft_tile_ops *ops, weft_tile_op op)
     return copy;
 }
 
-void weft_add_tile_input(weft_ir *ir, weft_tile_op *op, weft_tile *tile)
+weft_tile_use *weft_add_tile_input(weft_ir *ir, weft_tile_op *op, weft_tile *tile)
 {
-    WEFT_PUSH(ir->arena, op->inputs, (weft_tile_use){tile, NULL});
+    WEFT_PUSH(ir->arena, op->inputs, (weft_tile_use){.tile = tile});
+    return &op->inputs.items[op->inputs.count - 1];
 }
 
-void weft_write_reduction(weft_ir *ir, weft_tile_program *program, const weft_matrix_op *instruction,
-                          weft_tile *accumulators, weft_tile *part)
+weft_tile_op *weft_write_reduction(weft_ir *ir, weft_tile_program *program, const weft_matrix_op *instruction,
+                                   weft_tile *accumulators, weft_tile *part)
 {
     weft_tile_ops *ops = &program->consumer.each_tile;
     const weft_expr *k = weft_new_tile_scalar(ir, "k_blk", WEFT_I64);
@@ -60,6 +61,7 @@ void weft_write_reduction(weft_ir *ir, weft_tile_program *program, const weft_ma
             part);
     }
     weft_add_tile_input(ir, weft_add_tile_op(ir, ops, (weft_tile_op){.kind = WEFT_TILE_STORE}), accumulators);
+    return loop;
 }
 
 static const weft_expr *look_up(void *values, const weft_expr *e)

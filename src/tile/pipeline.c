@@ -1,14 +1,14 @@
-/* The pipelining. It assumes a program with one loop, which holds all the loads. It leaves one in which no slot is read
+/* The pipelining. It assumes a program with one loop, and no load after it. It leaves one in which no slot is read
  * before it is filled or filled while it is read, and no tile is used while a dot works on it.
  *
  * How the copy completes decides how the threads agree on a slot:
  *
- * - In order: a barrier follows the loads, and another the dots. With two slots one barrier does, since the next K
- * block waits in registers meanwhile.
+ * - In order: a barrier follows the loads, and another the dots. With two slots one barrier does, since the next
+ *   K block waits in registers meanwhile.
  * - By group: each thread waits for its own copies. The one barrier then says both that this K block is whole, and that
  *   the slot of the last one is free.
  * - By mbarrier: the loader acquires a slot, and the readers wait for it and release it, each at their own pace. Each
- * dot has a ring of its own, and the rings run on from tile to tile. */
+ *   dot has a ring of its own, and the rings run on from tile to tile. The resident tiles share a ring of one slot. */
 #include "tile/pass.h"
 
 #include <assert.h>
@@ -67,41 +67,98 @@ static void put_async_loop(pass *p)
     if (p->pending.count)
         weft_wait_for_dots(p, p->pending.count, NULL);
     weft_release_last_slots(p, k);
-    for (channel *c = p->channels; c < p->end && c->at; c++) {
-        weft_advance_cursor(p, c->reader, c->at);
-        c->at = NULL;
-    }
+    weft_advance_readers(p, false);
     p->out = outer;
     if (by_group && p->plan.repeats)
         put_barrier(p);
 }
 
-static void put_turn(pass *p, weft_tile_op_kind kind)
+static void release_resident_tiles(pass *p)
 {
-    const weft_expr *side = weft_addi(p->ir, p->program->side, kind == WEFT_TILE_PASS_TURN);
-    put(p, (weft_tile_op){kind, .value = weft_modi(p->ir, side, 2)});
+    for (const channel *c = p->channels; c < p->end; c++)
+        if (c->is_resident)
+            weft_release_slot(p, c, c->reader.at, weft_truth(p->ir, true));
+    weft_advance_readers(p, true);
+}
+
+static void end_k_block(pass *p)
+{
+    weft_end_dots(p);
+    weft_retire_dots(p, p->pending.count);
+    weft_advance_readers(p, false);
+}
+
+/* Each turn of the loop starts the dots that begin one K block and those that end the one before, and then maps. */
+static void put_overlapping_loop(pass *p)
+{
+    weft_ir *ir = p->ir;
+    const weft_expr *k = p->loop->var, *count = p->loop->value, *next = weft_addi(ir, k, 1);
+    bool takes_turns = p->takes_turns;
+    p->takes_turns = false;
+    weft_put_tile_steps(p, 0, p->tail, weft_int(ir, 0));
+    end_k_block(p);
+    weft_tile_ops *outer = enter_loop(p, weft_addi(ir, count, -1), 1);
+    p->takes_turns = takes_turns;
+    weft_put_tile_steps(p, 0, p->head, next);
+    weft_put_tile_steps(p, p->tail, p->loop->body.count, k);
+    weft_put_tile_steps(p, p->head, p->tail, next);
+    end_k_block(p);
+    p->out = outer;
+    p->takes_turns = false;
+    release_resident_tiles(p);
+    weft_put_tile_steps(p, p->tail, p->loop->body.count, weft_addi(ir, count, -1));
+    end_k_block(p);
+}
+
+static void put_loop(pass *p)
+{
+    for (channel *c = p->channels; c < p->end; c++)
+        if (c->is_resident)
+            weft_await_slot(p, c, c->first_dot);
+    if (p->plan.overlaps) {
+        put_overlapping_loop(p);
+        return;
+    }
+    (completes(p, WEFT_IN_ORDER) ? put_loop_in_order : put_async_loop)(p);
+    if (p->program->side && !p->takes_turns)
+        weft_put_turn(p, WEFT_TILE_PASS_TURN);
+    for (int k = 0; k < p->pending.count; k++)
+        weft_wait_for_dots(p, p->pending.count - 1 - k, p->pending.items[k]->result);
+    weft_release_last_slots(p, p->loop->value);
+    release_resident_tiles(p);
+}
+
+/* The last side gives the first its turn. */
+static void start_turns(pass *p)
+{
+    weft_tile_program *program = p->program;
+    p->takes_turns = p->plan.alternates_in_loop;
+    program->side = weft_new_tile_scalar(p->ir, "side", WEFT_I64);
+    program->sides = p->takes_turns ? p->plan.warpgroups : 2;
+    program->warpgroups_of_a_side = p->takes_turns ? 1 : p->plan.warpgroups;
+    weft_tile_ops *outer =
+        enter(p, (weft_tile_op){WEFT_TILE_IF, .value = weft_eqi(p->ir, program->side, program->sides - 1)});
+    weft_put_turn(p, WEFT_TILE_PASS_TURN);
+    p->out = outer;
 }
 
 /* Goes on in the branch for the side's own tiles. Without the turns, a side could get a lap ahead of the other, and
  * mistake an old phase for its own. */
-static void take_turns(pass *p, weft_tile_role *role)
+static void alternate_over_tiles(pass *p, weft_tile_role *role)
 {
     weft_ir *ir = p->ir;
-    p->program->side = weft_new_tile_scalar(ir, "side", WEFT_I64);
-    const weft_expr *is_second = weft_eqi(ir, p->program->side, 1);
-    enter(p, (weft_tile_op){WEFT_TILE_IF, .value = is_second});
-    put_turn(p, WEFT_TILE_PASS_TURN);
-    p->out = &role->before;
-    const weft_expr *rests = set(p, weft_new_tile_scalar(ir, "rests", WEFT_I32), is_second);
+    const weft_expr *rests = set(p, weft_new_tile_scalar(ir, "rests", WEFT_I32), weft_eqi(ir, p->program->side, 1));
     p->out = &role->each_tile;
     const weft_expr *skips = let(p, "skips", rests, NULL);
     set(p, rests, weft_not(ir, skips));
     weft_tile_op *choice = put(p, (weft_tile_op){WEFT_TILE_IF, .value = skips});
     p->out = &choice->body;
-    for (const channel *c = p->channels; c < p->end; c++)
+    for (const channel *c = p->channels; c < p->end; c++) {
+        assert(!c->is_resident && !p->plan.overlaps);
         weft_skip_slots(p, c->reader, weft_max(ir, p->loop->value, weft_int(ir, 0)));
+    }
     p->out = &choice->otherwise;
-    put_turn(p, WEFT_TILE_AWAIT_TURN);
+    weft_put_turn(p, WEFT_TILE_AWAIT_TURN);
 }
 
 static void put_consumer(pass *p, weft_tile_ops written, weft_tile_role *role)
@@ -111,22 +168,18 @@ static void put_consumer(pass *p, weft_tile_ops written, weft_tile_role *role)
         weft_start_cursors(p, true);
     if (completes(p, WEFT_BY_MBARRIER))
         weft_start_cursors(p, false);
-    if (p->plan.roles == WEFT_PING_PONG)
-        take_turns(p, role);
+    if (p->plan.roles == WEFT_PING_PONG && (!p->plan.alternates_in_loop || p->plan.warpgroups > 1))
+        start_turns(p);
+    if (p->program->side && !p->takes_turns)
+        alternate_over_tiles(p, role);
     else
         p->out = &role->each_tile;
     WEFT_EACH (op, written) {
-        if (*op != p->loop) {
-            assert(!is_async_dot(*op) && (*op)->kind != WEFT_TILE_LOAD);
+        assert(!is_async_dot(*op) && ((*op)->kind != WEFT_TILE_LOAD || (*op)->result->is_resident));
+        if (*op == p->loop)
+            put_loop(p);
+        else if ((*op)->kind != WEFT_TILE_LOAD)
             put(p, **op);
-            continue;
-        }
-        (completes(p, WEFT_IN_ORDER) ? put_loop_in_order : put_async_loop)(p);
-        if (p->plan.roles == WEFT_PING_PONG)
-            put_turn(p, WEFT_TILE_PASS_TURN);
-        for (int k = 0; k < p->pending.count; k++)
-            weft_wait_for_dots(p, p->pending.count - 1 - k, p->pending.items[k]->result);
-        weft_release_last_slots(p, p->loop->value);
     }
 }
 
@@ -135,6 +188,7 @@ static void put_producer(pass *p, weft_tile_role *role)
     p->out = &role->before;
     weft_start_cursors(p, true);
     p->out = &role->each_tile;
+    weft_load_k_block(p, NULL);
     enter_loop(p, p->loop->value, 1);
     weft_load_k_block(p, p->loop->var);
     if (p->plan.cluster == 1)
@@ -144,6 +198,19 @@ static void put_producer(pass *p, weft_tile_role *role)
                             .value = weft_int(p->ir, p->plan.slots), .unroll = 1});
     for (const channel *c = p->channels; c < p->end; c++)
         weft_advance_cursor(p, c->loader, weft_acquire_slot(p, c));
+}
+
+static void find_head_and_tail(pass *p)
+{
+    weft_tile_op *const *ops = p->loop->body.items;
+    p->tail = p->loop->body.count;
+    if (!p->plan.overlaps)
+        return;
+    while (ops[p->head]->kind != WEFT_TILE_MAP)
+        p->head++;
+    while (ops[p->tail - 1]->kind == WEFT_TILE_DOT)
+        p->tail--;
+    assert(p->plan.roles != WEFT_UNIFORM && p->tail < p->loop->body.count);
 }
 
 const weft_tile_program *weft_pipeline_tiles(weft_ir *ir, const weft_tile_program *written, weft_pipelining plan)
@@ -156,6 +223,7 @@ const weft_tile_program *weft_pipeline_tiles(weft_ir *ir, const weft_tile_progra
     WEFT_EACH (op, written->consumer.each_tile)
         p.loop = (*op)->kind == WEFT_TILE_LOOP ? *op : p.loop;
     assert(p.loop);
+    find_head_and_tail(&p);
     weft_assign_rings(&p);
     if (plan.roles != WEFT_UNIFORM)
         put_producer(&p, &program->producer);

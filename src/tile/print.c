@@ -2,6 +2,8 @@
 #include "stage/notation.h"
 #include "tile/tile.h"
 
+static const char axis_names[] = "MNK";
+
 typedef struct {
     weft_ir *ir;
     const weft_tile_program *program;
@@ -35,7 +37,7 @@ static void put_layout(printer *p, const weft_layout *layout)
         for (const weft_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
             if (digit->source != source || digit->extent == 1)
                 continue;
-            weft_append(&p->text, "%s%d %c*%d", gap, digit->extent, "MNK"[digit->axis], digit -> stride);
+            weft_append(&p->text, "%s%d %c*%d", gap, digit->extent, axis_names[digit->axis], digit->stride);
             gap = ", ";
         }
     }
@@ -48,7 +50,7 @@ static void put_tile(printer *p, const weft_tile *tile)
     weft_append(&p->text, "tile %s: %s", tile->name, weft_types[tile->type].name);
     for (weft_tile_axis axis = 0; axis < WEFT_TILE_AXES; axis++) {
         if (tile->shape[axis]) {
-            weft_append(&p->text, "%s%c=%d", gap, "MNK"[axis], tile -> shape[axis]);
+            weft_append(&p->text, "%s%c=%d", gap, axis_names[axis], tile->shape[axis]);
             gap = ", ";
         }
     }
@@ -63,8 +65,10 @@ static void put_tile(printer *p, const weft_tile *tile)
 static void put_load(printer *p, const weft_tile_op *op, const char *result)
 {
     const weft_expr *const *sources = op->result->sources;
-    weft_append(&p->text, "%s = %s K block %s of %s%s%s", result, op->kind == WEFT_TILE_LOAD ? "load" : "prefetch",
-                scalar(p, op->k_block), scalar(p, sources[0]), sources[1] ? " and " : "", scalar(p, sources[1]));
+    weft_append(&p->text, "%s = %s ", result, op->kind == WEFT_TILE_LOAD ? "load" : "prefetch");
+    if (op->k_block)
+        weft_append(&p->text, "K block %s of ", scalar(p, op->k_block));
+    weft_append(&p->text, "%s%s%s", scalar(p, sources[0]), sources[1] ? " and " : "", scalar(p, sources[1]));
 }
 
 static void put_dot(printer *p, const weft_tile_op *op, const char *result)
@@ -72,7 +76,8 @@ static void put_dot(printer *p, const weft_tile_op *op, const char *result)
     const weft_matrix_op *instruction = op->instruction;
     weft_append(&p->text, "%s %s dot(", result, op->starts ? "=" : "+=");
     WEFT_EACH (input, op->inputs)
-        weft_append(&p->text, "%s%s", input > op->inputs.items ? ", " : "", in_slot(p, input->tile->name, input->slot));
+        weft_append(&p->text, "%s%s%s", input > op->inputs.items ? ", " : "", input->is_transposed ? "transposed " : "",
+                    in_slot(p, input->tile->name, input->slot));
     if (instruction)
         weft_append(&p->text, ") by %s m%dn%dk%d", instruction->unit == WEFT_UNIT_MMA ? "mma.sync" : "wgmma",
                     instruction->m, instruction->n, instruction->k);
@@ -92,7 +97,7 @@ static void put_heading(printer *p, const weft_tile_op *op)
     case WEFT_TILE_LOAD:
     case WEFT_TILE_PREFETCH: put_load(p, op, result); break;
     case WEFT_TILE_DOT: put_dot(p, op, result); break;
-    case WEFT_TILE_MAP: weft_append(text, "%s = map %s", result, value); break;
+    case WEFT_TILE_MAP: weft_append(text, "%s = map %s", result, op->name ? op->name : value); break;
     case WEFT_TILE_FLUSH: weft_append(text, "flush %s if due%s", result, op->body.count ? ", after" : ""); break;
     case WEFT_TILE_STORE: weft_append(text, "store %s", op->inputs.items->tile->name); break;
     case WEFT_TILE_LET: weft_append(text, "let %s = %s", var, value); break;

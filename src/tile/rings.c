@@ -11,11 +11,25 @@ channel *weft_channel_of(pass *p, const weft_tile *tile)
     return NULL;
 }
 
-static channel *new_channel(pass *p)
+static bool is_put_off(const pass *p, const weft_tile_op *op)
+{
+    for (int k = p->tail; k < p->loop->body.count; k++)
+        if (p->loop->body.items[k] == op)
+            return true;
+    return false;
+}
+
+cursor *weft_reader_for(const pass *p, channel *c, const weft_tile_op *dot)
+{
+    return !c->is_resident && is_put_off(p, dot) && !is_put_off(p, c->first_dot) ? &c->lagger : &c->reader;
+}
+
+static channel *new_channel(pass *p, bool is_resident, const weft_tile_op *dot)
 {
     assert(p->end < p->channels + MAX_RINGS);
-    weft_ring ring = {p->plan.slots, p->plan.copy, .releases = p->plan.warpgroups * p->plan.cluster};
-    p->end->ring = weft_copy(p->ir->arena, &ring, 1, sizeof ring);
+    assert(!is_resident || (p->plan.roles != WEFT_UNIFORM && p->plan.cluster == 1));
+    weft_ring ring = {is_resident ? 1 : p->plan.slots, p->plan.copy, .releases = p->plan.warpgroups * p->plan.cluster};
+    *p->end = (channel){weft_copy(p->ir->arena, &ring, 1, sizeof ring), is_resident, .first_dot = dot};
     WEFT_PUSH(p->ir->arena, p->program->rings, p->end->ring);
     return p->end++;
 }
@@ -25,18 +39,19 @@ void weft_assign_rings(pass *p)
     bool has_async_dot = false;
     WEFT_EACH (tile, p->program->tiles)
         (*tile)->ring = NULL;
-    channel *c = NULL;
+    channel *open[2] = {0}; /* That takes the next tile of the loop; the next resident one. */
     WEFT_EACH (op, p->loop->body) {
         has_async_dot |= is_async_dot(*op);
-        c = completes(p, WEFT_BY_MBARRIER) ? NULL : c;
+        open[0] = completes(p, WEFT_BY_MBARRIER) ? NULL : open[0];
         WEFT_EACH (input, (*op)->inputs) {
             weft_tile *tile = input->tile;
             if (tile->memory != WEFT_IN_SHARED)
                 continue;
             if (!tile->ring) {
-                c = c ? c : new_channel(p);
-                tile->ring = c->ring;
-                c->ring->bytes += (int)weft_layout_count(&tile->layout, WEFT_OFFSET) * weft_types[tile->type].bytes;
+                channel **c = &open[tile->is_resident];
+                *c = *c ? *c : new_channel(p, tile->is_resident, *op);
+                tile->ring = (*c)->ring;
+                tile->ring->bytes += (int)weft_layout_count(&tile->layout, WEFT_OFFSET) * weft_types[tile->type].bytes;
             }
             /* A barrier does not wait for a warpgroup's dot, and a release speaks for a whole warpgroup. */
             assert(is_async_dot(*op) == completes(p, WEFT_BY_MBARRIER));
@@ -48,38 +63,60 @@ void weft_assign_rings(pass *p)
 }
 
 /* A new mbarrier acts as if a phase of parity 1 had just ended, so the loader finds every slot empty. */
-void weft_start_cursors(pass *p, bool loads)
+static void start_cursor(pass *p, cursor *own, const weft_ring *ring, bool loads)
 {
     weft_ir *ir = p->ir;
+    own->ring = ring;
+    own->slot = weft_truth(ir, false);
+    if (ring->slots > 1)
+        own->slot = set(p, weft_new_tile_scalar(ir, "slot", WEFT_I32), own->slot);
+    own->parity = set(p, weft_new_tile_scalar(ir, "parity", WEFT_I32), weft_truth(ir, loads));
+}
+
+void weft_start_cursors(pass *p, bool loads)
+{
     for (channel *c = p->channels; c < p->end; c++) {
-        cursor *own = loads ? &c->loader : &c->reader;
-        own->slot = set(p, weft_new_tile_scalar(ir, "slot", WEFT_I32), weft_truth(ir, false));
-        own->parity = set(p, weft_new_tile_scalar(ir, "parity", WEFT_I32), weft_truth(ir, loads));
+        start_cursor(p, loads ? &c->loader : &c->reader, c->ring, loads);
+        if (!loads && weft_reader_for(p, c, c->last_dot) == &c->lagger)
+            start_cursor(p, &c->lagger, c->ring, false);
     }
 }
 
 const weft_expr *weft_slot_at(pass *p, cursor c)
 {
-    return let(p, "at", weft_convert(p->ir, WEFT_I64, c.slot), weft_int(p->ir, p->plan.slots));
+    return let(p, "at", weft_convert(p->ir, WEFT_I64, c.slot), weft_int(p->ir, c.ring->slots));
 }
 
 static void move_cursor(pass *p, cursor c, const weft_expr *slot, const weft_expr *flips)
 {
-    set(p, c.slot, weft_convert(p->ir, WEFT_I32, slot));
+    if (c.ring->slots > 1)
+        set(p, c.slot, weft_convert(p->ir, WEFT_I32, slot));
     set(p, c.parity, weft_operate2(p->ir, WEFT_OP_BIT_XOR, c.parity, flips));
 }
 
 void weft_advance_cursor(pass *p, cursor c, const weft_expr *at)
 {
-    const weft_expr *laps = weft_eqi(p->ir, at, p->plan.slots - 1);
+    const weft_expr *laps = weft_eqi(p->ir, at, c.ring->slots - 1);
     move_cursor(p, c, weft_select(p->ir, laps, weft_int(p->ir, 0), weft_addi(p->ir, at, 1)), laps);
+}
+
+void weft_advance_readers(pass *p, bool resident)
+{
+    for (channel *c = p->channels; c < p->end; c++) {
+        cursor *readers[] = {&c->reader, &c->lagger};
+        for (int k = 0; k < WEFT_COUNT(readers) && c->is_resident == resident; k++) {
+            if (readers[k]->at)
+                weft_advance_cursor(p, *readers[k], readers[k]->at);
+            readers[k]->at = NULL;
+        }
+    }
 }
 
 void weft_skip_slots(pass *p, cursor c, const weft_expr *count)
 {
     weft_ir *ir = p->ir;
-    const weft_expr *place = weft_add(ir, weft_slot_at(p, c), count), *laps = weft_divi(ir, place, p->plan.slots);
-    move_cursor(p, c, weft_modi(ir, place, p->plan.slots), weft_eqi(ir, weft_modi(ir, laps, 2), 1));
+    const weft_expr *place = weft_add(ir, weft_slot_at(p, c), count), *laps = weft_divi(ir, place, c.ring->slots);
+    move_cursor(p, c, weft_modi(ir, place, c.ring->slots), weft_eqi(ir, weft_modi(ir, laps, 2), 1));
 }
 
 const weft_expr *weft_acquire_slot(pass *p, const channel *c)
@@ -101,20 +138,28 @@ const weft_expr *weft_k_block_of_tile(pass *p, const weft_expr *k)
 
 void weft_put_loads(pass *p, weft_tile_op_kind kind, const channel *c, const weft_expr *k_block, const weft_expr *slot)
 {
-    WEFT_EACH (op, p->loop->body) {
-        if ((*op)->kind == WEFT_TILE_LOAD && (*op)->result->ring == c->ring)
-            put(p, (weft_tile_op){kind, .result = (*op)->result, .k_block = k_block, .ring = c->ring, .slot = slot});
+    weft_tile_ops ops = c->is_resident ? p->program->written->consumer.each_tile : p->loop->body;
+    WEFT_EACH (op, ops) {
+        if ((*op)->kind != WEFT_TILE_LOAD || (*op)->result->ring != c->ring)
+            continue;
+        weft_tile_op *load = put(p, **op);
+        load->kind = kind;
+        load->k_block = k_block;
+        load->ring = c->ring;
+        load->slot = slot;
     }
 }
 
 void weft_load_k_block(pass *p, const weft_expr *k)
 {
-    const weft_expr *k_block = weft_k_block_of_tile(p, k);
-    if (!completes(p, WEFT_BY_MBARRIER)) {
+    const weft_expr *k_block = k ? weft_k_block_of_tile(p, k) : NULL;
+    if (k && !completes(p, WEFT_BY_MBARRIER)) {
         weft_put_loads(p, WEFT_TILE_LOAD, p->channels, k_block, weft_modi(p->ir, k, p->plan.slots));
         return;
     }
     for (const channel *c = p->channels; c < p->end; c++) {
+        if (c->is_resident != !k)
+            continue;
         const weft_expr *at = weft_acquire_slot(p, c);
         put(p, (weft_tile_op){WEFT_TILE_COMMIT, .ring = c->ring, .slot = at});
         weft_put_loads(p, WEFT_TILE_LOAD, c, k_block, at);

@@ -22,16 +22,15 @@ void weft_wait_for_dots(pass *p, int pending, weft_tile *tile)
     put(p, (weft_tile_op){WEFT_TILE_WAIT, .result = tile, .value = weft_int(p->ir, pending)});
 }
 
-/* Waits for the oldest `count` dots, and releases what they were the last to read. */
-static void retire(pass *p, int count)
+void weft_retire_dots(pass *p, int count)
 {
     for (; count > 0; count--) {
         const weft_tile_op *dot = *p->pending.items++;
         p->pending.capacity--;
         weft_wait_for_dots(p, --p->pending.count, dot->result);
-        for (const channel *c = p->channels; c < p->end; c++)
-            if (c->last_dot == dot)
-                weft_release_slot(p, c, c->at, weft_truth(p->ir, true));
+        for (channel *c = p->channels; c < p->end; c++)
+            if (c->last_dot == dot && !c->is_resident)
+                weft_release_slot(p, c, weft_reader_for(p, c, dot)->at, weft_truth(p->ir, true));
     }
 }
 
@@ -43,32 +42,66 @@ static int count_needed_by(const pass *p, const weft_tile_op *op)
     return count;
 }
 
-static const weft_expr *await_slot(pass *p, channel *c)
+const weft_expr *weft_await_slot(pass *p, channel *c, const weft_tile_op *dot)
 {
     if (!completes(p, WEFT_BY_MBARRIER))
         return weft_modi(p->ir, p->loop->var, p->plan.slots);
-    if (!c->at) {
-        c->at = weft_slot_at(p, c->reader);
-        put(p, (weft_tile_op){WEFT_TILE_WAIT, .ring = c->ring, .slot = c->at, .value = c->reader.parity});
+    cursor *reader = weft_reader_for(p, c, dot);
+    if (!reader->at) {
+        reader->at = weft_slot_at(p, *reader);
+        put(p, (weft_tile_op){WEFT_TILE_WAIT, .ring = c->ring, .slot = reader->at, .value = reader->parity});
     }
-    return c->at;
+    return reader->at;
+}
+
+void weft_put_turn(pass *p, weft_tile_op_kind kind)
+{
+    const weft_expr *side = weft_addi(p->ir, p->program->side, kind == WEFT_TILE_PASS_TURN);
+    put(p, (weft_tile_op){kind, .value = weft_modi(p->ir, side, p->program->sides)});
+}
+
+void weft_end_dots(pass *p)
+{
+    if (p->has_turn)
+        weft_put_turn(p, WEFT_TILE_PASS_TURN);
+    p->has_turn = false;
+}
+
+static bool is_rare(const weft_tile_op *op)
+{
+    return op->kind == WEFT_TILE_FLUSH || op->only_if;
+}
+
+/* It has a wait of its own, so that the usual K block needs none. */
+static void put_rare_step(pass *p, weft_tile_op op)
+{
+    weft_tile_ops *outer = enter(p, op.only_if ? (weft_tile_op){WEFT_TILE_IF, .value = op.only_if} : op);
+    if (op.result->is_async)
+        weft_wait_for_dots(p, 0, op.result);
+    if (op.only_if)
+        put(p, op);
+    p->out = outer;
 }
 
 static void put_step(pass *p, const weft_tile_op *written, const weft_expr *k_block)
 {
     weft_tile_op op = *written;
-    if (op.kind == WEFT_TILE_FLUSH) { /* It is rare, so it has a wait of its own. */
-        weft_tile_ops *outer = enter(p, op);
-        if (op.result->is_async)
-            weft_wait_for_dots(p, 0, op.result);
-        p->out = outer;
+    op.written = written;
+    if (is_rare(written)) {
+        put_rare_step(p, op);
         return;
     }
-    retire(p, count_needed_by(p, written));
+    if (op.kind != WEFT_TILE_DOT)
+        weft_end_dots(p);
+    weft_retire_dots(p, count_needed_by(p, written));
     op.k_block = op.k_block ? k_block : NULL;
     op.inputs.items = weft_copy(p->ir->arena, op.inputs.items, (size_t)op.inputs.count, sizeof *op.inputs.items);
     WEFT_EACH (input, op.inputs)
-        input->slot = input->tile->ring ? await_slot(p, weft_channel_of(p, input->tile)) : NULL;
+        input->slot = input->tile->ring ? weft_await_slot(p, weft_channel_of(p, input->tile), written) : NULL;
+    if (op.kind == WEFT_TILE_DOT && p->takes_turns && !p->has_turn) {
+        weft_put_turn(p, WEFT_TILE_AWAIT_TURN);
+        p->has_turn = true;
+    }
     put(p, op);
     if (is_async_dot(written)) {
         put(p, (weft_tile_op){.kind = WEFT_TILE_COMMIT});
@@ -76,20 +109,24 @@ static void put_step(pass *p, const weft_tile_op *written, const weft_expr *k_bl
     }
 }
 
+void weft_put_tile_steps(pass *p, int from, int to, const weft_expr *k)
+{
+    weft_tile_op *const *ops = p->loop->body.items;
+    const weft_expr *k_block = NULL;
+    for (int at = from; at < to && !k_block; at++)
+        k_block = ops[at]->kind != WEFT_TILE_LOAD && ops[at]->k_block ? weft_k_block_of_tile(p, k) : NULL;
+    for (int at = from; at < to; at++)
+        if (ops[at]->kind != WEFT_TILE_LOAD)
+            put_step(p, ops[at], k_block);
+}
+
 void weft_put_loop_body(pass *p)
 {
-    const weft_expr *k_block = NULL;
-    WEFT_EACH (op, p->loop->body) {
-        if ((*op)->kind != WEFT_TILE_LOAD && (*op)->k_block && !k_block)
-            k_block = weft_k_block_of_tile(p, p->loop->var);
-    }
-    WEFT_EACH (op, p->loop->body) {
-        if ((*op)->kind != WEFT_TILE_LOAD)
-            put_step(p, *op, k_block);
-    }
+    weft_put_tile_steps(p, 0, p->loop->body.count, p->loop->var);
+    weft_end_dots(p);
     WEFT_EACH (op, p->loop->body) { /* Only a dot that the next K block does not wait for may run on into it. */
-        if ((*op)->kind != WEFT_TILE_FLUSH)
-            retire(p, count_needed_by(p, *op));
+        if (!is_rare(*op))
+            weft_retire_dots(p, count_needed_by(p, *op));
     }
 }
 
@@ -99,9 +136,9 @@ void weft_release_last_slots(pass *p, const weft_expr *k)
     weft_ir *ir = p->ir;
     WEFT_EACH (dot, p->pending) {
         for (const channel *c = p->channels; c < p->end; c++) {
-            if (c->last_dot != *dot)
+            if (c->last_dot != *dot || c->is_resident)
                 continue;
-            const weft_expr *at = c->at ? c->at : weft_slot_at(p, c->reader);
+            const weft_expr *at = c->reader.at ? c->reader.at : weft_slot_at(p, c->reader);
             weft_release_slot(
                 p, c, weft_select(ir, weft_eqi(ir, at, 0), weft_int(ir, p->plan.slots - 1), weft_addi(ir, at, -1)),
                 weft_lt(ir, weft_int(ir, 0), k));

@@ -2,10 +2,13 @@
 
 #include "api/mirror.h"
 #include "api/variant.h"
+#include "compile/launches.h"
 #include "eval/eval.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +18,8 @@ enum {
     MAX_PARAMS = 16,
     MAX_POINTS = 300000,
     MAX_LARGE_POINTS = 40000000,
+    MOST_DRAWS = 12,
+    MOST_UNROLLED_NODES = 12000,
     MARGIN_BYTES = 256,
     FILLER = 0xFF
 };
@@ -189,6 +194,40 @@ static weft_status check_margins(trial *t)
     return WEFT_OK;
 }
 
+static double count_unrolled_nodes(weft_ir *ir, weft_block block)
+{
+    double nodes = 0;
+    WEFT_EACH (each, block) {
+        const weft_stmt *s = *each;
+        bool repeats = s->kind == WEFT_STMT_FOR && s->loop_kind != WEFT_FOR_VECTOR;
+        int64_t copies = !repeats                            ? 1
+                         : s->loop_kind == WEFT_FOR_UNROLLED ? s->limit->most
+                                                             : WEFT_MAX(WEFT_MIN(s->limit->most, s->unroll), 1);
+        nodes +=
+            (s->value ? weft_count_nodes(ir, &s->value, 1) : 0) + (s->offset ? weft_count_nodes(ir, &s->offset, 1) : 0);
+        nodes += (double)copies * count_unrolled_nodes(ir, s->body) + count_unrolled_nodes(ir, s->otherwise);
+    }
+    return nodes;
+}
+
+/* A tenth of the random schedules would take most of the backends' time, so those are drawn again. */
+static const char *draw_short_schedule(trial *t, const weft_request *request)
+{
+    const char *shortest = NULL;
+    double least = INFINITY, most = getenv("WEFT_TEST_ANY_SIZE") ? DBL_MAX : MOST_UNROLLED_NODES * (t->large ? 3 : 1);
+    for (uint64_t draw = 0; draw < MOST_DRAWS && least > most; draw++) {
+        const char *schedule = weft_search_random(&t->arena, request, t->state + draw * 0x9E3779B97F4A7C14ULL);
+        const weft_build *build = weft_compile(&t->arena, request, schedule)->build;
+        double nodes = 0;
+        WEFT_EACH (f, build->unit.functions)
+            nodes += count_unrolled_nodes(build->pipeline->ir, (*f)->body);
+        shortest = nodes < least ? schedule : shortest;
+        least = fmin(nodes, least);
+    }
+    weft_append(&t->story, " (%.0f nodes)", least);
+    return shortest;
+}
+
 static weft_status draw_schedule(trial *t)
 {
     weft_site site;
@@ -196,7 +235,7 @@ static weft_status draw_schedule(trial *t)
     if (status || one_in(t, 4))
         return status;
     weft_request request = weft_site_request(&site, t->kernel);
-    const char *schedule = weft_search_random(&t->arena, &request, t->state);
+    const char *schedule = draw_short_schedule(t, &request);
     weft_append(&t->story, "\n%s", schedule);
     weft_options_schedule(t->options, schedule, NULL);
     weft_kernel_destroy(t->kernel);

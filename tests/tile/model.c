@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { MAX_BLOCKS = 2, MAX_AGENTS = 14, MAX_RINGS = 4, MAX_SLOTS = 16, MAX_PARTS = 2, MAX_PENDING = 128 };
+enum { MAX_BLOCKS = 2, MAX_AGENTS = 14, MAX_RINGS = 8, MAX_SLOTS = 16, MAX_PARTS = 2, MAX_PENDING = 128 };
 enum { COPYING_AGENTS = 2, SPOILED = -1, CHANGES_OF_PRIORITY = 4 };
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     slot slots[MAX_TILES][MAX_SLOTS];
     mbarrier full[MAX_RINGS][MAX_SLOTS], empty[MAX_RINGS][MAX_SLOTS];
-    barrier all, turns[2];
+    barrier all, turns[3];
     int running;
 } block;
 
@@ -218,9 +218,9 @@ static void go(world *w, agent *a)
         a->awaited = a->awaited ? 0 : barrier_of(a)->phases + 1;
         if (!a->awaited)
             break;
-        arrive(barrier_of(a), w->consumers);
+        arrive(barrier_of(a), s->kind == WEFT_TILE_BARRIER ? w->consumers : 2 * w->program->warpgroups_of_a_side);
         return;
-    case WEFT_TILE_PASS_TURN: arrive(barrier_of(a), w->consumers); break;
+    case WEFT_TILE_PASS_TURN: arrive(barrier_of(a), 2 * w->program->warpgroups_of_a_side); break;
     case WEFT_TILE_LOAD: load(w, a, s); break;
     case WEFT_TILE_PREFETCH: a->prefetched[s->result] = s->content; break;
     case WEFT_TILE_DEPOSIT: write_part(w, (pending){s, a->home, a->number, 0}, a->prefetched[s->result]); break;
@@ -276,7 +276,9 @@ static void interleave(world *w, uint64_t state, int steps)
 const char *find_fault(weft_ir *ir, const weft_tile_program *program, const workload *work, int interleavings)
 {
     const weft_pipelining *plan = &program->plan;
-    int consumers = uses_mbarriers(program) ? plan->warpgroups * (program->side ? 2 : 1) : COPYING_AGENTS, steps = 1;
+    int consumers =
+            uses_mbarriers(program) ? plan->warpgroups * (alternates_over_tiles(program) ? 2 : 1) : COPYING_AGENTS,
+        steps = 1;
     static world start, w;
     memset(&start, 0, sizeof start);
     start.program = program;

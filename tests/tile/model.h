@@ -8,7 +8,7 @@
 
 #include "tile/tile.h"
 
-enum { MAX_INPUTS = 8, MAX_TILES = 12 };
+enum { MAX_INPUTS = 8, MAX_TILES = 16 };
 
 typedef struct workload { /* The K blocks that a block takes of each of its output tiles. */
     int tile_count, k_blocks[8];
@@ -29,6 +29,11 @@ typedef struct trace {
     WEFT_LIST(step) steps;
     const char *fault; /* NULL, or why these are not the steps that the program was written to take. */
 } trace;
+
+static inline bool alternates_over_tiles(const weft_tile_program *program)
+{
+    return program->side && !program->plan.alternates_in_loop;
+}
 
 /* trace.c. Of a consumer, by its number among the block's; or with -1, of the producer. */
 trace trace_agent(weft_ir *ir, const weft_tile_program *program, const workload *work, int consumer);

@@ -7,7 +7,7 @@
 
 enum { INTERLEAVINGS = 6, MANY_INTERLEAVINGS = 60, MOST_SLOTS = 16 };
 
-typedef enum { PRODUCT, PRODUCT_IN_PARTS, PRODUCT_OF_A_PIECE, ATTENTION, TWO_PRODUCTS, FORMS } form;
+typedef enum { PRODUCT, PRODUCT_IN_PARTS, PRODUCT_OF_A_PIECE, ATTENTION, TWO_PRODUCTS, FORMS, CHAIN, BACKWARD } form;
 
 static weft_machine hopper(void)
 {
@@ -65,14 +65,52 @@ static void write_two_dots(weft_ir *ir, weft_tile_program *program, const weft_m
     add_op(ir, ops, (weft_tile_op){.kind = WEFT_TILE_STORE}, second, first);
 }
 
+/* Back-to-back products with resident tiles. A backward pass has two of each, and the last dots read the tiles of the
+ * first ones again. */
+static void write_chain(weft_ir *ir, weft_tile_program *program, const weft_matrix_op *by, int count)
+{
+    const weft_expr *k = weft_new_tile_scalar(ir, "k", WEFT_I64);
+    weft_tile_ops *ops = &program->consumer.each_tile, body = {0};
+    weft_tile *keys[2], *scores[2] = {0}, *weights[2], *sums[2] = {0};
+    for (int n = 0; n < count; n++) {
+        weft_tile *rows = add_tile(ir, program, "rows", WEFT_AXIS_M);
+        rows->is_resident = true;
+        keys[n] = add_tile(ir, program, "keys", WEFT_AXIS_N);
+        scores[n] = add_tile(ir, program, "scores", -1);
+        weights[n] = add_tile(ir, program, "weights", -1);
+        weft_add_tile_op(ir, ops,
+                         (weft_tile_op){WEFT_TILE_FILL, .result = sums[n] = add_tile(ir, program, "sums", -1)});
+        weft_add_tile_op(ir, ops, (weft_tile_op){WEFT_TILE_LOAD, .result = rows});
+        weft_add_tile_op(ir, &body, (weft_tile_op){WEFT_TILE_LOAD, .result = keys[n], .k_block = k});
+        add_op(ir, &body, (weft_tile_op){WEFT_TILE_DOT, .result = scores[n], .instruction = by, .starts = true}, rows,
+               keys[n]);
+    }
+    if (count == 1)
+        weft_add_tile_op(ir, &body,
+                         (weft_tile_op){WEFT_TILE_LOAD,
+                                        .result = keys[0] = add_tile(ir, program, "values", WEFT_AXIS_N),
+                                        .k_block = k});
+    add_op(ir, &body, (weft_tile_op){WEFT_TILE_MAP, .result = scores[0], .k_block = k}, scores[0], scores[1]);
+    add_op(ir, &body, (weft_tile_op){WEFT_TILE_MAP, .result = sums[0]}, scores[0], NULL);
+    for (int n = 0; n < count; n++)
+        add_op(ir, &body, (weft_tile_op){WEFT_TILE_MAP, .result = weights[n]}, scores[n], NULL);
+    for (int n = 0; n < count; n++)
+        add_op(ir, &body, (weft_tile_op){WEFT_TILE_DOT, .result = sums[n], .instruction = by}, weights[n],
+               keys[count - 1 - n]);
+    weft_add_tile_op(ir, ops, (weft_tile_op){WEFT_TILE_LOOP, .var = k, .value = program->k_blocks, .body = body});
+    add_op(ir, ops, (weft_tile_op){.kind = WEFT_TILE_STORE}, sums[0], sums[1]);
+}
+
 static const weft_tile_program *pipelined(weft_ir *ir, form kind, weft_pipelining plan)
 {
     weft_machine machine = hopper();
     bool by_tma = plan.copy->completion == WEFT_BY_MBARRIER;
     const weft_matrix_op *by =
         weft_find_matrix_op(weft_target_of(&machine), by_tma ? WEFT_UNIT_WGMMA : WEFT_UNIT_MMA, WEFT_F32, WEFT_F32);
-    weft_tile_program *program = weft_new_tile_program(ir, kind == PRODUCT_OF_A_PIECE);
-    if (kind == ATTENTION || kind == TWO_PRODUCTS) {
+    weft_tile_program *program = weft_new_tile_program(ir, kind == PRODUCT_OF_A_PIECE || kind == BACKWARD);
+    if (kind >= CHAIN) {
+        write_chain(ir, program, by, kind == BACKWARD ? 2 : 1);
+    } else if (kind == ATTENTION || kind == TWO_PRODUCTS) {
         write_two_dots(ir, program, by, kind == ATTENTION);
     } else {
         add_tile(ir, program, "a", WEFT_AXIS_M);
@@ -97,8 +135,12 @@ static const char *first_fault(weft_ir *ir, const weft_tile_program *program, in
                               {4, {1, 1, 1, 1}},
                               {0, {0}}};
     const char *fault = NULL;
-    for (const workload *work = works; work < works + WEFT_COUNT(works) && !fault; work++)
-        fault = work->tile_count == 1 || program->plan.repeats ? find_fault(ir, program, work, interleavings) : NULL;
+    for (const workload *each = works; each < works + WEFT_COUNT(works) && !fault; each++) {
+        workload work = *each;
+        for (int k = 0; k < work.tile_count && program->plan.overlaps; k++)
+            work.k_blocks[k] = WEFT_MAX(work.k_blocks[k], 1);
+        fault = work.tile_count == 1 || program->plan.repeats ? find_fault(ir, program, &work, interleavings) : NULL;
+    }
     return fault;
 }
 
@@ -124,7 +166,7 @@ static void check_every_plan(weft_arena *arena, void *data)
     int slots = *(int *)data;
     for (form kind = 0; kind < (slots <= 5 ? FORMS : PRODUCT + 1); kind++) {
         for (int repeats = 0; repeats < 2; repeats++) {
-            weft_pipelining plan = {copy_of(WEFT_COPY_PLAIN), slots, WEFT_UNIFORM, 1, 1, repeats};
+            weft_pipelining plan = {copy_of(WEFT_COPY_PLAIN), slots, WEFT_UNIFORM, 1, 1, .repeats = repeats};
             if (slots <= 2)
                 check(&ir, pipelined(&ir, kind, plan));
             plan.copy = copy_of(WEFT_COPY_ASYNC);
@@ -134,10 +176,24 @@ static void check_every_plan(weft_arena *arena, void *data)
         for (weft_roles roles = WEFT_UNIFORM; roles <= WEFT_PING_PONG && slots >= 2; roles++)
             for (int cluster = 1; cluster <= (roles == WEFT_UNIFORM ? 1 : 2); cluster++)
                 for (int warpgroups = 1; warpgroups <= (slots <= 5 ? 3 : 2); warpgroups++)
-                    check(&ir, pipelined(
-                                   &ir, kind,
-                                   (weft_pipelining){copy_of(WEFT_COPY_TMA), slots, roles, warpgroups, cluster, true}));
+                    check(&ir, pipelined(&ir, kind,
+                                         (weft_pipelining){copy_of(WEFT_COPY_TMA), slots, roles, warpgroups, cluster,
+                                                           .repeats = true}));
     }
+}
+
+static void check_every_chain(weft_arena *arena, void *data)
+{
+    weft_ir ir = {.arena = arena};
+    weft_pipelining plan = {copy_of(WEFT_COPY_TMA), *(int *)data, .cluster = 1, .repeats = true,
+                            .alternates_in_loop = true};
+    for (form kind = CHAIN; kind <= BACKWARD; kind++)
+        for (plan.roles = WEFT_PRODUCER; plan.roles <= WEFT_PING_PONG; plan.roles++)
+            for (plan.warpgroups = 1; plan.warpgroups <= 3; plan.warpgroups++)
+                for (int overlaps = 0; overlaps < 2; overlaps++) {
+                    plan.overlaps = overlaps;
+                    check(&ir, pipelined(&ir, kind, plan));
+                }
 }
 
 static void no_pipeline_deadlocks_or_uses_a_slot_too_early(void **state)
@@ -145,6 +201,8 @@ static void no_pipeline_deadlocks_or_uses_a_slot_too_early(void **state)
     (void)state;
     for (int slots = 1; slots <= MOST_SLOTS; slots++)
         in_arena(check_every_plan, &slots);
+    for (int slots = 2; slots <= 4; slots++)
+        in_arena(check_every_chain, &slots);
 }
 
 /* ---- Planted faults ---- */
@@ -195,12 +253,12 @@ static void plant_faults(weft_arena *arena, void *data)
     (void)data;
     weft_ir ir = {.arena = arena};
     const weft_copy_op *plain = copy_of(WEFT_COPY_PLAIN), *tma = copy_of(WEFT_COPY_TMA);
-    const weft_pipelining plans[] = {{plain, 1, WEFT_UNIFORM, 1, 1, true},
-                                     {plain, 2, WEFT_UNIFORM, 1, 1, true},
-                                     {copy_of(WEFT_COPY_ASYNC), 3, WEFT_UNIFORM, 1, 1, true},
-                                     {tma, 4, WEFT_UNIFORM, 2, 1, true},
-                                     {tma, 2, WEFT_PRODUCER, 2, 2, true},
-                                     {tma, 3, WEFT_PING_PONG, 2, 1, true}};
+    const weft_pipelining plans[] = {{plain, 1, WEFT_UNIFORM, 1, 1, .repeats = true},
+                                     {plain, 2, WEFT_UNIFORM, 1, 1, .repeats = true},
+                                     {copy_of(WEFT_COPY_ASYNC), 3, WEFT_UNIFORM, 1, 1, .repeats = true},
+                                     {tma, 4, WEFT_UNIFORM, 2, 1, .repeats = true},
+                                     {tma, 2, WEFT_PRODUCER, 2, 2, .repeats = true},
+                                     {tma, 3, WEFT_PING_PONG, 2, 1, .repeats = true}};
     for (int k = 0; k < WEFT_COUNT(plans); k++) {
         planter p = {&ir, pipelined(&ir, PRODUCT, plans[k]), 0};
         const weft_tile_role *roles[] = {&p.program->producer, &p.program->consumer};
@@ -279,7 +337,12 @@ static void real_plans_are_sound_and_their_layouts_are_bijections(void **state)
         {"sm_90a", GEMM("f32"), "unit=wgmma tile=128,64 warps_m=2 stages=3 roles=producer", "accumulators = map "},
         {"sm_90a", GEMM("bf16"),
          "unit=wgmma tile=128,128 warps_m=2 stages=4 roles=ping_pong cluster=2 persistent=1 epilogue=tma",
-         "await the turn of "}};
+         "await the turn of "},
+        {"sm_90a",
+         "kernel k(X: f16[500,80], U: f16[640,80], V: f16[640,64]) -> (Y: f32[500,64]) {\n"
+         "  Y[i,n] = sum[j](f16(max(sum[k](X[i,k] * U[j,k]), 0)) * V[j,n])\n}",
+         "Y unit=wgmma fuse=back_to_back tile=64 tile_k=64 stages=2 warps_m=2 roles=ping_pong overlap=on",
+         "wait dots down to 1"}};
     for (int k = 0; k < WEFT_COUNT(rows); k++)
         in_arena(check_real_plan, (void *)&rows[k]);
 }

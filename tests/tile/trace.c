@@ -2,8 +2,9 @@
 #include "model.h"
 
 #include <assert.h>
+#include <string.h>
 
-enum { CONTENTS_OF_A_TILE = 1000, FIRST_K_BLOCK = 7, FLUSHED_AFTER = 3 };
+enum { CONTENTS_OF_A_TILE = 1000, FIRST_K_BLOCK = 7, FLUSHED_AFTER = 3, MAX_LOOP_OPS = 24 };
 
 typedef struct {
     weft_ir *ir;
@@ -11,7 +12,10 @@ typedef struct {
     int consumer;
     weft_expr_map values;
     int tile, k_blocks, first;
-    int dots[MAX_TILES], stores; /* So far: into each tile, for this output tile; of any. */
+    int stores;
+    /* For this output tile: the times that each op of the written loop has been taken; and that count for the op that
+     * last wrote each tile. */
+    int taken[MAX_LOOP_OPS], versions[MAX_TILES];
     trace out;
 } tracer;
 
@@ -44,6 +48,33 @@ static int number_of_ring(const tracer *t, const weft_ring *ring)
     return number;
 }
 
+static weft_tile_ops written_loop(const tracer *t)
+{
+    weft_tile_op *const *op = t->program->written->consumer.each_tile.items;
+    while ((*op)->kind != WEFT_TILE_LOOP)
+        op++;
+    assert((*op)->body.count <= MAX_LOOP_OPS);
+    return (*op)->body;
+}
+
+/* Counts an op of the loop, which must see what the earlier ops of the same K block wrote. Returns its K block. */
+static int take(tracer *t, const weft_tile_op *op)
+{
+    weft_tile_op *const *ops = written_loop(t).items;
+    int at = 0;
+    while (ops[at] != op->written)
+        at++;
+    for (int earlier = 0; earlier < at; earlier++) {
+        WEFT_EACH (input, op->inputs) {
+            if (input->tile == ops[earlier]->result && input->tile->memory == WEFT_IN_REGISTERS &&
+                t->versions[number_of_tile(t, input->tile)] != t->taken[at] + 1)
+                t->out.fault = "an op reads registers of another K block";
+        }
+    }
+    t->versions[number_of_tile(t, op->result)] = ++t->taken[at];
+    return t->first + t->taken[at] - 1;
+}
+
 static void add_step(tracer *t, const weft_tile_op *op)
 {
     step s = {.kind = op->kind,
@@ -52,29 +83,27 @@ static void add_step(tracer *t, const weft_tile_op *op)
               .result = number_of_tile(t, op->result),
               .slot = value_of(t, op->slot),
               .value = op->kind == WEFT_TILE_MAP ? -1 : value_of(t, op->value),
-              .content = t->tile * CONTENTS_OF_A_TILE + value_of(t, op->k_block),
+              .content = t->tile * CONTENTS_OF_A_TILE + value_of(t, op->k_block) + 1,
               .input_count = op->inputs.count};
+    bool is_counted = op->written && op->kind != WEFT_TILE_FLUSH && !op->only_if;
+    int k_block = is_counted ? take(t, op) : -1;
+    if (is_counted && op->k_block && value_of(t, op->k_block) != k_block)
+        t->out.fault = "an op is told the wrong K block";
     for (int k = 0; k < op->inputs.count; k++) {
-        s.inputs[k].tile = number_of_tile(t, op->inputs.items[k].tile);
-        s.inputs[k].slot = value_of(t, op->inputs.items[k].slot);
-        s.inputs[k].content = t->tile * CONTENTS_OF_A_TILE + t->first + (op->result ? t->dots[s.result] : 0);
-        if (op->k_block && s.content != s.inputs[k].content)
-            t->out.fault = "a dot is told the wrong K block";
+        const weft_tile_use *input = &op->inputs.items[k];
+        s.inputs[k].tile = number_of_tile(t, input->tile);
+        s.inputs[k].slot = value_of(t, input->slot);
+        s.inputs[k].content = t->tile * CONTENTS_OF_A_TILE + (input->tile->is_resident ? 0 : k_block + 1);
     }
-    if (op->kind == WEFT_TILE_DOT)
-        t->dots[s.result]++;
     WEFT_PUSH(t->ir->arena, t->out.steps, s);
 }
 
 static void check_dots(tracer *t)
 {
-    WEFT_EACH (op, t->program->written->consumer.each_tile) {
-        WEFT_EACH (inner, (*op)->body) {
-            if ((*inner)->kind == WEFT_TILE_DOT &&
-                t->dots[number_of_tile(t, (*inner)->result)] != WEFT_MAX(t->k_blocks, 0))
-                t->out.fault = "a tile is stored without one dot for each of its K blocks";
-        }
-    }
+    weft_tile_ops ops = written_loop(t);
+    for (int at = 0; at < ops.count; at++)
+        if (ops.items[at]->kind == WEFT_TILE_DOT && t->taken[at] != WEFT_MAX(t->k_blocks, 0))
+            t->out.fault = "a tile is stored without one dot for each of its K blocks";
     t->stores++;
 }
 
@@ -113,7 +142,7 @@ static void run(tracer *t, weft_tile_ops ops)
 trace trace_agent(weft_ir *ir, const weft_tile_program *program, const workload *work, int consumer)
 {
     const weft_tile_role *role = consumer < 0 ? &program->producer : &program->consumer;
-    int side = program->side ? consumer / program->plan.warpgroups : 0;
+    int side = program->side ? consumer / program->warpgroups_of_a_side : 0;
     tracer t = {ir, program, consumer, .first = program->first ? FIRST_K_BLOCK : 0};
     bind(&t, program->side, side);
     bind(&t, program->first, t.first);
@@ -121,12 +150,13 @@ trace trace_agent(weft_ir *ir, const weft_tile_program *program, const workload 
     for (; t.tile < work->tile_count; t.tile++) {
         bind(&t, program->k_blocks, t.k_blocks = work->k_blocks[t.tile]);
         bind(&t, program->all, t.first + WEFT_MAX(t.k_blocks, 1));
-        for (int k = 0; k < MAX_TILES; k++)
-            t.dots[k] = 0;
+        memset(t.taken, 0, sizeof t.taken);
+        memset(t.versions, 0, sizeof t.versions);
         run(&t, role->each_tile);
     }
     run(&t, role->after);
-    if (consumer >= 0 && t.stores != (program->side ? (work->tile_count + 1 - side) / 2 : work->tile_count))
+    if (consumer >= 0 &&
+        t.stores != (alternates_over_tiles(program) ? (work->tile_count + 1 - side) / 2 : work->tile_count))
         t.out.fault = "a consumer does not store each of its tiles once";
     return t.out;
 }

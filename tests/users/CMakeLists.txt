@@ -10,11 +10,11 @@ endforeach()
 set_tests_properties(shared_cuda users_arithmetic users_sums users_mechanisms users_products users_streams
                      users_checks users_decisions users_mdh users_ladder users_launchers
                      PROPERTIES LABELS gpu)
-foreach(name tensor_cores older_gpus)
+foreach(name tensor_cores hopper older_gpus)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 weft_test_command(triton_cuda ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_exports.py -k "triton and cuda")
-set_tests_properties(triton_cuda PROPERTIES LABELS gpu)
+set_tests_properties(triton_cuda users_hopper PROPERTIES LABELS gpu)
 
 # Python and NVIDIA's checker cannot load a library that is built with the sanitizers.
 if(NOT WEFT_SANITIZE)

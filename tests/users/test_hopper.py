@@ -1,0 +1,172 @@
+"""Plans for wgmma and TMA, against the interpreter. Without a GPU the stand-in driver runs them."""
+
+import numpy as np
+import pytest
+from conftest import normal, outputs_of, stand_in, weft
+
+DEVICES = pytest.mark.parametrize("device", ["stand_in", "cuda"])
+CHAIN = "unit=wgmma fuse=back_to_back persistent=1"
+OVERLAPPED = f"{CHAIN} tile=64 tile_k=64 stages=2 warps_m=2 roles=ping_pong overlap=on"
+
+
+def attention(parameters, keys, steps, heads="h", rows="i,", score="j"):
+    at = f"b,h,{rows}"
+    return f"""kernel k({parameters}) -> (O: f16[B,H,{"S," if rows else ""}D]) {{
+      let score[{at}{score}] = sum[d](Q[{at}d] * K[{keys.format(heads)},d]) * rsqrt(D)
+      let top[{at[:-1]}] = max[j in {steps}](score[{at}j])
+      let w[{at}j] = exp(score[{at}j] - top[{at[:-1]}])
+      O[{at}d] = sum[j in {steps}](f16(w[{at}j]) * V[{keys.format(heads)},d]) / sum[j in {steps}](w[{at}j])
+    }}"""
+
+
+QKV = "Q: f16[B,H,S,D], K: f16[B,H,S,D], V: f16[B,H,S,D]"
+PACKED = attention(f"{QKV}, first: i32[S]", "b,{},j", "first[i]..i+1")
+DECODE = attention(
+    "Q: f16[B,H,D], K: f16[B,G,S,D], V: f16[B,G,S,D], n: i32[B]", "b,{},j", "0..n[b]", "h/(H/G)", rows=""
+)
+PAGED = attention(
+    "Q: f16[B,H,D], K: f16[N,P,G,D], V: f16[N,P,G,D], table: i32[B,L], n: i32[B]",
+    "table[b,j/P],j%P,{}",
+    "0..n[b]",
+    "h/(H/G)",
+    rows="",
+    score="j in 0..L*P",
+)
+BACKWARD = """kernel k(Q: f16[S,D], K: f16[S,D], V: f16[S,D], O: f16[S,D], L: f32[S], dO: f16[S,D])
+    -> (dQ: f16[S,D], dK: f16[S,D], dV: f16[S,D]) {
+  let p[i,j] = exp(sum[d](Q[i,d] * K[j,d]) * rsqrt(D) - L[i] - 3)
+  let delta[i] = sum[d](O[i,d] * dO[i,d])
+  let ds[i,j] = p[i,j] * (sum[d](dO[i,d] * V[j,d]) - delta[i]) / 8
+  dV[j,d] = sum[i in j..S](f16(p[i,j]) * dO[i,d])
+  dQ[i,d] = sum[j in 0..i+1](f16(ds[i,j]) * K[j,d]) * rsqrt(D)
+  dK[j,d] = sum[i in j..S](f16(ds[i,j]) * Q[i,d]) * rsqrt(D)
+}"""
+
+
+class Run:
+    def __init__(self, tmp_path, device):
+        self.folder, self.env = tmp_path, stand_in(tmp_path, cuda="sm_90") if device == "stand_in" else None
+
+    def __call__(self, source, *lines, status=0, options=(), **inputs):
+        (self.folder / "s").write_text("\n".join(["weft-schedule 2", *lines]))
+        words = [*options, "--schedule", self.folder / "s"]
+        return outputs_of("cuda", self.folder, source, *words, status=status, env=self.env, **inputs)
+
+    def check(self, source, *lines, options=(), **inputs):
+        found = self(source, *lines, options=options, **inputs)
+        for name, exact in outputs_of("ref", self.folder, source, **inputs).items():
+            scale = np.abs(exact[np.isfinite(exact)].astype(float)).max()
+            np.testing.assert_allclose(found[name], exact, rtol=2e-3, atol=1e-3 * scale, err_msg=name)
+
+
+@pytest.fixture
+def run(tmp_path, device):
+    return Run(tmp_path, device)
+
+
+def qkv(*shape):
+    return dict(zip("QKV", normal(3, *shape), strict=True))
+
+
+@DEVICES
+@pytest.mark.parametrize("fields", [OVERLAPPED, f"{CHAIN} tile=64 tile_k=128 stages=2 warps_m=3 split_k=2"])
+def test_a_range_from_data_may_fall(run, fields):
+    first = np.repeat(np.int32([0, 150, 20, 290]), [150, 70, 60, 20])
+    first[40], first[200] = 41, 3
+    run.check(PACKED, "range O", f"stage O {fields}", **qkv(1, 1, 300, 16), first=first)
+
+
+@DEVICES
+def test_an_absurd_range_is_a_bounds_error(run):
+    first = np.zeros(100, np.int32)
+    first[70] = -1000
+    assert "outside" in run(PACKED, f"stage O {OVERLAPPED}", status=1, **qkv(1, 1, 100, 16), first=first)
+
+
+@DEVICES
+@pytest.mark.parametrize(("groups", "parts"), [(2, 1), (6, 3)])
+def test_the_heads_of_a_group_share_their_keys(run, groups, parts):
+    k, v = normal(2, 3, groups, 200, 24)
+    v[0, :, 77:], k[2, 0, :64] = np.nan, -np.inf
+    q = np.abs(normal(3, 6, 24))
+    fields = f"{CHAIN} tile=64,64 tile_k=64 stages=2 overlap=on split_k={parts}"
+    run.check(DECODE, f"stage O {fields}", Q=q, K=k, V=v, n=np.int32([77, 0, 200]))
+
+
+def pages(page):
+    k, v = normal(2, 12, page, 2, 64)
+    table = np.random.default_rng(1).permutation(12).astype(np.int32).reshape(2, 6)
+    table[0, 3:] = -1
+    return {"Q": normal(2, 8, 64), "K": k, "V": v, "table": table, "n": np.int32([3 * page - 5, 6 * page])}
+
+
+@DEVICES
+@pytest.mark.parametrize("page", [8, 64])
+def test_keys_come_in_pages(run, page):
+    run.check(PAGED, f"stage O {CHAIN} tile=64 tile_k=128 stages=2 overlap=on split_k=2", **pages(page))
+
+
+@DEVICES
+def test_a_bad_page_is_a_bounds_error(run):
+    given = pages(8)
+    given["table"][1, 2] = 1 << 30
+    assert "outside" in run(PAGED, f"stage O {CHAIN} tile=64 tile_k=64 stages=2", status=1, **given)
+
+
+@DEVICES
+@pytest.mark.parametrize(("width", "fields"), [(64, f"{OVERLAPPED} epilogue=tma balance=on"), (72, "")])
+def test_gradients_share_their_tiles(run, width, fields):
+    given = dict(zip(["Q", "K", "V", "O", "dO"], normal(5, 150, width), strict=True))
+    lines = [f"stage {name} {fields or f'{CHAIN} tile=128 tile_k=64 stages=2'}" for name in ("dQ", "dK")]
+    run.check(BACKWARD, *lines, **given, L=normal(150, dtype=np.float32))
+
+
+def test_chains_that_share_a_stage_fuse_together_or_not_at_all(tmp_path):
+    (tmp_path / "k.weft").write_text(BACKWARD)
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage dQ {OVERLAPPED}\nstage dK unit=scalar")
+    words = ["--arch=sm_90a", "-DS=256", "-DD=64", "--to=cuda", "--schedule", tmp_path / "s"]
+    assert "must fuse it too" in weft("emit", tmp_path / "k.weft", *words, status=2).stderr
+
+
+ADDENDS = """kernel k(X: f16[M,K], W: f16[N,K], U: f16[M,R], V: f16[N,R], s: f32[N]) -> (Y: f32[M,N]) {
+  Y[i,j] = max(s[j] * sum[r](U[i,r] * V[j,r]) - 3 * sum[k](X[i,k] * W[j,k]) + s[j], -20)
+}"""
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("depth", "rank", "fields"),
+    [(136, 13, "warps_m=2 roles=producer cluster=2 epilogue=tma"), (0, 72, "roles=ping_pong persistent=1")],
+)
+def test_products_that_are_added_share_accumulators(run, depth, rank, fields):
+    given = {"X": normal(300, depth), "W": normal(72, depth), "U": normal(300, rank), "V": normal(72, rank)}
+    line = f"stage Y unit=wgmma fuse=sum tile=128,64 stages=3 {fields}"
+    run.check(ADDENDS, line, options=["--dynamic=K"], **given, s=normal(72, dtype=np.float32))
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("element", "value"),
+    [
+        ("i8", "sum[g](sum[k in 0..128](A[i,128*g+k] * B[j,128*g+k]) * a[i,g] * b[j/32,g])"),
+        ("f16", "sum[k](A[i,k] * a[i,k/128] * (B[j,k] * b[j/32,k/128]))"),
+    ],
+)
+def test_each_group_of_steps_has_its_scale(run, element, value):
+    source = f"kernel k(A: {element}[M,K], B: {element}[N,K], a: f32[M,K/128], b: f32[N/32,K/128]) -> (Y: f32[M,N])"
+    a, b = (30 * normal(rows, 384) for rows in (140, 96))
+    given = {"A": a.astype(np.int8), "B": b.astype(np.int8)} if element == "i8" else {"A": a, "B": b}
+    scales = {"a": normal(140, 3, dtype=np.float32), "b": normal(3, 3, dtype=np.float32)}
+    line = "stage Y unit=wgmma fuse=scaled tile=128,64 warps_m=2 stages=2 roles=producer"
+    run.check(f"{source} {{ Y[i,j] = {value} }}", line, **given, **scales)
+
+
+@DEVICES
+def test_a_balanced_triangle_updates_each_tile_once(run):
+    source = "kernel k(A: f16[M,M], B: f16[M,N], Y: f32[M,N]) -> (Y) { Y[i,j] += sum[k in 0..i+1](A[i,k] * B[k,j]) }"
+    (run.folder / "update.weft").write_text(source)
+    (run.folder / "s").write_text("weft-schedule 2\nstage unit=wgmma tile=64,64 stages=2 roles=producer balance=on")
+    a, b, y = normal(320, 320), normal(320, 64), normal(320, 64, dtype=np.float32)
+    words = [str(run.folder / "update.weft"), "--schedule", run.folder / "s"]
+    found = outputs_of("cuda", run.folder, *words, wanted=["Y"], env=run.env, A=a, B=b, Y=y)["Y"]
+    np.testing.assert_allclose(found, y + np.tril(a).astype(float) @ b, atol=1e-3)
