@@ -11,7 +11,7 @@ enum { MOST_EXPRESSIONS = 60000, MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 
 #define COST_OF_A_DECISION 1.01
 
 #define BIT(kind) (1u << WEFT_##kind)
-#define ALGEBRA (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE))
+#define ALGEBRA (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS))
 
 typedef struct {
     weft_arena *arena;

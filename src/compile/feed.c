@@ -40,6 +40,13 @@ const weft_stage *weft_feed_wgmma(const weft_pipeline *p, const weft_stage *stag
     weft_product product = weft_product_of(p, stage);
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
     copies[0] = copies[1] = NULL;
+    if (product.is_ragged) {
+        if (weft_takes_halves(p->request, product.type) || !weft_is_int(product.loop->loop->lo, 0) ||
+            !can_fetch_both(p, stage, choice))
+            weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
+                       "the schedule is illegal: TMA cannot fetch the factors of this ragged product");
+        return stage;
+    }
     if (weft_takes_halves(p->request, product.type)) {
         weft_halve_factors(p->ir, changed, &product, copies);
         return changed;

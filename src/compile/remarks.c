@@ -86,12 +86,13 @@ static const char *why_scalar(const weft_build *build, int number, const weft_ex
     const char *name = weft_stage_name(p, number), *why;
     const weft_expr *factors[2];
     weft_product product;
-    if ((why = untaken(build, WEFT_NARROW, name)) || (why = untaken(build, WEFT_REGROUP, name)))
+    if ((why = untaken(build, WEFT_NARROW, name)) || (why = untaken(build, WEFT_REGROUP, name)) ||
+        (why = untaken(build, WEFT_RUNS, name)))
         return why;
     if (!weft_find_factors(p->ir, loop->loop, factors))
         return "they take only a sum of products of two factors of one type";
-    if (!weft_match_product(p, weft_mask_triangle(p, stage), &product))
-        return "its range comes from data, or changes along both sides, or a factor holds a reduction";
+    if (!weft_match_any_product(p, weft_mask_triangle(p, stage), &product))
+        return "its range changes from row to row or along both sides, or a factor holds a reduction";
     if (!weft_find_instruction(p->request, WEFT_UNIT_MMA, product.type) &&
         !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, product.type))
         return product.type == WEFT_F32 &&

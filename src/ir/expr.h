@@ -59,7 +59,8 @@ typedef struct weft_var {
     bool breaks_ties;         /* STATE: a search's place. A later step's is never less, unless none has been taken. */
     const char *reducer;      /* STATE: the name of its reducer, unless that is one operation. */
     double rate;              /* STATE: of a sum in an online softmax, the factor in its terms' exponent. */
-    const weft_expr *walked;  /* INDEX: if just one of its bounds comes from data, a dim that it walks; or NULL. */
+    const weft_expr *walked;  /* INDEX: if a bound comes from data, a dim that it walks; or NULL. */
+    const weft_expr *ranges;  /* Then: if both are read from an array of offsets, its length; or NULL. */
     int digit_count;          /* INDEX: if above 0, it counts through so many indices of the program. */
     const struct weft_index_digit {
         const char *name;
@@ -86,6 +87,7 @@ typedef struct weft_buffer {
     weft_edge edges[WEFT_MAX_RANK];
     weft_place place;
     const weft_number *table;
+    const weft_expr *typical; /* NULL, or a value to plan for in its one element, in terms of sizes. */
 
     /* TABLE, SHARED and REGISTER */
     int64_t count;

@@ -43,6 +43,7 @@ static const weft_var *index_between(weft_ir *ir, const weft_var *old, const wef
     if (!index) {
         index = weft_new_index(ir, old->name, WEFT_VAR_INDEX, lo, hi);
         ((weft_var *)index)->walked = old->walked;
+        ((weft_var *)index)->ranges = old->ranges;
         weft_map_put(ir->arena, &ir->indices, key, index);
     }
     return index;

@@ -11,9 +11,9 @@ static bool add_dim(weft_ir *ir, weft_box *box, int axis, const weft_expr *subsc
     const weft_expr *stride = weft_muli(ir, buffer->strides[axis], bytes), *dim = buffer->dims[axis];
     if (at > 0 && weft_is_int(dim, 1))
         stride = weft_int(ir, WEFT_VECTOR_BYTES);
-    bool is_chosen = subscript->has_memory && at > 0 && extent == 1 && weft_is_const(dim);
-    if (is_chosen) /* By data, as an expert's weights are. Outside the array TMA gives zeros, as a read does. */
-        subscript = weft_min(ir, weft_max(ir, subscript, weft_int(ir, -1)), dim);
+    bool is_chosen = subscript->has_memory && at > 0;
+    if (is_chosen) /* By data, as a page is. Outside the array TMA gives zeros, as a read does. */
+        subscript = weft_min(ir, weft_max(ir, subscript, weft_int(ir, -extent * step)), dim);
     box->map.dims[at] = dim;
     box->map.stride_bytes[at] = stride;
     box->map.box[at] = extent * step;

@@ -70,7 +70,9 @@ weft_tile *weft_add_panel(weft_chaining *c, weft_tile_ops *ops, const weft_expr 
                       .sources = {read},
                       .is_resident = !k_block};
     weft_tile_axis side = k_block ? WEFT_AXIS_N : WEFT_AXIS_M;
-    bool is_k_major = weft_stride_along(l->pipeline, read, step) == 1;
+    bool is_k_major = false;
+    for (int k = 0; k < read->buffer->rank; k++)
+        is_k_major |= weft_is_int(read->buffer->strides[k], 1) && weft_uses(read->args[k], step);
     weft_tile_axis along = is_k_major ? WEFT_AXIS_K : side, across = is_k_major ? side : WEFT_AXIS_K;
     tile.shape[side] = points;
     tile.shape[WEFT_AXIS_K] = depth;

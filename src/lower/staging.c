@@ -61,7 +61,7 @@ static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
     values[operand->axis_count] = at;
     /* A matrix instruction takes whole K blocks, so it needs zeros past the end. */
     return (share){weft_substitute(ir, operand->value, operand->axis_count + 1, vars, values),
-                   t->instruction ? weft_lt(ir, at, t->range.hi) : weft_truth(ir, true),
+                   t->instruction ? weft_lt(ir, at, weft_lower(l, t->range.hi)) : weft_truth(ir, true),
                    weft_load_if(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, point, index),
                                 has_item, weft_zero(ir, operand->value->type))};
 }

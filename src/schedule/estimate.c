@@ -141,7 +141,7 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
     const weft_expr *main = weft_main_loop(p, stage), *multiplied = NULL;
     bool is_tiled = main && !stage->swept && weft_has_reuse(p, stage, main);
     weft_product product;
-    if (is_tiled && weft_match_product(p, weft_mask_triangle(p, stage), &product) && matrix_rate(p, product.type)) {
+    if (is_tiled && weft_match_any_product(p, weft_mask_triangle(p, stage), &product) && matrix_rate(p, product.type)) {
         t->cycles += weft_points(p, stage) * (double)weft_trips(p, main) / matrix_rate(p, product.type);
         multiplied = main;
     }

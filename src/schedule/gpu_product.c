@@ -217,11 +217,11 @@ void weft_propose_products(weft_profile *s)
     if (s->trips <= 16 && weft_outer_loops(s->pipeline->ir, s->stage).count > 2) /* Only one of them could be staged. */
         return;
     const weft_stage *masked = weft_mask_triangle(s->pipeline, s->stage);
-    bool is_product = weft_match_product(s->pipeline, masked, &product);
+    bool is_product = weft_match_any_product(s->pipeline, masked, &product);
     double scalar_rate = weft_target_of(s->machine)->costs->scalar_rate / s->most_bytes;
     int pack = 0;
     if (is_product) {
-        for (int side = 0; side < 2 && !masked->triangle; side++)
+        for (int side = 0; side < 2 && !masked->triangle && !product.is_ragged; side++)
             pack |= wants_packing(s, &product, side, sides) << side;
         const weft_matrix_op *wgmma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_WGMMA, product.type);
         const weft_matrix_op *mma = weft_find_instruction(s->pipeline->request, WEFT_UNIT_MMA, product.type);
@@ -232,7 +232,7 @@ void weft_propose_products(weft_profile *s)
             scalar_rate = mma->scalar_rate ? mma->scalar_rate : scalar_rate;
         }
     }
-    if (is_product && !masked->triangle && !s->stage->reduction && !s->proposals.count)
+    if (is_product && !masked->triangle && !product.is_ragged && !s->stage->reduction && !s->proposals.count)
         propose_whole_rows(s);
     propose_registers(s, scalar_rate, is_product && !masked->triangle, pack);
 }

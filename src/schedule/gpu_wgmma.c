@@ -190,7 +190,7 @@ static void propose_series(weft_profile *s)
         while (fused->scaling && fused->scaling->steps % c->tile_k)
             c->tile_k /= 2;
         if (!c->stream_k)
-            weft_offer(s, c, proposal->cost * (fused->scaling ? 1 : 0.9 * (double)s->trips / (double)all.trips));
+            weft_offer(s, c, proposal->cost * 0.9 * (double)s->trips / (double)all.trips);
     }
 }
 

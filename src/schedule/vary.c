@@ -211,7 +211,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     }
     const weft_stage *multiplied =
         stage->fusion == WEFT_FUSE_SCALED ? stage->fused->scaling->product : weft_mask_triangle(p, stage);
-    if (target->matrix_ops[0] && weft_match_product(p, multiplied, &product) && below(state, 4))
+    if (target->matrix_ops[0] && weft_match_any_product(p, multiplied, &product) && below(state, 4))
         choose_matrix_unit(p, stage, &product, state, &c);
     c.nontemporal = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
     c.look_back = stage->swept && p->request->machine.sm && below(state, 2);

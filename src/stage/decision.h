@@ -17,6 +17,7 @@
     X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")     \
     X(HOIST, "hoist", "stage with a reduction that waits for another")                \
     X(APART, "apart", "stage that would be fused into another with its axes swapped") \
+    X(RUNS, "runs", "stage with a product whose factor a table chooses for each row") \
     X(KEEP, "keep", "stage that one later stage could compute for each of its tiles") \
     X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")
 

@@ -240,6 +240,21 @@ static const weft_expr *check_apart(weft_translator *t, const level *levels, int
     return b->terms[0];
 }
 
+/* What tells how long a range from data is likely to be. One of a fixed length needs nothing. */
+static void note_walk(weft_ir *ir, weft_var *index, const weft_expr *term)
+{
+    const weft_expr *lo = index->lo, *hi = index->hi, *length = weft_sub(ir, hi, lo);
+    bool is_open = length->has_memory || weft_uses_role(length, WEFT_VAR_SCALAR);
+    if (lo->has_memory && hi->has_memory) {
+        const weft_buffer *offsets = weft_collect(ir, &lo, 1, WEFT_EXPR_READ).items[0]->buffer;
+        is_open &= offsets->rank == 1 && weft_collect(ir, &hi, 1, WEFT_EXPR_READ).items[0]->buffer == offsets;
+        index->ranges = offsets->dims[0];
+    } else if (!weft_is_const(lo)) {
+        is_open &= length->most > WEFT_FEW_ROWS;
+    }
+    index->walked = is_open ? weft_dim_walked(term, index) : NULL;
+}
+
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
 {
     weft_ir *ir = t->ir;
@@ -257,11 +272,8 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     int inherited = t->inherited;
     translate_body(t, loop, most_steps, b, faults);
     const weft_var *index = levels[0].index;
-    bool ends_by_data = index->hi->has_memory || weft_uses_role(index->hi, WEFT_VAR_SCALAR);
-    const weft_expr *length = weft_sub(ir, index->hi, index->lo);
-    if (!is_fold && (ends_by_data ? !index->lo->has_memory && (length->has_memory || weft_is_const(index->lo))
-                                  : index->lo->has_memory && length->most > WEFT_FEW_ROWS))
-        ((weft_var *)index)->walked = weft_dim_walked(b->terms[0], index);
+    if (!is_fold)
+        note_walk(ir, (weft_var *)index, b->terms[0]);
     if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
         faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));
         faults[1] = none;

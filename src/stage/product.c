@@ -161,28 +161,35 @@ void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *pr
     weft_replace_results(ir, stage, 1, &product->loop, &result);
 }
 
-bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
+bool weft_match_any_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
 {
     const weft_expr *e = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage);
     const weft_loop *loop = e ? e->loop : NULL;
     const weft_expr *pair[2];
-    if (!loop || !weft_find_factors(p->ir, loop, pair) || !weft_is_int(loop->lo, 0) || loop->terms[0]->has_loop ||
-        loop->hi->has_memory)
+    if (!loop || !weft_find_factors(p->ir, loop, pair) || loop->terms[0]->has_loop || loop->lo->has_loop ||
+        loop->hi->has_loop)
         return false;
     const weft_expr *a = pair[0], *b = pair[1];
     bool a_is_n = false, has_side[3] = {0};
     for (int k = 0; k < stage->axis_count; k++)
         if (weft_uses(a, stage->axes[k]) != weft_uses(b, stage->axes[k]))
             a_is_n = weft_uses(a, stage->axes[k]);
-    *out = (weft_product){e, {a_is_n ? b : a, a_is_n ? a : b}, a->type, {0}};
+    *out = (weft_product){
+        e, {a_is_n ? b : a, a_is_n ? a : b}, a->type, {0}, !weft_is_int(loop->lo, 0) || loop->hi->has_memory};
     for (int k = 0; k < stage->axis_count; k++) {
         bool in_m = weft_uses(out->factors[0], stage->axes[k]), in_n = weft_uses(out->factors[1], stage->axes[k]);
-        out->sides[k] = in_m == in_n || weft_uses(loop->hi, stage->axes[k]) ? WEFT_SIDE_BATCH : in_n;
+        out->sides[k] = in_m == in_n || weft_bounds_use(loop, stage->axes[k]) ? WEFT_SIDE_BATCH : in_n;
         has_side[out->sides[k]] = true;
-        if (!weft_host_knows(stage->axes[k]->hi))
+        out->is_ragged |= !weft_host_knows(stage->axes[k]->hi);
+        if (out->sides[k] != WEFT_SIDE_BATCH && !weft_host_knows(stage->axes[k]->hi))
             return false;
     }
     return has_side[WEFT_SIDE_M] && has_side[WEFT_SIDE_N];
+}
+
+bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
+{
+    return weft_match_any_product(p, stage, out) && !out->is_ragged;
 }
 
 bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out)
@@ -207,7 +214,7 @@ bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
 {
     weft_product product;
-    if (!weft_match_product(p, stage, &product))
+    if (!weft_match_any_product(p, stage, &product))
         weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
                    "the schedule is illegal: the matrix units need a sum of products of two arrays");
     return product;

@@ -7,10 +7,11 @@
 typedef enum { WEFT_SIDE_M, WEFT_SIDE_N, WEFT_SIDE_BATCH } weft_side;
 
 typedef struct weft_product {
-    const weft_expr *loop;       /* From 0, to an end that only batch axes change. */
+    const weft_expr *loop;       /* Only batch axes change its bounds. */
     const weft_expr *factors[2]; /* By side, before they are widened. N has the last axis that is not a batch. */
     weft_type type;              /* Of both factors, except that bytes may differ in their sign. */
     weft_side sides[WEFT_MAX_AXES];
+    bool is_ragged; /* Its loop does not start at 0, or data gives that its end or a batch axis its extent. */
 } weft_product;
 
 const weft_expr *weft_main_loop(const weft_pipeline *p,
@@ -26,7 +27,9 @@ int weft_significant_bits(const weft_expr *e); /* The most that an f32 can have.
 const weft_expr *weft_sum_of_products(weft_ir *ir, const weft_loop *like, const weft_expr *const *factors);
 void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *product, const weft_loop *like,
                           const weft_expr *const *factors);
-bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
+bool weft_match_any_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
+bool weft_match_product(const weft_pipeline *p, const weft_stage *stage,
+                        weft_product *out); /* One that is not ragged. */
 /* The stage's other product, if it has two that differ only in the N side's factor. */
 bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out);
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */

@@ -22,6 +22,9 @@ bool weft_host_knows(const weft_expr *e)
 
 static int64_t guess(const weft_pipeline *p, const weft_expr *e, int64_t for_data)
 {
+    weft_exprs reads = e->has_memory ? weft_collect(p->ir, &e, 1, WEFT_EXPR_READ) : (weft_exprs){0};
+    WEFT_EACH (read, reads)
+        e = (*read)->buffer->typical ? weft_replace(p->ir, e, *read, (*read)->buffer->typical) : e;
     if (e->has_memory || e->has_loop)
         return for_data;
     while (e->free.count) {
@@ -47,8 +50,9 @@ int64_t weft_typical(const weft_pipeline *p, const weft_expr *count)
 static int64_t steps_of(const weft_pipeline *p, const weft_var *index)
 {
     int64_t value = guess(p, weft_sub(p->ir, index->hi, index->lo), GUESSED_TRIPS);
-    if (index->walked && p->expects_long_ranges)
-        value = guess(p, index->walked, GUESSED_TRIPS) / 2;
+    if (index->walked && p->expects_long_ranges && (!index->ranges || p->typical_sizes || weft_is_const(index->ranges)))
+        value =
+            guess(p, index->walked, GUESSED_TRIPS) / (index->ranges ? WEFT_MAX(guess(p, index->ranges, 1) - 1, 1) : 2);
     return WEFT_MAX(value, 1);
 }
 

@@ -154,21 +154,17 @@ static const weft_var *flatten(weft_ir *ir, const weft_loop *outer, factors *lis
     return index;
 }
 
-/* The steps of a group, if the scale uses the index only through the group's number; else 0. */
-static int64_t number_groups(weft_ir *ir, weft_scaling *s, const weft_var *index)
+/* The index over the steps of a group, as one of the factors has it; or NULL. */
+static const weft_expr *find_group(weft_ir *ir, const factors *list, const weft_var *index)
 {
-    weft_exprs operations = weft_collect(ir, &s->scale, 1, WEFT_EXPR_OP);
+    weft_exprs operations = weft_collect(ir, list->items, list->count, WEFT_EXPR_OP);
     WEFT_EACH (e, operations) {
-        if ((*e)->op != WEFT_OP_DIV || (*e)->args[0] != index->expr || !weft_is_const((*e)->args[1]))
-            continue;
-        int64_t steps = (*e)->args[1]->value.i;
-        if (steps < LEAST_GROUP_STEPS || steps % LEAST_GROUP_STEPS)
-            return 0;
-        s->group = weft_new_index(ir, "group", WEFT_VAR_INDEX, index->lo, weft_ceil_div(ir, index->hi, steps));
-        s->scale = weft_replace(ir, s->scale, *e, s->group->expr);
-        return weft_uses(s->scale, index) ? 0 : steps;
+        const weft_expr *steps = (*e)->args[(*e)->count - 1];
+        if ((*e)->op == WEFT_OP_DIV && (*e)->args[0] == index->expr && weft_is_const(steps) && steps->value.i > 0 &&
+            steps->value.i % LEAST_GROUP_STEPS == 0)
+            return *e;
     }
-    return 0;
+    return NULL;
 }
 
 const weft_scaling *weft_find_scaling(const weft_pipeline *p, const weft_stage *stage)
@@ -181,17 +177,21 @@ const weft_scaling *weft_find_scaling(const weft_pipeline *p, const weft_stage *
         !weft_is_int(loop->lo, 0) || !add_factors(&list, loop->terms[0]) || list.count < 2)
         return NULL;
     const weft_var *index = flatten(ir, loop, &list);
-    weft_scaling s = {.loop = loops.items[0], .scale = weft_f32(ir, 1)};
-    for (int k = 0; index && k < list.count; k++) {
-        const weft_expr *e = list.items[k];
+    const weft_expr *group = index ? find_group(ir, &list, index) : NULL;
+    if (!group)
+        return NULL;
+    weft_scaling s = {.loop = loops.items[0], .scale = weft_f32(ir, 1), .steps = group->args[1]->value.i};
+    s.group = weft_new_index(ir, "group", WEFT_VAR_INDEX, index->lo, weft_ceil_div(ir, index->hi, s.steps));
+    for (int k = 0; k < list.count; k++) {
+        const weft_expr *e = weft_replace(ir, list.items[k], group, s.group->expr);
         if (e->has_loop)
             return NULL;
-        if (weft_types[e->type].bytes <= 2 && weft_stride_along(p, e, index))
-            pair.items[pair.count++] = e;
+        if (weft_uses(e, index))
+            pair.items[pair.count++] = list.items[k];
         else
             s.scale = weft_mul(ir, s.scale, weft_convert(ir, WEFT_F32, e));
     }
-    if (pair.count != 2 || !(s.steps = number_groups(ir, &s, index)))
+    if (pair.count != 2 || weft_types[pair.items[0]->type].bytes > 2 || weft_types[pair.items[1]->type].bytes > 2)
         return NULL;
     bool is_float = weft_types[pair.items[0]->type].is_float || weft_types[pair.items[1]->type].is_float;
     weft_type type = is_float ? WEFT_F32 : WEFT_I32;

@@ -212,6 +212,7 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
+void weft_cut_runs(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);

@@ -6,6 +6,7 @@ from conftest import normal, outputs_of, stand_in, weft
 
 DEVICES = pytest.mark.parametrize("device", ["stand_in", "cuda"])
 CHAIN = "unit=wgmma fuse=back_to_back persistent=1"
+RANGES = "range faults\nrange top\nrange checks"
 OVERLAPPED = f"{CHAIN} tile=64 tile_k=64 stages=2 warps_m=2 roles=ping_pong overlap=on"
 
 
@@ -73,14 +74,14 @@ def qkv(*shape):
 def test_a_range_from_data_may_fall(run, fields):
     first = np.repeat(np.int32([0, 150, 20, 290]), [150, 70, 60, 20])
     first[40], first[200] = 41, 3
-    run.check(PACKED, "range O", f"stage O {fields}", **qkv(1, 1, 300, 16), first=first)
+    run.check(PACKED, RANGES, f"stage O {fields}", **qkv(1, 1, 300, 16), first=first)
 
 
 @DEVICES
 def test_an_absurd_range_is_a_bounds_error(run):
     first = np.zeros(100, np.int32)
     first[70] = -1000
-    assert "outside" in run(PACKED, f"stage O {OVERLAPPED}", status=1, **qkv(1, 1, 100, 16), first=first)
+    assert "outside" in run(PACKED, RANGES, f"stage O {OVERLAPPED}", status=1, **qkv(1, 1, 100, 16), first=first)
 
 
 @DEVICES
@@ -90,27 +91,27 @@ def test_the_heads_of_a_group_share_their_keys(run, groups, parts):
     v[0, :, 77:], k[2, 0, :64] = np.nan, -np.inf
     q = np.abs(normal(3, 6, 24))
     fields = f"{CHAIN} tile=64,64 tile_k=64 stages=2 overlap=on split_k={parts}"
-    run.check(DECODE, f"stage O {fields}", Q=q, K=k, V=v, n=np.int32([77, 0, 200]))
+    run.check(DECODE, RANGES, f"stage O {fields}", Q=q, K=k, V=v, n=np.int32([77, 0, 200]))
 
 
 def pages(page):
-    k, v = normal(2, 12, page, 2, 64)
-    table = np.random.default_rng(1).permutation(12).astype(np.int32).reshape(2, 6)
+    k, v = normal(2, 24, page, 2, 64)
+    table = np.random.default_rng(1).permutation(24).astype(np.int32).reshape(2, 12)
     table[0, 3:] = -1
-    return {"Q": normal(2, 8, 64), "K": k, "V": v, "table": table, "n": np.int32([3 * page - 5, 6 * page])}
+    return {"Q": normal(2, 8, 64), "K": k, "V": v, "table": table, "n": np.int32([3 * page - 5, 12 * page])}
 
 
 @DEVICES
 @pytest.mark.parametrize("page", [8, 64])
 def test_keys_come_in_pages(run, page):
-    run.check(PAGED, f"stage O {CHAIN} tile=64 tile_k=128 stages=2 overlap=on split_k=2", **pages(page))
+    run.check(PAGED, RANGES, f"stage O {CHAIN} tile=64 tile_k=128 stages=2 overlap=on split_k=2", **pages(page))
 
 
 @DEVICES
 def test_a_bad_page_is_a_bounds_error(run):
     given = pages(8)
     given["table"][1, 2] = 1 << 30
-    assert "outside" in run(PAGED, f"stage O {CHAIN} tile=64 tile_k=64 stages=2", status=1, **given)
+    assert "outside" in run(PAGED, RANGES, f"stage O {CHAIN} tile=64 tile_k=64 stages=2", status=1, **given)
 
 
 @DEVICES
@@ -159,6 +160,32 @@ def test_each_group_of_steps_has_its_scale(run, element, value):
     scales = {"a": normal(140, 3, dtype=np.float32), "b": normal(3, 3, dtype=np.float32)}
     line = "stage Y unit=wgmma fuse=scaled tile=128,64 warps_m=2 stages=2 roles=producer"
     run.check(f"{source} {{ Y[i,j] = {value} }}", line, **given, **scales)
+
+
+EXPERTS = """kernel k(X: f16[M,K], W: f16[E,N,K], expert: i32[M]) -> (Y: f32[M,N]) {
+  Y[i,j] = sum[k](X[i,k] * W[expert[i],j,k])
+}"""
+SEGMENTS = ["runs Y", "stage Y unit=wgmma tile=128,64 warps_m=2 stages=2 roles=producer persistent=1"]
+
+
+@DEVICES
+def test_any_table_may_choose_the_weights(run):
+    expert = np.repeat(np.int32([0, 2, 1, 2, 0, 1]), [1, 256, 131, 1, 2, 20])
+    given = {"X": normal(411, 72), "W": normal(3, 40, 72), "expert": expert}
+    run.check(EXPERTS, *SEGMENTS, options=["--dynamic=M"], **given)
+    expert[300] = 3
+    assert "outside" in run(EXPERTS, *SEGMENTS, status=1, **given)
+
+
+@DEVICES
+def test_the_gradient_of_grouped_weights_takes_ranges_from_data(run):
+    source = """kernel k(X: f16[M,K], dY: f16[M,N], start: i32[E+1], dW0: f32[E]) -> (dW: f32[E,N,K]) {
+      dW[e,j,k] = sum[i in start[e]..start[e+1]](dY[i,j] * X[i,k]) + dW0[e]
+    }"""
+    given = {"X": normal(200, 72), "dY": normal(200, 40), "start": np.int32([0, 37, 37, 190])}
+    given["X"][190:] = np.nan
+    line = "stage dW unit=mma tile=32,64 warps_m=2 tile_k=32 stages=3 copy=cp.async"
+    run.check(source, "range dW", line, **given, dW0=normal(3, dtype=np.float32))
 
 
 @DEVICES

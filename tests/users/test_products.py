@@ -56,13 +56,13 @@ def test_few_channels_get_short_chunks(channels, depth):
 )
 def test_a_reduction_over_a_product_runs_on_the_matrix_units(kernel, sizes):
     options = ["tests/property/kinds.weft", kernel, *defines(M=3000, N=2000, K=1024, **sizes)]
-    assert "unfold=on" in weft("explain", *options, "--arch", "sm_90a").stdout.partition("stage unit=wgmma")[2]
+    assert "unfold=on" in weft("explain", *options, "--arch", "sm_90a").stdout.partition(" unit=wgmma")[2]
 
 
 def test_the_norms_of_a_distance_are_not_taken_again_for_each_tile(tmp_path):
     distance = "sum[k](A[i,k] * A[i,k]) + sum[k](B[j,k] * B[j,k]) - 2 * sum[k](A[i,k] * B[j,k])"
     source = f"kernel k(A: T[M,K], B: T[N,K]) -> (Y: i64[M]) {{ Y[i] = argmin[j]({distance}) }}"
-    stages = plan_of(tmp_path, source, T="f16", M=100000, N=1024, K=128).split("stage unit=")[1:]
+    stages = plan_of(tmp_path, source, T="f16", M=100000, N=1024, K=128).split(" unit=")[1:]
     assert ["unfold=on" in stage for stage in stages] == [False, False, True]
 
 

@@ -24,7 +24,7 @@ def schedule(tmp_path, fields):
 @pytest.mark.parametrize(("rows", "streams"), [(1400, True), (4096, False)])
 def test_stream_k_is_the_default_for_a_ragged_last_wave(rows, streams):
     sizes = defines(T="bf16", M=rows, N=2200 if streams else 4096, K=9000 if streams else 4096)
-    assert ("stream K" in weft("explain", LINALG, "gemm", "--arch", "sm_90a", *sizes).stdout) == streams
+    assert ("stream-K" in weft("explain", LINALG, "gemm", "--arch", "sm_90a", *sizes).stdout) == streams
 
 
 @pytest.mark.parametrize("unit", UNITS)
@@ -46,10 +46,10 @@ def test_stream_k_keeps_the_first_of_equal_terms_on_cuda(tmp_path):
     np.testing.assert_array_equal(out, (a[:, :, None] + b).argmin(1))
 
 
-def test_stream_k_is_ignored_where_blocks_may_not_wait(tmp_path):
+def test_stream_k_is_refused_where_blocks_may_not_wait(tmp_path):
     options = [*schedule(tmp_path, f"{REGISTERS} stream_k=1"), *defines(T="f32", M=99, N=99, K=999)]
-    assert "stream K" in weft("explain", LINALG, "gemm", "--arch", "sm_80", *options).stdout
-    assert "stream_k" not in weft("emit", LINALG, "gemm", "--to", "hip", *options).stdout
+    assert "stream-K" in weft("explain", LINALG, "gemm", "--arch", "sm_80", *options).stdout
+    assert "stream_k does not apply" in weft("emit", LINALG, "gemm", "--to", "hip", *options, status=2).stderr
 
 
 @pytest.mark.parametrize(("kernel", "axis"), [("box_blur", "y"), ("depthwise", "y")])
@@ -77,12 +77,11 @@ def test_a_march_reads_the_right_rows(tmp_path, target, edge, mode, fields):
 
 def test_a_march_packs_nothing(tmp_path):
     options = [*schedule(tmp_path, "window=4 pack=m"), *defines(T="f32", B=2, H=9, W=9, C=4, K=8, R=3, S=3)]
-    plan = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *options).stdout
-    assert "window=4" in plan
-    assert "pack" not in plan
+    done = weft("explain", "kernels/learning.weft", "conv_same", "--arch", "sm_90a", *options, status=2)
+    assert "pack does not apply" in done.stderr
 
 
 def test_a_march_needs_one_thread_along_its_axis(tmp_path):
     options = [*schedule(tmp_path, "tile=4,32 threads=2,32 window=4"), *defines(T="f32", H=99, W=99)]
     done = weft("explain", "kernels/grids.weft", "jacobi", "--arch", "sm_90a", *options, status=2)
-    assert "marches along i, so it must have one thread there" in done.stderr
+    assert "slides along i, so the block must have one thread there" in done.stderr

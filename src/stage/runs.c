@@ -1,0 +1,160 @@
+/* A product whose one factor is chosen by a table for each row, as an expert's weights are. Rows with the same entry
+ * that follow each other are a run. Two scans cut the runs into segments, and each segment is an ordinary product. Any
+ * table gives the right result, and one with long runs gives few segments. */
+#include "stage/product.h"
+
+#include <string.h>
+
+enum { SEGMENT_ROWS = 128, LEAST_STEPS = 16 };
+
+typedef struct {
+    int axis;
+    const weft_expr *entry;   /* The table's, for a row. */
+    const weft_expr *entries; /* The values that it can have. */
+    weft_type type;           /* Of the factor. */
+} choosing;
+
+static int only_axis(const weft_stage *stage, const weft_expr *e)
+{
+    int found = -1;
+    for (int k = 0; k < e->free.count; k++) {
+        const weft_var *var = e->free.items[k];
+        if (var->role != WEFT_VAR_INDEX)
+            continue;
+        if (found >= 0 || (found = weft_axis_of(stage, var->expr)) < 0)
+            return -1;
+    }
+    return found;
+}
+
+static bool find_table(weft_ir *ir, const weft_stage *stage, const weft_expr *const *factors, choosing *out)
+{
+    for (int side = 0; side < 2; side++) {
+        weft_exprs reads = weft_collect(ir, &factors[side], 1, WEFT_EXPR_READ);
+        WEFT_EACH (read, reads) {
+            for (int k = 0; k < (*read)->buffer->rank; k++) {
+                const weft_expr *entry = (*read)->args[k];
+                int axis = entry->has_memory && !entry->has_loop ? only_axis(stage, entry) : -1;
+                *out = (choosing){axis, entry, (*read)->buffer->dims[k], factors[side]->type};
+                if (axis >= 0 && weft_uses(factors[!side], stage->axes[axis]) &&
+                    !weft_uses(weft_replace(ir, factors[side], entry, weft_int(ir, 0)), stage->axes[axis]))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool can_cut(const weft_pipeline *p, const weft_stage *stage, choosing *out)
+{
+    const weft_expr *loop = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage), *factors[2];
+    bool can = loop && stage->axis_count < WEFT_MAX_INDICES && weft_trips(p, loop) >= LEAST_STEPS &&
+               weft_find_factors(p->ir, loop->loop, factors) && find_table(p->ir, stage, factors, out) &&
+               !weft_bounds_use(loop->loop, stage->axes[out->axis]);
+    for (int k = 0; can && k < stage->axis_count; k++)
+        can = weft_host_knows(stage->axes[k]->hi);
+    WEFT_EACH (store, stage->stores)
+        can = can && !weft_stage_reads(p->ir, stage, store->buffer);
+    return can;
+}
+
+static weft_stage *new_scan(weft_ir *ir, const weft_var *rows, const char *why)
+{
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
+    stage->swept = weft_add_axis(ir, stage, rows->name, rows->hi);
+    stage->why = why;
+    return stage;
+}
+
+static const weft_var *up_to(weft_ir *ir, const weft_var *row)
+{
+    return weft_new_index(ir, "row", WEFT_VAR_INDEX, row->lo, weft_addi(ir, row->expr, 1));
+}
+
+static const weft_expr *read_at(weft_ir *ir, const weft_buffer *buffer, const weft_expr *at)
+{
+    return weft_read(ir, buffer, &at, NULL);
+}
+
+/* Gives each row the first row of its run. */
+static const weft_buffer *find_runs(weft_pipeline *p, int at, const weft_var *rows, const weft_expr *entry)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *stage = new_scan(ir, rows, "finds the runs of rows that have the same entry in the table");
+    const weft_var *row = up_to(ir, stage->swept);
+    const weft_expr *same = weft_eq(ir, weft_substitute1(ir, entry, rows, row->expr),
+                                    weft_substitute1(ir, entry, rows, weft_addi(ir, row->expr, -1)));
+    const weft_expr *first =
+        weft_plain_reduction(ir, "run", WEFT_OP_MAX, row, weft_select(ir, same, row->lo, row->expr));
+    const weft_buffer *runs = weft_temporary_for(ir, stage, "runs", WEFT_I64);
+    weft_add_store(ir, stage, runs, weft_result(ir, first, 0));
+    weft_insert_stage(p, at, stage);
+    return runs;
+}
+
+static const weft_expr *starts_segment(weft_ir *ir, const weft_buffer *runs, const weft_expr *row)
+{
+    return weft_eqi(ir, weft_modi(ir, weft_sub(ir, row, read_at(ir, runs, row)), SEGMENT_ROWS), 0);
+}
+
+enum { START, END, ENTRY, COUNT, LISTS };
+
+/* There are at most as many segments as rows. The last row stores their count. */
+static void list_segments(weft_pipeline *p, int at, const weft_var *rows, const weft_expr *entry,
+                          const weft_buffer *runs, weft_buffer *lists[LISTS])
+{
+    static const char *const names[] = {"segments", "segment_ends", "segment_entries", "segment_count"};
+    weft_ir *ir = p->ir;
+    weft_stage *stage = new_scan(ir, rows, "cuts the runs into segments, each of which is one product");
+    const weft_var *earlier = up_to(ir, stage->swept);
+    const weft_expr *row = stage->swept->expr, *next = weft_addi(ir, row, 1), *is_last = weft_eq(ir, next, rows->hi);
+    const weft_expr *starts = weft_convert(ir, WEFT_I64, starts_segment(ir, runs, earlier->expr));
+    const weft_expr *count = weft_result(ir, weft_plain_reduction(ir, "count", WEFT_OP_ADD, earlier, starts), 0);
+    const weft_expr *values[] = {row, next, weft_substitute1(ir, entry, rows, row), count};
+    const weft_expr *guards[] = {starts_segment(ir, runs, row),
+                                 weft_operate2(ir, WEFT_OP_OR, is_last, starts_segment(ir, runs, next)),
+                                 starts_segment(ir, runs, row), is_last};
+    for (int k = 0; k < LISTS; k++) {
+        lists[k] = weft_new_temporary(ir, names[k], WEFT_I64, k != COUNT, &rows->hi);
+        WEFT_PUSH(ir->arena, stage->stores,
+                  (weft_store){
+                      lists[k], {weft_addi(ir, count, -1)}, values[k], guards[k], .in_sweep = true, .why = stage->why});
+    }
+    weft_insert_stage(p, at, stage);
+}
+
+static void cut_into_segments(weft_pipeline *p, int at, choosing c)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *stage = p->stages.items[at];
+    const weft_var *rows = stage->axes[c.axis];
+    weft_buffer *lists[LISTS];
+    list_segments(p, at + 1, rows, c.entry, find_runs(p, at, rows, c.entry), lists);
+    /* The matrix units take a segment of one row no longer than its factor takes to arrive, so only they are planned
+     * for long runs. */
+    bool is_cheap = weft_types[c.type].bytes <= 2 && p->request->machine.sm;
+    lists[COUNT]->typical =
+        is_cheap
+            ? weft_min(ir, rows->hi, weft_add(ir, weft_divi(ir, rows->hi, SEGMENT_ROWS), weft_divi(ir, c.entries, 2)))
+            : rows->hi;
+    const weft_expr *count = weft_min(ir, weft_max(ir, weft_read(ir, lists[COUNT], NULL, NULL), rows->lo), rows->hi);
+    memmove(stage->axes + 1, stage->axes, (size_t)stage->axis_count++ * sizeof rows);
+    const weft_expr *segment = (stage->axes[0] = weft_new_index(ir, "segment", WEFT_VAR_INDEX, rows->lo, count))->expr;
+    stage->axes[c.axis + 1] = weft_new_index(ir, rows->name, WEFT_VAR_INDEX, rows->lo, weft_int(ir, SEGMENT_ROWS));
+    const weft_expr *start = weft_min(ir, weft_max(ir, read_at(ir, lists[START], segment), rows->lo), rows->hi);
+    const weft_expr *row = weft_add(ir, start, stage->axes[c.axis + 1]->expr);
+    weft_rewriter rewriter = weft_substitution(ir, 1, &rows, &row);
+    weft_map_put(ir->arena, &rewriter.done, c.entry, read_at(ir, lists[ENTRY], segment));
+    weft_rewrite_stage(stage, &rewriter);
+    WEFT_EACH (store, stage->stores)
+        store->guard = weft_and(ir, store->guard, weft_lt(ir, row, read_at(ir, lists[END], segment)));
+}
+
+void weft_cut_runs(weft_pipeline *p)
+{
+    for (int at = p->stages.count - 1; at >= 0; at--) {
+        choosing c = {0};
+        if (can_cut(p, p->stages.items[at], &c) && weft_decide(p, WEFT_RUNS, at))
+            cut_into_segments(p, at, c);
+    }
+}
