@@ -10,9 +10,10 @@ extern "C" {
 
 typedef enum weft_form {
     WEFT_FORM_NATIVE = 0, /* Source for the kernel's target, with a host launcher and its header. */
-    WEFT_FORM_MLIR = 1,   /* This and the others take no schedule, and only sizes that are bound. */
+    WEFT_FORM_MLIR = 1,   /* This and the next two take no schedule, and only sizes that are bound. */
     WEFT_FORM_LLVM = 2,
     WEFT_FORM_TRITON = 3,
+    WEFT_FORM_LEAN = 4,   /* Theorems in Lean 4 about the plan of the native form, whose sizes must be bound. */
     WEFT_FORM_VERILOG = 5 /* A streaming pipeline, and its test bench. */
 } weft_form;
 
@@ -30,6 +31,8 @@ WEFT_API void weft_emitted_destroy(weft_emitted *emitted);
 /* The text of a file, or NULL past the last. The first has the kernel. To be found by the others, a file must be saved
  * as the name and its extension, such as ".h". */
 WEFT_API const char *weft_emitted_file(const weft_emitted *emitted, int index, const char **extension);
+/* A line that the files' user should read, or NULL past the last: each thing that the theorems do not prove. */
+WEFT_API const char *weft_emitted_note(const weft_emitted *emitted, int index);
 
 #ifdef __cplusplus
 }

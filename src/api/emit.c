@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "api/support.h"
 #include "export/export.h"
+#include "lean/lean.h"
 #include "verilog/verilog.h"
 
 #include <ctype.h>
@@ -13,6 +14,7 @@ enum { MAX_NAME_BYTES = 60 };
 struct weft_emitted {
     weft_arena arena;
     weft_files files;
+    weft_strings notes;
 };
 
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     weft_form form;
     const char *name, *schedule;
     weft_files *files;
+    weft_strings *notes;
     int lanes;
     const char *pass; /* If set, the form does not count. */
 } emitting;
@@ -44,6 +47,12 @@ static void generate(weft_arena *arena, void *data)
     case WEFT_FORM_MLIR: WEFT_PUSH(arena, *job->files, (weft_file){".mlir", weft_export_mlir(arena, &tree)}); break;
     case WEFT_FORM_LLVM: WEFT_PUSH(arena, *job->files, (weft_file){".ll", weft_export_llvm(arena, &tree)}); break;
     case WEFT_FORM_TRITON: WEFT_PUSH(arena, *job->files, (weft_file){".py", weft_export_triton(arena, &tree)}); break;
+    case WEFT_FORM_LEAN: {
+        weft_theorems theorems = weft_state_theorems(weft_compile_for_proofs(arena, &job->request, job->schedule));
+        WEFT_PUSH(arena, *job->files, (weft_file){".lean", theorems.text});
+        *job->notes = theorems.notes;
+        break;
+    }
     case WEFT_FORM_VERILOG: {
         const weft_hardware *hardware = weft_make_hardware(arena, &tree, job->lanes);
         WEFT_PUSH(arena, *job->files, (weft_file){".v", hardware->source});
@@ -67,9 +76,10 @@ static weft_status make_files(weft_kernel *kernel, weft_form form, const char *n
     *out = NULL;
     WEFT_NEED(kernel, diag);
     weft_description plan = {.struct_bytes = sizeof plan};
-    if (form == WEFT_FORM_NATIVE && kernel->context->interprets)
+    bool has_plan = form == WEFT_FORM_NATIVE || form == WEFT_FORM_LEAN;
+    if (has_plan && kernel->context->interprets)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the %s has no source for a device", kernel->context->info.name);
-    weft_status status = form == WEFT_FORM_NATIVE ? weft_kernel_describe(kernel, NULL, &plan, diag) : WEFT_OK;
+    weft_status status = has_plan ? weft_kernel_describe(kernel, NULL, &plan, diag) : WEFT_OK;
     if (status)
         return status;
     weft_emitted *emitted = calloc(1, sizeof *emitted);
@@ -79,7 +89,7 @@ static weft_status make_files(weft_kernel *kernel, weft_form form, const char *n
                                   .machine = kernel->context->machine,
                                   .math = kernel->settings.math,
                                   .deterministic = kernel->settings.deterministic};
-    emitting job = {request, form, name, plan.schedule, &emitted->files, kernel->settings.lanes, pass};
+    emitting job = {request, form, name, plan.schedule, &emitted->files, &emitted->notes, kernel->settings.lanes, pass};
     if ((status = weft_try(&emitted->arena, diag, pass ? dump : generate, &job)))
         weft_emitted_destroy(emitted);
     else
@@ -114,4 +124,9 @@ const char *weft_emitted_file(const weft_emitted *emitted, int index, const char
     if (extension)
         *extension = emitted->files.items[index].extension;
     return emitted->files.items[index].text;
+}
+
+const char *weft_emitted_note(const weft_emitted *emitted, int index)
+{
+    return emitted && index >= 0 && index < emitted->notes.count ? emitted->notes.items[index] : NULL;
 }

@@ -13,7 +13,7 @@ enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2, EXIT_NOT_VERIFIED = 3 };
 /* Each command's bit, for saying which of them take an option. */
 enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
 
-#define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm, triton or verilog"
+#define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm, triton, lean or verilog"
 
 typedef struct assignment { /* NAME=VALUE. The name of an -o without one is NULL. */
     const char *name, *value;

@@ -14,7 +14,7 @@ static const struct form {
     {"c", WEFT_FORM_NATIVE, "cpu", "avx2"},       {"opencl", WEFT_FORM_NATIVE, "opencl", "opencl"},
     {"hip", WEFT_FORM_NATIVE, "hip", "gfx90a"},   {"mlir", WEFT_FORM_MLIR, NULL, "avx2"},
     {"llvm", WEFT_FORM_LLVM, NULL, "avx2"},       {"triton", WEFT_FORM_TRITON, NULL, "avx2"},
-    {"verilog", WEFT_FORM_VERILOG, NULL, "avx2"},
+    {"verilog", WEFT_FORM_VERILOG, NULL, "avx2"}, {"lean", WEFT_FORM_LEAN, NULL, NULL},
 };
 
 static weft_status find_form(const char *name, const struct form **form, weft_diag *diag)
@@ -27,13 +27,23 @@ static weft_status find_form(const char *name, const struct form **form, weft_di
     return weft_fail(diag, WEFT_ERR_ARGUMENT, "--to takes " EMIT_FORMS ", not '%s'", name);
 }
 
+static bool is_for(const struct form *form, const char *target)
+{
+    size_t length = strcspn(target, ":");
+    return form->target && strlen(form->target) == length && strncmp(target, form->target, length) == 0;
+}
+
 static weft_status open_context(job *work, const invocation *call, const struct form *form, weft_diag *diag)
 {
+    bool has_target = call->target && strcmp(call->target, "auto") != 0;
+    for (int k = 0; form->kind == WEFT_FORM_LEAN && has_target && k < WEFT_COUNT(forms); k++)
+        form = is_for(&forms[k], call->target) ? &forms[k] : form; /* The proofs are about that form's plan. */
+    if (form->kind == WEFT_FORM_LEAN)
+        return call->arch && !has_target ? weft_context_open_arch(call->arch, &work->context, diag)
+                                         : job_open_target(work, call->target, call, diag);
     if (!form->target)
         return weft_context_open_arch(form->arch, &work->context, diag);
-    bool has_target = call->target && strcmp(call->target, "auto") != 0;
-    size_t length = strlen(form->target);
-    if (has_target && (strncmp(call->target, form->target, length) != 0 || strcspn(call->target, ":") != length))
+    if (has_target && !is_for(form, call->target))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "--to %s is for the target %s, not %s", form->name, form->target,
                          call->target);
     weft_status status =
@@ -44,7 +54,7 @@ static weft_status open_context(job *work, const invocation *call, const struct 
         status = weft_context_open_arch(form->arch, &work->context, diag);
     }
     if (!status && strcmp(weft_context_describe(work->context)->target, form->target) != 0)
-        return weft_fail(diag, WEFT_ERR_ARGUMENT, "--arch %s is not one for --to %s", call->arch, form->name);
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "--arch %s is not one for the target %s", call->arch, form->target);
     return status;
 }
 
@@ -54,7 +64,8 @@ static weft_status list_files(job *work, const invocation *call, const struct fo
 {
     weft_description plan = {.struct_bytes = sizeof plan};
     bool is_native = form->kind == WEFT_FORM_NATIVE;
-    weft_status status = is_native ? weft_kernel_describe(work->kernel, NULL, &plan, diag) : WEFT_OK;
+    bool has_plan = is_native || form->kind == WEFT_FORM_LEAN;
+    weft_status status = has_plan ? weft_kernel_describe(work->kernel, NULL, &plan, diag) : WEFT_OK;
     if (status)
         return status;
     if (strcmp(form->name, "ptx") == 0) {
@@ -94,6 +105,8 @@ static weft_status emit_job(job *work, const invocation *call, failure *why)
             save_in_folder(call->output_path, call->name ? call->name : weft_kernel_name(work->kernel), files, diag);
     else if (!status)
         fputs(files->text, stdout);
+    for (int k = 0; !status && weft_emitted_note(emitted, k); k++)
+        fprintf(stderr, "weft: note: %s\n", weft_emitted_note(emitted, k));
     weft_emitted_destroy(emitted);
     return status;
 }
@@ -109,6 +122,7 @@ const command emit_command = {
         "with inputs as for run. The device need not be here. If it is, and --arch is not given, the source is for\n"
         "that device, and has its tuned schedule. --to ptx writes KERNEL.ptx, without a launcher.\n"
         "--to mlir, llvm and triton write KERNEL.mlir, .ll and .py, for maps, contractions, stencils and reductions.\n"
+        "--to lean writes KERNEL.lean: theorems, for Lean 4 to check, about the plan for the target and the schedule.\n"
         "--to verilog writes a streaming pipeline to KERNEL.v, and its test bench to KERNEL_tb.v.\n"
         "--to mdh writes KERNEL_1.cu, KERNEL_2.cu and test_KERNEL.cu, which macros configure when they are compiled.",
     .perform = emit_job,

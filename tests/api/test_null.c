@@ -184,6 +184,7 @@ static void exports(void **state)
     assert_refused(weft_dump(kernel, NULL, &emitted, &diag));
     assert_refused(weft_dump(kernel, "fuse", NULL, &diag));
     assert_null(weft_emitted_file(NULL, 0, &(const char *){NULL}));
+    assert_null(weft_emitted_note(NULL, 0));
     assert_ok(weft_emit(kernel, WEFT_FORM_MLIR, NULL, &emitted, &diag));
     assert_non_null(weft_emitted_file(emitted, 0, NULL));
     weft_emitted_destroy(emitted);

@@ -1,0 +1,5 @@
+weft_module(lean weft_compile weft_print weft_stage weft_target weft_ir weft_base)
+foreach(name checker laws)
+  weft_embed(weft_lean weft_lean_${name} ${name}.lean)
+endforeach()
+weft_embed(weft_lean weft_lean_preface preface.txt)
