@@ -1,0 +1,10 @@
+add_executable(proof_trials trials.c faults.c indices.c ../property/trial.c ../property/generate.c ../property/mixed.c)
+target_link_libraries(proof_trials PRIVATE weft_static)
+target_include_directories(proof_trials PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+
+set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
+weft_test_command(lean_theorems ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_theorems.py)
+if(NOT WEFT_SANITIZE)
+  weft_test_command(lean_checks ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_checks.py)
+  set_tests_properties(lean_checks PROPERTIES LABELS unsanitized)
+endif()
