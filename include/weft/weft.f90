@@ -21,7 +21,7 @@ module weft
         WEFT_ERR_FILE = 8, WEFT_ERR_FORMAT = 9, WEFT_ERR_UNVERIFIED = 10, WEFT_ERR_INTERRUPTED = 11
     integer(c_int), parameter, public :: WEFT_BOOL = 0, WEFT_I8 = 1, WEFT_U8 = 2, WEFT_I16 = 3, WEFT_U16 = 4, &
         WEFT_I32 = 5, WEFT_U32 = 6, WEFT_I64 = 7, WEFT_U64 = 8, WEFT_F16 = 9, WEFT_BF16 = 10, WEFT_F32 = 11, &
-        WEFT_F64 = 12
+        WEFT_F64 = 12, WEFT_F8E4M3 = 13, WEFT_F8E5M2 = 14
     integer(c_int), parameter, public :: WEFT_OPTION_MATH = 1, WEFT_OPTION_DETERMINISTIC = 2, &
         WEFT_OPTION_IGNORE_TUNED = 3, WEFT_OPTION_LANES = 5, WEFT_MATH_TF32 = 1, WEFT_MATH_SPLIT = 2, WEFT_MATH_FAST = 4
 

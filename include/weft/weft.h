@@ -120,7 +120,7 @@ typedef enum weft_option {
     WEFT_OPTION_MATH = 1,             /* WEFT_MATH_ flags. */
     WEFT_OPTION_DETERMINISTIC = 2,    /* 1: a float scatter adds in a fixed order. */
     WEFT_OPTION_IGNORE_TUNED = 3,     /* 1: take no schedule from the cache. */
-    WEFT_OPTION_F32_CARRIES_BF16 = 4, /* 1: in weft_options_input, f32 may stand where bf16 is declared or defined. */
+    WEFT_OPTION_F32_CARRIES_BF16 = 4, /* 1: in weft_options_input, f32 may stand for bf16 and the f8 types. */
     WEFT_OPTION_LANES = 5             /* For Verilog: the positions that a beat has. With 0, Weft chooses. */
 } weft_option;
 

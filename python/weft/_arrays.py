@@ -17,10 +17,10 @@ from numpy.ma import MaskedArray  # NumPy would import it at first use, which a 
 from . import _dlpack
 from ._native import TYPE_NAMES, ArgumentError
 
+ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}  # NumPy itself lacks these.
 DTYPE_NAMES = {
-    name: name if name == "bool" else {"i": "int", "u": "uint", "f": "float", "bf": "bfloat"}[kind] + name[len(kind) :]
+    name: ML_DTYPES.get(name) or {"b": "b", "i": "int", "u": "uint", "f": "float"}[name[0]] + name[1:]
     for name in TYPE_NAMES
-    for kind in [name.rstrip("0123456789")]
 }
 TYPE_OF_DTYPE_NAME = {dtype: name for name, dtype in DTYPE_NAMES.items()}
 
@@ -101,7 +101,7 @@ def numpy_type(dtype: np.dtype[Any]) -> str:
 
 
 class NumPy(Library):
-    """Seen directly: DLPack would refuse its read-only arrays, and those of bfloat16."""
+    """Seen directly: DLPack would refuse its read-only arrays, and those of ml_dtypes."""
 
     name = "NumPy"
     can_be_bound = True
@@ -121,8 +121,8 @@ class NumPy(Library):
         return View(numpy_type(array.dtype), array.shape, strides, address)
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
-        if type_name == "bf16" and "bfloat16" not in np.sctypeDict:
-            raise ArgumentError("NumPy has no bfloat16 until ml_dtypes is imported")
+        if type_name in ML_DTYPES and ML_DTYPES[type_name] not in np.sctypeDict:
+            raise ArgumentError(f"NumPy has no {ML_DTYPES[type_name]} until ml_dtypes is imported")
         return np.empty(shape, DTYPE_NAMES[type_name])
 
     def pin(self, array: Any, device: str) -> object:

@@ -11,7 +11,7 @@ from ._native import ArgumentError, fields
 # By DLDeviceType. Pinned memory is the host's; managed memory is used from its GPU.
 TARGETS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
 TYPE_PREFIXES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex"}  # By DLDataTypeCode.
-BOOL_CODE = 6
+BYTE_TYPES = {6: "bool", 10: "f8e4m3", 12: "f8e5m2"}  # Likewise.
 VERSION = (1, 0)  # Later minor versions keep the layout.
 READ_ONLY, IS_COPIED = 1, 2  # DLPACK_FLAG_BITMASK_*.
 
@@ -29,8 +29,8 @@ class Tensor(ctypes.Structure):
     ]
 
     def type_name(self) -> str:
-        if self.lanes == 1 and self.code == BOOL_CODE:
-            return "bool"
+        if self.lanes == 1 and self.code in BYTE_TYPES:
+            return BYTE_TYPES[self.code]
         if self.lanes == 1 and self.code in TYPE_PREFIXES:
             return f"{TYPE_PREFIXES[self.code]}{self.bits}"
         return f"DLPack's type {self.code}, {self.lanes} x {self.bits} bits"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import DTYPE_NAMES, TYPE_OF_DTYPE_NAME, library_of
+from ._arrays import DTYPE_NAMES, ML_DTYPES, TYPE_OF_DTYPE_NAME, library_of
 from ._binding import MAX_FORMS
 from ._kernel import Kernel
 from ._native import ArgumentError
@@ -63,9 +63,11 @@ def extents_of(operands: Sequence[Labels], shapes: Sequence[tuple[int, ...]]) ->
 
 
 def result_type(types: Sequence[str]) -> str:
-    if set(types) == {"bf16"}:
-        return "bf16"
-    return TYPE_OF_DTYPE_NAME[np.result_type(*(DTYPE_NAMES["f32" if name == "bf16" else name] for name in types)).name]
+    if len(set(types)) == 1:
+        return types[0]
+    return TYPE_OF_DTYPE_NAME[
+        np.result_type(*(DTYPE_NAMES["f32" if name in ML_DTYPES else name] for name in types)).name
+    ]
 
 
 def bracket(items: Sequence[object]) -> str:

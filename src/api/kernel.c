@@ -44,7 +44,7 @@ static weft_lang_bindings copy_bindings(weft_arena *arena, const weft_options *o
     weft_lang_given *givens = weft_copy(arena, options->givens.items, (size_t)options->givens.count, sizeof *givens);
     for (int k = 0; k < options->givens.count; k++) {
         givens[k].name = weft_format(arena, "%s", givens[k].name);
-        givens[k].may_carry_bf16 = options->settings.f32_carries_bf16;
+        givens[k].may_be_carrier = options->settings.f32_carries_bf16;
     }
     const char **dynamic = WEFT_NEW_ARRAY(arena, const char *, options->dynamic.count);
     for (int k = 0; k < options->dynamic.count; k++)

@@ -9,10 +9,18 @@
 
 enum { F64_FRACTION_BITS = 52, F64_BIAS = 1023 };
 
-/* f16 and bf16 differ only in where the exponent ends and the fraction starts. */
+enum { E4M3_NAN = 0x7F };
+
+/* The narrow floats differ in where the exponent ends and the fraction starts. Besides, f8e4m3 has numbers at its
+ * highest exponent, and only one NaN of each sign. */
 static int fraction_bits(weft_type type)
 {
-    return type == WEFT_F16 ? 10 : 7;
+    return type == WEFT_F16 ? 10 : type == WEFT_BF16 ? 7 : type == WEFT_F8E4M3 ? 3 : 2;
+}
+
+static int sign_place(weft_type type)
+{
+    return 8 * weft_types[type].bytes - 1;
 }
 
 static uint64_t bits_of_double(double value)
@@ -29,27 +37,30 @@ static double double_of_bits(uint64_t bits)
     return value;
 }
 
-static double widen_half(weft_type type, uint64_t bits)
+static double widen_narrow(weft_type type, uint64_t bits)
 {
-    int width = fraction_bits(type), top = (1 << (15 - width)) - 1, bias = top / 2;
+    int width = fraction_bits(type), top = (1 << (sign_place(type) - width)) - 1, bias = top / 2;
     int exponent = (int)(bits >> width) & top;
-    uint64_t sign = (bits >> 15 & 1) << 63, fraction = bits & ((1U << width) - 1);
+    uint64_t sign = (bits >> sign_place(type) & 1) << 63, fraction = bits & ((1U << width) - 1);
     if (exponent == 0)
         return (double)fraction * double_of_bits(sign | (uint64_t)(F64_BIAS + 1 - bias - width) << F64_FRACTION_BITS);
-    exponent = exponent == top ? 2 * F64_BIAS + 1 : exponent - bias + F64_BIAS;
+    bool is_special = type == WEFT_F8E4M3 ? (bits & E4M3_NAN) == E4M3_NAN : exponent == top;
+    exponent = is_special ? 2 * F64_BIAS + 1 : exponent - bias + F64_BIAS;
     return double_of_bits(sign | (uint64_t)exponent << F64_FRACTION_BITS | fraction << (F64_FRACTION_BITS - width));
 }
 
-static uint64_t round_to_half(weft_type type, double value)
+static uint64_t round_to_narrow(weft_type type, double value)
 {
-    int width = fraction_bits(type), top = (1 << (15 - width)) - 1, bias = top / 2;
-    uint64_t bits = bits_of_double(value), sign = bits >> 63 << 15, infinity = (uint64_t)top << width;
+    int width = fraction_bits(type), top = (1 << (sign_place(type) - width)) - 1, bias = top / 2;
+    uint64_t bits = bits_of_double(value), sign = bits >> 63 << sign_place(type), infinity = (uint64_t)top << width;
     uint64_t one = 1ULL << F64_FRACTION_BITS, fraction = bits & (one - 1);
     int shift = F64_FRACTION_BITS - width;
+    if (type == WEFT_F8E4M3 && !(fabs(value) <= weft_f8_limit(type)))
+        return sign | E4M3_NAN;
     if (isnan(value))
         return sign | infinity | (fraction >> shift ? fraction >> shift : 1U << (width - 1));
     int exponent = (int)(bits << 1 >> (F64_FRACTION_BITS + 1)) - F64_BIAS + bias;
-    if (exponent >= top)
+    if (exponent >= top && type != WEFT_F8E4M3)
         return sign | infinity;
     if (exponent < -width)
         return sign;
@@ -65,8 +76,8 @@ static uint64_t round_to_half(weft_type type, double value)
 
 uint64_t weft_number_to_bits(weft_type type, weft_number value)
 {
-    if (type == WEFT_F16 || type == WEFT_BF16)
-        return round_to_half(type, value.f);
+    if (weft_is_narrow_float(type))
+        return round_to_narrow(type, value.f);
     if (type == WEFT_F32) {
         float single = (float)value.f;
         uint32_t bits;
@@ -78,8 +89,8 @@ uint64_t weft_number_to_bits(weft_type type, weft_number value)
 
 weft_number weft_number_from_bits(weft_type type, uint64_t bits)
 {
-    if (type == WEFT_F16 || type == WEFT_BF16)
-        return (weft_number){.f = widen_half(type, bits)};
+    if (weft_is_narrow_float(type))
+        return (weft_number){.f = widen_narrow(type, bits)};
     if (type == WEFT_F32) {
         uint32_t word = (uint32_t)bits;
         float single;
@@ -162,7 +173,9 @@ weft_number weft_number_cast(weft_type from, weft_type to, weft_number value)
     double real = from_float ? value.f : integer_to_double(from, to, value.i);
     if (to == WEFT_F32)
         return (weft_number){.f = (float)real};
-    return (weft_number){.f = to == WEFT_F64 ? real : widen_half(to, round_to_half(to, real))};
+    if (weft_is_f8(to) && from != to && fabs(real) > weft_f8_limit(to))
+        real = copysign(weft_f8_limit(to), real);
+    return (weft_number){.f = to == WEFT_F64 ? real : widen_narrow(to, round_to_narrow(to, real))};
 }
 
 static bool parse_float(weft_type type, const char *text, weft_number *out)

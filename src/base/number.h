@@ -9,7 +9,8 @@ weft_number weft_number_load(weft_type type, const void *array, int64_t index);
 void weft_number_store(weft_type type, void *array, int64_t index, weft_number value);
 
 /* Converts as the language does: floats round once to nearest even, float to integer truncates and saturates (NaN
- * gives 0), integer to integer wraps. Any double may be passed as an f64, and any integer as an i64. */
+ * gives 0), a cast to an f8 type saturates even an infinity, integer to integer wraps. Any double may be passed as an
+ * f64, and any integer as an i64. */
 weft_number weft_number_cast(weft_type from, weft_type to, weft_number value);
 
 /* The bits of a value, zero-extended, and back. */

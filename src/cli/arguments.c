@@ -2,6 +2,8 @@
 #include "base/number.h"
 #include "cli/job.h"
 
+#include <math.h>
+
 static weft_npy shape_of(const weft_argument *argument)
 {
     weft_npy array = {.type = argument->type, .rank = argument->rank};
@@ -19,9 +21,11 @@ static weft_status convert(weft_npy *array, weft_type type, const char *name, we
     weft_status status = weft_npy_allocate(&converted, name, diag);
     if (status)
         return status;
-    for (int64_t k = 0, count = weft_npy_count(array); k < count; k++)
-        weft_number_store(type, converted.data, k,
-                          weft_number_cast(array->type, type, weft_number_load(array->type, array->data, k)));
+    for (int64_t k = 0, count = weft_npy_count(array); k < count; k++) {
+        weft_number value = weft_number_load(array->type, array->data, k);
+        bool is_held = type == WEFT_F8E5M2 && isinf(value.f); /* A cast would saturate it. */
+        weft_number_store(type, converted.data, k, is_held ? value : weft_number_cast(array->type, type, value));
+    }
     weft_npy_free(array);
     *array = converted;
     return WEFT_OK;
@@ -110,5 +114,5 @@ weft_status job_download(const job *work, int param, weft_npy *array, weft_diag 
     if (!status)
         status = weft_memory_download(work->context, array->data, work->arguments[param].data, weft_npy_bytes(array),
                                       NULL, diag);
-    return status || array->type != WEFT_BF16 ? status : convert(array, WEFT_F32, name, diag);
+    return status || !weft_travels_as_f32(array->type) ? status : convert(array, WEFT_F32, name, diag);
 }

@@ -30,7 +30,7 @@ weft_status job_bind(job *work, const invocation *call, bool needs_every_input, 
 /* Sets work->call, with random values for the inputs that were not given. In an outline, those that are arrays have no
  * data, and nor have the outputs. */
 weft_status job_make_call(job *work, const invocation *call, bool as_outline, failure *why);
-/* Copies an output to the host, a bf16 one as f32. The caller frees the array, even after a failure. */
+/* Copies an output to the host, as f32 if NumPy lacks its type. The caller frees the array, even after a failure. */
 weft_status job_download(const job *work, int param, weft_npy *array, weft_diag *diag);
 weft_status job_dump(job *work, const invocation *call, weft_diag *diag); /* Binds it, and prints --dump. */
 void job_close(job *work);

@@ -148,7 +148,7 @@ const command run_command = {
     .summary = "run a kernel on .npy files",
     .details =
         "Runs a kernel. NAME=VALUE gives an input: a .npy file, or a number for a scalar. The inputs' shapes and\n"
-        "dtypes bind the sizes and types; a bf16 array travels as f32 (-D T=bf16). Outputs are saved all or none.\n"
+        "dtypes bind the sizes and types; bf16 and f8 travel as f32 (-D T=bf16). Outputs are saved all or none.\n"
         "Without -o, a summary of each is printed. KERNEL may be left out if the file has only one.",
     .perform = run_job,
 };

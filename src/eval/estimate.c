@@ -6,14 +6,15 @@
 
 #include <float.h>
 
+enum { F8_BLOCK_STEPS = 128 };
+
 /* The f32 and f64 units are a whole last place, not half of one, since tensor cores truncate. That of f64 is doubled
  * again for the estimate's own rounding. `least` covers underflow. */
 static const struct {
     double unit, least;
-} formats[WEFT_TYPE_COUNT] = {[WEFT_F16] = {0x1p-11, 0x1p-24},
-                              [WEFT_BF16] = {0x1p-8, FLT_MIN},
-                              [WEFT_F32] = {0x1p-23, FLT_MIN},
-                              [WEFT_F64] = {0x1p-51, DBL_MIN}};
+} formats[WEFT_TYPE_COUNT] = {
+    [WEFT_F8E4M3] = {0x1p-4, 0x1p-9}, [WEFT_F8E5M2] = {0x1p-3, 0x1p-16}, [WEFT_F16] = {0x1p-11, 0x1p-24},
+    [WEFT_BF16] = {0x1p-8, FLT_MIN},  [WEFT_F32] = {0x1p-23, FLT_MIN},   [WEFT_F64] = {0x1p-51, DBL_MIN}};
 
 double weft_rounding_unit(weft_type type)
 {
@@ -64,6 +65,10 @@ estimate weft_estimate_cast(weft_type from, weft_type to, estimate e)
     estimate cast = {.value = weft_number_cast(from, to, e.value)};
     if (e.error == 0)
         return cast;
+    if (weft_is_f8(to) && fabs(e.value.f) - e.error >= weft_f8_limit(to))
+        return cast;
+    if (weft_is_f8(to) && fabs(e.value.f) > weft_f8_limit(to))
+        e.value = cast.value;
     if (weft_types[to].is_float)
         return round_off(to, e.value.f, e.error, weft_types[from].bytes >= weft_types[to].bytes);
     if (to == WEFT_BOOL)
@@ -246,11 +251,14 @@ estimate weft_estimate_total(const running_sum *sum, weft_type type, unsigned ma
     if (sum->errors == INFINITY || !isfinite(rounded(type, sum->magnitudes)))
         return UNDECIDED;
     double products = type != WEFT_F32 ? 0 : math & WEFT_MATH_TF32 ? 0x1p-9 : math & WEFT_MATH_SPLIT ? 4 * unit : 0;
+    bool truncates = type == WEFT_F32 && (math & WEFT_IN_F8_BLOCKS);
+    products = truncates ? fmax(products, fmin(count, 8) * 0x1p-13) : products;
     bool adds_small_integers = !sum->has_fractions && sum->magnitudes * unit <= 1;
     if (!isfinite(total) || (sum->errors == 0 && products == 0 && (adds_small_integers || sum->count == 1)))
         return exactly(total);
     double partial = fmax(fmax(sum->highest, -sum->lowest), sqrt(sum->squares));
     double units =
         fmin(count * sum->magnitudes, 8 * sum->magnitudes + fmin(count / 4, 1024 + 4 * sqrt(count)) * partial);
-    return round_off(type, total, sum->errors + products * sum->magnitudes + unit * units, 1);
+    double truncation = truncates ? fmin(count, F8_BLOCK_STEPS) * 0x1p-13 * partial : 0;
+    return round_off(type, total, sum->errors + products * sum->magnitudes + truncation + unit * units, 1);
 }

@@ -22,6 +22,8 @@ static inline bool is_undecided(estimate e)
 
 /* Beside the WEFT_MATH_ flags: a sum of fractions that happens to be exact in this order need not be in another. */
 enum { WEFT_IN_ANY_ORDER = 1 << 30 };
+/* Likewise: a sum may be one of products of f8 values, whose blocks Hopper adds up with only 14 bits. */
+enum { WEFT_IN_F8_BLOCKS = 1 << 29 };
 
 /* As weft_apply, but not for SELECT. `math` holds the WEFT_MATH_ flags. */
 estimate weft_estimate_apply(const weft_node *node, const estimate *args, unsigned math);

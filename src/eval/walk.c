@@ -234,8 +234,9 @@ static estimate walk_result(walker *w, const weft_node *node)
     if (memory->own_error > 0 && memory->rival >= memory->best.value.f - memory->best.error)
         return UNDECIDED;
     if (loop->kind == WEFT_LOOP_SUM && weft_types[node->type].is_float) {
+        bool may_truncate = w->tree->f8_name && loop->terms[0]->arg_count > 1 && loop->terms[0]->kind == WEFT_NODE_OP;
         if (w->estimates)
-            return weft_estimate_total(&memory->sum, node->type, w->math);
+            return weft_estimate_total(&memory->sum, node->type, w->math | (may_truncate ? WEFT_IN_F8_BLOCKS : 0));
         return weft_estimate_cast(WEFT_F64, node->type, (estimate){.value.f = (double)memory->sum.total});
     }
     estimate result = memory->state[node->position];

@@ -63,7 +63,7 @@ static void put_tensor_map(weft_text *out, const weft_launcher *l, const weft_pl
     const weft_tensor_map *map = arg->map;
     const weft_type_info *type = &weft_types[map->type];
     const char *kind = map->type == WEFT_BF16                ? "BFLOAT"
-                       : type->is_float                      ? "FLOAT"
+                       : type->is_float && type->bytes > 1   ? "FLOAT"
                        : type->is_signed && type->bytes >= 4 ? "INT"
                                                              : "UINT";
     weft_append(out, "        CUtensorMap value%d;\n        const weft_host_axis axes%d[] = {\n", k, k);

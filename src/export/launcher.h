@@ -16,7 +16,7 @@ const char *weft_spell_size(const weft_launcher *l, const weft_expr *e);
 const char *weft_spell_dim(const weft_launcher *l, const weft_node *node);
 const char *weft_spell_bytes(const weft_launcher *l, const weft_tensor *tensor);
 const char *weft_spell_string(weft_arena *arena, const char *text);
-const char *weft_spell_host_type(weft_type type); /* "void" for f16 and bf16. */
+const char *weft_spell_host_type(weft_type type); /* "void" for the floats of 8 and 16 bits. */
 
 /* header.c */
 const char *weft_launch_signature(const weft_launcher *l);

@@ -33,13 +33,13 @@ static weft_value read(weft_coder *c, const weft_expr *e)
     return weft_code_define(c, e->type, "load %s, ptr %s", c->spelling->types[e->type], from);
 }
 
-static const weft_spelling llvm = {
-    weft_primitives_llvm,
-    {"i8", "i8", "i8", "i16", "i16", "i32", "i32", "i64", "i64", "half", "bfloat", "float", "double", "i1"},
-    "%",
-    "  ",
-    constant,
-    read};
+static const weft_spelling llvm = {weft_primitives_llvm,
+                                   {"i8", "i8", "i8", "i16", "i16", "i32", "i32", "i64", "i64", "half", "bfloat",
+                                    "float", "double", [WEFT_BIT] = "i1"},
+                                   "%",
+                                   "  ",
+                                   constant,
+                                   read};
 
 /* Every range has a first step, so a loop tests at its end. */
 static int open_loop(weft_coder *c, const weft_var *axis)

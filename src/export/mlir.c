@@ -82,7 +82,7 @@ static weft_value read(weft_coder *c, const weft_expr *e)
 
 static const weft_spelling mlir = {
     weft_primitives_mlir,
-    {"i8", "i8", "i8", "i16", "i16", "i32", "i32", "i64", "i64", "f16", "bf16", "f32", "f64", "i1"},
+    {"i8", "i8", "i8", "i16", "i16", "i32", "i32", "i64", "i64", "f16", "bf16", "f32", "f64", [WEFT_BIT] = "i1"},
     "%",
     "  ",
     constant,

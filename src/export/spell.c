@@ -77,6 +77,6 @@ const char *weft_spell_host_type(weft_type type)
 {
     static const char *const names[WEFT_TYPE_COUNT] = {"uint8_t", "int8_t",   "uint8_t", "int16_t",  "uint16_t",
                                                        "int32_t", "uint32_t", "int64_t", "uint64_t", "void",
-                                                       "void",    "float",    "double"};
+                                                       "void",    "float",    "double",  "void",     "void"};
     return names[type];
 }

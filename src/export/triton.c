@@ -44,7 +44,7 @@ static weft_value read(weft_coder *c, const weft_expr *e)
 
 static const weft_spelling triton = {weft_primitives_triton,
                                      {"uint8", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
-                                      "float16", "bfloat16", "float32", "float64", "int1"},
+                                      "float16", "bfloat16", "float32", "float64", [WEFT_BIT] = "int1"},
                                      "",
                                      "    ",
                                      constant,

@@ -18,7 +18,8 @@ static const weft_expr *simplify_cast(weft_ir *ir, weft_type type, const weft_ex
 {
     if (a->type == type)
         return a;
-    if (weft_is_op(a, WEFT_OP_CAST) && is_lossless(a))
+    /* An infinity of f8e5m2 that has been widened does not come back. */
+    if (weft_is_op(a, WEFT_OP_CAST) && is_lossless(a) && !(type == WEFT_F8E5M2 && a->args[0]->type == type))
         return weft_convert(ir, type, a->args[0]);
     return NULL;
 }

@@ -31,7 +31,7 @@ static void bind_type(elab *e, const weft_declared_param *param, const weft_lang
         type = s->type;
         why = weft_format(e->arena, " (%s, from %s)", s->name, s->origin);
     }
-    if (given->type != type && !(given->may_carry_bf16 && given->type == WEFT_F32 && type == WEFT_BF16))
+    if (given->type != type && !(given->may_be_carrier && given->type == WEFT_F32 && weft_travels_as_f32(type)))
         weft_throw(e->arena, WEFT_ERR_ARGUMENT, "'%s' must be %s%s, but it is %s", param->name, weft_types[type].name,
                    why, weft_types[given->type].name);
 }
@@ -108,7 +108,7 @@ static array *make_param(elab *e, const weft_declared_param *declared, const par
     *made = (array){.name = tensor->name, .tensor = tensor, .is_defined = tensor->is_input, .stored = tensor->type};
     made->traits = traits_of_data(tensor->type);
     if (weft_types[tensor->type].is_float)
-        e->widest_float = WEFT_MAX(e->widest_float, tensor->type);
+        e->widest_float = WEFT_MAX(e->widest_float, weft_is_f8(tensor->type) ? WEFT_F16 : tensor->type);
     return made;
 }
 

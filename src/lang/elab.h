@@ -107,7 +107,7 @@ typedef struct elab {
     weft_arena *arena;
     const definitions *file;
     bool is_check, has_stand_in_types;
-    weft_type widest_float; /* Among the kernel's parameters, if any is a float. */
+    weft_type widest_float; /* Among the kernel's parameters, if any is a float. An f8 type counts as f16. */
     int64_t work;
     int depth;
 

@@ -54,7 +54,7 @@ typedef struct weft_lang_define {
 typedef struct weft_lang_given {
     const char *name;
     weft_type type;
-    bool may_carry_bf16; /* If it is f32, it also serves where bf16 is declared or defined, as a .npy file does. */
+    bool may_be_carrier; /* If it is f32, it also serves where a type that travels as f32 is declared or defined. */
     int rank;
     int64_t dims[WEFT_MAX_RANK];
 } weft_lang_given;

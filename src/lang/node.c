@@ -15,11 +15,18 @@ void weft_elab_spend(elab *e, weft_loc loc, int work)
                MAX_NODES / 2);
 }
 
+static void note_type(elab *e, weft_type type)
+{
+    if (weft_is_f8(type) && !e->tree.f8_name)
+        e->tree.f8_name = weft_types[type].name;
+}
+
 const weft_node *weft_elab_node(elab *e, weft_node node, int depth_below)
 {
     weft_elab_spend(e, node.loc, NODE_WORK);
     node_facts *made = WEFT_NEW(e->arena, node_facts);
     *made = (node_facts){.node = node, .weight = 1, .has_float = weft_types[node.type].is_float};
+    note_type(e, node.type);
     made->node.id = e->tree.node_count++;
     made->node.args = weft_copy(e->arena, node.args, (size_t)node.arg_count, sizeof(const weft_node *));
     made->is_fixed = node.kind == WEFT_NODE_CONST || node.kind == WEFT_NODE_SIZE || node.kind == WEFT_NODE_OP;
@@ -138,6 +145,7 @@ void weft_elab_require(elab *e, weft_loc loc, weft_op op, const weft_node *a, co
 
 void weft_elab_add_tensor(elab *e, weft_tensor *tensor)
 {
+    note_type(e, tensor->type);
     tensor->id = e->tensors.count;
     WEFT_PUSH(e->arena, e->tensors, tensor);
 }

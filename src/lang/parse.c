@@ -152,11 +152,9 @@ static void parse_type(parser *p, weft_declared_param *declared, param_syntax *w
     if (*type.text >= 'A' && *type.text <= 'Z')
         declared->type_variable = type.text;
     else if (!weft_type_parse(type.text, &declared->type))
-        weft_throw_at(
-            p->arena, WEFT_ERR_SOURCE, type.loc,
-            "unknown type '%s'; the types are f16 bf16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool, and a type "
-            "variable is capitalised",
-            type.text);
+        weft_throw_at(p->arena, WEFT_ERR_SOURCE, type.loc,
+                      "unknown type '%s'; the types are " WEFT_TYPE_NAMES ", and a type variable is capitalised",
+                      type.text);
     if (!takes(p, "["))
         return;
     if (sees(p, "]"))

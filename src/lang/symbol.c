@@ -56,9 +56,8 @@ void weft_elab_define_type(elab *e, symbol *s)
     if (s->origin || !s->text)
         return;
     if (!weft_type_parse(s->text, &s->type))
-        weft_throw(e->arena, WEFT_ERR_ARGUMENT,
-                   "-D %s=%s: %s is a type, one of f16 bf16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool", s->name,
-                   s->text, s->name);
+        weft_throw(e->arena, WEFT_ERR_ARGUMENT, "-D %s=%s: %s is a type, one of " WEFT_TYPE_NAMES, s->name, s->text,
+                   s->name);
     s->origin = "-D";
 }
 

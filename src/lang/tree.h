@@ -143,6 +143,7 @@ typedef struct weft_tree {
     const char *const *size_names; /* The dynamic sizes. */
     const weft_requirement *requirements;
     int node_count, variable_count, loop_count;
+    const char *f8_name; /* Of an f8 type that a node or a tensor has, or NULL. */
 } weft_tree;
 
 #endif

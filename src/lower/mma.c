@@ -222,6 +222,9 @@ void weft_lower_mma(weft_lowering *l)
     warp_tile w = {{l, .put_dot = put_dot}, .product = weft_product_of(l->pipeline, l->stage)};
     const weft_matrix_op *op = w.base.instruction =
         weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, &w.product);
+    w.product.type = op->types[WEFT_A];
+    for (int side = 0; side < 2; side++)
+        w.product.factors[side] = weft_convert(l->ir, op->types[side], w.product.factors[side]);
     weft_support(l, weft_support_ldmatrix);
     weft_plan_grid(l, -1);
     place_accumulators(l, &w);

@@ -58,7 +58,7 @@ static int cost_of_operation(const estimate *s, const weft_expr *e)
         return s->l->unit->calls_functions ? CALLED_FUNCTION : INLINED_FUNCTION;
     if (e->op == WEFT_OP_CAST && from->is_float && !to->is_float)
         return SATURATION * (bytes == 8 ? lanes : 1);
-    if (e->op == WEFT_OP_CAST && ((from->is_float && from->bytes == 2) || (to->is_float && to->bytes == 2)))
+    if (e->op == WEFT_OP_CAST && (weft_is_narrow_float(last->type) || weft_is_narrow_float(e->type)))
         return HALF_CONVERSION;
     if ((e->op == WEFT_OP_MOD && to->is_float) ||
         ((e->op == WEFT_OP_MOD || e->op == WEFT_OP_DIV) && !to->is_float && !weft_is_const(last)))

@@ -29,7 +29,7 @@ static const struct {
     {'U', "strings"},
     {'M', "dates; convert them to integers with astype"},
     {'m', "durations; convert them to integers with astype"},
-    {'V', "raw records; if they are bfloat16, save them as float32"},
+    {'V', "raw records; if they are bfloat16 or float8, save them as float32"},
     {'f', "floats of extended precision; save them as float64"},
 };
 

@@ -24,7 +24,7 @@ void weft_npy_free(weft_npy *array); /* Accepts one without data. */
 /* On success the caller frees the array; on failure it has no data. The path may be a pipe's. */
 weft_status weft_npy_read(const char *path, weft_npy *array, weft_diag *diag);
 
-/* Adds a file to `outputs`. NumPy has no bf16, so that type is refused. */
+/* Adds a file to `outputs`. NumPy has no bf16 or f8, so those types are refused. */
 weft_status weft_npy_write(weft_outputs *outputs, const char *path, const weft_npy *array, weft_diag *diag);
 
 #endif

@@ -1,10 +1,5 @@
-/* Conversions, as weft_number_cast makes them. f16 and bf16 are held as their bits. */
+/* Conversions, as weft_number_cast makes them. The floats of 8 and 16 bits are held as their bits. */
 #include "print/printer.h"
-
-static bool is_half(weft_type type)
-{
-    return type == WEFT_F16 || type == WEFT_BF16;
-}
 
 static bool is_wide_float(weft_type type)
 {
@@ -26,12 +21,12 @@ static weft_code reinterpret(weft_printer *p, weft_code code, weft_type to)
     return weft_code_as(p, code, to, 1);
 }
 
-/* An f32 that rounds to the half type as the value does, though that is a second rounding. */
-static weft_code before_halving(weft_printer *p, weft_code code, weft_type to)
+/* An f32 that rounds to the narrow type as the value does, though that is a second rounding. */
+static weft_code before_narrowing(weft_printer *p, weft_code code, weft_type to)
 {
     bool is_integer = !weft_types[code.type].is_float;
-    /* An integer that f32 rounds is past f16's range. */
-    if (code.type == WEFT_F32 || (is_integer && (to == WEFT_F16 || weft_types[code.type].bytes < 4)))
+    /* An integer that f32 rounds is past the range of every such type but bf16. */
+    if (code.type == WEFT_F32 || (is_integer && (to != WEFT_BF16 || weft_types[code.type].bytes < 4)))
         return weft_code_as(p, code, WEFT_F32, code.lanes);
     return weft_code_helper(p, "round_to_odd", WEFT_F32, code);
 }
@@ -54,7 +49,7 @@ weft_code weft_is_nonzero(weft_printer *p, weft_code code)
 
 static bool has_vector_form(weft_type from, weft_type to)
 {
-    if (is_half(to))
+    if (weft_is_narrow_float(to))
         return weft_types[from].wide == WEFT_F32;
     return !weft_types[from].is_float || weft_types[to].is_float || weft_types[to].wide == WEFT_I32;
 }
@@ -70,12 +65,15 @@ weft_code weft_cast_operation(weft_printer *p, const weft_expr *e, int lanes)
     weft_code code = weft_value(p, from);
     if (code.is_mask || (code.type == WEFT_I64 && weft_types[to].is_float))
         code = weft_code_as(p, code, weft_held_as(p, from, lanes), lanes);
-    if (is_half(code.type))
+    const char *verb = weft_format(p->arena, "%s_of", weft_types[to].name);
+    if (weft_is_f8(code.type) && weft_has_helper(p, weft_helper_name(p, verb, code.type, code.lanes)))
+        return weft_code_helper(p, verb, to, code);
+    if (weft_is_narrow_float(code.type))
         code = weft_code_helper(p, "widen", WEFT_F32, code);
     if (to == WEFT_BOOL)
         return weft_is_nonzero(p, code);
-    if (is_half(to))
-        return weft_code_helper(p, to == WEFT_F16 ? "f16_of" : "bf16_of", to, before_halving(p, code, to));
+    if (weft_is_narrow_float(to))
+        return weft_code_helper(p, verb, to, before_narrowing(p, code, to));
     if (weft_types[code.type].is_float && !weft_types[to].is_float)
         return saturate(p, code, to);
     return weft_code_as(p, code, weft_held_as(p, e, lanes), lanes);

@@ -21,10 +21,11 @@ static void require_type(const weft_printer *p, weft_type type)
 const char *weft_spell_type(weft_printer *p, weft_type type, int lanes)
 {
     static const char *const names[WEFT_TYPE_COUNT] = {
-        [WEFT_BOOL] = "unsigned char", [WEFT_I8] = "signed char",     [WEFT_U8] = "unsigned char",
-        [WEFT_I16] = "short",          [WEFT_U16] = "unsigned short", [WEFT_I32] = "int",
-        [WEFT_U32] = "unsigned",       [WEFT_F16] = "unsigned short", [WEFT_BF16] = "unsigned short",
-        [WEFT_F32] = "float",          [WEFT_F64] = "double"};
+        [WEFT_BOOL] = "unsigned char",  [WEFT_I8] = "signed char",     [WEFT_U8] = "unsigned char",
+        [WEFT_I16] = "short",           [WEFT_U16] = "unsigned short", [WEFT_I32] = "int",
+        [WEFT_U32] = "unsigned",        [WEFT_F16] = "unsigned short", [WEFT_BF16] = "unsigned short",
+        [WEFT_F32] = "float",           [WEFT_F64] = "double",         [WEFT_F8E4M3] = "unsigned char",
+        [WEFT_F8E5M2] = "unsigned char"};
     require_type(p, type);
     if (lanes > 1)
         return weft_format(p->arena, "weft_%sx%d", weft_types[type].name, lanes);
@@ -100,8 +101,8 @@ weft_code weft_code_literal(weft_printer *p, weft_type type, weft_number value)
     const char *text;
     if (type == WEFT_I64 && value.i > INT32_MIN && value.i <= INT32_MAX)
         type = WEFT_I32;
-    if (type == WEFT_F16 || type == WEFT_BF16)
-        text = weft_format(p->arena, "0x%04" PRIx64, weft_number_to_bits(type, value));
+    if (weft_is_narrow_float(type))
+        text = weft_format(p->arena, "0x%0*" PRIx64, 2 * weft_types[type].bytes, weft_number_to_bits(type, value));
     else
         text = weft_types[type].is_float ? float_literal(p, type, value.f) : integer_literal(p, type, value.i);
     weft_code code = weft_code_of(strchr("-(", *text) ? WEFT_BINDS_PREFIX : WEFT_BINDS_ATOM, type, 1, text);

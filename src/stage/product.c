@@ -57,7 +57,7 @@ static int bits_within(const weft_expr *e, int depth)
                    ? F32_BITS
                    : 64 - __builtin_clzll((uint64_t)WEFT_MAX(WEFT_MAX(-e->least, e->most) - 1, 1));
     if (e->type != WEFT_F32)
-        return e->type == WEFT_F16 ? 11 : e->type == WEFT_BF16 ? 8 : F32_BITS;
+        return e->type == WEFT_F16 ? 11 : e->type == WEFT_BF16 ? 8 : weft_is_f8(e->type) ? 4 : F32_BITS;
     int bits = 1;
     while (weft_is_const(e) && isfinite(e->value.f) && fmod(ldexp(frexp(e->value.f, &(int){0}), bits), 1) != 0)
         bits++;
@@ -79,7 +79,7 @@ static bool is_exact_in(weft_ir *ir, const weft_expr *e, weft_type type, int dep
     if (weft_is_const(e))
         return weft_convert(ir, WEFT_F32, weft_convert(ir, type, e)) == e;
     if (weft_is_op(e, WEFT_OP_CAST) && e->type == WEFT_F32)
-        return e->args[0]->type == type ||
+        return e->args[0]->type == type || weft_is_f8(e->args[0]->type) ||
                (!weft_types[e->args[0]->type].is_float && weft_significant_bits(e) <= (type == WEFT_F16 ? 11 : 8));
     bool is_exact = e->kind == WEFT_EXPR_OP && only_picks(e->op) && depth < DEEPEST_FACTOR;
     for (int k = weft_is_op(e, WEFT_OP_SELECT); is_exact && k < e->count; k++)
@@ -132,6 +132,12 @@ bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *fact
         if (factors[k]->type == WEFT_F32 && weft_types[byte->type].bytes == 1 &&
             weft_types[factors[!k]->type].bytes == 2)
             factors[k] = weft_convert(ir, factors[!k]->type, byte);
+    }
+    for (int k = 0; k < 2; k++) { /* No instruction takes an f8 with another kind of factor, but f16 may hold both. */
+        if (weft_is_f8(factors[k]->type) && factors[!k]->type == WEFT_F32 && is_exact_in(ir, factors[!k], WEFT_F16, 0))
+            factors[!k] = weft_convert(ir, WEFT_F16, factors[!k]);
+        if (weft_is_f8(factors[k]->type) && weft_types[factors[!k]->type].bytes == 2)
+            factors[k] = weft_convert(ir, factors[!k]->type, factors[k]);
     }
     weft_type type;
     int narrow =

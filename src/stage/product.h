@@ -9,7 +9,7 @@ typedef enum { WEFT_SIDE_M, WEFT_SIDE_N, WEFT_SIDE_BATCH } weft_side;
 typedef struct weft_product {
     const weft_expr *loop;       /* From 0, to an end that only batch axes change. */
     const weft_expr *factors[2]; /* By side, before they are widened. N has the last axis that is not a batch. */
-    weft_type type;              /* Of both factors, except that bytes may differ in their sign. */
+    weft_type type; /* Of both factors, except that bytes may differ in their sign, and f8 in their kind. */
     weft_side sides[WEFT_MAX_AXES];
 } weft_product;
 
@@ -17,8 +17,8 @@ const weft_expr *weft_main_loop(const weft_pipeline *p,
                                 const weft_stage *stage); /* The costliest outer one, or NULL. */
 bool weft_is_plain_reduction(weft_ir *ir, const weft_loop *loop, weft_op add_min_or_max);
 bool weft_is_plain_min_or_max(weft_ir *ir, const weft_loop *loop);
-/* Whether the loop sums products of two values of one type, or of two bytes, which it gives as they are before they are
- * widened. */
+/* Whether the loop sums products of two values of one type, or of two 8-bit ones, which it gives as they are before
+ * they are widened. */
 bool weft_find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);
 /* Whether it sums products of an f32 value, which comes first, and one that a 16-bit float holds exactly. */
 bool weft_find_mixed_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2]);

@@ -89,22 +89,24 @@ static const weft_tiling tilings[] = {TILING(128, 256, 2, 0.965, false),
                                       TILING(128, 128, 2, 0.92, true),
                                       {0}};
 
-#define WGMMA(k_, a, b, accumulators, a_in_registers, rate_, spelling_)                                       \
-    {                                                                                                         \
-        .unit = WEFT_UNIT_WGMMA, .m = 64, .n = 8, .k = (k_), .most_n = 256,                                   \
-        .types = {WEFT_##a, WEFT_##b, WEFT_##accumulators},                                                   \
-        .memories = {WEFT_IN_SHARED, WEFT_IN_SHARED, WEFT_IN_REGISTERS},                                      \
-        .layouts = {a_in_registers, NULL, &m64n8_accumulators}, .completion = WEFT_BY_GROUP, .rate = (rate_), \
-        .spelling = (spelling_), .tilings = tilings                                                           \
-    }
+#define WGMMA(k_, a, b, accumulators, a_in_registers, rate_, spelling_)                                   \
+    .unit = WEFT_UNIT_WGMMA, .m = 64, .n = 8, .k = (k_), .most_n = 256,                                   \
+    .types = {WEFT_##a, WEFT_##b, WEFT_##accumulators},                                                   \
+    .memories = {WEFT_IN_SHARED, WEFT_IN_SHARED, WEFT_IN_REGISTERS},                                      \
+    .layouts = {a_in_registers, NULL, &m64n8_accumulators}, .completion = WEFT_BY_GROUP, .rate = (rate_), \
+    .spelling = (spelling_), .tilings = tilings
 
-static const weft_matrix_op wgmma[] = {WGMMA(16, F16, F16, F32, &m64k16_halves, 2048, "f32.f16.f16"),
-                                       WGMMA(16, BF16, BF16, F32, &m64k16_halves, 2048, "f32.bf16.bf16"),
-                                       WGMMA(8, F32, F32, F32, NULL, 1024, "f32.tf32.tf32"),
-                                       WGMMA(32, I8, I8, I32, NULL, 4096, "s32.s8.s8"),
-                                       WGMMA(32, I8, U8, I32, NULL, 4096, "s32.s8.u8"),
-                                       WGMMA(32, U8, I8, I32, NULL, 4096, "s32.u8.s8"),
-                                       WGMMA(32, U8, U8, I32, NULL, 4096, "s32.u8.u8"),
+static const weft_matrix_op wgmma[] = {{WGMMA(16, F16, F16, F32, &m64k16_halves, 2048, "f32.f16.f16")},
+                                       {WGMMA(16, BF16, BF16, F32, &m64k16_halves, 2048, "f32.bf16.bf16")},
+                                       {WGMMA(8, F32, F32, F32, NULL, 1024, "f32.tf32.tf32")},
+                                       {WGMMA(32, I8, I8, I32, NULL, 4096, "s32.s8.s8")},
+                                       {WGMMA(32, I8, U8, I32, NULL, 4096, "s32.s8.u8")},
+                                       {WGMMA(32, U8, I8, I32, NULL, 4096, "s32.u8.s8")},
+                                       {WGMMA(32, U8, U8, I32, NULL, 4096, "s32.u8.u8")},
+                                       {WGMMA(32, F8E4M3, F8E4M3, F32, NULL, 4096, "f32.e4m3.e4m3"), .truncates = true},
+                                       {WGMMA(32, F8E4M3, F8E5M2, F32, NULL, 4096, "f32.e4m3.e5m2"), .truncates = true},
+                                       {WGMMA(32, F8E5M2, F8E4M3, F32, NULL, 4096, "f32.e5m2.e4m3"), .truncates = true},
+                                       {WGMMA(32, F8E5M2, F8E5M2, F32, NULL, 4096, "f32.e5m2.e5m2"), .truncates = true},
                                        {0}};
 
 const weft_target weft_sm_90a = {

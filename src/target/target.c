@@ -74,6 +74,8 @@ weft_status weft_machine_named(const char *arch, weft_machine *machine, weft_dia
 
 const weft_matrix_op *weft_find_matrix_op(const weft_target *target, weft_unit_kind unit, weft_type a, weft_type b)
 {
+    if (unit == WEFT_UNIT_MMA && weft_is_f8(a) && weft_is_f8(b))
+        a = b = WEFT_F16;
     for (int k = 0; k < WEFT_COUNT(target->matrix_ops); k++)
         for (const weft_matrix_op *op = target->matrix_ops[k]; op && op->unit; op++)
             if (op->unit == unit && op->types[WEFT_A] == a && op->types[WEFT_B] == b)

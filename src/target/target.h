@@ -66,6 +66,7 @@ typedef struct weft_matrix_op { /* Its arrays are for A, B and the accumulators.
     int scalar_rate;      /* The same for its scalar units, if that is less than the target's costs say; else 0. */
     const char *spelling; /* Of its types, in PTX. */
     const weft_tiling *tilings; /* The last is {0}. */
+    bool truncates; /* It keeps only about 14 bits of its sums, so each K block must be added with rounding. */
 } weft_matrix_op;
 
 /* What the cost model of products knows besides the instructions' rates. Cycles are a multiprocessor's. */
@@ -100,7 +101,7 @@ typedef struct weft_target {
 
 /* A GPU without a target of its own has that of the last one before it. A CPU or an OpenCL device has a plain one. */
 const weft_target *weft_target_of(const weft_machine *machine);
-/* NULL if the target has none for these types. */
+/* NULL if the target has none for these types. mma.sync takes f8 factors as f16, which holds their values. */
 const weft_matrix_op *weft_find_matrix_op(const weft_target *target, weft_unit_kind unit, weft_type a, weft_type b);
 int weft_operand_registers(const weft_matrix_op *op, int operand); /* Of one thread. An f64 counts as one. */
 

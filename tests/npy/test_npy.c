@@ -76,7 +76,7 @@ static void round_trips_every_type_and_rank(void **state)
     for (size_t k = 0; k < sizeof data; k++)
         data[k] = (unsigned char)(k * 37 + k / 256);
     for (int type = 0; type < WEFT_TYPE_COUNT; type++) {
-        for (int rank = 0; rank <= WEFT_MAX_RANK && type != WEFT_BF16; rank++) {
+        for (int rank = 0; rank <= WEFT_MAX_RANK && !weft_travels_as_f32(type); rank++) {
             weft_diag diag;
             weft_npy array = {(weft_type)type, rank, {2, 2, 2, type % 3, 2, 2, 2, 2}, data}, back;
             save(&array);

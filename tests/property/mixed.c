@@ -4,8 +4,8 @@
 
 enum { INPUTS = 5, OUTPUTS = 4, INTEGER_TYPES = 9 };
 
-static const char *const types[] = {"bool", "u8",  "i8",  "u16",  "i16", "u32", "i32",
-                                    "u64",  "i64", "f16", "bf16", "f32", "f64"};
+static const char *const types[] = {"bool", "u8",  "i8",   "u16", "i16", "u32",    "i32",   "u64",
+                                    "i64",  "f16", "bf16", "f32", "f64", "f8e4m3", "f8e5m2"};
 
 typedef struct {
     weft_text text;
@@ -37,9 +37,9 @@ static const char *pick_pattern(writer *w, bool is_integer)
                     "bool(V)", "u8(V)", "i8(V * 77)", "u16(V * 9999)", "i16(V)", "u32(V * 1e9)", "i32(V * 1e9)",
                     "u64(V)", "i64(V * 1e12)", "~(V < V)", "I + 3000000000", "I > -1", "clamp(I, -5, I)");
     return PICK(w, "V + V", "V * V", "V / 3.0", "V / 0.7", "V ? V : V", "min(V, V)", "max(V, V)", "abs(V)", "f16(V)",
-                "bf16(V)", "f32(V)", "f64(V)", "floor(V * 2.5)", "round(V * 0.5)", "exp2(V * 0.01)",
-                "log1p(abs(V) * 0.5)", "pow(abs(V) * 0.5, 1.5)", "pow(V * 0.5, 3)", "atan2(V * 0.5, V)",
-                "uniform(I, I, 3)", "normal(7, I, I)");
+                "bf16(V)", "f8e4m3(V)", "f8e5m2(V * 99)", "f32(V)", "f64(V)", "floor(V * 2.5)", "round(V * 0.5)",
+                "exp2(V * 0.01)", "log1p(abs(V) * 0.5)", "pow(abs(V) * 0.5, 1.5)", "pow(V * 0.5, 3)",
+                "atan2(V * 0.5, V)", "uniform(I, I, 3)", "normal(7, I, I)");
 }
 
 static void put_value(writer *w, int depth, bool is_integer)

@@ -78,7 +78,7 @@ static void products_agree_on_the_matrix_units(void **state)
             try_file(WEFT_SOURCE_DIR "/tests/property/kinds.weft",
                      "gated turned_product bytes_product prologue window_attention two_layers channels_first "
                      "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
-                     "experts scaled_bytes") +
+                     "experts scaled_bytes eighths quantised") +
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
                      "two_products wide_factor head expected dropped uncast"),
         0);

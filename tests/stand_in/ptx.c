@@ -53,6 +53,36 @@ static void round_to_halves(instruction *i)
     put(i, 0, &halves);
 }
 
+static float from_f8(bool is_e4m3, unsigned bits)
+{
+    if (!is_e4m3)
+        return from_f16((bits & 0xff) << 8);
+    return (bits & 0x7f) == 0x7f ? NAN : 256 * from_f16((bits & 0x80) << 8 | (bits & 0x7f) << 7);
+}
+
+static void widen_two_e4m3(instruction *i)
+{
+    put(i, 0, &(uint32_t){(uint32_t)to_f16(from_f8(true, get(i, 1) >> 8)) << 16 | to_f16(from_f8(true, get(i, 1)))});
+}
+
+/* To the nearest finite value, or the even one of two. The first operand goes to the upper byte. */
+static void round_to_two_f8(instruction *i)
+{
+    bool is_e4m3 = strstr(i->text, ".e4m3");
+    uint16_t both = 0;
+    for (int word = 1; word < i->count; word++) {
+        float value = from_bits(get(i, word));
+        unsigned code = 0;
+        for (; isfinite(from_f8(is_e4m3, code + 1)); code++) {
+            float middle = (from_f8(is_e4m3, code) + from_f8(is_e4m3, code + 1)) / 2;
+            if (fabsf(value) < middle || (fabsf(value) == middle && code % 2 == 0))
+                break;
+        }
+        both = (uint16_t)(both << 8 | (isnan(value) ? 0x7f : code | (signbit(value) ? 0x80 : 0)));
+    }
+    put(i, 0, &both);
+}
+
 static void raise_two(instruction *i)
 {
     float power = exp2f(from_bits(get(i, 1)));
@@ -176,7 +206,7 @@ place place_in_c(int group, int member, int i)
 
 int bits_of_type(const char *type)
 {
-    return number_in(type);
+    return type[0] == 'e' ? 8 : number_in(type);
 }
 
 double decode(const char *type, uint64_t bits)
@@ -187,6 +217,7 @@ double decode(const char *type, uint64_t bits)
     switch (type[0]) {
     case 'u': return (uint8_t)bits;
     case 's': return width == 8 ? (int8_t)bits : (int32_t)bits;
+    case 'e': return from_f8(type[1] == '4', bits);
     case 'b': return from_bits(bits << 16);
     case 't': return from_bits(bits & ~0x1fffU);
     default: return width == 16 ? from_f16(bits) : width == 32 ? from_bits(bits) : wide;
@@ -281,6 +312,8 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
         const char *part;
         void (*of_thread)(instruction *i), (*of_warp)(instruction *const *lanes);
     } known[] = {{"cvt.f32.f16 ", widen_f16, NULL},
+                 {"cvt.rn.f16x2.e4m3x2 ", widen_two_e4m3, NULL},
+                 {"cvt.rn.satfinite.e", round_to_two_f8, NULL},
                  {"cvt.rn.f16", round_to_halves, NULL},
                  {"cvt.rn.bf16", round_to_halves, NULL},
                  {"cvt.rna.tf32.f32 ", round_to_tf32, NULL},

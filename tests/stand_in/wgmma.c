@@ -2,6 +2,8 @@
 #include "blocks.h"
 #include "ptx.h"
 
+#include <math.h>
+
 enum { THREADS = 128, M = 64, MAX_N = 256, MAX_K = 32, FIRST_ACCUMULATOR = 2 };
 
 /* An element of the operand that a matrix descriptor describes. Rows come in groups of eight. */
@@ -16,6 +18,25 @@ static double described(const instruction *i, uint64_t descriptor, const char *t
     uint64_t bits = 0;
     memcpy(&bits, i->shared + swizzled(address, row_bytes), (size_t)bytes);
     return decode(type, bits);
+}
+
+/* For f8, every addend and the result keep 13 bits below the leading one of the largest, and lose the rest. That is
+ * what others have measured: the PTX ISA says only that the precision is lower than that of f32. */
+static double truncated_sum(double sum, const double *a, const double *b, int depth)
+{
+    enum { KEPT_BITS = 13 };
+    double largest = fabs(sum), exact = sum;
+    for (int k = 0; k < depth; k++) {
+        largest = fmax(largest, fabs(a[k] * b[k]));
+        exact += a[k] * b[k];
+    }
+    if (!isfinite(exact) || largest == 0)
+        return exact;
+    double units_in_one = ldexp(1, KEPT_BITS - ilogb(largest)), units = trunc(sum * units_in_one);
+    for (int k = 0; k < depth; k++)
+        units += trunc(a[k] * b[k] * units_in_one);
+    double last_place = fabs(units) >= 2 << KEPT_BITS ? ldexp(1, ilogb(units) - KEPT_BITS) : 1;
+    return trunc(units / last_place) * last_place / units_in_one;
 }
 
 static void multiply(instruction *const *threads)
@@ -49,8 +70,11 @@ static void multiply(instruction *const *threads)
         for (int own = 0; own < n / 2; own++) {
             place at = place_in_c(t % LANES / 4, t % 4, own % 4);
             double sum = get(threads[t], 0) ? element(threads[t], FIRST_ACCUMULATOR, d_type, own) : 0;
-            for (int k = 0; k < depth; k++)
-                sum += a[t / LANES * 16 + at.row][k] * b[own / 4 * 8 + at.column][k];
+            const double *row = a[t / LANES * 16 + at.row], *column = b[own / 4 * 8 + at.column];
+            if (a_type[0] == 'e')
+                sum = truncated_sum(sum, row, column, depth);
+            for (int k = 0; k < depth && a_type[0] != 'e'; k++)
+                sum += row[k] * column[k];
             put(threads[t], FIRST_ACCUMULATOR + own,
                 d_type[0] == 's' ? (void *)&(uint32_t){(int64_t)sum} : &(float){(float)sum});
         }

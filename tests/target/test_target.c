@@ -113,10 +113,9 @@ static void each_register_of_an_operand_is_one_matrix_of_its_loader(void **state
 
 static const char *ptx_type(weft_type type, bool is_operand)
 {
-    static const char *const integers[] = {[WEFT_I8] = "s8", [WEFT_U8] = "u8", [WEFT_I32] = "s32"};
-    return !weft_types[type].is_float       ? integers[type]
-           : type == WEFT_F32 && is_operand ? "tf32"
-                                            : weft_types[type].name;
+    static const char *const others[WEFT_TYPE_COUNT] = {
+        [WEFT_I8] = "s8", [WEFT_I32] = "s32", [WEFT_F8E4M3] = "e4m3", [WEFT_F8E5M2] = "e5m2"};
+    return others[type] ? others[type] : type == WEFT_F32 && is_operand ? "tf32" : weft_types[type].name;
 }
 
 static void check_spelling(const weft_target *target, const weft_matrix_op *op)

@@ -47,6 +47,30 @@ def test_torch_views_are_written_in_place(torch, device):
     assert not whole[:, ::2].any()
 
 
+class Exported:
+    """An array that is known only through DLPack."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_the_8_bit_floats_are_those_of_torch(torch, device, name):
+    dtype, scale = getattr(torch, name), weft.kernel("kernel k(X: T[N], by: f32) -> (Y: T[N]) { Y[i] = X[i] * by }")
+    x, limit = torch.arange(256, dtype=torch.uint8, device=device).view(dtype), torch.finfo(dtype).max
+    expected = (x.float() * 1.5).clamp(-limit, limit).to(dtype)
+    scale(Exported(x), 1.5, Y=Exported(y := torch.empty_like(x)))
+    for found in (scale(x, 1.5), y):
+        assert found.dtype == dtype
+        torch.testing.assert_close(found.float(), expected.float(), rtol=0, atol=0, equal_nan=True)
+
+
 def test_an_operator_differentiates_and_compiles(torch, scaled, device):
     x, gain = (torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True) for shape in ((4, 3), (3,)))
     assert torch.autograd.gradcheck(scaled, (x, gain, 1.5))

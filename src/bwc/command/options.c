@@ -210,7 +210,8 @@ static void take_option(int code, argument given, bwc_options *options)
     case 'v': options->is_verbose = true; break;
     case SHAPE: take_shape(given, &options->field); break;
     case TYPE:
-        if (!weft_type_parse(given.text, &options->field.type) || options->field.type < WEFT_F32)
+        if (!weft_type_parse(given.text, &options->field.type) ||
+            (options->field.type != WEFT_F32 && options->field.type != WEFT_F64))
             refuse(given, "f32 or f64");
         break;
     case PARAMETERS: options->field.parameters = (int)whole(given, given.text, 1, WEFT_BWC_MAX_PARAMETERS); break;
