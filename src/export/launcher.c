@@ -174,13 +174,16 @@ static const char *host_code(const weft_launcher *l)
     put_template(&out, l, is_opencl ? weft_host_opencl : l->dialect == WEFT_DIALECT_C ? weft_host_cpu : weft_host_gpu);
     if (has_maps)
         put_template(&out, l, weft_host_tensor_map);
-    put_functions(&out, l);
+    weft_text functions = {.arena = l->arena};
+    put_functions(&functions, l);
+    weft_append(&out, "%s%s", weft_text_string(&l->long_sizes->definitions), functions.bytes);
     return out.bytes;
 }
 
 weft_files weft_export_native(weft_arena *arena, const weft_request *request, const char *schedule)
 {
-    const weft_launcher l = {arena, request->tree, weft_compile(arena, request, schedule), request->machine.dialect};
+    const weft_launcher l = {arena, request->tree, weft_compile(arena, request, schedule), request->machine.dialect,
+                             &(weft_long_sizes){.definitions.arena = arena}};
     const char *source = l.plan->source, *host = host_code(&l);
     weft_files files = {0};
     if (l.dialect == WEFT_DIALECT_OPENCL) {

@@ -3,12 +3,20 @@
 #define WEFT_EXPORT_LAUNCHER_H
 
 #include "export/export.h"
+#include "ir/expr.h"
+
+/* Sizes that are long to spell, each as a function of its own. Many temporaries would else repeat each other's. */
+typedef struct weft_long_sizes {
+    weft_expr_map calls;
+    weft_text definitions;
+} weft_long_sizes;
 
 typedef struct weft_launcher {
     weft_arena *arena;
     const weft_tree *tree;
     const weft_plan *plan;
     weft_dialect_id dialect;
+    weft_long_sizes *long_sizes;
 } weft_launcher;
 
 /* spell.c: C text. Sizes are int64_t expressions of size_M and the like, which saturate. */

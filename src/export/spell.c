@@ -1,7 +1,9 @@
 #include "export/launcher.h"
-#include "ir/expr.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum { LONG_SIZE_BYTES = 400 };
 
 static const char *spell_integer(weft_arena *arena, int64_t value)
 {
@@ -27,6 +29,24 @@ static const char *spell_operation(const weft_launcher *l, weft_op op, weft_type
     return weft_format(l->arena, "weft_host_%s(%s, %s)", weft_ops[op].name, args[0], args[1]);
 }
 
+/* Gives the call. */
+static const char *define_size(const weft_launcher *l, const weft_expr *e, const char *text)
+{
+    weft_text params = {.arena = l->arena}, args = params;
+    for (int k = 0; k < e->free.count; k++) {
+        const char *size = weft_spell_size(l, e->free.items[k]->expr);
+        weft_append(&params, "%sint64_t %s", k ? ", " : "", size);
+        weft_append(&args, "%s%s", k ? ", " : "", size);
+    }
+    const char *name = weft_format(l->arena, "weft_host_size%d", l->long_sizes->calls.count);
+    weft_append(&l->long_sizes->definitions,
+                "\nstatic __attribute__((noinline)) int64_t %s(%s)\n{\n    return %s;\n}\n", name,
+                weft_text_string(&params), text);
+    const char *call = weft_format(l->arena, "%s(%s)", name, weft_text_string(&args));
+    weft_map_put(l->arena, &l->long_sizes->calls, e, call);
+    return call;
+}
+
 const char *weft_spell_size(const weft_launcher *l, const weft_expr *e)
 {
     const char *args[3] = {"", "", ""};
@@ -34,9 +54,13 @@ const char *weft_spell_size(const weft_launcher *l, const weft_expr *e)
         return spell_integer(l->arena, e->value.i);
     if (e->kind == WEFT_EXPR_VAR)
         return weft_format(l->arena, "size_%s", l->tree->size_names[e->var->position]);
+    const char *text = weft_map_get(&l->long_sizes->calls, e);
+    if (text)
+        return text;
     for (int k = 0; k < e->count; k++)
         args[k] = weft_spell_size(l, e->args[k]);
-    return spell_operation(l, e->op, e->type, args);
+    text = spell_operation(l, e->op, e->type, args);
+    return strlen(text) > LONG_SIZE_BYTES ? define_size(l, e, text) : text;
 }
 
 const char *weft_spell_dim(const weft_launcher *l, const weft_node *node)
