@@ -59,6 +59,11 @@ static const loop_memory *analyse_loop(walker *w, const weft_tree_loop *loop)
     for (int list = 0; list < WEFT_COUNT(lists); list++)
         for (int k = 0; lists[list] && k < loop->width; k++)
             gather(w, &memory->free, lists[list][k], loop);
+    if (weft_is_ranking(loop)) {
+        gather(w, &memory->free, loop->indices[0]->lo, loop);
+        gather(w, &memory->free, loop->indices[0]->hi, loop);
+        return memory;
+    }
     const variable_set *starts = analyse(w, loop->indices[0]->lo), *ends = analyse(w, loop->indices[0]->hi);
     memory->runs_down = loop->terms && has_own(starts, &memory->free, ends) && !has_own(ends, &memory->free, starts);
     gather(w, &memory->free, memory->runs_down ? loop->indices[0]->hi : loop->indices[0]->lo, loop);
@@ -81,6 +86,11 @@ static const variable_set *analyse(walker *w, const weft_node *node)
             WEFT_PUSH(w->arena, memory->free, *id);
         gather(w, &memory->free, node->loop->indices[0]->lo, NULL);
         gather(w, &memory->free, node->loop->indices[0]->hi, NULL);
+        for (int k = 0; k < node->arg_count; k++) {
+            const variable_set *of_rank = analyse(w, node->args[k]);
+            WEFT_EACH (id, *of_rank)
+                w->bindings[*id].is_scanned |= !contains(&loop->free, *id);
+        }
     }
     for (int k = 0; k < node->arg_count; k++)
         gather(w, &memory->free, node->args[k], NULL);
@@ -135,6 +145,8 @@ walker weft_walk_copy(weft_arena *arena, const walker *w)
     for (int k = 0; k < w->tree->loop_count; k++) {
         copy.loops[k] = w->loops[k];
         copy.loops[k].checkpoints = NULL;
+        copy.loops[k].sorted = (ranking){0};
+        copy.loops[k].known_at = w->loops[k].sorted.items ? 0 : w->loops[k].known_at;
         copy.loops[k].state = weft_copy(arena, w->loops[k].state, (size_t)w->loops[k].width, sizeof(estimate));
     }
     return copy;

@@ -2,7 +2,7 @@
 #ifndef WEFT_EVAL_MEMORY_H
 #define WEFT_EVAL_MEMORY_H
 
-#include "eval/walk.h"
+#include "eval/ranks.h"
 
 typedef WEFT_LIST(int) variable_set;
 
@@ -29,6 +29,7 @@ typedef struct loop_memory {
     estimate best;           /* ARGMAX and ARGMIN, with the sign turned for ARGMIN's floats. */
     double largest;          /* FOLD: the greatest magnitude that a float of its state has had. */
     double rival, own_error; /* The most that another term may be; and the greatest error of any term. */
+    ranking sorted;          /* LARGEST and SMALLEST */
 } loop_memory;
 
 void weft_add_checkpoint(weft_arena *arena, loop_memory *memory);

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { LONG_SUM_WORK = 4000000, STEPS_TO_WARM = 2, STEPS_BETWEEN_CHECKPOINTS = 32 };
+enum { LONG_SUM_WORK = 4000000, STEPS_TO_WARM = 2, STEPS_BETWEEN_CHECKPOINTS = 32, WORK_OF_A_RANK = 8 };
 
 void weft_walk_bind(walker *w, const weft_variable *variable, estimate value)
 {
@@ -248,6 +248,10 @@ static estimate walk_result(walker *w, const weft_node *node)
 
 void weft_throw_fault(walker *w, const access_fault *f)
 {
+    if (!f->tensor)
+        weft_throw_at(w->arena, WEFT_ERR_BOUNDS, f->loc,
+                      "the rank of '%s' is outside its range: it is %" PRId64 ", not in 0..%" PRId64, f->access,
+                      f->subscript, f->rank_count);
     const extent *shape = &w->extents[f->tensor->id];
     weft_throw_at(w->arena, WEFT_ERR_BOUNDS, f->loc,
                   "a %s is outside '%s': the subscript on axis %d is %" PRId64 ", not in %" PRId64 "..%" PRId64,
@@ -262,6 +266,50 @@ static estimate refuse_read(walker *w, access_fault fault)
     if (!w->fault)
         w->fault = weft_copy(w->arena, &fault, 1, sizeof fault);
     return (estimate){0};
+}
+
+/* Returns false if a bound or a value is undecided. */
+static bool sort_values(walker *w, const weft_tree_loop *loop, loop_memory *memory)
+{
+    const weft_variable *index = loop->indices[0];
+    estimate lo = weft_walk(w, index->lo), hi = weft_walk(w, index->hi);
+    if (is_undecided(lo) || is_undecided(hi))
+        return false;
+    memory->sorted.count = 0;
+    for (int64_t at = lo.value.i; at < hi.value.i; at++) {
+        if (memory->sorted.count == INT32_MAX / 2)
+            weft_throw(w->arena, WEFT_ERR_MEMORY, "the interpreter cannot rank so many values");
+        if (memory->sorted.count == STEPS_TO_WARM && w->meter)
+            w->meter(w, ((double)hi.value.i - (double)at) * WORK_OF_A_RANK, false);
+        weft_walk_bind(w, index, (estimate){.value.i = at});
+        ranked next = {.own = weft_walk(w, loop->terms[0]), .place = at};
+        WEFT_PUSH(w->arena, memory->sorted, next);
+    }
+    w->work += (int64_t)memory->sorted.count * WORK_OF_A_RANK;
+    return weft_sort_ranking(memory->sorted, loop->terms[0]->type, loop->kind == WEFT_LOOP_LARGEST);
+}
+
+static estimate walk_rank(walker *w, const weft_node *node)
+{
+    loop_memory *memory = &w->loops[node->loop->id];
+    estimate rank = weft_walk(w, node->args[0]);
+    const access_fault *earlier = w->fault;
+    if (!still_holds(w, &memory->free, memory->known_at)) {
+        w->fault = NULL;
+        memory->own_error = sort_values(w, node->loop, memory) ? 0 : INFINITY;
+        memory->fault = w->fault;
+        memory->known_at = w->clock;
+    }
+    w->fault = earlier ? earlier : memory->fault;
+    bool exists = rank.value.i >= 0 && rank.value.i < memory->sorted.count;
+    if (is_undecided(rank) || memory->own_error == INFINITY || (!exists && w->doubts))
+        return UNDECIDED;
+    if (!exists)
+        return refuse_read(w, (access_fault){node->loc, node->loop->name, NULL, 0, rank.value.i, memory->sorted.count});
+    const ranked *found = &memory->sorted.items[rank.value.i];
+    if (node->position == 0)
+        return (estimate){found->own.value, found->spread};
+    return found->is_contested ? UNDECIDED : (estimate){.value.i = found->place};
 }
 
 static bool is_inside(const extent *shape, int axis, int64_t subscript)
@@ -299,7 +347,7 @@ static estimate walk_read(walker *w, const weft_node *node)
         } else if (w->doubts) {
             return UNDECIDED;
         } else {
-            return refuse_read(w, (access_fault){node->loc, "read", tensor, axis, at});
+            return refuse_read(w, (access_fault){node->loc, "read", tensor, axis, at, 0});
         }
         offset = offset * shape->dims[axis] + at;
     }
@@ -341,7 +389,7 @@ estimate weft_walk(walker *w, const weft_node *node)
     case WEFT_NODE_CONST: return (estimate){.value = node->value};
     case WEFT_NODE_SIZE: return (estimate){.value.i = w->sizes[node->position]};
     case WEFT_NODE_VARIABLE: return w->bindings[node->variable->id].now;
-    case WEFT_NODE_RESULT: return walk_result(w, node);
+    case WEFT_NODE_RESULT: return weft_is_ranking(node->loop) ? walk_rank(w, node) : walk_result(w, node);
     default: break;
     }
     node_memory *memory = &w->nodes[node->id];
@@ -365,7 +413,7 @@ int64_t weft_walk_place(walker *w, const weft_write *write)
         if (is_undecided(at))
             return -1;
         if (!is_inside(shape, axis, at.value.i))
-            weft_throw_fault(w, &(access_fault){write->loc, "write", write->tensor, axis, at.value.i});
+            weft_throw_fault(w, &(access_fault){write->loc, "write", write->tensor, axis, at.value.i, 0});
         offset = offset * shape->dims[axis] + (at.value.i - shape->origins[axis]);
     }
     return offset;

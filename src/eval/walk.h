@@ -13,15 +13,15 @@ typedef struct extent {
 typedef struct binding {
     estimate now;
     int64_t changed_at;
-    bool is_scanned; /* A bound of a loop uses it, and the loop does not otherwise use it. */
+    bool is_scanned; /* A bound or the rank of a loop uses it, and the loop does not otherwise use it. */
 } binding;
 
 typedef struct access_fault {
     weft_loc loc;
     const char *access;
-    const weft_tensor *tensor;
+    const weft_tensor *tensor; /* NULL for a rank, of the loop that `access` names. */
     int axis;
-    int64_t subscript;
+    int64_t subscript, rank_count;
 } access_fault;
 
 typedef struct walker {

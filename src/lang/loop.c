@@ -1,4 +1,4 @@
-/* Reductions and folds. */
+/* Reductions, folds and rankings. */
 #include "lang/elab.h"
 
 typedef struct making {
@@ -40,7 +40,8 @@ static const weft_node *const *convert_all(elab *e, const making *m, const value
     return nodes;
 }
 
-static value finish(elab *e, making *m)
+/* Returns the depth below its results. */
+static int close_loop(elab *e, making *m)
 {
     weft_tree_loop *loop = m->loop;
     int depth = 0;
@@ -56,12 +57,19 @@ static value finish(elab *e, making *m)
         loop->next = convert_all(e, m, m->next, &depth);
     }
     loop->id = e->tree.loop_count++;
+    return depth + loop->index_count;
+}
+
+static value finish(elab *e, making *m)
+{
+    const weft_tree_loop *loop = m->loop;
+    int depth = close_loop(e, m);
     bool gives_index = loop->kind == WEFT_LOOP_ARGMAX || loop->kind == WEFT_LOOP_ARGMIN;
     for (int k = 0; k < loop->width; k++) {
         mixture type = gives_index ? (mixture){WEFT_I64, false, 0} : m->types[k];
         weft_node result = {
             .kind = WEFT_NODE_RESULT, .type = type.type, .loc = m->written->loc, .position = k, .loop = loop};
-        m->next[k] = mixed_value(weft_elab_node(e, result, depth + loop->index_count), type);
+        m->next[k] = mixed_value(weft_elab_node(e, result, depth), type);
     }
     return weft_elab_unflatten(e, m->shape, m->next);
 }
@@ -139,8 +147,38 @@ static weft_loop_kind built_in_kind(elab *e, const term *t)
             REFUSE(e, t->loc, "'%s' takes one index", t->name);
         return (weft_loop_kind)kind;
     }
-    REFUSE(e, t->loc, "unknown reduction '%s'; there are sum, prod, max, min, argmax, argmin and declared reducers",
+    if (!strcmp(t->name, "largest") || !strcmp(t->name, "smallest"))
+        REFUSE(e, t->loc, "'%s' needs a rank too, as in %s[j](X[j], 0)", t->name, t->name);
+    REFUSE(e, t->loc,
+           "unknown reduction '%s'; there are sum, prod, max, min, argmax, argmin, largest, smallest and declared "
+           "reducers",
            t->name);
+}
+
+static value elaborate_ranking(elab *e, making *m, const scope *locals)
+{
+    const term *t = m->written;
+    if (t->count != 1)
+        REFUSE(e, t->loc, "'%s' takes one index", t->name);
+    m->loop->name = t->name;
+    m->loop->kind = strcmp(t->name, "largest") == 0 ? WEFT_LOOP_LARGEST : WEFT_LOOP_SMALLEST;
+    m->loop->width = 1;
+    m->terms[0] = weft_elab_scalar(e, weft_elab_term(e, m->inside, t->body));
+    m->types[0] = weft_elab_mixture(m->terms[0]);
+    const weft_node *rank = weft_elab_whole(e, weft_elab_term(e, locals, t->rank), "a rank");
+    int depth = WEFT_MAX(close_loop(e, m), facts_of(rank)->depth);
+    const weft_variable *index = m->loop->indices[0];
+    if (facts_of(index->lo)->is_fixed && facts_of(index->hi)->is_fixed)
+        weft_elab_require(e, t->loc, WEFT_OP_LE, weft_elab_pair(e, t->loc, WEFT_OP_SUB, index->hi, index->lo),
+                          weft_elab_integer(e, t->loc, INT32_MAX), "there are more values than can be ranked");
+    m->types[1] = (mixture){WEFT_I64, false, 0};
+    for (int k = 0; k < 2; k++) {
+        weft_node result = {WEFT_NODE_RESULT, m->types[k].type, .loc = t->loc,  .arg_count = 1,
+                            .args = &rank,    .position = k,    .loop = m->loop};
+        m->next[k] = mixed_value(weft_elab_node(e, result, depth), m->types[k]);
+    }
+    e->tree.ranking = e->tree.ranking ? e->tree.ranking : m->next[0].node;
+    return weft_elab_tuple(e, t->loc, 2, weft_copy(e->arena, m->next, 2, sizeof(value)));
 }
 
 value weft_elab_loop(elab *e, const scope *locals, const term *t)
@@ -151,6 +189,8 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     m->inside = locals;
     m->loop = WEFT_NEW(e->arena, weft_tree_loop);
     declare_indices(e, m);
+    if (t->rank)
+        return elaborate_ranking(e, m, locals);
     if (t->state) {
         m->loop->kind = WEFT_LOOP_FOLD;
         value first = weft_elab_term(e, locals, t->first), any = {.kind = VALUE_ANY};

@@ -115,6 +115,8 @@ static void parse_loop_body(parser *p, term *loop)
         weft_parse_sign(p, ",");
     }
     loop->body = weft_parse_term(p);
+    if ((!strcmp(loop->name, "largest") || !strcmp(loop->name, "smallest")) && takes(p, ","))
+        loop->rank = weft_parse_term(p);
     weft_parse_sign(p, ")");
     p->nesting--;
 }

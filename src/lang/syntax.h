@@ -11,7 +11,7 @@ typedef enum {
     TERM_CALL,     /* name(parts) */
     TERM_READ,     /* name[parts] */
     TERM_RANGE,    /* name in parts[0]..parts[1] */
-    TERM_LOOP,     /* name[parts](body), or fold[parts](state = first, body) */
+    TERM_LOOP,     /* name[parts](body), largest[parts](body, rank), or fold[parts](state = first, body) */
     TERM_TUPLE,    /* (parts) */
     TERM_LIST      /* [parts] */
 } term_kind;
@@ -24,7 +24,7 @@ typedef struct term {
     weft_type type; /* NUMBER */
     weft_number number;
     int count, depth;
-    const struct term *const *parts, *state, *first, *body;
+    const struct term *const *parts, *state, *first, *body, *rank;
 } term;
 
 typedef struct line {

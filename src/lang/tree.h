@@ -60,7 +60,9 @@ typedef enum {
     WEFT_LOOP_ARGMAX,
     WEFT_LOOP_ARGMIN,
     WEFT_LOOP_REDUCER,
-    WEFT_LOOP_FOLD
+    WEFT_LOOP_FOLD,
+    WEFT_LOOP_LARGEST,
+    WEFT_LOOP_SMALLEST
 } weft_loop_kind;
 
 /* A reduction or a fold over its indices, the last one fastest. Each array holds `width` entries.
@@ -68,6 +70,7 @@ typedef enum {
  *   SUM to ARGMIN  width is 1, and only terms is set.
  *   REDUCER        state starts as first; each step sets other to terms, then state to next. next uses no index.
  *   FOLD           state starts as first; each step sets state to next. terms and other are NULL.
+ *   LARGEST, SMALLEST  As SUM, with one index. A RESULT has the rank as its argument; its position 1 is the index.
  *
  * first[k], terms[k], state[k], other[k] and next[k] have one type. */
 typedef struct weft_tree_loop {
@@ -78,6 +81,11 @@ typedef struct weft_tree_loop {
     const weft_variable *const *indices, *const *state, *const *other;
     const weft_node *const *first, *const *terms, *const *next;
 } weft_tree_loop;
+
+static inline bool weft_is_ranking(const weft_tree_loop *loop)
+{
+    return loop->kind == WEFT_LOOP_LARGEST || loop->kind == WEFT_LOOP_SMALLEST;
+}
 
 typedef enum {
     WEFT_NODE_CONST,
@@ -143,7 +151,8 @@ typedef struct weft_tree {
     const char *const *size_names; /* The dynamic sizes. */
     const weft_requirement *requirements;
     int node_count, variable_count, loop_count;
-    const char *f8_name; /* Of an f8 type that a node or a tensor has, or NULL. */
+    const char *f8_name;      /* Of an f8 type that a node or a tensor has, or NULL. */
+    const weft_node *ranking; /* A RESULT of the first LARGEST or SMALLEST, or NULL. */
 } weft_tree;
 
 #endif

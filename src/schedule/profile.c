@@ -118,10 +118,12 @@ static void study_memory(weft_profile *s)
     }
     s->other_axis = largest ? densest_axis(s, largest, &stride) : -1;
     const weft_var *along = s->stage->swept ? s->stage->swept : s->loop ? s->loop->loop->index : NULL;
-    const weft_expr *moving = s->stage->swept
-                                  ? weft_read(ir, s->stage->stores.items[s->stage->stores.count - 1].buffer,
-                                              s->stage->stores.items[s->stage->stores.count - 1].subscripts, NULL)
-                                  : largest;
+    const weft_expr *moving = largest;
+    if (s->stage->swept) { /* A store to a place that a scan finds says nothing about the order of memory. */
+        const weft_store *last = &s->stage->stores.items[s->stage->stores.count - 1];
+        const weft_expr *place = weft_read(ir, last->buffer, last->subscripts, NULL);
+        moving = (place->has_loop || last->guard->has_loop) && largest ? largest : place;
+    }
     if (along && moving) {
         int64_t step = weft_stride_along(s->pipeline, moving, along);
         int axis = densest_axis(s, moving, &stride);

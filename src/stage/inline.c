@@ -170,7 +170,7 @@ static bool is_plain_let(const weft_pipeline *p, const weft_stage *stage, const 
     for (int k = 0; k < store->buffer->rank; k++)
         if (weft_axis_of(stage, store->subscripts[k]) < 0)
             return false;
-    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1;
+    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1 && !store->stays;
 }
 
 /* Offers to compute a let at each read, though that is more work. Its short loops are written out, so that all copies

@@ -240,6 +240,11 @@ static const weft_expr *check_apart(weft_translator *t, const level *levels, int
     return b->terms[0];
 }
 
+const weft_expr *weft_fault_of_any_step(weft_translator *t, const weft_var *index, const weft_expr *fault)
+{
+    return check_apart(t, &(level){index, weft_truth(t->ir, false)}, 1, fault, MOST_CHECK_LOOPS);
+}
+
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
 {
     weft_ir *ir = t->ir;

@@ -321,7 +321,8 @@ const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_ex
     const weft_var *axes[WEFT_MAX_RANK];
     for (*from = at - 1; *from >= 0 && read->kind == WEFT_EXPR_READ; --*from) {
         WEFT_EACH (store, p->stages.items[*from]->stores) {
-            if (store->buffer != read->buffer || !weft_defines_temporary(p, p->stages.items[*from], store))
+            if (store->buffer != read->buffer || store->stays ||
+                !weft_defines_temporary(p, p->stages.items[*from], store))
                 continue;
             for (int k = 0; k < read->buffer->rank; k++)
                 axes[k] = store->subscripts[k]->var;

@@ -18,6 +18,7 @@ typedef struct weft_store {
     bool adds;              /* Atomically. */
     bool in_sweep;          /* Made at each point of the swept axis, not once for all of them. */
     bool pads;              /* Its buffer's rows have room past their end for the rest of the last axis. */
+    bool stays;             /* Its temporary is part of an algorithm, and is never inlined or written out. */
     const char *why;        /* NULL, or why its let cannot be recomputed. */
 } weft_store;
 

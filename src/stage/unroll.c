@@ -90,7 +90,7 @@ void weft_unroll_short_axes(weft_pipeline *p)
             WEFT_MIN(WEFT_SHORT_STEPS, MOST_UNROLLED_NODES / (1 + weft_count_nodes(ir, roots.items, roots.count) / 4));
         bool may = weft_stage_writes(stage, p->fault_flag) < stage->stores.count && find_short_axis(stage, room) >= 0;
         WEFT_EACH (store, stage->stores)
-            may &= !store->adds && !weft_stage_reads(ir, stage, store->buffer);
+            may &= !store->adds && !store->stays && !weft_stage_reads(ir, stage, store->buffer);
         if (!may || !weft_decide(p, WEFT_UNROLL, at))
             continue;
         weft_rewriter writer = {.ir = ir, .rule = write_out_rule, .data = &writer};

@@ -8,6 +8,17 @@ static const weft_expr *first_fault(weft_ir *ir, const weft_expr *first, const w
     return weft_select(ir, weft_operate2(ir, WEFT_OP_NE, first, weft_truth(ir, false)), first, second);
 }
 
+const weft_expr *weft_add_check(weft_translator *t, const weft_expr *fault, const weft_expr *holds, weft_loc loc,
+                                const char *message)
+{
+    weft_ir *ir = t->ir;
+    if (weft_is_int(holds, 1))
+        return fault;
+    WEFT_PUSH(ir->arena, t->pipeline->faults, (weft_plan_fault){loc, message});
+    const weft_expr *code = weft_const(ir, WEFT_I32, (weft_number){.i = t->pipeline->faults.count});
+    return first_fault(ir, fault, weft_select(ir, holds, weft_truth(ir, false), code));
+}
+
 const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
                                        weft_loc loc, bool writes, const weft_expr **subscripts)
 {
@@ -23,12 +34,8 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
         else if (tensor->edges[k] != WEFT_EDGE_PAD && !t->pipeline->keeps_loops)
             fine = weft_and(ir, fine, weft_lt(ir, zero, dim));
     }
-    if (weft_is_int(fine, 1))
-        return fault;
-    const char *message = weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name);
-    WEFT_PUSH(ir->arena, t->pipeline->faults, (weft_plan_fault){loc, message});
-    const weft_expr *code = weft_const(ir, WEFT_I32, (weft_number){.i = t->pipeline->faults.count});
-    return first_fault(ir, fault, weft_select(ir, fine, weft_truth(ir, false), code));
+    return weft_add_check(t, fault, fine, loc,
+                          weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name));
 }
 
 static weft_checked translate_read(weft_translator *t, const weft_node *node)
@@ -143,7 +150,8 @@ weft_checked weft_translate_node(weft_translator *t, const weft_node *node)
     case WEFT_NODE_OP: *done = translate_op(t, node); break;
     case WEFT_NODE_RESULT:
         if (!t->loops[node->loop->id])
-            t->loops[node->loop->id] = weft_translate_loop(t, node->loop);
+            t->loops[node->loop->id] =
+                weft_is_ranking(node->loop) ? weft_translate_ranking(t, node) : weft_translate_loop(t, node->loop);
         *done = t->loops[node->loop->id][node->position];
     }
     return *done;

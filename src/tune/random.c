@@ -45,6 +45,13 @@ static void visit_bounds(study *s, const weft_variable *const *indices, int coun
     }
 }
 
+/* How many ranks the range is known to have. */
+static int64_t ranks_of(const study *s, const weft_variable *index)
+{
+    bool is_fixed = index->lo->kind <= WEFT_NODE_SIZE && index->hi->kind <= WEFT_NODE_SIZE;
+    return is_fixed ? weft_dim_value(index->hi, s->sizes) - weft_dim_value(index->lo, s->sizes) : 1;
+}
+
 static void visit(study *s, const weft_node *node, use how, int64_t limit)
 {
     if (node->kind == WEFT_NODE_READ && node->tensor == s->tensor && how >= s->how) {
@@ -63,6 +70,8 @@ static void visit(study *s, const weft_node *node, use how, int64_t limit)
     }
     if (node->kind != WEFT_NODE_RESULT)
         return;
+    if (weft_is_ranking(node->loop))
+        visit(s, node->args[0], SUBSCRIPT, ranks_of(s, node->loop->indices[0]));
     const weft_node *const *parts[] = {node->loop->first, node->loop->terms, node->loop->next};
     for (int k = 0; k < WEFT_COUNT(parts) * node->loop->width; k++)
         if (parts[k % WEFT_COUNT(parts)])

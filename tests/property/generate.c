@@ -17,7 +17,7 @@ typedef struct {
     int scope, loops;
     array arrays[MAX_ARRAYS];
     int array_count;
-    bool is_float;
+    bool is_float, ranks;
 } writer;
 
 static int below(writer *w, int count)
@@ -57,8 +57,11 @@ static void put_value(writer *w, int depth);
 static void put_loop(writer *w, int depth)
 {
     char size = "MNK"[below(w, 3)], name = (char)('p' + w->scope), outer = index_of_size(w, size);
-    bool is_fold = !below(w, 6);
-    weft_append(&w->text, "%s[%c in ", is_fold ? "fold" : PICK(w, "sum", "sum", "sum", "max", "min"), name);
+    bool is_fold = !below(w, 6), ranks = w->ranks && !is_fold && below(w, 2);
+    if (ranks)
+        weft_append(&w->text, "%s(%s[%c in ", PICK(w, "value", "value", "place"), PICK(w, "largest", "smallest"), name);
+    else
+        weft_append(&w->text, "%s[%c in ", is_fold ? "fold" : PICK(w, "sum", "sum", "sum", "max", "min"), name);
     if (outer && !below(w, 2))
         weft_append(&w->text, below(w, 4) ? "0..%c%s](" : "%c%s..1](", outer, PICK(w, "+1", ""));
     else
@@ -69,6 +72,10 @@ static void put_loop(writer *w, int depth)
     if (is_fold)
         weft_append(&w->text, "s%c = %s, s%c / 2 - ", name, w->is_float ? "1.0" : "1", name);
     put_value(w, depth - 1);
+    if (ranks && below(w, 2))
+        weft_append(&w->text, ", %c%s)", outer ? outer : size, PICK(w, " / 2", " % 3", " / 5"));
+    else if (ranks)
+        weft_append(&w->text, ", 0)");
     weft_append(&w->text, ")");
     w->loops--;
     w->scope--;
@@ -109,18 +116,20 @@ static void put_statement(writer *w, const char *prefix, array target, bool is_p
     weft_append(&w->text, "\n");
 }
 
-const char *generate_program(weft_arena *arena, uint64_t state)
+static const char *generate(weft_arena *arena, uint64_t state, bool ranks)
 {
     static const array inputs[] = {{"A", "MK", false}, {"B", "KN", false}, {"E", "MN", true},
                                    {"v", "K", true},   {"c", "", false},   {"U", "MN", true}};
-    writer *w = &(writer){.text.arena = arena, .state = state};
+    writer *w = &(writer){.text.arena = arena, .state = state, .ranks = ranks};
+    if (ranks)
+        weft_append(&w->text, "fn value((v, _)) = v\nfn place((_, j)) = j\n");
     w->is_float = below(w, 2);
     const char *type = w->is_float ? "T" : PICK(w, "i32", "i32", "i8", "i64", "u16"), *dims[2];
     for (int k = 0; k < 2; k++)
         dims[k] = PICK(w, "MN", "MN", "NM", "M", "N", "MK", "MNK", "");
-    weft_append(&w->text,
-                "kernel made(A: %s[M,K], B: %s[K,N], E: %s[M,N] %s, v: %s[K] %s, c: %s, U: %s[M,N] zero) -> (U", type,
-                type, type, PICK(w, "zero", "(wrap, pad(2))", "mirror"), type, PICK(w, "zero", "clamp"), type, type);
+    weft_append(&w->text, "kernel %s(A: %s[M,K], B: %s[K,N], E: %s[M,N] %s, v: %s[K] %s, c: %s, U: %s[M,N] zero) -> (U",
+                ranks ? "ranked" : "made", type, type, type, PICK(w, "zero", "(wrap, pad(2))", "mirror"), type,
+                PICK(w, "zero", "clamp"), type, type);
     for (int k = 0; k < 2; k++) {
         weft_append(&w->text, ", %s: %s", k ? "Z" : "Y", type);
         for (const char *dim = dims[k]; *dim; dim++)
@@ -143,4 +152,14 @@ const char *generate_program(weft_arena *arena, uint64_t state)
     }
     weft_append(&w->text, "}\n");
     return weft_text_string(&w->text);
+}
+
+const char *generate_program(weft_arena *arena, uint64_t state)
+{
+    return generate(arena, state, false);
+}
+
+const char *generate_ranking_program(weft_arena *arena, uint64_t state)
+{
+    return generate(arena, state, true);
 }

@@ -1,7 +1,7 @@
 /* Seeded trials on one target; or for one CUDA architecture, which only compiles; or, as in cuda@sm_75, of an older
  * architecture's plans on the GPU.
  * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, which may
- * be `made`, `mixed` or `spelled`, or `products` for those that suit the matrix units. */
+ * be `made`, `mixed`, `ranked` or `spelled`, or `products` for those that suit the matrix units. */
 #include "property/trial.h"
 #include "support/test.h"
 
@@ -128,6 +128,17 @@ static void programs_of_mixed_types_agree(void **state)
     assert_int_equal(try_generated(generate_mixed_program, targets("cpu") ? 1 : 9), 0);
 }
 
+static void rankings_agree(void **state)
+{
+    (void)state;
+    if (targets("opencl") && !only) /* Their stages are many, and PoCL compiles slowly. */
+        skip();
+    int failures = try_file(WEFT_SOURCE_DIR "/tests/property/ranked.weft", NULL);
+    if (targets("cpu") || only)
+        failures += try_file(WEFT_SOURCE_DIR "/kernels/ranks.weft", NULL) + try_generated(generate_ranking_program, 7);
+    assert_int_equal(failures, 0);
+}
+
 static void respelled_programs_agree(void **state)
 {
     (void)state;
@@ -142,6 +153,7 @@ int main(int count, char **words)
                                        cmocka_unit_test(random_programs_agree),
                                        cmocka_unit_test(programs_of_mixed_types_agree),
                                        cmocka_unit_test(every_staging_agrees),
+                                       cmocka_unit_test(rankings_agree),
                                        cmocka_unit_test(respelled_programs_agree)};
     char *arch = count > 1 ? words[1] : NULL;
     const char *target = arch ? strsep(&arch, "@") : "cpu";

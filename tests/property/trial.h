@@ -23,6 +23,7 @@ trial_result run_trial(weft_context *context, weft_program *program, int kernel,
 /* Programs of one kernel: one that varies in structure, and one that varies in types and operators. */
 typedef const char *generator(weft_arena *arena, uint64_t state);
 generator generate_program, generate_mixed_program;
+generator generate_ranking_program; /* The first kind, with `largest` and `smallest` among its loops. */
 /* Programs that differ only in their style compute the same. */
 const char *spell_program(weft_arena *arena, uint64_t state, uint64_t style);
 generator generate_spelled_program;

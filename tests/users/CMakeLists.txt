@@ -1,7 +1,7 @@
 # Tests that use Weft from outside, in Python.
 set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
 foreach(name arithmetic sums code_size goldens schedules decisions vectors functions mechanisms products streams
-             checks tuner interrupts mdh ladder launchers exports f8)
+             checks tuner interrupts mdh ladder launchers exports f8 ranks)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(target ref cpu opencl cuda)
