@@ -3,12 +3,20 @@
 #define WEFT_EXPORT_LAUNCHER_H
 
 #include "export/export.h"
+#include "ir/expr.h"
+
+/* Sizes that are long to spell, each as a function of its own. Many temporaries would else repeat each other's. */
+typedef struct weft_long_sizes {
+    weft_expr_map calls;
+    weft_text definitions;
+} weft_long_sizes;
 
 typedef struct weft_launcher {
     weft_arena *arena;
     const weft_tree *tree;
     const weft_plan *plan;
     weft_dialect_id dialect;
+    weft_long_sizes *long_sizes;
 } weft_launcher;
 
 /* spell.c: C text. Sizes are int64_t expressions of size_M and the like, which saturate. */
@@ -16,7 +24,7 @@ const char *weft_spell_size(const weft_launcher *l, const weft_expr *e);
 const char *weft_spell_dim(const weft_launcher *l, const weft_node *node);
 const char *weft_spell_bytes(const weft_launcher *l, const weft_tensor *tensor);
 const char *weft_spell_string(weft_arena *arena, const char *text);
-const char *weft_spell_host_type(weft_type type); /* "void" for f16 and bf16. */
+const char *weft_spell_host_type(weft_type type); /* "void" for the floats of 8 and 16 bits. */
 
 /* header.c */
 const char *weft_launch_signature(const weft_launcher *l);

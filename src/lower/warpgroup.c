@@ -60,7 +60,7 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
     const char *name =
         weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_name_factors(l, product), columns, "ntr"[a], "nt"[b]);
     const char *options = !is_float          ? ""
-                          : type == WEFT_F32 ? ", 1, 1"
+                          : weft_types[type].bytes != 2 ? ", 1, 1"
                           : is_held          ? weft_format(arena, ", 1, 1, %d", b)
                                              : weft_format(arena, ", 1, 1, %d, %d", a, b);
     weft_text numbers = {.arena = arena}, sums = numbers;

@@ -38,10 +38,11 @@ const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice
     return weft_target_of(machine)->copies[choice->unit == WEFT_UNIT_WGMMA ? WEFT_COPY_TMA : choice->copy];
 }
 
-/* The matrix units truncate their sums, which 3xTF32 cannot afford. */
+/* The matrix units truncate their sums, which 3xTF32 cannot afford, nor f8, whose sums have few bits. */
 bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice)
 {
-    return choice->fuse == WEFT_FUSE_SCALED || weft_takes_halves(request, product->type);
+    return choice->fuse == WEFT_FUSE_SCALED || weft_takes_halves(request, product->type) ||
+ weft_instruction_for(request, WEFT_UNIT_WGMMA, product)->truncates;
 }
 
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)

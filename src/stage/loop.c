@@ -255,6 +255,11 @@ static void note_walk(weft_ir *ir, weft_var *index, const weft_expr *term)
     index->walked = is_open ? weft_dim_walked(term, index) : NULL;
 }
 
+const weft_expr *weft_fault_of_any_step(weft_translator *t, const weft_var *index, const weft_expr *fault)
+{
+    return check_apart(t, &(level){index, weft_truth(t->ir, false)}, 1, fault, MOST_CHECK_LOOPS);
+}
+
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
 {
     weft_ir *ir = t->ir;
