@@ -1,4 +1,4 @@
-"""The CPU, with NumPy's OpenBLAS, plain loops or TVM as the peer. Both sides take all the cores that they may use."""
+"""The CPU, with NumPy's OpenBLAS, plain loops, PyTorch or TVM as the peer. Both sides take all the cores."""
 
 from __future__ import annotations
 
@@ -35,6 +35,16 @@ def plain_loops(row: Row, inputs: list[Any], result: Any) -> Work:
     return partial(function, *sizes, *values)
 
 
+def fused_attention(inputs: list[Any], result: Any) -> Work:
+    import torch
+
+    from .torch_peers import attend
+
+    work = partial(attend, *map(torch.from_numpy, inputs))
+    result[...] = work().numpy()
+    return work
+
+
 class Cpu:
     def __init__(self, tvm_trials: int) -> None:
         self.tvm_trials = tvm_trials
@@ -54,9 +64,14 @@ class Cpu:
             return self.generator.standard_normal(shape).astype(dtype)
         return self.generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
+    def arrange(self, row: Row, inputs: dict[str, Any]) -> None:
+        """No row of the CPU's has a table."""
+
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
         theirs = np.empty_like(result)
-        if row.kernel not in ("gemm", "bmm"):
+        if row.kernel == "attention":
+            name, work = "PyTorch", fused_attention(inputs, theirs)
+        elif row.kernel not in ("gemm", "bmm"):
             name, work = "loops", plain_loops(row, inputs, theirs)
         elif self.tvm_trials:
             from .tvm_peer import tuned_product

@@ -9,12 +9,22 @@ from typing import Any
 
 import torch
 
+from . import science_peers, torch_peers, transformer_peers
+from .inputs import ARRANGEMENTS
 from .measure import Work
 from .rows import Row
-from .torch_peers import LIBRARY_CALLS, PEERS, TOO_LARGE_EAGERLY, packed_gemv_int4
+from .torch_peers import TOO_LARGE_EAGERLY, packed_gemv_int4
 
+PEERS = torch_peers.PEERS | science_peers.PEERS | transformer_peers.PEERS
+UNCOMPILED = torch_peers.LIBRARY_CALLS | science_peers.UNCOMPILED | transformer_peers.LIBRARY_CALLS
 TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
-INTEGERS = {"i8": (torch.int8, -128, 128), "u8": (torch.uint8, 0, 256), "i32": (torch.int32, 0, 1024)}
+INTEGERS = {
+    "i8": (torch.int8, -128, 128),
+    "u8": (torch.uint8, 0, 256),
+    "i32": (torch.int32, 0, 1024),
+    "i64": (torch.int64, 0, 1024),
+    "bool": (torch.bool, 0, 2),
+}
 SAMPLES = 25
 REPLAYED_CALLS = 100
 FLUSH_BYTES = 256 << 20
@@ -47,13 +57,20 @@ class Gpu:
     def random(self, shape: tuple[int, ...], type_name: str) -> Any:
         if type_name in INTEGERS:
             return torch.randint(*INTEGERS[type_name][1:], shape, dtype=INTEGERS[type_name][0], device="cuda")
+        if type_name == "f8e4m3":
+            return torch.randn(shape, device="cuda").to(torch.float8_e4m3fn)
         return torch.randn(shape, dtype=TYPES[type_name], device="cuda")
+
+    def arrange(self, row: Row, inputs: dict[str, Any]) -> None:
+        if row.kernel in ARRANGEMENTS:
+            inputs.update(ARRANGEMENTS[row.kernel](row.defines, inputs))
 
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = row.math == "tf32"
-        peer = PEERS[row.kernel]
+        preparing = transformer_peers.PREPARED.get(row.kernel)
+        peer = preparing(*inputs) if preparing else PEERS[row.kernel]
         found: dict[str, Work] = {} if row.kernel in TOO_LARGE_EAGERLY else {"eager": partial(peer, *inputs)}
-        if not found or (self.compiles and row.kernel not in LIBRARY_CALLS):
+        if not found or (self.compiles and row.kernel not in UNCOMPILED):
             found["compiled"] = partial(torch.compile(lambda *given: peer(*given), dynamic=False), *inputs)
         if row.kernel in ("gemm", "bmm"):
             found["cuBLASLt"] = partial(with_cublas_lt, found["eager"])

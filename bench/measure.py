@@ -18,6 +18,7 @@ class Machine(Protocol):
     name: str
 
     def random(self, shape: tuple[int, ...], type_name: str) -> Any: ...
+    def arrange(self, row: Row, inputs: dict[str, Any]) -> None: ...
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]: ...
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]: ...
     def time_replays(self, works: dict[str, Work]) -> dict[str, float]: ...
@@ -46,18 +47,26 @@ class Trial:
 
     def __init__(self, machine: Machine, row: Row) -> None:
         self.machine, self.row, self.program = machine, row, weft.load(row.path)
-        self.kernel = self.program.kernel(row.kernel, math=row.math, untuned=True)
-        self.inputs = [
-            machine.random(tuple(map(row.size_of, p.dims)), row.type if p.type == "T" else p.type) if p.dims else 0.5
+        self.kernel = self.new_kernel(untuned=True)
+        inputs = {
+            p.name: machine.random(tuple(map(row.size_of, p.dims)), row.type if p.type == "T" else p.type)
+            if p.dims
+            else 0.5
             for p in self.kernel.inputs
-        ]
+        }
+        machine.arrange(row, inputs)
+        self.inputs = list(inputs.values())
+
+    def new_kernel(self, **options: Any) -> weft.Kernel:
+        given = {size: self.row.defines[size] for size in self.row.given.split(",") if size}
+        return self.program.kernel(self.row.kernel, math=self.row.math, define=given, **options)
 
     def check(self) -> None:
         self.kernel.check(*self.inputs)
 
     def measure(self, budget: float) -> Result:
         row, inputs, started = self.row, self.inputs, perf_counter()
-        tuned = self.program.kernel(row.kernel, math=row.math) if budget else self.kernel
+        tuned = self.new_kernel() if budget else self.kernel
         if budget:
             tuned.tune(*inputs, budget=budget)  # It checks its winner.
         tuning_seconds = perf_counter() - started
@@ -77,15 +86,13 @@ class Trial:
 
     def compare_searches(self, budgets: list[float]) -> list[tuple[float, float]]:
         """The seconds that each search took, and its winner's µs. Each also tries the winner of the one before."""
-        row, inputs, seconds = self.row, self.inputs, []
+        inputs, seconds = self.inputs, []
         schedules = []
         for budget in budgets:
-            started, tuned = perf_counter(), self.program.kernel(row.kernel, math=row.math)
+            started, tuned = perf_counter(), self.new_kernel()
             tuned.tune(*inputs, budget=budget)
             seconds.append(perf_counter() - started)
             schedules.append(tuned.explain(*inputs).schedule)
-        works: dict[str, Work] = {
-            text: self.program.kernel(row.kernel, math=row.math, schedule=text).bind(*inputs) for text in schedules
-        }
+        works: dict[str, Work] = {text: self.new_kernel(schedule=text).bind(*inputs) for text in schedules}
         times = self.machine.time_in_turns(works)
         return [(spent, times[text]) for spent, text in zip(seconds, schedules, strict=True)]

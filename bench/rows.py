@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-FILES = [*sorted((Path(__file__).parent.parent / "kernels").glob("*.weft")), Path(__file__).with_name("others.weft")]
+HERE = Path(__file__).parent
+FILES = sorted([*HERE.with_name("kernels").glob("*.weft"), *HERE.glob("*.weft")])
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Row:
     sizes: str  # Such as "M=16 N=4096"; "M=N=K=64" gives one value to several.
     must: float = 0
     math: str = ""
+    given: str = ""  # The sizes that no input binds, such as "K,E".
 
     @property
     def number(self) -> int:
@@ -28,9 +30,10 @@ class Row:
         return " ".join(filter(None, (self.kernel, self.type, self.sizes, self.math, "in a graph" * self.is_replayed)))
 
     def size_of(self, dim: str) -> int:
-        """Of a number, a size, or a size over a number."""
-        size, _, divisor = dim.partition("/")
-        return int(self.defines.get(size, size)) // int(divisor or 1)
+        """Of a number or a size, which a number may divide or be added to."""
+        size, _, added = dim.partition("+")
+        size, _, divisor = size.partition("/")
+        return int(self.defines.get(size, size)) // int(divisor or 1) + int(added or 0)
 
     @property
     def defines(self) -> dict[str, int]:
@@ -47,13 +50,13 @@ GPU = [
     Row("3", "gemm", "bf16", "M=N=K=4096", 0.95),
     Row("4", "gemm", "f16", "M=N=K=8192", 0.95),
     Row("5", "gemm", "f32", "M=N=K=4096", 0.9),
-    Row("6", "gemm", "f32", "M=N=K=4096", 0.8, "tf32"),
-    Row("7", "gemm", "f64", "M=N=K=4096", 0.8),
+    Row("6", "gemm", "f32", "M=N=K=4096", 0.97, "tf32"),
+    Row("7", "gemm", "f64", "M=N=K=4096", 0.97),
     Row("8", "conv_same", "f16", "B=64 H=W=56 C=K=128 R=S=3", 0.8),
     Row("9", "attention", "bf16", "B=64 S=4096 D=128", 0.6),
     Row("10", "gemm", "f32", "M=N=K=4096", 1.5, "split"),
     Row("11", "gemm", "f16", "M=4095 N=4097 K=4093", 3),
-    Row("12", "gemm", "bf16", "M=16 N=4096 K=14336", 1.05),
+    Row("12", "gemm", "bf16", "M=16 N=4096 K=14336", 1.0),
     Row("13", "gemm", "f32", "M=N=64 K=262144", 1.2),
     Row("14", "gemm", "f32", "M=10 N=500 K=64", 1.2),
     Row("14g", "gemm", "f32", "M=10 N=500 K=64", 1.2),
@@ -65,7 +68,7 @@ GPU = [
     Row("19", "conv_stride2", "f32", "B=16 H=W=230 C=3 K=64 R=S=7", 1.5),
     Row("20", "minplus", "f32", "M=N=K=2048", 5),
     Row("21", "nearest", "f32", "N=262144 K=1024 D=16", 5),
-    Row("22", "gemv", "f32", "M=K=8192", 1.15),
+    Row("22", "gemv", "f32", "M=K=8192", 0.97),
     Row("23", "dot", "f32", f"N={2**26}", 0.98),
     Row("24", "vecadd", "f16", f"N={2**27}", 0.97),
     Row("25", "transpose", "f32", "M=N=8192", 0.97),
@@ -96,9 +99,35 @@ GPU = [
     Row("50", "best_score", "f16", "M=4096 N=32768 K=128"),
     Row("51", "softmax", "f16", "M=32768 N=1001"),
     Row("52", "ccsdt", "f32", "A=B=C=D=E=F=G=19"),
-    Row("53", "mttkrp", "f32", "I=J=K=512 R=32"),
-    Row("54", "filter_gradient", "f16", "B=64 H=W=28 C=K=128"),
-    Row("55", "gemm", "f64", "M=N=K=2500"),
+    Row("53", "mttkrp", "f32", "I=J=K=512 R=32", 0.97),
+    Row("54", "filter_gradient", "f16", "B=64 H=W=28 C=K=128", 0.97),
+    Row("55", "gemm", "f64", "M=N=K=2500", 0.97),
+    Row("56", "lbm", "f32", "D=H=W=256", 1.0),
+    Row("57", "hdiff", "f64", "K=80 H=W=1024", 1.7, given="H,W"),
+    Row("58", "weno5", "f64", "D=H=W=256", 1.2),
+    Row("59", "lennard_jones", "f64", "N=1000000 K=64", 1.2),
+    Row("60", "nbody", "f32", "N=16384", 4),
+    Row("61", "spectral_element", "f64", "E=32768 P=8", 3.5),
+    Row("62", "thomas", "f64", "N=128 M=262144", 12),
+    Row("63", "variance", "f32", "N=40000000", 1.5),
+    Row("64", "acoustic8", "f32", "D=H=W=512", 1.15),
+    Row("65", "fock", "f64", "N=114", 1.7),
+    Row("66", "multigrid_down", "f64", "N=384", 1.3),
+    Row("67", "spmv", "f64", f"M1={2**21 + 1} N={2**21} NZ={2**25}", 0.9),
+    Row("68", "grouped_attention", "bf16", "B=1 H=32 G=8 S=4096 D=128", 1.05),
+    Row("69", "attention_forward", "bf16", "B=1 H=32 S=4096 D=128", 1.8),
+    Row("70", "attention_backward", "bf16", "B=1 H=32 S=4096 D=128", 0.9),
+    Row("71", "capped_window_attention", "bf16", "B=1 H=16 S=8192 D=128", 1.55),
+    Row("72", "packed_attention", "bf16", "B=1 H=16 S=8192 D=128", 1.0),
+    Row("73", "decode", "bf16", "B=H=32 G=8 S=4096 D=128", 1.15),
+    Row("74", "paged_decode", "bf16", "B=H=32 G=8 N=8192 NB=256 P=16 D=128", 3),
+    Row("75", "grouped_gemm", "bf16", "M=16384 E=64 N=1408 K=2048", 0.9),
+    Row("76", "block_scaled_gemm", "", "M=N=4096 K=7168", 1.5),
+    Row("77", "gemm_f8", "", "M=N=K=4096", 0.95),
+    Row("78", "lora", "bf16", "M=8192 N=K=4096 R=16", 1.0),
+    Row("79", "linear_cross_entropy", "bf16", "M=K=4096 V=128256", 1.0),
+    Row("80", "selective_scan", "bf16", "B=2 L=D=2048 N=16", 30),
+    Row("81", "top_k", "f32", "B=64 N=128256 K=50", 3, given="K"),
 ]
 
 CPU = [
@@ -127,4 +156,5 @@ CPU = [
     Row("23", "cube", "f32", "D=H=W=200"),
     Row("24", "grey", "", "H=1080 W=1920"),
     Row("25", "polar", "f32", f"N={2**20}"),
+    Row("26", "attention", "f32", "B=16 S=2048 D=64", 1.0),
 ]

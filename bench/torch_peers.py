@@ -106,8 +106,9 @@ PEERS: dict[str, Callable[..., Any]] = {
     "best_score": lambda x, w: (x @ w.t()).amax(1),
     "mttkrp": lambda x, b, c: x.flatten(1) @ (b[:, None] * c[None]).flatten(0, 1),
     "filter_gradient": filter_gradient,
+    "top_k": lambda x: torch.topk(x, 50),
 }
 # Compiling these calls the same library.
 LIBRARY_CALLS = {"gemm", "gemm_int8", "bmm", "conv_same", "conv_stride2", "depthwise", "filter_gradient", "histogram"}
-LIBRARY_CALLS |= {name for name in PEERS if "attention" in name}
+LIBRARY_CALLS |= {"top_k"} | {name for name in PEERS if "attention" in name}
 TOO_LARGE_EAGERLY = {"minplus", "nearest", "manhattan"}

@@ -11,7 +11,9 @@ enum { MOST_EXPRESSIONS = 60000, MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 
 #define COST_OF_A_DECISION 1.01
 
 #define BIT(kind) (1u << WEFT_##kind)
-#define ALGEBRA (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS))
+#define ALGEBRA                                                                                                 \
+    (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS) | BIT(PIECES) | \
+     BIT(CONSUME))
 
 typedef struct {
     weft_arena *arena;

@@ -87,7 +87,7 @@ typedef struct weft_buffer {
     weft_edge edges[WEFT_MAX_RANK];
     weft_place place;
     const weft_number *table;
-    const weft_expr *typical; /* NULL, or a value to plan for in its one element, in terms of sizes. */
+    const weft_expr *typical; /* NULL, or a value to plan for in its elements, in terms of sizes. */
 
     /* TABLE, SHARED and REGISTER */
     int64_t count;

@@ -90,7 +90,11 @@ static void state_rewrite(rewriter *r, const weft_expr *before, const weft_logge
     if (sides[0] == sides[1])
         return;
     if (!weft_claim_variables(arena, &claim).count) {
-        weft_term_conjuncts(arena, claim.goal, &r->constants);
+        if (sides[0]->kind >= WEFT_TERM_BIT_AND &&
+            sides[0]->kind <= WEFT_TERM_BIT_XOR) /* The prover only bounds these. */
+            weft_state_by_evaluation(r->theory, "constants", claim.goal);
+        else
+            weft_term_conjuncts(arena, claim.goal, &r->constants);
         return;
     }
     if (weft_is_ring_operation(before) ? try_in_general(r, weft_unreduced(m, before), weft_unreduced(m, after))

@@ -103,6 +103,7 @@ static bool is_stated(weft_theory *t, const char *stem, const weft_term *key, bo
     return known;
 }
 
+/* With an empty certificate, Lean evaluates the claim. */
 static void put_theorem(weft_theory *t, const char *stem, const weft_claim *claim, const char *certificate)
 {
     const char *statement = weft_claim_text(t->arena, claim);
@@ -114,7 +115,9 @@ static void put_theorem(weft_theory *t, const char *stem, const weft_claim *clai
     theorem made = {stem, start_theorem(t, stem)};
     weft_term_put(t->arena, &t->stated, key, weft_copy(t->arena, &made, 1, sizeof made));
     weft_append(&t->out, "int%%\n%s :=\n  ", statement);
-    if (certificate) {
+    if (certificate && !*certificate) {
+        weft_append(&t->out, "by decide");
+    } else if (certificate) {
         weft_append_wrapped(&t->out, weft_format(t->arena, "certificate \"%s\"", certificate), " \\", "    ");
     } else {
         weft_append(&t->out, "by without_certificate");
@@ -150,6 +153,11 @@ bool weft_try_claim(weft_theory *t, const char *stem, weft_claim claim)
 void weft_state_claim(weft_theory *t, const char *stem, weft_claim claim)
 {
     state(t, stem, claim, WEFT_PROVE_PATIENTLY);
+}
+
+void weft_state_by_evaluation(weft_theory *t, const char *stem, const weft_term *goal)
+{
+    put_theorem(t, stem, &(weft_claim){.goal = goal}, "");
 }
 
 void weft_state_facts(weft_theory *t, const char *stem, weft_terms facts)

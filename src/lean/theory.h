@@ -41,6 +41,8 @@ void weft_open_section(weft_theory *t, const char *group, const char *format, ..
 bool weft_try_claim(weft_theory *t, const char *stem, weft_claim claim);
 void weft_state_claim(weft_theory *t, const char *stem, weft_claim claim);
 void weft_state_facts(weft_theory *t, const char *stem, weft_terms facts); /* About numbers alone. */
+/* For a goal with no variable in it. */
+void weft_state_by_evaluation(weft_theory *t, const char *stem, const weft_term *goal);
 void weft_leave_out(weft_theory *t, const char *format, ...) WEFT_PRINTF(2, 3);
 weft_exprs weft_expressions_of(weft_arena *arena, const weft_stmt *statement); /* Its own, and not its blocks'. */
 weft_wide weft_element_count(const weft_theory *t, const weft_buffer *buffer);

@@ -61,6 +61,12 @@ static weft_claim collision(weft_theory *t, const weft_store_site *a, const weft
     return claim;
 }
 
+static bool is_reached_by_data(weft_theory *t, const weft_store_site *site)
+{
+    return (site->offset->varies | weft_term_join(t->pool, WEFT_TERM_AND, site->conditions)->varies) &
+           WEFT_VARIES_BY_DATA;
+}
+
 /* With counters: if both write one element, those are the same. Without: they do not. */
 static void state_collision(weft_theory *t, const char *stem, const weft_store_site *a, const weft_store_site *b,
                             weft_terms counters)
@@ -73,6 +79,11 @@ static void state_collision(weft_theory *t, const char *stem, const weft_store_s
     claim.goal = weft_term_join(t->pool, counters.count ? WEFT_TERM_AND : WEFT_TERM_OR, same);
     if (weft_try_claim(t, stem, claim))
         return;
+    if (is_reached_by_data(t, a) || is_reached_by_data(t, b)) {
+        weft_leave_out(t, "a single write of each element of %s, since data decides whether a store is reached",
+                       a->buffer->name);
+        return;
+    }
     add_all(t, &claim.givens, a->ranges, &(weft_term_map){0});
     add_all(t, &claim.givens, b->ranges, &primed);
     weft_state_claim(t, stem, claim);
@@ -174,8 +185,7 @@ static void state_coverage(weft_theory *t, const weft_tensor *output, weft_store
 {
     weft_terms regions = {0};
     WEFT_EACH (site, sites) {
-        if ((site->offset->varies | weft_term_join(t->pool, WEFT_TERM_AND, site->conditions)->varies) &
-            WEFT_VARIES_BY_DATA) {
+        if (is_reached_by_data(t, site)) {
             weft_leave_out(t, "whether each element of %s is written, since data decides whether a store is reached",
                            output->name);
             return;

@@ -313,8 +313,10 @@ static void put_packed_tile(weft_lowering *l, packing *p)
     int depth = l->choice->tile_k;
     weft_pair_steps(l);
     p->whole = weft_in_tile(l, weft_main_loop(l->pipeline, l->stage));
-    const weft_expr *lo = weft_lower(l, weft_at_corner(l, p->whole->loop->lo, false)),
-                    *hi = weft_lower(l, weft_at_corner(l, p->whole->loop->hi, true));
+    const weft_loop *whole = p->whole->loop;
+    const weft_expr *least = weft_at_corner(l, whole->lo, false), *lo = weft_lower(l, least),
+                    *last = weft_at_corner(l, whole->hi, true),
+                    *hi = least == whole->lo ? weft_lower_end(l, whole, lo, last) : weft_lower(l, last);
     p->chunks = weft_max(ir, weft_ceil_div(ir, weft_sub(ir, hi, lo), depth), weft_int(ir, 1));
     plan_sums(l, p);
     p->operands = operands_to_pack(l, p->loop);

@@ -3,7 +3,7 @@
 #include "lower/lowering.h"
 #include "stage/chain.h"
 
-enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48, ON_DEMAND_STEPS = 1 << 20 };
+enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48, MOST_RESIDENT = 32, ON_DEMAND_STEPS = 1 << 20 };
 
 static bool is_folded(const weft_lowering *l, int axis)
 {
@@ -39,8 +39,11 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
                 weft_new_index(ir, l->stage->axes[k]->name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, c->tile[k]));
     }
     bool is_sized = weft_host_knows(l->tiles);
-    int64_t most =
-        c->persistent || !is_sized ? (int64_t)l->machine->units * (c->persistent ? c->persistent : 4) : MAX_BLOCKS;
+    int resident =
+        l->is_cpu ? 1 : WEFT_MIN(2 * l->machine->max_threads / weft_block_threads(l->stage, c), MOST_RESIDENT);
+    int64_t most = c->persistent || !is_sized
+                       ? (int64_t)l->machine->units * (c->persistent ? c->persistent : WEFT_MAX(resident, 4))
+                       : MAX_BLOCKS;
     const weft_expr *cap = weft_int(ir, l->stage->is_serial ? 1 : WEFT_MAX(most / c->cluster, 1));
     l->blocks = is_sized && !c->stream_k ? weft_min(ir, l->tiles, cap) : cap;
     if (l->is_cpu)

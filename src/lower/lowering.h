@@ -179,6 +179,9 @@ bool weft_step_is_flat(const weft_loop *loop);                     /* A vector l
 void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *lo,
                      const weft_expr *hi, weft_pace pace);
 weft_state weft_lower_loop(weft_lowering *l, const weft_expr *loop);
+/* Lowers `hi`, for a loop that starts at the lowered `lo`. A range from data stops one step past the array that it
+ * walks, which is a fault already, so that a wild offset is reported soon. */
+const weft_expr *weft_lower_end(weft_lowering *l, const weft_loop *loop, const weft_expr *lo, const weft_expr *hi);
 
 /* ---- team.c ---- */
 

@@ -1,5 +1,6 @@
 /* Reductions and folds, with their state in registers. */
 #include "lower/lowering.h"
+#include "stage/scan.h"
 
 enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2 };
 
@@ -172,11 +173,22 @@ static weft_state join_digit(weft_lowering *l, const weft_loop *loop, weft_state
     return state;
 }
 
+const weft_expr *weft_lower_end(weft_lowering *l, const weft_loop *loop, const weft_expr *lo, const weft_expr *hi)
+{
+    const weft_expr *length = weft_sub(l->ir, loop->hi, loop->lo);
+    for (int k = 0; length->has_memory && k < loop->width; k++) {
+        const weft_expr *dim = weft_dim_walked(loop->terms ? loop->terms[k] : loop->next[k], loop->index);
+        if (dim && length->most - 1 > dim->most)
+            return weft_min(l->ir, weft_lower(l, hi), weft_add(l->ir, lo, weft_addi(l->ir, weft_lower(l, dim), 1)));
+    }
+    return weft_lower(l, hi);
+}
+
 static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
 {
     const weft_loop *loop = e->loop;
     weft_hoist(l, e);
-    const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower(l, loop->hi);
+    const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower_end(l, loop, lo, loop->hi);
     weft_exprs digits = weft_digits_of(l, 1, &e), of_bounds = weft_digits_of(l, WEFT_ARGS(lo, hi));
     if (of_bounds.count) { /* Points whose loops differ in length take turns. */
         weft_state results = weft_new_state(l, loop, digits, NULL);
@@ -207,7 +219,12 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
         weft_open_else(l);
     }
     pace.blocks = &blocks;
+    /* The reductions in such a fold's steps are shared as if they were the stage's own. */
+    bool shares_steps = !l->nesting && !l->choice->tile_k && !l->stage->swept && weft_reduction_in_fold(l->pipeline, e);
+    pace.hint = shares_steps ? 1 : pace.hint;
+    l->nesting -= shares_steps;
     weft_take_steps(l, blocks.loop, blocks.accumulators, lo, hi, pace);
+    l->nesting += shares_steps;
     weft_close(l, outer);
     weft_state state = weft_add_totals(l, &blocks, blocks.accumulators);
     for (int k = 0; k < loop->width; k++) {

@@ -11,6 +11,7 @@ enum {
     GPU_CACHE_BYTES_OF_A_UNIT = 192 << 10,
     CPU_CACHE_BYTES = 8 << 20,
     BUSY_THREADS = 512, /* Of a multiprocessor. */
+    ISSUING_THREADS = 128,
     STEPS_OF_A_SHARE = 4,
     TILE_SIDE = 64,        /* Points of a product's tile that share an operand. */
     TILE_POINTS = 16,      /* Along an axis of a tile that keeps a producer. */
@@ -18,6 +19,7 @@ enum {
 };
 
 #define SHARE_OF_PEAK 0.8
+#define COST_OF_UNEVEN_RANGES 8 /* Most cost nothing, but on a GPU one long row can cost a hundred times the rest. */
 
 /* Each for the whole device, in a cycle. */
 typedef struct {
@@ -193,8 +195,12 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
     double threads = machine->dialect == WEFT_DIALECT_C ? machine->simd_bytes / 4 : BUSY_THREADS, sharers = 1;
     if (stage->swept && (!scan || scan->loop->terms))
         sharers = (double)weft_typical(p, stage->swept->hi) / STEPS_OF_A_SHARE;
+    else if (main && weft_reduction_in_fold(p, main))
+        sharers = threads;
     else if (main && main->loop->terms)
         sharers = (double)weft_trips(p, main) / STEPS_OF_A_SHARE;
+    if (scan && machine->dialect != WEFT_DIALECT_C) /* The scalars of a wide state keep a lone warp busy. */
+        sharers *= fmin(scan->loop->width, (double)BUSY_THREADS / ISSUING_THREADS);
     weft_exprs outer = weft_outer_loops(p->ir, stage);
     WEFT_EACH (loop, outer) {
         WEFT_EACH (other, outer)
@@ -283,6 +289,8 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
     add_stores(&t, stage);
     double moving = t.memory_bytes / t.rates.memory_bytes + t.cached_bytes / t.rates.cache_bytes;
     double busy = hypot(t.cycles + t.operations / t.rates.operations, moving) / busy_share(p, stage);
+    if (p->request->machine.dialect != WEFT_DIALECT_C && weft_uneven_loop(p, stage))
+        busy *= COST_OF_UNEVEN_RANGES;
     return (launches * t.rates.launch_cycles + busy) *
            (stage->slabs ? (double)weft_typical(p, stage->slabs->count) : 1);
 }

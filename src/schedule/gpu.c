@@ -15,15 +15,38 @@ enum {
     WIDE_STENCIL_READS = 16,
     LEAST_MARCHED_READS = 5,
     MOST_BUNDLED_POINTS = 4,
+    MOST_UNROLLED_NODES = 2000,
     LONG_LOOP_STEPS = 1024,
     LONG_ROW_BYTES = 48 << 10
 };
 
 #define AFTER_PRODUCTS 1e30
 
+static double count_unrolled_nodes(const weft_profile *s, const weft_choice *c)
+{
+    double nodes = (double)s->nodes * c->run * c->unroll * (1 + c->peel);
+    for (int k = 0; k < s->stage->axis_count; k++)
+        nodes *= (double)c->tile[k] / c->threads[k];
+    return nodes;
+}
+
+/* A long body has work enough in flight without copies, which would only cost registers and time to compile. */
 static void offer(weft_profile *s, const weft_choice *choice)
 {
-    weft_offer(s, choice, AFTER_PRODUCTS);
+    weft_choice c = *choice;
+    for (int pass = 0; pass < 3 && c.window == 1; pass++) {
+        for (int k = 0; k < s->stage->axis_count; k++) {
+            while (count_unrolled_nodes(s, &c) > MOST_UNROLLED_NODES) {
+                int repeats = c.tile[k] / (c.threads[k] * c.vector[k]);
+                if ((pass == 0 ? repeats : pass == 1 ? c.unroll : c.vector[k]) == 1)
+                    break;
+                c.unroll /= pass == 1 ? 2 : 1;
+                c.vector[k] /= pass == 2 ? 2 : 1;
+                c.tile[k] = c.threads[k] * c.vector[k] * (pass ? repeats : repeats / 2);
+            }
+        }
+    }
+    weft_offer(s, &c, AFTER_PRODUCTS);
 }
 
 /* The widest run that the extent keeps aligned. A lone axis may have a ragged end, which peeling takes care of. */
@@ -95,13 +118,17 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
     repeats = plenty < 8 * vector || s->is_heavy ? 1 : (int)WEFT_MIN(repeats, s->extents[second]);
     if (s->loop && s->can_share && s->trips >= 64 && plenty < vector)
         c.team = threads / WARP_THREADS;
+    while (s->trips >= LONG_LOOP_STEPS && !s->can_split && c.team == 1 && threads > WARP_THREADS &&
+           s->points < (double)threads * s->machine->units)
+        threads /= 2; /* So few points reach every multiprocessor only in small blocks. */
     int across = threads_across((double)s->extents[axis] / vector, threads / c.team);
     set_axis(&c, axis, across, vector, second == axis ? repeats : 1);
     if (second != axis)
         set_axis(&c, second, 1, 1, repeats);
     c.fast = count - axis;
     c.run = s->has_reuse && s->can_share && c.team == 1 ? WEFT_MIN(run_along(s, s->trips, false), 4) : 1;
-    c.unroll = s->is_heavy                                       ? 1
+    c.unroll = s->scan && is_scarce                              ? 8 /* Nothing else hides the waits for its reads. */
+               : s->is_heavy                                     ? 1
                : s->trips <= (is_scarce ? 8LL : 4LL) * c.run     ? (int)s->trips / c.run
                : c.run == 1 && s->trips % 4 && s->trips % 3 == 0 ? 3
                                                                  : 4 / c.run;
@@ -211,6 +238,8 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
         runs = (int)WEFT_MAX(1, WEFT_MIN(runs, steps / threads));
     /* A swept row stays in registers if the team takes it in one step. */
     c.team = weft_power_above(steps / (is_fixed ? runs : 2), is_row ? most : WEFT_MIN(threads, most));
+    if (!is_fixed && !s->stage->swept && s->points * WARP_THREADS >= s->machine->units * THREADS_TO_FILL_A_UNIT)
+        c.team = WEFT_MIN(c.team, WARP_THREADS); /* Ranges of unequal lengths should not wait at barriers. */
     c.team = WEFT_MAX(c.team, weft_power_above(steps, !is_fixed ? 4 : is_row && c.run == 1 ? 16 : 8));
     c.unroll = is_fixed && !s->is_heavy ? (int)WEFT_MIN(ceil(steps / c.team), is_row ? 2 * runs : runs) : 1;
     /* Two such blocks fit only if they leave their rows in the cache. */
@@ -247,8 +276,9 @@ void weft_propose_for_gpu(weft_profile *s)
     bool wants_team = s->can_share && s->trips > 4 && (s->dense_in_loop || s->dense_axis < 0) &&
                       !((is_nested || s->has_reuse) && is_plenty);
     /* Fewer rows at a time stay in the cache until their second pass. */
-    if (wants_team && !s->stage->swept && weft_outer_loops(s->pipeline->ir, s->stage).count > 1 &&
-        s->trips * s->least_bytes > LONG_ROW_BYTES)
+    bool repeats =
+        weft_outer_loops(s->pipeline->ir, s->stage).count > 1 || s->loop != weft_main_loop(s->pipeline, s->stage);
+    if (wants_team && !s->stage->swept && repeats && s->trips * s->least_bytes > LONG_ROW_BYTES)
         propose_team(s, s->machine->max_threads, 4, 1);
     /* Where the caches would deliver the same elements to point after point, a thread takes several points. */
     if (wants_team && !s->stage->swept && !s->has_reuse && s->reused_axis >= 0 && s->trips >= 64 &&

@@ -185,7 +185,8 @@ static void propose_whole_rows(weft_profile *s)
         weft_offer(s, &c, 0);
 }
 
-/* A factor that many tiles use, and that each would put together from smaller arrays, or from scattered elements. */
+/* A factor that many tiles use, and that each would put together from smaller arrays, or from scattered elements.
+ * So are those of several indices whose runs end within a K block, if the copy is no larger. */
 static bool wants_packing(const weft_profile *s, const weft_product *product, weft_side side, const double *sides)
 {
     const weft_expr *factor = product->factors[side];
@@ -194,6 +195,10 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
         is_dense |= s->sides[k] == side && weft_stride_along(s->pipeline, factor, s->stage->axes[k]) == 1;
     weft_exprs reads = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ);
     double points = s->points / sides[!side] * (double)s->trips;
+    const weft_var *index = product->loop->loop->index;
+    is_dense &= !index->digit_count || index->digits[index->digit_count - 1].count % WEFT_FRAGMENT_POINTS == 0 ||
+                reads.count > 1 ||
+                points * weft_types[product->type].bytes > weft_typical_bytes(s->pipeline, reads.items[0]->buffer);
     bool is_put_together = reads.count > 1;
     WEFT_EACH (read, reads) {
         double elements = 1;

@@ -66,7 +66,7 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
     bool is_even = !(tile->n & (tile->n - 1));
     int64_t bands = (s->extents[first] + c.tile[first] - 1) / c.tile[first];
     bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2;
-    bool pairs_up = !masked->triangle && !in_halves && bands % 2 == 0 &&
+    bool pairs_up = !masked->triangle && !in_halves && !s->stage->scaling && bands % 2 == 0 &&
                     (is_flat || weft_count_tiles(s, &c) > s->machine->units / 2.0);
     c.balance = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
                 weft_count_tiles(s, &c) > 2 * s->machine->units;
@@ -81,9 +81,13 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         c.stages = (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes),
                                  row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
         cost.rate = op->rate * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
-        if (c.roles == WEFT_PING_PONG) /* Their tiles are small, so odd rows hurt them more. Otherwise clusters do not
-                                          help them. */
-            cost.rate *= cost.is_odd[0] || cost.is_odd[1] ? 0.8 : c.cluster > 1 ? 0.98 : 1;
+        /* Ping-pong's tiles are small, so odd rows hurt it more. Otherwise clusters do not help it. Stores from
+         * registers take too long for it to hide. */
+        if (c.roles == WEFT_PING_PONG)
+            cost.rate *= (cost.is_odd[0] || cost.is_odd[1] ? 0.8
+                          : c.cluster > 1                  ? 0.98
+                                                           : 1) *
+                         (c.epilogue || s->stage->reduction ? 1 : 0.85);
         if (in_halves) /* Wider tiles leave too few registers, and a lone warpgroup waits for each K block. */
             cost.rate *= (c.epilogue == WEFT_EPILOGUE_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
                                                                              : c.warps_m == 1 ? 0.8
@@ -111,8 +115,9 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
         c.roles = tile->ping_pong ? WEFT_PING_PONG : WEFT_PRODUCER;
         c.tile_k = row_bytes / weft_types[op->types[WEFT_A]].bytes;
         c.persistent = !in_halves; /* 3xTF32 is fastest with a block for each tile, and without clusters. */
+        bool has_part = in_halves || op->truncates || s->stage->scaling; /* It leaves no registers for a second side. */
         if (!tile->ping_pong ||
-            (!in_halves && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
+            (!has_part && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
             offer_wgmma_tile(s, masked, c, op, tile);
     }
 }
@@ -164,7 +169,7 @@ static void propose_chains(weft_profile *s)
         bool pays = fused.extents[columns] <= 2LL * c.tile[columns] &&
                     (8 * tiles * c.split_k >= s->machine->units || steps <= 1024);
         bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || is_thin);
-        if ((c.stages == 2 || is_thin || chain->inner_count > 1) && (!is_thin || !c.epilogue))
+        if ((c.stages == 2 || is_thin || (chain->inner_count > 1 && c.overlap)) && (!is_thin || !c.epilogue))
             weft_offer(s, &c, pays ? is_wasteful : 1e20);
     }
 }
@@ -176,7 +181,9 @@ static void propose_series(weft_profile *s)
     const weft_stage *fused = s->stage->fused, *lone = fused->scaling ? fused->scaling->product : fused;
     weft_product product = weft_product_of(p, lone);
     const weft_matrix_op *op = weft_find_instruction(p->request, WEFT_UNIT_WGMMA, product.type);
-    weft_profile all = weft_profile_stage(p, lone);
+    weft_stage *profiled = weft_copy_stage(p->ir->arena, lone);
+    profiled->scaling = fused->scaling;
+    weft_profile all = weft_profile_stage(p, profiled);
     all.feed = s->feed;
     all.can_split = false;
     for (const weft_stage *addend = fused->addend; addend; addend = addend->addend)

@@ -42,7 +42,7 @@ const weft_copy_op *weft_copy_for(const weft_machine *machine, const weft_choice
 bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice)
 {
     return choice->fuse == WEFT_FUSE_SCALED || weft_takes_halves(request, product->type) ||
- weft_instruction_for(request, WEFT_UNIT_WGMMA, product)->truncates;
+           weft_instruction_for(request, WEFT_UNIT_WGMMA, product)->truncates;
 }
 
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side)
@@ -170,7 +170,7 @@ static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, 
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     bool is_shared = stage->swept;
     WEFT_EACH (loop, loops)
-        is_shared |= (*loop)->loop->terms != NULL;
+        is_shared |= (*loop)->loop->terms || (!stage->swept && weft_reduction_in_fold(p, *loop));
     if (!is_shared || is_cpu || c->tile_k || (scan && !scan->loop->terms))
         c->team = 1;
     if (!is_shared || c->tile_k)

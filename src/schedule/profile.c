@@ -61,9 +61,13 @@ void weft_offer(weft_profile *s, const weft_choice *choice, double cost)
 
 static double reach(const weft_profile *s, const weft_expr *read)
 {
-    double points = s->loop && weft_uses(read, s->loop->loop->index) ? (double)s->trips : 1;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        points *= weft_uses(read, s->stage->axes[k]) ? (double)weft_typical(s->pipeline, s->stage->axes[k]->hi) : 1;
+    const weft_loop *loop = s->loop && weft_uses(read, s->loop->loop->index) ? s->loop->loop : NULL;
+    double points = loop ? (double)s->trips : 1;
+    for (int k = 0; k < s->stage->axis_count; k++) {
+        const weft_var *axis = s->stage->axes[k];
+        if (weft_uses(read, axis) || (loop && loop->lo->has_memory && weft_uses(loop->lo, axis)))
+            points *= (double)weft_typical(s->pipeline, axis->hi);
+    }
     return points;
 }
 
@@ -81,7 +85,9 @@ static int densest_axis(const weft_profile *s, const weft_expr *read, int64_t *s
     int best = -1;
     *stride = LINE_BYTES;
     for (int k = s->stage->axis_count - 1; k >= 0; k--) {
-        int64_t step = s->extents[k] > 1 ? weft_stride_along(s->pipeline, read, s->stage->axes[k]) : 0;
+        int64_t step = s->extents[k] > 1 && weft_uses(read, s->stage->axes[k])
+                           ? weft_own_stride(s->pipeline, read, s->stage->axes[k])
+                           : 0;
         if (step && step < *stride) {
             *stride = step;
             best = k;
@@ -172,7 +178,8 @@ static void study_reuse(weft_profile *s)
                 s->sides[k] = sides[k];
         }
     }
-    s->has_reuse = best > 0 && !stage->swept && weft_has_reuse(s->pipeline, stage, s->loop);
+    s->has_reuse = best > 0 && !stage->swept && s->loop == weft_main_loop(s->pipeline, stage) &&
+                   weft_has_reuse(s->pipeline, stage, s->loop);
     int final = stage->axis_count - 1;
     for (int k = 0; k < final && stage->reduction && s->sides[final] == WEFT_SIDE_N; k++) /* Only the last is tiled. */
         s->sides[k] = s->sides[k] == WEFT_SIDE_N ? WEFT_SIDE_BATCH : s->sides[k];
@@ -196,6 +203,8 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
                       .most_bytes = 4};
     for (int k = 0; k < stage->axis_count; k++)
         s.extents[k] = stage->axes[k] == stage->swept ? 1 : weft_typical(p, stage->axes[k]->hi);
+    if (s.loop && !stage->swept && weft_reduction_in_fold(p, s.loop))
+        s.loop = weft_reduction_in_fold(p, s.loop);
     if (s.loop) {
         s.trips = weft_trips(p, s.loop);
         study_reuse(&s);
@@ -205,6 +214,8 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
     s.can_share = s.scan ? s.scan->loop->terms != NULL : stage->swept || (s.loop && s.loop->loop->terms);
     study_memory(&s);
     weft_exprs operations = weft_stage_find(p->ir, stage, WEFT_EXPR_OP);
+    weft_exprs roots = weft_stage_roots(p->ir->arena, stage);
+    s.nodes = weft_count_nodes(p->ir, roots.items, roots.count);
     int work = 0;
     WEFT_EACH (e, operations) {
         int own = (*e)->type == WEFT_I64        ? 0

@@ -23,6 +23,7 @@ typedef struct weft_profile {
     bool is_heavy;                /* A point takes so many operations that memory is no limit. */
     bool adds, gathers, bends;    /* The last: a read is clamped, wrapped or mirrored. */
     int final_work;               /* Operations at each point outside the main loop. */
+    int nodes;                    /* Operations and reads, in all. */
     int most_reads;               /* Of one array. */
     int dense_axis, other_axis;   /* Along which the stores are contiguous; and the reads, if that differs. Or -1. */
     int reused_axis;              /* Along which the main loop's points share the most, or -1. */

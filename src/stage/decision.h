@@ -7,18 +7,20 @@
 #include "base/arena.h"
 
 /* X(enumerator, the word in a schedule, what its subject is) */
-#define WEFT_DECISIONS(X)                                                             \
-    X(RANGE, "range", "stage with a mask, or with a range that comes from data")      \
-    X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")      \
-    X(UNROLL, "unroll", "stage with a short axis")                                    \
-    X(MERGE, "merge", "stage that could make the checks of an inlined let")           \
-    X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")          \
-    X(ONLINE, "online", "stage with a sum of exponentials against their maximum")     \
-    X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")     \
-    X(HOIST, "hoist", "stage with a reduction that waits for another")                \
-    X(APART, "apart", "stage that would be fused into another with its axes swapped") \
-    X(RUNS, "runs", "stage with a product whose factor a table chooses for each row") \
-    X(KEEP, "keep", "stage that one later stage could compute for each of its tiles") \
+#define WEFT_DECISIONS(X)                                                                    \
+    X(RANGE, "range", "stage with a mask, or with a range that comes from data")             \
+    X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")             \
+    X(UNROLL, "unroll", "stage with a short axis")                                           \
+    X(MERGE, "merge", "stage that could make the checks of an inlined let")                  \
+    X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                 \
+    X(ONLINE, "online", "stage with a sum of exponentials against their maximum")            \
+    X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")            \
+    X(HOIST, "hoist", "stage with a reduction that waits for another")                       \
+    X(APART, "apart", "stage that would be fused into another with its axes swapped")        \
+    X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \
+    X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
+    X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \
+    X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")        \
     X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")
 
 #define WEFT_DECISION_ENUMERATOR(id, word, subject) WEFT_##id,

@@ -227,7 +227,7 @@ weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage)
 }
 
 /* By the first step, which sees through the digits of a flattened index and through a clamp or a wrap. */
-static int64_t first_step(const weft_pipeline *p, const weft_expr *read, const weft_var *var)
+int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const weft_var *var)
 {
     weft_ir *ir = p->ir;
     const weft_expr *offset = weft_offset(ir, read->buffer, read->args);
@@ -243,7 +243,7 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
     weft_exprs reads = weft_collect(p->ir, &e, 1, WEFT_EXPR_READ);
     int64_t least = 0;
     WEFT_EACH (read, reads) {
-        int64_t step = weft_uses(*read, var) ? first_step(p, *read, var) : 0;
+        int64_t step = weft_uses(*read, var) ? weft_own_stride(p, *read, var) : 0;
         least = step && (!least || step < least) ? step : least;
     }
     return least;

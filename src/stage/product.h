@@ -37,6 +37,8 @@ weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /
 /* The elements between the reads of neighbouring points, at the least among the reads in e; 0 if none uses var. */
 int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft_var *var);
 
+int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const weft_var *var); /* Of one that uses var. */
+
 /* ---- triangle.c ---- */
 
 /* The stage with a product over the widest range, if its own range rises along one side; else the stage itself. A zero

@@ -3,6 +3,7 @@
 
 enum {
     GUESSED_SIZE = 16384, /* For a dynamic size of which nothing is known. */
+    LEAST_SHARED_TRIPS = 64,
     GUESSED_TRIPS = 16,   /* For bounds that come from data. */
     LEAST_REUSED_SIDE = 4 /* A narrower product is bound by memory. */
 };
@@ -213,6 +214,22 @@ const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage)
             return *loop;
     }
     return NULL;
+}
+
+const weft_expr *weft_reduction_in_fold(const weft_pipeline *p, const weft_expr *loop)
+{
+    const weft_loop *fold = loop->loop;
+    if (fold->terms || !weft_host_knows(fold->lo) || !weft_host_knows(fold->hi))
+        return NULL;
+    weft_exprs inner = weft_collect(p->ir, fold->next, fold->width, WEFT_EXPR_LOOP);
+    const weft_expr *found = NULL;
+    WEFT_EACH (each, inner) { /* A team's barriers need the same steps at every point. */
+        const weft_loop *own = (*each)->loop;
+        if (!own->terms || !weft_host_knows(own->lo) || !weft_host_knows(own->hi))
+            return NULL;
+        found = weft_trips(p, *each) >= LEAST_SHARED_TRIPS ? *each : found;
+    }
+    return found;
 }
 
 /* The number of points along the axes that a uses and b does not. */

@@ -191,7 +191,8 @@ const weft_scaling *weft_find_scaling(const weft_pipeline *p, const weft_stage *
         else
             s.scale = weft_mul(ir, s.scale, weft_convert(ir, WEFT_F32, e));
     }
-    if (pair.count != 2 || weft_types[pair.items[0]->type].bytes > 2 || weft_types[pair.items[1]->type].bytes > 2)
+    if (pair.count != 2 || !weft_uses(s.scale, s.group) || weft_types[pair.items[0]->type].bytes > 2 ||
+        weft_types[pair.items[1]->type].bytes > 2)
         return NULL;
     bool is_float = weft_types[pair.items[0]->type].is_float || weft_types[pair.items[1]->type].is_float;
     weft_type type = is_float ? WEFT_F32 : WEFT_I32;

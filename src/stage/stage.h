@@ -128,6 +128,8 @@ bool weft_bounds_use(const weft_loop *loop, const weft_var *axis);
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
 const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The scan along the swept axis, or NULL. */
+/* The long reduction in each step of a fold, if threads may share that and each take the fold's steps; or NULL. */
+const weft_expr *weft_reduction_in_fold(const weft_pipeline *p, const weft_expr *loop);
 bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop); /* As a matrix product. */
 bool weft_is_one_to_one(const weft_stage *stage, const weft_store *store);
 bool weft_reads_own(const weft_store *store, const weft_expr *read); /* The very element that it writes. */
@@ -213,6 +215,9 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
+void weft_consume_scans(weft_pipeline *p);
+void weft_cut_uneven_ranges(weft_pipeline *p);
+const weft_expr *weft_uneven_loop(const weft_pipeline *p, const weft_stage *stage); /* One that it may cut, or NULL. */
 void weft_cut_runs(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);

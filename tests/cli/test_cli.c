@@ -181,7 +181,7 @@ static void names_each_fault_in_a_call(void **state)
         {"tune twice.weft -D T=f32 -D N=4 --target ref", "no schedule to tune"},
         {"tune twice.weft --budget soon", "number of seconds"},
         {"emit twice.weft -D T=f32 -D N=4", "needs --to"},
-        {"emit twice.weft -D T=f32 -D N=4 --to c --arch sm_80", "not one for --to c"},
+        {"emit twice.weft -D T=f32 -D N=4 --to c --arch sm_80", "not one for the target cpu"},
         {"explain twice.weft -D T=f32 -D N=4 --arch sm_80 --target cpu", "for the target cuda"},
     };
     char bytes[256];

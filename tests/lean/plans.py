@@ -11,7 +11,7 @@ from conftest import BUILD, ROOT, defines, run, weft
 LIBRARY = {
     name: (file, signature)
     for file in sorted((ROOT / "kernels").glob("*.weft"))
-    for name, signature in re.findall(r"^kernel (\w+)(.*)", file.read_text(), re.MULTILINE)
+    for name, signature in re.findall(r"^kernel (\w+)([^{]*)", file.read_text(), re.MULTILINE)
 }
 # Most are ragged. A size that is not listed is 8.
 SIZES = {"M": 200, "N": 136, "K": 256, "H": 19, "W": 37, "B": 2, "C": 64, "R": 3, "S": 3, "CHAINS": 70}
@@ -19,7 +19,14 @@ OWN_SIZES = {
     "attention": {"S": 200, "D": 64},
     "causal_attention": {"S": 200, "D": 64},
     "metropolis": {"STEPS": 10},
+    "top_k": {"K": 5},
+    "paged_decode": {"H": 4, "G": 2, "D": 64, "P": 16},
+    "block_scaled_gemm": {"N": 128},
+    "selective_scan": {"N": 4},
 }
+for name, (_, signature) in LIBRARY.items():
+    if heads := re.search(r"K: T\[B,([HG]),S,D]", signature):
+        OWN_SIZES[name] = {heads[1]: 2, "H": 4, "S": 200, "D": 64}
 
 RAGGED = ["linalg.weft", "kernel=vecadd", "T=f32", "N=63", "schedule=default"]
 HALO = ["grids.weft", "kernel=jacobi", "T=f32", "H=5", "W=7", "schedule=default"]
@@ -52,7 +59,8 @@ def emit_from_library(name, arch, folder):
     """Writes NAME_ARCH.lean for the kernel's default plan. Gives its path and the command's notes."""
     file, signature = LIBRARY[name]
     words = set(re.findall(r"\b[A-Z]\w*", " ".join(re.findall(r": (\w+(?:\[.*?\])?)", signature))))
-    sizes = {word: SIZES.get(word, 8) for word in sorted(words)} | OWN_SIZES.get(name, {})
+    sizes = {word: SIZES.get(word, 8) for word in sorted(words)}
+    sizes |= OWN_SIZES.get(name, {})
     if "T" in sizes:
         sizes["T"] = "f16" if arch.startswith("sm_") else "f32"
     options = ["--to", "lean", "--arch", arch, "--name", f"{name}_{arch}", "-o", folder]

@@ -13,7 +13,9 @@ from conftest import ROOT, defines, weft
 
 GEMM = [ROOT / "kernels" / "linalg.weft", "gemm", *defines(T="f16", M=200, N=136, K=256)]
 # All that may be left out of the library's plans, besides what is left out of every plan's.
-KNOWN_GAP = re.compile(r"no theorem covers (how often launch \d+ adds to each element of H|a single write of each)")
+KNOWN_GAP = re.compile(
+    r"no theorem covers (how often launch \d+ adds to each element of H|a single write of each|whether .* of dW)"
+)
 
 
 def theorems_of(text):

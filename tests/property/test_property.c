@@ -80,7 +80,8 @@ static void products_agree_on_the_matrix_units(void **state)
                      "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
                      "experts scaled_bytes eighths quantised") +
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
-                     "two_products wide_factor head expected dropped uncast"),
+                     "two_products wide_factor head expected dropped uncast grouped scaled_groups gradients documents "
+                     "grouped_heads"),
         0);
 }
 

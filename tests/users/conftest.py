@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,13 @@ def defines(**values):
     return [word for name, value in values.items() for word in ("-D", f"{name}={value}")]
 
 
+@cache
+def devices():
+    return weft("devices").stdout.splitlines()
+
+
 def need(target):
-    line = next(line for line in weft("devices").stdout.splitlines() if line.split()[0] == target)
+    line = next(line for line in devices() if line.split()[0] == target)
     if "none:" in line:
         assert target != "cuda" or not os.environ.get("WEFT_REQUIRE_GPU"), line
         pytest.skip(line)

@@ -57,7 +57,7 @@ def test_a_launcher_runs_every_slab(tmp_path, dynamic, target):
 
 
 def test_a_launcher_gives_opencl_no_buffers_that_overlap(tmp_path):
-    build(Case(tmp_path, "attention", CASES["attention"]), "opencl")
+    build(Case(tmp_path, "attention", CASES["attention"]), "opencl", "S")
     strict = {"LD_PRELOAD": str(STAND_IN / "drivers" / "libOpenCL.so.1"), "STAND_IN_LOG": "log"}
     run(tmp_path / "main", cwd=tmp_path, env=os.environ | strict)
     assert "clCreateSubBuffer" in (tmp_path / "log").read_text()
