@@ -59,10 +59,10 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
     bool is_float = weft_types[type].is_float, is_held = a == WEFT_FACTOR_IN_REGISTERS;
     const char *name =
         weft_format(arena, "weft_wgmma_%s_n%d_%c%c", weft_name_factors(l, product), columns, "ntr"[a], "nt"[b]);
-    const char *options = !is_float          ? ""
+    const char *options = !is_float                     ? ""
                           : weft_types[type].bytes != 2 ? ", 1, 1"
-                          : is_held          ? weft_format(arena, ", 1, 1, %d", b)
-                                             : weft_format(arena, ", 1, 1, %d, %d", a, b);
+                          : is_held                     ? weft_format(arena, ", 1, 1, %d", b)
+                                                        : weft_format(arena, ", 1, 1, %d, %d", a, b);
     weft_text numbers = {.arena = arena}, sums = numbers;
     int n = columns / 2;
     for (int k = 0; k < n; k++) {

@@ -35,7 +35,7 @@ const bool *weft_find_whole_lets(weft_arena *arena, const weft_tree *tree); /* B
 
 weft_checked weft_translate_node(weft_translator *t, const weft_node *node);
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop); /* One for each of its results. */
-weft_checked *weft_translate_ranking(weft_translator *t, const weft_node *node); /* The value, and its index. */
+weft_checked *weft_translate_ranking(weft_translator *t, const weft_node *node);   /* The value, and its index. */
 
 /* The fault, or if there is none and `holds` is 0, a new one with this message. */
 const weft_expr *weft_add_check(weft_translator *t, const weft_expr *fault, const weft_expr *holds, weft_loc loc,
