@@ -13,6 +13,7 @@ enum {
     BUSY_THREADS = 512, /* Of a multiprocessor. */
     ISSUING_THREADS = 128,
     STEPS_OF_A_SHARE = 4,
+    LEAST_ROW_POINTS = 8,
     TILE_SIDE = 64,        /* Points of a product's tile that share an operand. */
     TILE_POINTS = 16,      /* Along an axis of a tile that keeps a producer. */
     POINTS_OF_A_PART = 128 /* Of an unfolded reduction. */
@@ -85,6 +86,17 @@ static double sharers_of(const weft_pipeline *p, const weft_stage *stage, const 
     return fmin(points, TILE_SIDE);
 }
 
+/* A CPU works out once what a row of whole vectors shares. */
+static double sharers_in_row(const weft_pipeline *p, const weft_stage *stage, const weft_expr *e)
+{
+    const weft_machine *machine = &p->request->machine;
+    const weft_var *last = stage->axis_count ? stage->axes[stage->axis_count - 1] : NULL;
+    if (machine->dialect != WEFT_DIALECT_C || !last || stage->swept || e->has_loop || weft_uses(e, last))
+        return 1;
+    int64_t points = weft_typical(p, last->hi);
+    return points >= LEAST_ROW_POINTS ? (double)WEFT_MIN(points, TILE_POINTS) : 1;
+}
+
 static void add_traffic(tally *t, const weft_buffer *buffer, double elements)
 {
     double whole = weft_typical_bytes(t->p, buffer);
@@ -150,7 +162,9 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
     for (weft_expr_kind kind = WEFT_EXPR_OP; kind <= WEFT_EXPR_READ; kind++) {
         weft_exprs nodes = weft_stage_find(p->ir, stage, kind);
         WEFT_EACH (e, nodes) {
-            double sharers = is_tiled && weft_binds(main, *e) ? sharers_of(p, stage, *e) : 1;
+            double sharers = is_tiled && weft_binds(main, *e) ? sharers_of(p, stage, *e)
+                             : loops.count                    ? 1
+                                                              : sharers_in_row(p, stage, *e);
             if (multiplied && weft_binds(main, *e) &&
                 (sharers == 1 || weft_uses_role(*e, WEFT_VAR_STATE) || kind == WEFT_EXPR_READ))
                 continue;

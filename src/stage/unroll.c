@@ -2,7 +2,10 @@
  * they share. Short loops are written out by the same means. */
 #include "stage/stage.h"
 
-enum { MOST_UNROLLED_NODES = 8192 };
+enum {
+    MOST_UNROLLED_NODES = 8192,
+    MOST_FURTHER_POINTS = 7 /* Of a second axis. A longer one fills a vector, and is better left to the lanes. */
+};
 
 static bool is_short(const weft_expr *extent)
 {
@@ -96,7 +99,7 @@ void weft_unroll_short_axes(weft_pipeline *p)
         weft_rewriter writer = {.ir = ir, .rule = write_out_rule, .data = &writer};
         weft_rewrite_stage(stage, &writer);
         for (int axis; (axis = find_short_axis(stage, room)) >= 0;) {
-            room /= stage->axes[axis]->hi->value.i;
+            room = WEFT_MIN(room / stage->axes[axis]->hi->value.i, MOST_FURTHER_POINTS);
             unroll_axis(ir, stage, axis);
         }
     }

@@ -73,3 +73,10 @@ def test_a_function_that_stands_often_is_called(tmp_path):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, 2, "edge"), (5, 5))
     want = np.sin(windows - x[..., None, None]).sum((2, 3))
     np.testing.assert_allclose(outputs_of("cpu", tmp_path, source, X=x)["Y"], want, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_a_row_that_fills_a_vector_is_not_written_out(width):
+    sizes = defines(T="f32", L=160, A=8, D=width, G=2, NB=10, N=10, P=16)
+    kernel = ["examples/language_model/llama.weft", "rotate_and_cache", "--dynamic", "S"]
+    assert unrolled_lines(weft("emit", *kernel, "--to", "c", "--arch", "avx2", *sizes).stdout) < 2000
