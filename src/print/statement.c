@@ -160,6 +160,15 @@ static void put_loop(weft_printer *p, const weft_stmt *s)
     weft_close_scope(p, mark, "}");
 }
 
+static bool has_barrier(weft_block block)
+{
+    WEFT_EACH (s, block) {
+        if ((*s)->kind == WEFT_STMT_BARRIER || has_barrier((*s)->body) || has_barrier((*s)->otherwise))
+            return true;
+    }
+    return false;
+}
+
 static void put_if(weft_printer *p, const weft_stmt *s)
 {
     weft_put_line(p, "if (%s) {", weft_value(p, s->value).text);
@@ -171,6 +180,9 @@ static void put_if(weft_printer *p, const weft_stmt *s)
         weft_put_block(p, s->otherwise);
     }
     weft_close_scope(p, mark, "}");
+    /* Without it, PoCL miscompiles what follows a barrier that a block may skip. */
+    if (weft_prints(p, WEFT_DIALECT_OPENCL) && (has_barrier(s->body) || has_barrier(s->otherwise)))
+        weft_put_line(p, "%s", p->dialect->barrier);
 }
 
 void weft_put_plain_statement(weft_printer *p, const weft_stmt *s)

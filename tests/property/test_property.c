@@ -32,6 +32,12 @@ static int count_failures(weft_program *program, int kernel, uint64_t seed, bool
     return result != TRIAL_PASSED;
 }
 
+/* PoCL compiles slowly, so each round takes another third of the kernels. */
+static bool is_in_round(int kernel, uint64_t seed)
+{
+    return only || !targets("opencl") || (seed + (uint64_t)kernel) % 3 == 0;
+}
+
 static int try_file(const char *path, const char *large_ones)
 {
     weft_program *program;
@@ -41,7 +47,8 @@ static int try_file(const char *path, const char *large_ones)
     assert_ok(weft_program_load(path, &program, &diag));
     for (uint64_t seed = first_seed; seed < first_seed + rounds; seed++)
         for (int kernel = 0; (name = weft_program_kernel_name(program, kernel)); kernel++)
-            failures += !large_ones || strstr(large_ones, name) ? count_failures(program, kernel, seed, large_ones) : 0;
+            if (is_in_round(kernel, seed) && (!large_ones || strstr(large_ones, name)))
+                failures += count_failures(program, kernel, seed, large_ones);
     weft_program_destroy(program);
     return failures;
 }

@@ -196,3 +196,13 @@ def test_long_tiles_are_handed_out_on_demand_on_the_cpu(tmp_path, threads, depth
     a, b = normal(2, 450, 450, dtype=np.float32).round()
     out = run_on("cpu", tmp_path, tmp_path / "k.weft", "k", "C", *options, A=a, B=b)
     np.testing.assert_array_equal(out, np.tril(a) @ b)
+
+
+def test_a_part_without_steps_skips_its_barriers_on_opencl(tmp_path):
+    (tmp_path / "s").write_text(
+        "weft-schedule 2\nrecompute score\nslabs O 1\n"
+        "stage O unit=scalar tile=2,6,3 threads=2,2,3 unroll=2 split_k=2 tile_k=1 stages=2\n"
+    )
+    q, k, v = normal(3, 5, 1, 17)
+    out = run_on("opencl", tmp_path, LEARNING, "attention", "O", "--schedule", tmp_path / "s", Q=q, K=k, V=v)
+    np.testing.assert_array_equal(out, v)
