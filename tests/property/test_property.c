@@ -13,6 +13,7 @@ enum { EXIT_SKIPPED = 77, DRAWS = 50, MADE_PROGRAMS = 25 };
 static weft_context *context;
 static uint64_t first_seed = 1, rounds = 1;
 static const char *only;
+static bool only_compiles;
 
 static bool targets(const char *name)
 {
@@ -32,10 +33,10 @@ static int count_failures(weft_program *program, int kernel, uint64_t seed, bool
     return result != TRIAL_PASSED;
 }
 
-/* PoCL compiles slowly, so each round takes another third of the kernels. */
+/* PoCL compiles slowly, and NVRTC alone checks little, so each round takes another third of the kernels. */
 static bool is_in_round(int kernel, uint64_t seed)
 {
-    return only || !targets("opencl") || (seed + (uint64_t)kernel) % 3 == 0;
+    return only || !(targets("opencl") || only_compiles) || (seed + (uint64_t)kernel) % 3 == 0;
 }
 
 static int try_file(const char *path, const char *large_ones)
@@ -47,7 +48,7 @@ static int try_file(const char *path, const char *large_ones)
     assert_ok(weft_program_load(path, &program, &diag));
     for (uint64_t seed = first_seed; seed < first_seed + rounds; seed++)
         for (int kernel = 0; (name = weft_program_kernel_name(program, kernel)); kernel++)
-            if (is_in_round(kernel, seed) && (!large_ones || strstr(large_ones, name)))
+            if (large_ones ? strstr(large_ones, name) != NULL : is_in_round(kernel, seed))
                 failures += count_failures(program, kernel, seed, large_ones);
     weft_program_destroy(program);
     return failures;
@@ -169,8 +170,9 @@ int main(int count, char **words)
     first_seed = count > 2 ? strtoull(words[2], NULL, 10) : first_seed;
     rounds = count > 3 ? strtoull(words[3], NULL, 10) : rounds;
     only = count > 4 ? words[4] : NULL;
-    if (strncmp(target, "sm_", 3) == 0 ? weft_context_open_arch(target, &context, &diag)
-                                       : weft_context_open_as(target, arch, 0, &context, &diag)) {
+    only_compiles = strncmp(target, "sm_", 3) == 0;
+    if (only_compiles ? weft_context_open_arch(target, &context, &diag)
+                      : weft_context_open_as(target, arch, 0, &context, &diag)) {
         fprintf(stderr, "%s\n", diag.message);
         return strcmp(target, "cpu") == 0 || (strcmp(target, "cuda") == 0 && getenv("WEFT_REQUIRE_GPU")) ? 1
                                                                                                          : EXIT_SKIPPED;

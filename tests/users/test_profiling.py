@@ -40,7 +40,7 @@ def test_explain_gives_each_launch_its_own_resources():
     text = weft("explain", LINALG, "dot", *defines(T="f32", N=1 << 24), "--arch", "sm_90a").stdout
     if "registers  unknown" in text and "WEFT_NVRTC" in text:
         pytest.skip("NVRTC is missing")
-    planned = re.findall(r"launch \d of \d, (\w+) .*: (\d+) blocks of (\d+) threads", text)
+    planned = re.findall(r"launch \d of \d, (\w+) .*: (\d+) blocks? of (\d+) threads", text)
     found = re.findall(
         r"launch     (\w+)\nregisters  (\d+) .*\n.*\noccupancy  ([\d.]+)%: .* holds (\d+) .*\nwaves .*: (\d+) block",
         text,
