@@ -214,9 +214,10 @@ def compress(
     of uint8. With `chunk`, the result is what the HDF5 filter stores, which may be the array's own bytes.
     """
     if isinstance(array, np.ma.MaskedArray):
-        if fill is None and np.ma.is_masked(array):
-            fill = float(array.fill_value)
-        array = array.filled(fill)
+        masked: Any = array  # NumPy 1 has no types for its methods.
+        if fill is None and masked.mask.any():
+            fill = float(masked.fill_value)
+        array = masked.filled(fill)
     if isinstance(array, np.ndarray) and _library(array):
         array = np.require(array, array.dtype.newbyteorder("="), "C")
     room = None if out is None else _Bytes(out, is_written=True)
