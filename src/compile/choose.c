@@ -5,7 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_EXPRESSIONS = 60000, MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 << 20, KIB = 1024 };
+enum { LEAST_EFFORT = 24000, MOST_EFFORT = 60000, EFFORT_OF_A_NODE = 16 };
+enum { MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 << 20, KIB = 1024 };
 
 #define WORTH_A_CHANGE 0.9 /* Of the cost as written: the estimate is no finer. */
 #define COST_OF_A_DECISION 1.01
@@ -69,8 +70,10 @@ static void weigh(weft_arena *arena, void *data)
 static void try_graph(search *s, weft_graph graph)
 {
     s->graph = graph;
-    if (s->effort < MOST_EXPRESSIONS && s->tried.count < MOST_STAGINGS && weft_try(s->arena, NULL, weigh, s) != WEFT_OK)
-        s->effort += s->tried.items->pipeline->ir->expr_count;
+    int as_written = s->tried.items->pipeline->ir->expr_count;
+    double allowed = fmin(fmax((double)as_written * EFFORT_OF_A_NODE, LEAST_EFFORT), MOST_EFFORT);
+    if (s->effort < allowed && s->tried.count < MOST_STAGINGS && weft_try(s->arena, NULL, weigh, s) != WEFT_OK)
+        s->effort += as_written;
 }
 
 static void try_presuming(search *s, unsigned kinds, unsigned needed)

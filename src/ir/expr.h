@@ -11,6 +11,8 @@
 #include "compile/plan.h"
 #include "lang/tree.h"
 
+typedef WEFT_LIST(const weft_expr *) weft_exprs;
+
 /* A map from expressions to pointers; starts as {0}. */
 typedef struct weft_expr_map {
     struct weft_expr_entry *entries;
@@ -35,7 +37,8 @@ typedef struct weft_ir { /* Starts as {arena}. */
     int slot_count, expr_count, var_count;
     weft_expr_map indices; /* Those that rewriting has made. */
     int *visits, walk;     /* By an expression's id, the last walk of weft_collect that saw it. There are slot_count. */
-    weft_rewrite_log *log; /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
+    weft_exprs roots, found; /* Lists that each query fills again. */
+    weft_rewrite_log *log;   /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
 } weft_ir;
 
 typedef enum {
@@ -145,8 +148,6 @@ struct weft_expr {
     weft_var_set free; /* The variables that it uses and does not bind. */
     uint64_t hash;
 };
-
-typedef WEFT_LIST(const weft_expr *) weft_exprs;
 
 weft_var *weft_new_var(weft_ir *ir, const char *name, weft_type type, weft_var_role role);
 const weft_var *weft_new_index(weft_ir *ir, const char *name, weft_var_role role, const weft_expr *lo,
@@ -286,6 +287,8 @@ const weft_expr *weft_substitute1(weft_ir *ir, const weft_expr *e, const weft_va
 
 /* The distinct nodes of a kind at or below the roots, each after those below it. */
 weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind);
+/* The same, in a list that lasts only until the next query. */
+weft_exprs weft_glance(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind);
 int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count); /* Operations and reads. */
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part);
 

@@ -183,23 +183,31 @@ static void collect(weft_ir *ir, const weft_expr *e, weft_expr_kind kind, weft_e
         WEFT_PUSH(ir->arena, *found, e);
 }
 
+weft_exprs weft_glance(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind)
+{
+    ir->walk++;
+    ir->found.count = 0;
+    for (int k = 0; k < count; k++)
+        collect(ir, roots[k], kind, &ir->found);
+    return ir->found;
+}
+
 weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind)
 {
-    weft_exprs found = {0};
-    ir->walk++;
-    for (int k = 0; k < count; k++)
-        collect(ir, roots[k], kind, &found);
-    return found;
+    weft_exprs found = weft_glance(ir, roots, count, kind);
+    return (weft_exprs){weft_copy(ir->arena, found.items, (size_t)found.count, sizeof *found.items), found.count,
+                        found.count};
 }
 
 int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count)
 {
-    return weft_collect(ir, roots, count, WEFT_EXPR_OP).count + weft_collect(ir, roots, count, WEFT_EXPR_READ).count;
+    int operations = weft_glance(ir, roots, count, WEFT_EXPR_OP).count;
+    return operations + weft_glance(ir, roots, count, WEFT_EXPR_READ).count;
 }
 
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part)
 {
-    weft_exprs like = weft_collect(ir, &e, 1, part->kind);
+    weft_exprs like = weft_glance(ir, &e, 1, part->kind);
     WEFT_EACH (each, like) {
         if (*each == part)
             return true;

@@ -162,17 +162,6 @@ static const weft_expr *pin_rule(void *data, const weft_expr *e)
     return pin->in_order ? weft_in_order(ir, e) : e;
 }
 
-static bool is_plain_let(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
-{
-    int writes = 0;
-    WEFT_EACH (each, p->stages)
-        writes += weft_stage_writes(*each, store->buffer);
-    for (int k = 0; k < store->buffer->rank; k++)
-        if (weft_axis_of(stage, store->subscripts[k]) < 0)
-            return false;
-    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1 && !store->stays;
-}
-
 /* Offers to compute a let at each read, though that is more work. Its short loops are written out, so that all copies
  * agree to the bit. Of a long one, online.c checks that only one copy is left. */
 static bool recompute(weft_pipeline *p, const char *name, weft_store *store, usage u)
@@ -241,7 +230,7 @@ void weft_inline_lets(weft_pipeline *p)
         const char *name = weft_stage_name(p, at);
         int kept = 0;
         WEFT_EACH (store, stage->stores) {
-            if (!is_plain_let(p, stage, store) || !place_let(p, at, name, store))
+            if (!weft_stores_temporary(p, stage, store) || store->stays || !place_let(p, at, name, store))
                 stage->stores.items[kept++] = *store;
         }
         stage->stores.count = kept;

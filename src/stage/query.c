@@ -88,9 +88,8 @@ bool weft_binds(const weft_expr *loop, const weft_expr *e)
     return weft_uses(e, l->index);
 }
 
-weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage)
+static weft_exprs add_roots(weft_arena *arena, const weft_stage *stage, weft_exprs roots)
 {
-    weft_exprs roots = {0};
     for (int k = 0; k < stage->axis_count; k++)
         WEFT_PUSH(arena, roots, stage->axes[k]->hi);
     WEFT_EACH (store, stage->stores) {
@@ -102,9 +101,21 @@ weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage)
     return roots;
 }
 
+weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage)
+{
+    return add_roots(arena, stage, (weft_exprs){0});
+}
+
+/* In a list that the next call fills again. */
+static weft_exprs passing_roots(weft_ir *ir, const weft_stage *stage)
+{
+    ir->roots.count = 0;
+    return ir->roots = add_roots(ir->arena, stage, ir->roots);
+}
+
 weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind)
 {
-    weft_exprs roots = weft_stage_roots(ir->arena, stage);
+    weft_exprs roots = passing_roots(ir, stage);
     return weft_collect(ir, roots.items, roots.count, kind);
 }
 
@@ -301,7 +312,7 @@ bool weft_is_plain_read(weft_ir *ir, const weft_expr *read)
 
 bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)
 {
-    weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
+    weft_exprs roots = passing_roots(ir, stage), reads = weft_glance(ir, roots.items, roots.count, WEFT_EXPR_READ);
     WEFT_EACH (read, reads) {
         if ((*read)->buffer == buffer)
             return true;
@@ -325,7 +336,7 @@ double weft_typical_bytes(const weft_pipeline *p, const weft_buffer *buffer)
     return bytes;
 }
 
-bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
+bool weft_stores_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
 {
     int writes = 0;
     WEFT_EACH (each, p->stages)
@@ -333,8 +344,13 @@ bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, con
     for (int k = 0; k < store->buffer->rank; k++)
         if (weft_axis_of(stage, store->subscripts[k]) < 0)
             return false;
-    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1 && !store->adds &&
-           weft_is_int(store->guard, 1) && weft_is_one_to_one(stage, store);
+    return store->buffer->place.param == WEFT_IN_WORKSPACE && writes == 1;
+}
+
+bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
+{
+    return weft_stores_temporary(p, stage, store) && !store->adds && weft_is_int(store->guard, 1) &&
+           weft_is_one_to_one(stage, store);
 }
 
 const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from)

@@ -139,6 +139,8 @@ int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer); /* Th
 double weft_typical_bytes(const weft_pipeline *p, const weft_buffer *buffer);
 /* The store alone writes a temporary, one element for each point. */
 bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store);
+/* Less than that: it is the only store to a temporary, and its subscripts are axes. */
+bool weft_stores_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store);
 /* What a stage before the at-th, which `from` then numbers, stores in a temporary where this reads it; or NULL. */
 const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from);
 void weft_find_life(const weft_pipeline *p, const weft_buffer *buffer, int life[2]); /* Its first and last stage. */
