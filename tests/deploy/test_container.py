@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fresh_root import CHECKOUT, tool
+from fresh_root import CHECKOUT, run, tool
 
 
 def test_the_user_lands_in_an_empty_folder(image):
@@ -12,7 +12,8 @@ def test_the_user_lands_in_an_empty_folder(image):
 
 
 def test_the_manuals_steps_link_a_test_program(image):
-    toolkit = Path(tool("nvcc")).resolve().parents[1]
+    settings = run(tool("nvcc"), "--dryrun", "-E", "-x", "cu", "/dev/null").stderr  # The command may be a wrapper.
+    toolkit = Path(re.search(r"_HERE_=(.*)", settings)[1]).resolve().parent
     steps = re.findall(r"(?s)```sh\n(matmul\n.*?)\./test_matmul\n```", (CHECKOUT / "docs/container.md").read_text())
     assert "/opt/test_matmul.cu" in steps[0]
     image.run("bash", "-ec", steps[0], cwd="/tmp", toolkit=toolkit)
