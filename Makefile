@@ -5,6 +5,7 @@ SANITIZE ?= OFF
 WERROR ?= OFF
 JOBS ?= $(shell nproc)
 SETUP ?= scripts/setup
+LONG ?= OFF
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.venv/conda/bin
 export CMAKE_GENERATOR ?= Ninja
@@ -12,6 +13,8 @@ export CMAKE_GENERATOR ?= Ninja
 CONFIGURE = cmake -S . -B "$(BUILD)" -DWEFT_SANITIZE=$(SANITIZE) -DWEFT_WERROR=$(WERROR) $(CMAKE_FLAGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 CTEST = python3 scripts/run_tests.py "$(BUILD)" $(CTEST_FLAGS)
+# These wait for other projects' compilers and tools. `test` runs them if LONG is ON.
+LONG_TESTS = property_(opencl|sm_.*)|shared_opencl|users_(hopper|mdh|launchers)|deploy|lean_checks|verilog_tools
 DEMO = kernels/linalg.weft gemm -D T=f32 -D M=1024 -D N=1024 -D K=1024
 DEMO_SECONDS ?= 10
 
@@ -30,12 +33,12 @@ tests:
 	$(COMPILE)
 
 test: tests
-	@$(CTEST) --parallel $(JOBS)
+	@$(CTEST) --parallel $(JOBS) $(if $(filter ON,$(LONG)),,--exclude-regex '^($(LONG_TESTS))$$')
 
 # PyTorch, JAX and the tools of the exports are large, so `test` skips what needs them unless they are there.
 test-all:
 	@$(SETUP) frameworks tools
-	@$(MAKE) test
+	@$(MAKE) test LONG=ON
 
 # Here a missing GPU is a failure, not a skip.
 test-gpu: tests

@@ -136,7 +136,9 @@ static const char *placeholder(weft_printer *p, const helper *h, char letter)
 
 static void define_helpers(weft_printer *p, const char *source, weft_text *seen, weft_text *out)
 {
-    for (const char *at = strstr(source, "weft_"); at; at = strstr(at + 1, "weft_")) {
+    for (const char *at = source; *at; at++) { /* Under ASan, strstr would measure the whole source each time. */
+        if (*at != 'w' || strncmp(at, "weft_", strlen("weft_")) != 0)
+            continue;
         char word[128];
         int length = (int)strspn(at, NAME_BYTES);
         if (length + 3 > (int)sizeof word)

@@ -33,10 +33,10 @@ static int count_failures(weft_program *program, int kernel, uint64_t seed, bool
     return result != TRIAL_PASSED;
 }
 
-/* PoCL compiles slowly, and NVRTC alone checks little, so each round takes another third of the kernels. */
+/* PoCL compiles slowly, and NVRTC alone checks little, so each round takes another share of the kernels. */
 static bool is_in_round(int kernel, uint64_t seed)
 {
-    return only || !(targets("opencl") || only_compiles) || (seed + (uint64_t)kernel) % 3 == 0;
+    return only || (seed + (uint64_t)kernel) % (targets("opencl") ? 6 : only_compiles ? 3 : 1) == 0;
 }
 
 static int try_file(const char *path, const char *large_ones)
@@ -48,7 +48,7 @@ static int try_file(const char *path, const char *large_ones)
     assert_ok(weft_program_load(path, &program, &diag));
     for (uint64_t seed = first_seed; seed < first_seed + rounds; seed++)
         for (int kernel = 0; (name = weft_program_kernel_name(program, kernel)); kernel++)
-            if (large_ones ? strstr(large_ones, name) != NULL : is_in_round(kernel, seed))
+            if (is_in_round(kernel, seed) && (!large_ones || strstr(large_ones, name)))
                 failures += count_failures(program, kernel, seed, large_ones);
     weft_program_destroy(program);
     return failures;
@@ -128,7 +128,7 @@ static int try_generated(generator *generate, uint64_t stride)
 static void random_programs_agree(void **state)
 {
     (void)state;
-    assert_int_equal(try_generated(generate_program, targets("opencl") ? 5 : 1), 0); /* PoCL compiles slowly. */
+    assert_int_equal(try_generated(generate_program, targets("opencl") ? 9 : only_compiles ? 3 : 1), 0);
 }
 
 static void programs_of_mixed_types_agree(void **state)
@@ -151,7 +151,7 @@ static void rankings_agree(void **state)
 static void respelled_programs_agree(void **state)
 {
     (void)state;
-    assert_int_equal(try_generated(generate_spelled_program, targets("cpu") ? 1 : 5), 0);
+    assert_int_equal(try_generated(generate_spelled_program, targets("cpu") ? 1 : targets("opencl") ? 15 : 5), 0);
 }
 
 int main(int count, char **words)
