@@ -49,7 +49,9 @@ function(weft_test_command name)
   if(WEFT_SANITIZE)
     # The CUDA driver maps memory where the sanitizer would keep a gap. GCC 12's leak check crashes if a loaded
     # library's thread-local block happens to start 16 bytes into a page, unless __tls_get_addr is left alone.
-    list(APPEND environment ASAN_OPTIONS=protect_shadow_gap=0:allocator_may_return_null=1:intercept_tls_get_addr=0
+    # A long quarantine slows the compilers of the drivers by a quarter.
+    set(options protect_shadow_gap=0:allocator_may_return_null=1:intercept_tls_get_addr=0:quarantine_size_mb=32)
+    list(APPEND environment ASAN_OPTIONS=${options}
          LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/leaks.txt:print_suppressions=0)
   endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 600)
