@@ -136,6 +136,13 @@ static void add_arg(weft_step *step, weft_arg_kind kind, int param, int64_t numb
     step->args[step->arg_count++] = (weft_step_arg){.kind = kind, .param = param, .number = number};
 }
 
+/* With one block along the reduced axes, the first kernel can leave the result, unless it still has to read the values
+ * that were there. */
+static bool needs_second_pass(const search *s)
+{
+    return s->parts > 1 || (s->body->loop && s->trials->request->tree->tensors[s->output]->is_input);
+}
+
 /* The partial results are the workspace. A scalar has its own type, and not a wider one, so it travels as its bits. */
 static weft_named_step make_step(const search *s, int pass)
 {
@@ -151,11 +158,10 @@ static weft_named_step make_step(const search *s, int pass)
                     (int64_t)weft_number_to_bits(tree->tensors[k]->type, image->value));
     }
     for (int k = 0; !pass && k < (s->body->loop ? 3 : 2); k++)
-        add_arg(&made.step, WEFT_ARG_POINTER, k == 1 && s->parts > 1 ? WEFT_IN_WORKSPACE : s->output, 0);
+        add_arg(&made.step, WEFT_ARG_POINTER, k == 1 && needs_second_pass(s) ? WEFT_IN_WORKSPACE : s->output, 0);
     return made;
 }
 
-/* With one block along the reduced axes, the first kernel leaves the result, and the second is not needed. */
 static void add_candidate(search *s, const macros *m)
 {
     weft_trials *t = s->trials;
@@ -168,8 +174,8 @@ static void add_candidate(search *s, const macros *m)
         .source = weft_format(arena, "#define MDH_KERNEL extern \"C\" __global__\n#define MDH_FLAT_LAUNCH\n%s%s",
                               spell(arena, s, m, "#define ", ' ', "\n"), s->form->both),
         .steps = weft_copy(arena, (weft_named_step[]){make_step(s, 0), make_step(s, 1)}, 2, sizeof *c->steps),
-        .step_count = s->parts > 1 ? 2 : 1,
-        .workspace_bytes = s->parts > 1 ? t->scratch.images[s->output].bytes * (size_t)s->parts : 0};
+        .step_count = needs_second_pass(s) ? 2 : 1,
+        .workspace_bytes = needs_second_pass(s) ? t->scratch.images[s->output].bytes * (size_t)s->parts : 0};
     WEFT_PUSH(arena, t->all, c);
     WEFT_PUSH(arena, s->drawn, *m);
 }

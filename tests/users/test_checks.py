@@ -114,5 +114,6 @@ def test_edited_ptx_that_skips_one_block_fails_on_cuda(tmp_path):
     options = [*written(tmp_path, SAMPLED, N=4_000_000), "--target", "cuda"]
     ptx = weft("emit", *options, "--to", "ptx").stdout
     skip = r"{ .reg .pred skips; .reg .u32 block; mov.u32 block, %ctaid.x; setp.eq.u32 skips, block, 77; @skips ret; }"
-    (tmp_path / "k.ptx").write_text(re.sub(r"^\s*ld\.param", rf"{skip}\n\g<0>", ptx, count=1, flags=re.MULTILINE))
+    last = ptx.index("ld.param", ptx.rindex(".entry"))
+    (tmp_path / "k.ptx").write_text(f"{ptx[:last]}{skip}\n{ptx[last:]}")
     assert "nan, but" in weft("run", *options, "--random", "--ptx", tmp_path / "k.ptx", status=1).stderr
