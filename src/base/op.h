@@ -38,17 +38,31 @@
     X(RSQRT, "rsqrt", 1)                                                                                   \
     X(EXP, "exp", 1)                                                                                       \
     X(EXP2, "exp2", 1)                                                                                     \
+    X(EXPM1, "expm1", 1)                                                                                   \
     X(LOG, "log", 1)                                                                                       \
     X(LOG2, "log2", 1)                                                                                     \
+    X(LOG10, "log10", 1)                                                                                   \
     X(LOG1P, "log1p", 1)                                                                                   \
     X(SIN, "sin", 1)                                                                                       \
     X(COS, "cos", 1)                                                                                       \
     X(TAN, "tan", 1)                                                                                       \
+    X(ASIN, "asin", 1)                                                                                     \
+    X(ACOS, "acos", 1)                                                                                     \
+    X(ATAN, "atan", 1)                                                                                     \
     X(ATAN2, "atan2", 2)                                                                                   \
+    X(SINH, "sinh", 1)                                                                                     \
+    X(COSH, "cosh", 1)                                                                                     \
     X(TANH, "tanh", 1)                                                                                     \
+    X(CBRT, "cbrt", 1)                                                                                     \
+    X(HYPOT, "hypot", 2)                                                                                   \
+    X(LGAMMA, "lgamma", 1)                                                                                 \
+    X(SIGMOID, "sigmoid", 1) /* Only in the tree: the stages have it written out. */                       \
+    X(ERFC, "erfc", 1)                                                                                     \
     X(ERF, "erf", 1)                                                                                       \
     X(FLOOR, "floor", 1)                                                                                   \
     X(CEIL, "ceil", 1)                                                                                     \
+    X(TRUNC, "trunc", 1)                                                                                   \
+    X(COPYSIGN, "copysign", 2)                                                                             \
     X(ROUND, "round", 1)     /* Halves go to the even neighbour. */                                        \
     X(UNIFORM, "uniform", 3) /* UNIFORM and NORMAL take three u64 and give an f32. */                      \
     X(NORMAL, "normal", 3)

@@ -114,6 +114,7 @@ static double passed_on(weft_op op, const estimate *args, double result)
     case WEFT_OP_POW: may_jump = (may_be_zero(args[0]) && b - eb <= 0) || (a - ea < 0 && eb > 0); break;
     case WEFT_OP_TAN: may_jump = ea >= fabs(cos(a)); break;
     case WEFT_OP_ATAN2: may_jump = may_be_zero(args[0]) && b - eb <= 0; break;
+    case WEFT_OP_LGAMMA: may_jump = fmin(floor(a + ea), 0) >= a - ea; break;
     case WEFT_OP_MOD: may_jump = !(fmin(fabs(result), fabs(b - result)) > ea + eb * (fabs(a / b) + 2)); break;
     default: break;
     }
@@ -130,6 +131,8 @@ static double own_units(weft_op op, double a)
     case WEFT_OP_MAX:
     case WEFT_OP_FLOOR:
     case WEFT_OP_CEIL:
+    case WEFT_OP_TRUNC:
+    case WEFT_OP_COPYSIGN:
     case WEFT_OP_ROUND: return 0;
     case WEFT_OP_ADD:
     case WEFT_OP_SUB:
@@ -137,8 +140,12 @@ static double own_units(weft_op op, double a)
     case WEFT_OP_FMA:
     case WEFT_OP_MOD: return 1;
     case WEFT_OP_EXP: return 4 + fmin(fabs(a), DBL_MAX_EXP); /* It may be an exp2 of a rounded product. */
+    case WEFT_OP_SIGMOID: return 8 + fmin(fmax(-a, 0), DBL_MAX_EXP);
     case WEFT_OP_POW:
+    case WEFT_OP_LGAMMA:
+    case WEFT_OP_ERFC:
     case WEFT_OP_ERF: return 16;
+    case WEFT_OP_ATAN:
     case WEFT_OP_TAN:
     case WEFT_OP_TANH:
     case WEFT_OP_ATAN2: return 6;
@@ -155,6 +162,7 @@ static double approximation(weft_op op, double a, double result)
     case WEFT_OP_TAN: return 0x1p-19 * (1 + fabs(a)) * (1 + result * result);
     case WEFT_OP_LOG:
     case WEFT_OP_LOG2:
+    case WEFT_OP_LOG10:
     case WEFT_OP_LOG1P: return 0x1p-20;
     case WEFT_OP_POW: return 0x1p-14 * fabs(result);
     case WEFT_OP_TANH:
@@ -184,7 +192,11 @@ static estimate apply_real(const weft_node *node, const estimate *args, bool are
         return exactly(result);
     if (node->op == WEFT_OP_NORMAL) /* The angle's rounding, times the greatest radius. */
         return round_off(node->type, result, math & WEFT_MATH_FAST ? 0x1p-12 : 0x1p-18, 4);
+    if (node->op == WEFT_OP_COPYSIGN && isnan(values[1].f)) /* Devices differ in the sign of a NaN. */
+        return UNDECIDED;
     double error = are_exact ? 0 : passed_on(node->op, args, result);
+    if (node->op == WEFT_OP_LGAMMA && isfinite(result)) /* Its zeros are differences of terms of this size. */
+        error += 16 * formats[node->type].unit * (1 + (a < 0 ? fabs(lgamma_r(1 - a, &(int){0})) : 0));
     if ((math & WEFT_MATH_FAST) && isfinite(result))
         error += approximation(node->op, a, result);
     return round_off(node->type, result, error, own_units(node->op, a));

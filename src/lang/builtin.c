@@ -1,6 +1,8 @@
 /* The operators and the built-in functions: each is a rule for types, and an operation of the tree. */
 #include "lang/elab.h"
 
+#include <math.h>
+
 typedef struct use {
     weft_loc loc;
     const char *name;
@@ -160,6 +162,29 @@ static value compare(elab *e, const use *u)
     return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, first, second));
 }
 
+static value against_infinity(elab *e, const use *u)
+{
+    mixture mixed = weft_elab_mix(e, u->mixed, (mixture){WEFT_F64, true, 0});
+    const weft_node *size = weft_elab_op(e, u->loc, WEFT_OP_ABS, mixed.type,
+                                         (const weft_node *[3]){weft_elab_convert(e, u->args[0], mixed.type)});
+    const weft_node *infinity = weft_elab_constant(e, u->loc, mixed.type, (weft_number){.f = INFINITY});
+    return truth_value(e, u, weft_elab_pair(e, u->loc, u->op, size, infinity));
+}
+
+/* As NumPy's: both zeros give 0, and NaN stays. */
+static value sign(elab *e, const use *u)
+{
+    mixture mixed = {u->mixed.type, u->mixed.is_literal, u->mixed.traits & ~TRAIT_BOOL};
+    const weft_node *x = operand(e, u, 0), *zero = weft_elab_constant(e, u->loc, mixed.type, (weft_number){0});
+    const weft_node *above = weft_elab_cast(e, weft_elab_pair(e, u->loc, WEFT_OP_LT, zero, x), mixed.type);
+    const weft_node *below = weft_elab_cast(e, weft_elab_pair(e, u->loc, WEFT_OP_LT, x, zero), mixed.type);
+    const weft_node *unit = weft_elab_pair(e, u->loc, WEFT_OP_SUB, above, below);
+    if (!has_floats(u))
+        return mixed_value(unit, mixed);
+    const weft_node *args[] = {weft_elab_pair(e, u->loc, WEFT_OP_NE, x, x), x, unit};
+    return mixed_value(weft_elab_op(e, u->loc, WEFT_OP_SELECT, mixed.type, args), mixed);
+}
+
 static bool is_truth(const weft_node *node)
 {
     return node->kind == WEFT_NODE_OP && node->op >= WEFT_OP_LT && node->op <= WEFT_OP_OR;
@@ -217,30 +242,71 @@ static const struct builtin {
     weft_op op;
     value (*rule)(elab *, const use *);
 } builtins[] = {
-    {"+", 2, WEFT_OP_ADD, on_numbers},      {"-", 2, WEFT_OP_SUB, on_numbers},
-    {"*", 2, WEFT_OP_MUL, on_numbers},      {"/", 2, WEFT_OP_DIV, on_numbers},
-    {"%", 2, WEFT_OP_MOD, on_numbers},      {"-", 1, WEFT_OP_NEG, negate},
-    {"+", 1, WEFT_OP_CAST, unchanged},      {"<<", 2, WEFT_OP_SHL, on_integers},
-    {">>", 2, WEFT_OP_SHR, on_integers},    {"&", 2, WEFT_OP_BIT_AND, on_integers},
-    {"|", 2, WEFT_OP_BIT_OR, on_integers},  {"^", 2, WEFT_OP_BIT_XOR, on_integers},
-    {"~", 1, WEFT_OP_BIT_NOT, invert},      {"popcount", 1, WEFT_OP_POPCOUNT, on_integers},
-    {"<", 2, WEFT_OP_LT, compare},          {">", 2, WEFT_OP_LT, compare},
-    {"<=", 2, WEFT_OP_LE, compare},         {">=", 2, WEFT_OP_LE, compare},
-    {"==", 2, WEFT_OP_EQ, compare},         {"!=", 2, WEFT_OP_NE, compare},
-    {"isnan", 1, WEFT_OP_NE, compare},      {"!", 1, WEFT_OP_EQ, logical},
-    {"&&", 2, WEFT_OP_AND, logical},        {"||", 2, WEFT_OP_OR, logical},
-    {"abs", 1, WEFT_OP_ABS, on_numbers},    {"pow", 2, WEFT_OP_POW, on_numbers},
-    {"min", 2, WEFT_OP_MIN, extreme},       {"max", 2, WEFT_OP_MAX, extreme},
-    {"clamp", 3, WEFT_OP_MIN, clamp},       {"fma", 3, WEFT_OP_FMA, multiply_add},
-    {"sqrt", 1, WEFT_OP_SQRT, on_floats},   {"rsqrt", 1, WEFT_OP_RSQRT, on_floats},
-    {"exp", 1, WEFT_OP_EXP, on_floats},     {"exp2", 1, WEFT_OP_EXP2, on_floats},
-    {"log", 1, WEFT_OP_LOG, on_floats},     {"log2", 1, WEFT_OP_LOG2, on_floats},
-    {"log1p", 1, WEFT_OP_LOG1P, on_floats}, {"sin", 1, WEFT_OP_SIN, on_floats},
-    {"cos", 1, WEFT_OP_COS, on_floats},     {"tan", 1, WEFT_OP_TAN, on_floats},
-    {"atan2", 2, WEFT_OP_ATAN2, on_floats}, {"tanh", 1, WEFT_OP_TANH, on_floats},
-    {"erf", 1, WEFT_OP_ERF, on_floats},     {"floor", 1, WEFT_OP_FLOOR, to_whole},
-    {"ceil", 1, WEFT_OP_CEIL, to_whole},    {"round", 1, WEFT_OP_ROUND, to_whole},
-    {"uniform", 3, WEFT_OP_UNIFORM, draw},  {"normal", 3, WEFT_OP_NORMAL, draw},
+    {"+", 2, WEFT_OP_ADD, on_numbers},
+    {"-", 2, WEFT_OP_SUB, on_numbers},
+    {"*", 2, WEFT_OP_MUL, on_numbers},
+    {"/", 2, WEFT_OP_DIV, on_numbers},
+    {"%", 2, WEFT_OP_MOD, on_numbers},
+    {"-", 1, WEFT_OP_NEG, negate},
+    {"+", 1, WEFT_OP_CAST, unchanged},
+    {"<<", 2, WEFT_OP_SHL, on_integers},
+    {">>", 2, WEFT_OP_SHR, on_integers},
+    {"&", 2, WEFT_OP_BIT_AND, on_integers},
+    {"|", 2, WEFT_OP_BIT_OR, on_integers},
+    {"^", 2, WEFT_OP_BIT_XOR, on_integers},
+    {"~", 1, WEFT_OP_BIT_NOT, invert},
+    {"popcount", 1, WEFT_OP_POPCOUNT, on_integers},
+    {"<", 2, WEFT_OP_LT, compare},
+    {">", 2, WEFT_OP_LT, compare},
+    {"<=", 2, WEFT_OP_LE, compare},
+    {">=", 2, WEFT_OP_LE, compare},
+    {"==", 2, WEFT_OP_EQ, compare},
+    {"!=", 2, WEFT_OP_NE, compare},
+    {"isnan", 1, WEFT_OP_NE, compare},
+    {"!", 1, WEFT_OP_EQ, logical},
+    {"&&", 2, WEFT_OP_AND, logical},
+    {"||", 2, WEFT_OP_OR, logical},
+    {"abs", 1, WEFT_OP_ABS, on_numbers},
+    {"pow", 2, WEFT_OP_POW, on_numbers},
+    {"min", 2, WEFT_OP_MIN, extreme},
+    {"max", 2, WEFT_OP_MAX, extreme},
+    {"clamp", 3, WEFT_OP_MIN, clamp},
+    {"fma", 3, WEFT_OP_FMA, multiply_add},
+    {"sqrt", 1, WEFT_OP_SQRT, on_floats},
+    {"rsqrt", 1, WEFT_OP_RSQRT, on_floats},
+    {"exp", 1, WEFT_OP_EXP, on_floats},
+    {"exp2", 1, WEFT_OP_EXP2, on_floats},
+    {"log", 1, WEFT_OP_LOG, on_floats},
+    {"log2", 1, WEFT_OP_LOG2, on_floats},
+    {"log1p", 1, WEFT_OP_LOG1P, on_floats},
+    {"sin", 1, WEFT_OP_SIN, on_floats},
+    {"cos", 1, WEFT_OP_COS, on_floats},
+    {"tan", 1, WEFT_OP_TAN, on_floats},
+    {"atan2", 2, WEFT_OP_ATAN2, on_floats},
+    {"tanh", 1, WEFT_OP_TANH, on_floats},
+    {"erf", 1, WEFT_OP_ERF, on_floats},
+    {"floor", 1, WEFT_OP_FLOOR, to_whole},
+    {"ceil", 1, WEFT_OP_CEIL, to_whole},
+    {"round", 1, WEFT_OP_ROUND, to_whole},
+    {"expm1", 1, WEFT_OP_EXPM1, on_floats},
+    {"log10", 1, WEFT_OP_LOG10, on_floats},
+    {"asin", 1, WEFT_OP_ASIN, on_floats},
+    {"acos", 1, WEFT_OP_ACOS, on_floats},
+    {"atan", 1, WEFT_OP_ATAN, on_floats},
+    {"sinh", 1, WEFT_OP_SINH, on_floats},
+    {"cosh", 1, WEFT_OP_COSH, on_floats},
+    {"cbrt", 1, WEFT_OP_CBRT, on_floats},
+    {"erfc", 1, WEFT_OP_ERFC, on_floats},
+    {"lgamma", 1, WEFT_OP_LGAMMA, on_floats},
+    {"sigmoid", 1, WEFT_OP_SIGMOID, on_floats},
+    {"hypot", 2, WEFT_OP_HYPOT, on_floats},
+    {"copysign", 2, WEFT_OP_COPYSIGN, on_floats},
+    {"trunc", 1, WEFT_OP_TRUNC, to_whole},
+    {"sign", 1, WEFT_OP_SELECT, sign},
+    {"isinf", 1, WEFT_OP_EQ, against_infinity},
+    {"isfinite", 1, WEFT_OP_LT, against_infinity},
+    {"uniform", 3, WEFT_OP_UNIFORM, draw},
+    {"normal", 3, WEFT_OP_NORMAL, draw},
 };
 
 static const struct builtin *find_builtin(elab *e, const term *call)

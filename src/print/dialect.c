@@ -1,12 +1,14 @@
 #include "print/printer.h"
 
 extern const char weft_prelude_common[], weft_prelude_cpu[], weft_prelude_x86[], weft_prelude_vector[],
-    weft_prelude_vector_math[], weft_prelude_vector_angles[], weft_prelude_vector_random[], weft_prelude_cuda[],
-    weft_prelude_hip[], weft_prelude_gpu[], weft_prelude_opencl[], weft_prelude_portable[];
+    weft_prelude_vector_math[], weft_prelude_vector_angles[], weft_prelude_vector_special[],
+    weft_prelude_vector_random[], weft_prelude_cuda[], weft_prelude_hip[], weft_prelude_gpu[], weft_prelude_opencl[],
+    weft_prelude_portable[];
 
 static const char *const cpu_preludes[] = {
-    weft_prelude_x86,           weft_prelude_vector, weft_prelude_vector_math, weft_prelude_vector_angles,
-    weft_prelude_vector_random, weft_prelude_cpu,    weft_prelude_common,      NULL};
+    weft_prelude_x86,           weft_prelude_vector,         weft_prelude_vector_math,
+    weft_prelude_vector_angles, weft_prelude_vector_special, weft_prelude_vector_random,
+    weft_prelude_cpu,           weft_prelude_common,         NULL};
 static const char *const cuda_preludes[] = {weft_prelude_cuda, weft_prelude_gpu, weft_prelude_common, NULL};
 static const char *const hip_preludes[] = {weft_prelude_hip, weft_prelude_gpu, weft_prelude_common, NULL};
 static const char *const portable_preludes[] = {weft_prelude_portable, weft_prelude_common, NULL};

@@ -120,6 +120,17 @@ static const weft_expr *take_liberties(weft_translator *t, const weft_node *node
     return NULL;
 }
 
+/* The exponential is of a number that is not positive, so it cannot overflow. */
+static const weft_expr *sigmoid(weft_ir *ir, const weft_expr *x)
+{
+    const weft_expr *one = weft_const(ir, x->type, (weft_number){.f = 1}), *power = x;
+    static const weft_op steps[] = {WEFT_OP_ABS, WEFT_OP_NEG, WEFT_OP_EXP};
+    for (int k = 0; k < WEFT_COUNT(steps); k++)
+        power = weft_operate(ir, steps[k], x->type, &power);
+    const weft_expr *is_negative = weft_lt(ir, x, weft_const(ir, x->type, (weft_number){0}));
+    return weft_operate2(ir, WEFT_OP_DIV, weft_select(ir, is_negative, power, one), weft_add(ir, one, power));
+}
+
 static weft_checked translate_op(weft_translator *t, const weft_node *node)
 {
     const weft_expr *args[3], *fault = weft_truth(t->ir, false), *value = NULL;
@@ -133,6 +144,8 @@ static weft_checked translate_op(weft_translator *t, const weft_node *node)
     }
     if (weft_types[node->type].is_float && node->arg_count == 2)
         value = take_liberties(t, node, args);
+    if (node->op == WEFT_OP_SIGMOID)
+        value = sigmoid(t->ir, args[0]);
     return (weft_checked){value ? value : weft_operate(t->ir, node->op, node->type, args), fault};
 }
 

@@ -272,6 +272,12 @@ static const hw_node *divide_floats(hw_graph *g, const hw_node *a, const hw_node
     return unit(g, HW_F32_DIV, 0, a, b);
 }
 
+static const hw_node *with_sign(hw_graph *g, const hw_node *a, const hw_node *sign)
+{
+    const hw_node *size = weft_hw_op_by(g, HW_AND, a, sign_bit - 1);
+    return weft_hw_select(g, bit_of(g, sign, 31), weft_hw_op_by(g, HW_XOR, size, sign_bit), size);
+}
+
 static const hw_node *operate_on_floats(hw_graph *g, weft_op op, const hw_node *a, const hw_node *b)
 {
     switch (op) {
@@ -290,6 +296,9 @@ static const hw_node *operate_on_floats(hw_graph *g, weft_op op, const hw_node *
     case WEFT_OP_POW: return power(g, WEFT_F32, a, b);
     case WEFT_OP_FLOOR: return unit(g, HW_F32_ROUND, 0, a, NULL);
     case WEFT_OP_CEIL: return unit(g, HW_F32_ROUND, 1, a, NULL);
+    case WEFT_OP_TRUNC:
+        return with_sign(g, unit(g, HW_F32_ROUND, 0, weft_hw_op_by(g, HW_AND, a, sign_bit - 1), NULL), a);
+    case WEFT_OP_COPYSIGN: return with_sign(g, a, b);
     case WEFT_OP_ROUND: return unit(g, HW_F32_ROUND, 2, a, NULL);
     default: return NULL;
     }

@@ -35,11 +35,13 @@ static const char *pick_pattern(writer *w, bool is_integer)
                     "I >> 3", "I & I", "I | I", "I ^ I", "~I", "-I", "!V", "V < V", "V == V", "V >= V", "V && V",
                     "V || V", "V ? I : I", "min(I, I)", "max(I, I)", "abs(I)", "popcount(I)", "I * 1234567891",
                     "bool(V)", "u8(V)", "i8(V * 77)", "u16(V * 9999)", "i16(V)", "u32(V * 1e9)", "i32(V * 1e9)",
-                    "u64(V)", "i64(V * 1e12)", "~(V < V)", "I + 3000000000", "I > -1", "clamp(I, -5, I)");
+                    "u64(V)", "i64(V * 1e12)", "~(V < V)", "I + 3000000000", "I > -1", "clamp(I, -5, I)", "sign(I)",
+                    "isfinite(V)");
     return PICK(w, "V + V", "V * V", "V / 3.0", "V / 0.7", "V ? V : V", "min(V, V)", "max(V, V)", "abs(V)", "f16(V)",
                 "bf16(V)", "f8e4m3(V)", "f8e5m2(V * 99)", "f32(V)", "f64(V)", "floor(V * 2.5)", "round(V * 0.5)",
                 "exp2(V * 0.01)", "log1p(abs(V) * 0.5)", "pow(abs(V) * 0.5, 1.5)", "pow(V * 0.5, 3)",
-                "atan2(V * 0.5, V)", "uniform(I, I, 3)", "normal(7, I, I)");
+                "atan2(V * 0.5, V)", "trunc(V * 2.5)", "sign(V)", "hypot(V, V)", "sigmoid(V)", "uniform(I, I, 3)",
+                "normal(7, I, I)");
 }
 
 static void put_value(writer *w, int depth, bool is_integer)

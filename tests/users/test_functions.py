@@ -1,12 +1,25 @@
 """The CPU's functions and conversions, at awkward values. Each gives the same bits at every width of vector."""
 
-import math
+import ctypes
 
 import numpy as np
 import pytest
-from conftest import run_on, scheduled
+from conftest import outputs_of, run_on, scheduled
 
 PLACES = {"exp": 2, "exp2": 2, "log": 2, "log2": 2, "log1p": 2, "tanh": 2, "erf": 2, "sin": 2, "cos": 2, "tan": 4}
+RARER = dict.fromkeys(["asin", "acos", "sinh", "cosh", "expm1", "log10", "cbrt"], 2) | {"atan": 4, "erfc": 6}
+RARER |= {"lgamma": 6, "sigmoid": 3} | dict.fromkeys(["trunc", "sign", "isinf", "isfinite"], 0)
+
+
+def exactly(name, x):
+    """The function in long doubles."""
+    wide = x.astype(np.longdouble)
+    if name in ("erf", "erfc", "lgamma"):
+        function = ctypes.CFUNCTYPE(ctypes.c_longdouble, ctypes.c_longdouble)((f"{name}l", ctypes.CDLL("libm.so.6")))
+        return np.array([function(value) for value in x.tolist()])
+    if name == "sigmoid":
+        return 1 / (1 + np.exp(-wide))
+    return getattr(np, f"arc{name[1:]}" if name[0] == "a" else name)(wide)
 
 
 def awkward_numbers(dtype):
@@ -47,13 +60,23 @@ def assert_within(places, got, exact, name):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_functions_of_one_number(tmp_path, dtype):
+@pytest.mark.parametrize("table", [PLACES, RARER], ids=["common", "rarer"])
+def test_functions_of_one_number(tmp_path, dtype, table):
     x = awkward_numbers(dtype)
-    got = at_every_width(tmp_path, choosing("X: T[N]", "T", [f"{name}(X[i])" for name in PLACES]), x.itemsize, X=x)
-    for (name, places), row in zip(PLACES.items(), got, strict=True):
+    got = at_every_width(tmp_path, choosing("X: T[N]", "T", [f"{name}(X[i])" for name in table]), x.itemsize, X=x)
+    for (name, places), row in zip(table.items(), got, strict=True):
         with np.errstate(all="ignore"):
-            exact = np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x.astype(np.longdouble))
-        assert_within(places, row, exact, name)
+            exact = exactly(name, x)
+            cancels = (name == "lgamma") & (x < 0) & np.isfinite(exact)
+            scale = (1 + abs(exact[cancels]) + abs(exactly(name, 1 - x[cancels]))).astype(dtype)
+        assert np.all(abs(row[cancels] - exact[cancels]) <= places * np.spacing(scale))
+        assert_within(places, row[~cancels], exact[~cancels], name)
+
+
+def test_a_function_of_the_file_replaces_a_built_in_one(tmp_path):
+    source = "fn sigmoid(x, k) = k * x\nkernel k(X: T[N], sign: T[N]) -> (Y: T[N]) { Y[i] = sigmoid(X[i], sign[i]) }"
+    x = np.arange(5.0)
+    np.testing.assert_array_equal(outputs_of("ref", tmp_path, source, X=x, sign=-x)["Y"], -x * x)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -67,12 +90,15 @@ def test_functions_of_two_numbers(tmp_path, dtype):
     x = np.concatenate([np.repeat(edges, len(edges)), numbers, numbers, bases]).astype(dtype)
     others = [random.permutation(numbers), random.integers(-9, 9, len(numbers))]
     z = np.concatenate([np.tile(edges, len(edges)), *others, extreme]).astype(dtype)
-    values = ["pow(X[i], Z[i])", "atan2(X[i], Z[i])", *(f"pow(X[i], {n})" for n in (2, 3, 4))]
-    power, angle, *products = at_every_width(tmp_path, choosing("X: T[N], Z: T[N]", "T", values), x.itemsize, X=x, Z=z)
+    values = ["pow(X[i], Z[i])", "atan2(X[i], Z[i])", "hypot(X[i], Z[i])", "copysign(X[i], Z[i])"]
+    source = choosing("X: T[N], Z: T[N]", "T", [*values, *(f"pow(X[i], {n})" for n in (2, 3, 4))])
+    power, angle, length, signed, *products = at_every_width(tmp_path, source, x.itemsize, X=x, Z=z)
     x, z = x.astype(np.longdouble), z.astype(np.longdouble)
     with np.errstate(all="ignore"):
         assert_within(2, power, np.power(x, z), "pow")
         assert_within(4, angle, np.arctan2(x, z), "atan2")
+        assert_within(2, length, np.hypot(x, z), "hypot")
+        assert_within(0, signed, np.copysign(x, z), "copysign")
         for exponent, product in enumerate(products, 2):
             assert_within(2, product, x**exponent, f"pow {exponent}")
 

@@ -114,7 +114,7 @@ def test_floats_are_rounded_exactly(tmp_path):
     tool("iverilog", "verilator")
     arithmetic = {f"op{k}": f"f32 = A[i] {symbol} B[i]" for k, symbol in enumerate("+-*/")}
     comparisons = {f"is{k}": f"bool = A[i] {symbol} B[i]" for k, symbol in enumerate(["<", "<=", "==", "!=", ">"])}
-    rounded = {f"r{name}": f"f32 = {name}(A[i])" for name in ["floor", "ceil", "round", "abs"]}
+    rounded = {f"r{name}": f"f32 = {name}(A[i])" for name in ["floor", "ceil", "round", "abs", "trunc", "sign"]}
     converted = {f"to{name}": f"{name} = A[i]" for name in ["i8", "u8", "i32", "u32", "i64", "u64", "bool"]}
     extremes = {f"e{name}": f"f32 = {name}(A[i], B[i]) + 0" for name in ["min", "max"]}
     source = pointwise("A: f32[N], B: f32[N]", **arithmetic, **comparisons, **rounded, **converted, **extremes)
