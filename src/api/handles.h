@@ -46,9 +46,11 @@ struct weft_options {
     weft_strings dynamic;
 };
 
-/* Where a call shows a dynamic size: the first dim that is that size alone. param is -1 if there is none. */
+/* Where a call shows a dynamic size: the first dim that is that size alone, or else factor * size + offset.
+ * param is -1 if there is none. */
 typedef struct weft_size_source {
     int param, axis;
+    int64_t factor, offset;
 } weft_size_source;
 
 struct weft_kernel {

@@ -14,6 +14,29 @@ typedef struct binding {
     const weft_options *options;
 } binding;
 
+static void note_size_source(weft_kernel *kernel, const weft_node *dim, weft_size_source source)
+{
+    if (dim->kind == WEFT_NODE_SIZE) {
+        weft_size_source *known = &kernel->size_sources[dim->position];
+        if (known->param < 0 || (source.factor == 1 && !source.offset && (known->factor != 1 || known->offset)))
+            *known = source;
+    }
+    for (int side = 0; dim->kind == WEFT_NODE_OP && dim->arg_count == 2 && side < 2; side++) {
+        const weft_node *other = dim->args[!side];
+        int64_t number = other->value.i, scaled;
+        if (other->kind != WEFT_NODE_CONST || __builtin_mul_overflow(source.factor, number, &scaled) ||
+            scaled < INT32_MIN || scaled > INT32_MAX)
+            continue;
+        if (dim->op == WEFT_OP_MUL && number > 0)
+            source.factor = scaled;
+        else if (dim->op == WEFT_OP_ADD || (dim->op == WEFT_OP_SUB && !side))
+            source.offset += dim->op == WEFT_OP_ADD ? scaled : -scaled;
+        else
+            continue;
+        note_size_source(kernel, dim->args[side], source);
+    }
+}
+
 static void publish_params(weft_arena *arena, weft_kernel *kernel, const weft_param *declared)
 {
     const weft_tree *tree = kernel->tree;
@@ -27,8 +50,8 @@ static void publish_params(weft_arena *arena, weft_kernel *kernel, const weft_pa
             const weft_node *dim = tensor->dims[axis];
             if (dim->kind == WEFT_NODE_CONST || !tree->size_count)
                 kernel->params[p].dims[axis] = weft_dim_value(dim, NULL);
-            else if (dim->kind == WEFT_NODE_SIZE && kernel->size_sources[dim->position].param < 0)
-                kernel->size_sources[dim->position] = (weft_size_source){p, axis};
+            else
+                note_size_source(kernel, dim, (weft_size_source){p, axis, 1, 0});
         }
     }
 }

@@ -87,7 +87,7 @@ static weft_status interpret(const weft_kernel *kernel, const weft_site *site, w
     weft_status status = weft_mirror_fetch(&mirror, kernel, site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, diag);
     if (!status)
         status = kernel->hardware ? weft_simulate(kernel->hardware, mirror.arrays, diag)
-                                  : weft_interpret(kernel->tree, site->sizes, mirror.arrays, diag);
+                                  : weft_interpret(kernel->tree, site->sizes, mirror.arrays, 0, diag);
     for (int p = 0; p < kernel->tree->param_count && !status; p++)
         if (kernel->params[p].is_output && mirror.is_copy[p])
             weft_view_copy(&site->views[p], mirror.arrays[p], true, NULL, NULL);

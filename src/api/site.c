@@ -64,7 +64,9 @@ static weft_status settle_sizes(weft_site *site, const weft_kernel *kernel, weft
         if (site->call.sizes && site->call.sizes[k] != -1)
             site->sizes[k] = site->call.sizes[k];
         else if (source.param >= 0 && source.param < site->call.argument_count)
-            site->sizes[k] = site->call.arguments[source.param].dims[source.axis];
+            site->sizes[k] =
+                (int64_t)((uint64_t)site->call.arguments[source.param].dims[source.axis] - (uint64_t)source.offset) /
+                source.factor;
         else if ((site->lacks_sizes = (site->sizes[k] = kernel->bound_sizes[k]) < 0))
             return weft_fail(diag, WEFT_ERR_ARGUMENT, "the dynamic size %s needs a value here", tree->size_names[k]);
     }

@@ -9,9 +9,10 @@
 #include "lang/tree.h"
 #include "runtime/watch.h"
 
-/* Runs the tree in the language's own precision. Fails with WEFT_ERR_BOUNDS or WEFT_ERR_MEMORY, and then leaves the
- * outputs partly written. */
-weft_status weft_interpret(const weft_tree *tree, const int64_t *sizes, void *const *arrays, weft_diag *diag);
+/* Runs the tree in the language's own precision. `max_iterations` is as in weft_call. Fails with WEFT_ERR_BOUNDS or
+ * WEFT_ERR_MEMORY, or if the thread's watch stops it, and then leaves the outputs partly written. */
+weft_status weft_interpret(const weft_tree *tree, const int64_t *sizes, void *const *arrays, int64_t max_iterations,
+                           weft_diag *diag);
 
 /* What the outputs must be for certain inputs: sampled values in higher precision, each with a bound on its error. */
 typedef struct weft_reference weft_reference;

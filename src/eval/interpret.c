@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { WORK_BETWEEN_LOOKS = 1 << 16 };
+
 typedef struct storage {
     void *elements;
     /* While a statement changes a defined array, its writes go here, so that its reads see the old values. A scatter
@@ -22,6 +24,7 @@ typedef struct interpreter {
     walker walker;
     void *const *arrays;
     storage *tensors;
+    int64_t max_iterations;
 } interpreter;
 
 static storage *storage_of(walker *w, const weft_tensor *tensor)
@@ -53,7 +56,14 @@ static void stage(walker *w, const weft_write *write)
     const weft_tensor *tensor = write->tensor;
     storage *s = storage_of(w, tensor);
     int64_t count = w->extents[tensor->id].count;
-    if (!s->is_defined && tensor->kind == WEFT_TENSOR_LET)
+    if (w->defers_faults) { /* A let in a loop starts anew. */
+        s->is_defined = false;
+        for (int64_t k = 0; s->faults && k < count; k++) {
+            s->faults[k] = NULL;
+            s->is_replaced[k] = false;
+        }
+    }
+    if (!s->elements && tensor->kind == WEFT_TENSOR_LET)
         s->elements = weft_alloc(w->arena, (size_t)count, (size_t)weft_types[tensor->type].bytes);
     if (!s->is_defined || s->staged)
         return;
@@ -112,6 +122,26 @@ static void write_elements(walker *w, const weft_statement *statement)
     }
 }
 
+static bool run_statement(walker *w, const weft_statement *statement)
+{
+    w->defers_faults = statement->is_let;
+    for (int k = 0; k < statement->write_count; k++)
+        stage(w, &statement->writes[k]);
+    weft_walk_statement(w, statement, write_elements);
+    for (int k = 0; k < statement->write_count; k++)
+        commit(w, statement->writes[k].tensor);
+    return true;
+}
+
+static void look_for_stop(walker *w, double ahead, bool may_share)
+{
+    (void)ahead;
+    (void)may_share;
+    if (weft_should_stop(weft_thread_watch()))
+        weft_throw(w->arena, WEFT_ERR_INTERRUPTED, "interrupted");
+    w->meter_at = w->work + WORK_BETWEEN_LOOKS;
+}
+
 static void run(weft_arena *arena, void *data)
 {
     interpreter *self = data;
@@ -121,20 +151,17 @@ static void run(weft_arena *arena, void *data)
     self->tensors = WEFT_NEW_ARRAY(arena, storage, tree->tensor_count);
     for (int k = 0; k < tree->param_count; k++)
         self->tensors[k] = (storage){.elements = self->arrays[k], .is_defined = tree->tensors[k]->is_input};
-    for (const weft_statement *s = tree->statements; s && s < tree->statements + tree->statement_count; s++) {
-        for (int k = 0; k < s->write_count; k++)
-            stage(w, &s->writes[k]);
-        w->defers_faults = s->is_let;
-        weft_walk_statement(w, s, write_elements);
-        for (int k = 0; k < s->write_count; k++)
-            commit(w, s->writes[k].tensor);
-    }
+    weft_walk_blocks(w, self->max_iterations, run_statement);
 }
 
-weft_status weft_interpret(const weft_tree *tree, const int64_t *sizes, void *const *arrays, weft_diag *diag)
+weft_status weft_interpret(const weft_tree *tree, const int64_t *sizes, void *const *arrays, int64_t max_iterations,
+                           weft_diag *diag)
 {
     weft_arena arena = {0};
-    interpreter self = {.walker = {.arena = &arena, .tree = tree, .sizes = sizes, .fetch = fetch}, .arrays = arrays};
+    interpreter self = {
+        .walker = {.arena = &arena, .tree = tree, .sizes = sizes, .fetch = fetch, .meter = look_for_stop},
+        .arrays = arrays,
+        .max_iterations = max_iterations};
     weft_status status = weft_try(&arena, diag, run, &self);
     for (int k = 0; self.tensors && k < tree->tensor_count; k++)
         free(self.tensors[k].staged);

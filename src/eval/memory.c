@@ -92,8 +92,11 @@ static const variable_set *analyse(walker *w, const weft_node *node)
                 w->bindings[*id].is_scanned |= !contains(&loop->free, *id);
         }
     }
-    for (int k = 0; k < node->arg_count; k++)
+    for (int k = 0; k < node->arg_count; k++) {
         gather(w, &memory->free, node->args[k], NULL);
+        if (node->kind == WEFT_NODE_READ && node->tensor->pads[k])
+            analyse(w, node->tensor->pads[k]);
+    }
     return &memory->free;
 }
 
@@ -124,11 +127,8 @@ void weft_walk_start(walker *w)
         w->extents[k].count = weft_tensor_shape(tensor, w->sizes, w->extents[k].dims);
         if (w->extents[k].count == INT64_MAX)
             weft_throw_at(w->arena, WEFT_ERR_MEMORY, tensor->loc, "the size of '%s' overflows 64 bits", tensor->name);
-        for (int axis = 0; axis < tensor->rank; axis++) {
+        for (int axis = 0; axis < tensor->rank; axis++)
             w->extents[k].origins[axis] = weft_dim_value(tensor->origins[axis], w->sizes);
-            if (tensor->pads[axis])
-                analyse(w, tensor->pads[axis]);
-        }
     }
     for (int k = 0; k < tree->statement_count; k++)
         analyse_statement(w, &tree->statements[k]);

@@ -25,7 +25,7 @@ static bool still_holds(const walker *w, const variable_set *free, int64_t known
     WEFT_EACH (id, *free)
         if (w->bindings[*id].changed_at > known_at)
             return false;
-    return known_at > 0;
+    return known_at > w->written_at;
 }
 
 static estimate apply(const walker *w, const weft_node *node, const estimate *args)
@@ -343,7 +343,8 @@ static estimate walk_read(walker *w, const weft_node *node)
             pad = pad ? pad : tensor->pads[axis];
             at = 0;
         } else if (tensor->edges[axis] && shape->dims[axis]) {
-            at = follow_edge(tensor->edges[axis], at, shape->dims[axis]);
+            at = follow_edge(tensor->edges[axis], (int64_t)((uint64_t)at - (uint64_t)shape->origins[axis]),
+                             shape->dims[axis]);
         } else if (w->doubts) {
             return UNDECIDED;
         } else {

@@ -40,6 +40,7 @@ typedef struct walker {
     int64_t work; /* Nodes evaluated so far. */
     int64_t meter_at;
     int64_t clock;             /* Counts the changes of variables. */
+    int64_t written_at;        /* When arrays last changed. What was known until then no longer holds. */
     int doubts;                /* Open choices of which either side may be the one that counts. */
     bool defers_faults;        /* A read outside its array does not throw, but gives 0 and sets `fault`. */
     const access_fault *fault; /* The first since it was last cleared. */
@@ -60,6 +61,10 @@ bool weft_walk_part(walker *w, const weft_tree_loop *loop, int64_t lo, int64_t h
 
 /* Calls visit for every value of the statement's indices. Returns false, at once, if a bound is undecided. */
 bool weft_walk_statement(walker *w, const weft_statement *statement, void (*visit)(walker *, const weft_statement *));
+
+/* blocks.c: calls run for the statements in the order in which the blocks take them. Returns false, at once, if a
+ * bound or a condition is undecided, or if run does. `max_iterations` is as in weft_call. */
+bool weft_walk_blocks(walker *w, int64_t max_iterations, bool (*run)(walker *, const weft_statement *));
 
 /* The offset that a write goes to, or -1 if it is undecided. */
 int64_t weft_walk_place(walker *w, const weft_write *write);

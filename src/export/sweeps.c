@@ -281,6 +281,8 @@ weft_sweeps weft_find_sweeps(weft_arena *arena, const weft_tree *tree, const cha
     all.ir->arena = arena;
     if (tree->f8_name)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the export to %s does not take the type %s", form, tree->f8_name);
+    if (tree->block)
+        weft_refuse_export(&all, weft_format(arena, "'%s'", weft_block_keyword(tree->block)));
     if (tree->ranking)
         weft_refuse_export(&all, weft_format(arena, "'%s'", tree->ranking->loop->name));
     if (tree->size_count)

@@ -3,11 +3,7 @@
 
 #include <inttypes.h>
 
-static elab start(weft_arena *arena, const definitions *file, bool is_check)
-{
-    return (elab){
-        .arena = arena, .file = file, .is_check = is_check, .consts = WEFT_NEW_ARRAY(arena, value, file->count)};
-}
+enum { MOST_RETYPINGS = 200 };
 
 static int find_param(const weft_declared_kernel *kernel, const char *name)
 {
@@ -69,6 +65,27 @@ static void bind_given(elab *e, const weft_declared_kernel *kernel, const weft_l
         bind_size(e, param, kernel->syntax->params[place].dims[axis], axis, given->dims[axis]);
 }
 
+/* By the dims that are more than a name, such as N+2. Returns whether it has bound any. */
+static bool solve_sizes(elab *e, const weft_declared_kernel *kernel, const weft_lang_given *given)
+{
+    int place = find_param(kernel, given->name);
+    bool has_bound = false;
+    for (int axis = 0; axis < given->rank; axis++) {
+        const term *dim = kernel->syntax->params[place].dims[axis];
+        const weft_node *size;
+        symbol *s = weft_elab_solve_dim(e, dim, weft_elab_integer(e, dim->loc, given->dims[axis]), &size);
+        if (!s || size->kind != WEFT_NODE_CONST)
+            continue;
+        s->origin = weft_format(e->arena, "axis %d of '%s'", axis, given->name);
+        if (size->value.i < 0)
+            weft_throw(e->arena, WEFT_ERR_ARGUMENT, "%s is %" PRId64 ", too short for %s", s->origin, given->dims[axis],
+                       kernel->params[place].dims[axis]);
+        s->size = size->value.i;
+        s->is_size = has_bound = true;
+    }
+    return has_bound;
+}
+
 static void bind_names(elab *e, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings)
 {
     for (int k = 0; k < bindings->define_count; k++)
@@ -89,96 +106,68 @@ static void bind_names(elab *e, const weft_declared_kernel *kernel, const weft_l
     for (int k = 0; k < bindings->given_count; k++) /* Last, so that arrays decide the types. */
         if (!bindings->givens[k].rank)
             bind_given(e, kernel, &bindings->givens[k]);
+    for (int k = 0; k < bindings->given_count; k++)
+        k = solve_sizes(e, kernel, &bindings->givens[k]) ? -1 : k;
 }
 
-static array *make_param(elab *e, const weft_declared_param *declared, const param_syntax *written)
+typedef struct attempt {
+    elab e;
+    const weft_declared_kernel *kernel;
+    const weft_lang_bindings *bindings; /* NULL in a check. */
+    int64_t work;
+} attempt;
+
+static void start(elab *e, const file_syntax *file, const weft_declared_kernel *kernel, bool is_check)
 {
-    weft_tensor *tensor = WEFT_NEW(e->arena, weft_tensor);
-    *tensor = (weft_tensor){.name = declared->name,
-                            .loc = declared->loc,
-                            .kind = WEFT_TENSOR_PARAM,
-                            .type = declared->type,
-                            .rank = declared->rank,
-                            .is_input = declared->is_input,
-                            .is_output = declared->is_output};
-    if (declared->type_variable)
-        weft_elab_type(e, declared->type_variable, written->type_loc, &tensor->type);
-    weft_elab_add_tensor(e, tensor);
-    array *made = WEFT_NEW(e->arena, array);
-    *made = (array){.name = tensor->name, .tensor = tensor, .is_defined = tensor->is_input, .stored = tensor->type};
-    made->traits = traits_of_data(tensor->type);
-    if (weft_types[tensor->type].is_float)
-        e->widest_float = WEFT_MAX(e->widest_float, weft_is_f8(tensor->type) ? WEFT_F16 : tensor->type);
-    return made;
+    activation *root = WEFT_NEW(e->arena, activation);
+    root->kernel = kernel;
+    *e = (elab){.arena = e->arena,
+                .file = file,
+                .is_check = is_check,
+                .work = e->work,
+                .root = root,
+                .active = root,
+                .tables = e->tables,
+                .var_types = e->var_types};
 }
 
-static void shape_param(elab *e, weft_tensor *tensor, const weft_declared_param *declared, const param_syntax *written)
+static void try_kernel(weft_arena *arena, void *data)
 {
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        weft_loc loc = written->dims[axis]->loc;
-        e->in_dim = true;
-        const weft_node *dim = weft_elab_whole(e, weft_elab_term(e, NULL, written->dims[axis]), "a dim");
-        e->in_dim = false;
-        tensor->dims[axis] = weft_elab_dim(e, loc, dim, "a dim");
-        tensor->origins[axis] = weft_elab_integer(e, loc, 0);
-        tensor->edges[axis] = written->edges[axis];
-        if (dim->kind != WEFT_NODE_SIZE)
-            weft_elab_require(
-                e, loc, WEFT_OP_LE, tensor->origins[axis], dim,
-                weft_format(e->arena, "the dim %s of '%s' is negative", declared->dims[axis], tensor->name));
+    attempt *a = data;
+    elab *e = &a->e;
+    const weft_declared_kernel *kernel = a->kernel;
+    start(e, kernel->syntax->file, kernel, !a->bindings);
+    e->work = a->work;
+    if (a->bindings)
+        bind_names(e, kernel, a->bindings);
+    value *params = WEFT_NEW_ARRAY(arena, value, kernel->param_count);
+    for (int k = 0; k < kernel->param_count; k++) {
+        params[k] = (value){.kind = VALUE_ARRAY, .array = weft_elab_param(e, kernel, k)};
+        weft_elab_add_tensor(e, params[k].array->tensor);
     }
+    for (int k = 0; k < kernel->param_count; k++)
+        weft_elab_shape(e, kernel, k, params[k].array->tensor);
+    weft_elab_body(e, kernel, params);
 }
 
-static void pad_param(elab *e, array *param, const param_syntax *written)
+/* A write that shows a var's type to be another than it was read as notes that, and fails; the next try knows better.
+ */
+static void elaborate_kernel(elab *e, const weft_declared_kernel *kernel, const weft_lang_bindings *bindings)
 {
-    weft_tensor *tensor = param->tensor;
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        if (!written->pads[axis])
-            continue;
-        if (axis && written->pads[axis] == written->pads[axis - 1])
-            tensor->pads[axis] = tensor->pads[axis - 1];
-        else
-            tensor->pads[axis] = weft_elab_convert(e, weft_elab_term(e, NULL, written->pads[axis]), tensor->type);
-        param->depth = WEFT_MAX(param->depth, facts_of(tensor->pads[axis])->depth);
+    attempt a = {*e, kernel, bindings, e->work};
+    a.e.var_types.count = 0;
+    for (int known = 0; weft_try(e->arena, NULL, try_kernel, &a); known = a.e.var_types.count) {
+        if (a.e.var_types.count == known || known >= MOST_RETYPINGS) {
+            try_kernel(e->arena, &a); /* It throws again, to the caller. */
+            break;
+        }
     }
-}
-
-static void declare_param(elab *e, array *param)
-{
-    if (!param->tensor->rank && weft_elab_symbol(e, param->name)->is_size)
-        REFUSE(e, param->tensor->loc, "'%s' is a dim, so it cannot be a scalar too; a size is usable as a value",
-               param->name);
-    e->kernel_scope = weft_elab_declare(e, e->kernel_scope, param->name, (value){.kind = VALUE_ARRAY, .array = param});
-}
-
-static void elaborate_kernel(elab *e, const weft_declared_kernel *kernel)
-{
-    const kernel_syntax *syntax = kernel->syntax;
-    array **params = WEFT_NEW_ARRAY(e->arena, array *, kernel->param_count);
-    for (int k = 0; k < kernel->param_count; k++)
-        params[k] = make_param(e, &kernel->params[k], &syntax->params[k]);
-    for (int k = 0; k < kernel->param_count; k++)
-        shape_param(e, params[k]->tensor, &kernel->params[k], &syntax->params[k]);
-    /* A pad sees only the scalars that never change. */
-    for (int k = 0; k < kernel->param_count; k++)
-        if (!kernel->params[k].rank && !kernel->params[k].is_output)
-            declare_param(e, params[k]);
-    for (int k = 0; k < kernel->param_count; k++)
-        pad_param(e, params[k], &syntax->params[k]);
-    for (int k = 0; k < kernel->param_count; k++)
-        if (kernel->params[k].rank || kernel->params[k].is_output)
-            declare_param(e, params[k]);
-
-    WEFT_EACH (written, syntax->body)
-        weft_elab_statement(e, written);
-    for (int k = 0; k < kernel->param_count; k++)
-        if (!params[k]->is_defined)
-            REFUSE(e, kernel->params[k].loc, "the output '%s' is never defined", params[k]->name);
+    *e = a.e;
 }
 
 static void refuse_unused(elab *e, const weft_declared_kernel *kernel)
 {
-    WEFT_EACH (each, e->symbols) {
+    WEFT_EACH (each, e->root->symbols) {
         const symbol *s = *each;
         if (s->is_used || (!s->text && s->position < 0))
             continue;
@@ -236,9 +225,8 @@ static void check_sizes(elab *e, const weft_declared_kernel *kernel, const weft_
 const weft_tree *weft_lang_bind(weft_arena *arena, const weft_declared_kernel *kernel,
                                 const weft_lang_bindings *bindings)
 {
-    elab e = start(arena, kernel->syntax->file, false);
-    bind_names(&e, kernel, bindings);
-    elaborate_kernel(&e, kernel);
+    elab e = {.arena = arena};
+    elaborate_kernel(&e, kernel, bindings);
     refuse_unused(&e, kernel);
     check_sizes(&e, kernel, bindings);
 
@@ -252,6 +240,13 @@ const weft_tree *weft_lang_bind(weft_arena *arena, const weft_declared_kernel *k
     tree->statements = e.statements.items;
     tree->requirement_count = e.requirements.count;
     tree->requirements = e.requirements.items;
+    WEFT_EACH (statement, e.statements) {
+        tree->block = tree->block ? tree->block : weft_block_within(statement, NULL);
+        for (const weft_tree_block *block = statement->block; block; block = block->outer) {
+            tree->has_loops |= block->kind != WEFT_BLOCK_IF;
+            tree->has_while |= block->kind == WEFT_BLOCK_WHILE;
+        }
+    }
     return tree;
 }
 
@@ -272,12 +267,11 @@ static void check_definition(elab *e, const definition *declared)
 
 void weft_lang_check(weft_arena *arena, const weft_syntax *syntax)
 {
-    const definitions *file = &((const file_syntax *)syntax)->definitions;
-    elab e = start(arena, file, true);
-    WEFT_EACH (declared, *file)
+    const file_syntax *file = (const file_syntax *)syntax;
+    elab e = {.arena = arena};
+    start(&e, file, NULL, true);
+    WEFT_EACH (declared, file->definitions)
         check_definition(&e, declared);
-    for (int k = 0; k < syntax->kernel_count; k++) {
-        e = (elab){.arena = arena, .file = file, .is_check = true, .consts = e.consts, .work = e.work};
-        elaborate_kernel(&e, &syntax->kernels[k]);
-    }
+    for (int k = 0; k < syntax->kernel_count; k++)
+        elaborate_kernel(&e, &syntax->kernels[k], NULL);
 }

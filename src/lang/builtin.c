@@ -309,6 +309,14 @@ static const struct builtin {
     {"normal", 3, WEFT_OP_NORMAL, draw},
 };
 
+bool weft_elab_is_builtin(const char *name)
+{
+    for (int k = 0; k < WEFT_COUNT(builtins); k++)
+        if (!strcmp(builtins[k].name, name))
+            return true;
+    return false;
+}
+
 static const struct builtin *find_builtin(elab *e, const term *call)
 {
     const struct builtin *named = NULL;

@@ -17,6 +17,7 @@ typedef struct node_facts {
     int depth;
     int weight;      /* Nodes below it, shared ones counted each time; saturates. */
     bool is_fixed;   /* Made of constants and dynamic sizes only. */
+    bool is_steady;  /* Or also of the indices of blocks, and of scalars that are never written again. */
     bool has_float;  /* It or a node below it. */
     bool overflowed; /* Folding wrapped on the way to it. */
 } node_facts;
@@ -54,6 +55,8 @@ typedef struct array {
     const char *name;
     weft_tensor *tensor;
     bool is_literal, is_defined, is_read;
+    bool is_input_only;
+    int var_number; /* Among the vars, from 1; or 0. */
     unsigned traits;
     weft_type stored;
     int depth;           /* Of the deepest write so far. */
@@ -81,6 +84,8 @@ typedef struct index_facts {
     WEFT_LIST(index_use) uses;
 } index_facts;
 
+typedef WEFT_LIST(index_facts *) index_list;
+
 typedef struct scope {
     const char *name;
     value value;
@@ -96,33 +101,68 @@ typedef struct symbol {
     int position; /* Among the dynamic sizes, or -1. */
     int64_t size;
     weft_type type;
+    const weft_node *node; /* A called kernel's size, if an argument has bound it. */
 } symbol;
+
+typedef WEFT_LIST(symbol *) symbols;
 
 typedef struct expansion {
     const definition *definition;
     const struct expansion *outer;
+    const file_syntax *outer_file;
 } expansion;
+
+/* A kernel whose statements are being elaborated. */
+typedef struct activation {
+    const weft_declared_kernel *kernel;
+    const struct activation *caller;
+    symbols symbols;
+} activation;
+
+typedef struct known_table {
+    const definition *declared;
+    value value;
+} known_table;
+
+/* The type that a var must start with, as a later write has shown. */
+typedef struct var_type {
+    int number;
+    mixture type;
+} var_type;
 
 typedef struct elab {
     weft_arena *arena;
-    const definitions *file;
+    const file_syntax *file;
     bool is_check, has_stand_in_types;
     weft_type widest_float; /* Among the kernel's parameters, if any is a float. An f8 type counts as f16. */
     int64_t work;
     int depth;
 
-    WEFT_LIST(symbol *) symbols;
-    value *consts;              /* One for each definition; without a place until it is first used. */
+    activation *root, *active;
+    WEFT_LIST(known_table) tables;
+    WEFT_LIST(var_type) var_types;
+    int var_count;
+    const weft_tree_block *block;
     const scope *kernel_scope;  /* Parameters and lets. */
     const expansion *expanding; /* Inside a definition, the kernel's names are out of sight. */
     bool in_dim, in_target, in_bound;
-    WEFT_LIST(index_facts *) indices; /* Of the statement at hand. */
+    index_list indices; /* Of the statement at hand. */
 
     weft_tree tree;
     WEFT_LIST(const weft_tensor *) tensors;
     WEFT_LIST(weft_statement) statements;
     WEFT_LIST(weft_requirement) requirements;
 } elab;
+
+/* Where a statement was, while other statements are made on its behalf. */
+typedef struct context {
+    activation *active;
+    const file_syntax *file;
+    weft_type widest_float;
+    const scope *kernel_scope;
+    index_list indices;
+    bool in_target, in_bound;
+} context;
 
 #define REFUSE(e, loc, ...) weft_throw_at((e)->arena, WEFT_ERR_SOURCE, loc, __VA_ARGS__)
 
@@ -190,6 +230,7 @@ const weft_node *weft_elab_operand(elab *e, value v, weft_type type); /* Convert
 
 /* builtin.c */
 value weft_elab_builtin(elab *e, const term *call, const value *args);
+bool weft_elab_is_builtin(const char *name);
 value weft_elab_bitcast(elab *e, weft_loc loc, weft_type type, value v);
 
 /* symbol.c: sizes, constants and type variables. */
@@ -199,6 +240,12 @@ value weft_elab_symbol_value(elab *e, const char *name, weft_loc loc);
 void weft_elab_define_type(elab *e, symbol *s);
 void weft_elab_define_size(elab *e, symbol *s);
 bool weft_elab_type(elab *e, const char *name, weft_loc loc, weft_type *type);
+/* If the dim is a sum or a multiple of one size that nothing has bound, sets `size` to what makes it `length`. */
+symbol *weft_elab_solve_dim(elab *e, const term *dim, const weft_node *length, const weft_node **size);
+
+/* names.c: the declarations of the file, and else those of the files that it imports. */
+const definition *weft_elab_definition(elab *e, const char *name, weft_loc loc);
+const weft_declared_kernel *weft_elab_kernel(elab *e, const char *name, weft_loc loc);
 
 /* table.c */
 value weft_elab_const(elab *e, const definition *declared, weft_loc loc);
@@ -208,7 +255,6 @@ const weft_tensor *weft_elab_table_in(elab *e, const weft_tensor *table, weft_ty
 value weft_elab_term(elab *e, const scope *locals, const term *t);
 value weft_elab_apart(elab *e, const definition *declared, const term *t, weft_loc use); /* In the file's scope. */
 value weft_elab_expand(elab *e, const definition *function, const value *args, weft_loc use);
-const definition *weft_elab_definition(elab *e, const char *name, weft_loc loc);
 const scope *weft_elab_find(elab *e, const scope *in, const term *name, bool arrays_only);
 const scope *weft_elab_declare(elab *e, const scope *outer, const char *name, value v);
 const scope *weft_elab_match(elab *e, const scope *outer, const term *pattern, value v);
@@ -228,5 +274,30 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t);
 
 /* statement.c */
 void weft_elab_statement(elab *e, const line *written);
+array *weft_elab_writable(elab *e, const term *target);
+
+/* whole.c: statements that write whole arrays, and that the program does not spell out. */
+context weft_elab_set_aside(elab *e);
+void weft_elab_resume(elab *e, const context *outer);
+void weft_elab_copy(elab *e, weft_loc loc, array *to, value from);
+array *weft_elab_temporary(elab *e, weft_loc loc, const char *name, value from);
+value weft_elab_steady(elab *e, const char *name, value v); /* Stores a scalar that is not steady. */
+value weft_elab_read_scalar(elab *e, weft_loc loc, array *from);
+bool weft_elab_whole_arrays(elab *e, const line *written); /* False unless its source is a call or an array. */
+
+/* block.c */
+void weft_elab_lines(elab *e, lines body); /* What they declare ends with them. */
+
+/* kernel.c */
+array *weft_elab_param(elab *e, const weft_declared_kernel *kernel, int place); /* Without dims, and not in the tree. */
+void weft_elab_shape(elab *e, const weft_declared_kernel *kernel, int place, weft_tensor *tensor);
+void weft_elab_boundary(elab *e, array *of, const boundary_syntax *written);
+void weft_elab_body(elab *e, const weft_declared_kernel *kernel, const value *params);
+
+/* call.c */
+const weft_declared_kernel *weft_elab_callee(elab *e, const scope *locals, const term *t); /* NULL if t calls none. */
+/* Gives an array, or a tuple of them. For each output, `targets` may name an array to write directly, or what to call a
+ * new one. */
+value weft_elab_call(elab *e, const weft_declared_kernel *kernel, const term *call, const line *targets);
 
 #endif

@@ -36,7 +36,8 @@ typedef struct weft_syntax {
     const weft_declared_kernel *kernels;
 } weft_syntax;
 
-/* `name` stands for the file in messages. The text need not end in a NUL. Throws WEFT_ERR_SOURCE. */
+/* `name` stands for the file in messages, and its folder is where imports are read from. The text need not end in a
+ * NUL. Throws WEFT_ERR_SOURCE. */
 const weft_syntax *weft_lang_parse(weft_arena *arena, const char *name, const char *text, size_t length);
 
 /* Checks the names and types of every declaration, with nothing bound. Throws WEFT_ERR_SOURCE. */

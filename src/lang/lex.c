@@ -8,9 +8,9 @@
 
 enum { MAX_WORD_BYTES = 128 };
 
-static const char *const signs[] = {"->", "..", "+=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||",
-                                    "+",  "-",  "*",  "/",  "%",  "&",  "|",  "^",  "~",  "!",  "<",
-                                    ">",  "?",  ":",  "=",  ",",  "(",  ")",  "[",  "]",  "{",  "}"};
+static const char *const signs[] = {"->", "..", "+=", "-=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||",
+                                    "+",  "-",  "*",  "/",  "%",  "&",  "|",  "^",  "~",  "!",  "<",  ">",
+                                    "?",  ":",  "=",  ",",  "(",  ")",  "[",  "]",  "{",  "}"};
 
 static bool starts_with(const char *text, size_t length, const char *prefix)
 {
@@ -120,6 +120,15 @@ static const char *lex_sign(lexer *lex, weft_loc loc)
                   byte == ';' ? "; a statement ends with its line" : "");
 }
 
+static const char *lex_string(lexer *lex, weft_loc loc)
+{
+    const char *text = lex->source->text + lex->at;
+    size_t end = 1 + strcspn(text + 1, "\"\r\n");
+    if (text[end] != '"')
+        weft_throw_at(lex->arena, WEFT_ERR_SOURCE, loc, "this quote is not closed on its line");
+    return weft_format(lex->arena, "%.*s", (int)end + 1, text);
+}
+
 token weft_lex_next(lexer *lex)
 {
     skip_blanks(lex);
@@ -132,6 +141,9 @@ token weft_lex_next(lexer *lex)
     } else if (is_letter(*text) || is_digit(*text) || (*text == '.' && is_digit(text[1]))) {
         made.kind = is_letter(*text) ? TOKEN_NAME : TOKEN_NUMBER;
         lex_word(lex, &made);
+    } else if (*text == '"') {
+        made.kind = TOKEN_STRING;
+        made.text = lex_string(lex, made.loc);
     } else if (*text) {
         made.kind = TOKEN_SIGN;
         made.text = lex_sign(lex, made.loc);

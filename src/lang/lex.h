@@ -5,12 +5,12 @@
 #include "base/arena.h"
 #include "base/type.h"
 
-typedef enum { TOKEN_END, TOKEN_NEWLINE, TOKEN_NAME, TOKEN_NUMBER, TOKEN_SIGN } token_kind;
+typedef enum { TOKEN_END, TOKEN_NEWLINE, TOKEN_NAME, TOKEN_NUMBER, TOKEN_SIGN, TOKEN_STRING } token_kind;
 
 typedef struct token {
     token_kind kind;
     weft_loc loc;
-    const char *text; /* Empty for END and NEWLINE. */
+    const char *text; /* Empty for END and NEWLINE. A STRING has its quotes. */
     weft_type type;   /* NUMBER: i64, f64, or u64 if i64 cannot hold it. */
     weft_number value;
 } token;

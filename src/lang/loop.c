@@ -12,6 +12,20 @@ typedef struct making {
     mixture types[WEFT_MAX_TUPLE];
 } making;
 
+/* A reversed fold counts its steps from 0, so that one over i..N is a prefix like any other. */
+static const weft_node *place_of(elab *e, const making *m, int k)
+{
+    const term *range = m->written->parts[k];
+    index_facts *index = m->indices[k];
+    if (!range->is_reversed || !m->written->state)
+        return index->node;
+    const weft_node *lo = index->variable.lo, *hi = index->variable.hi;
+    index->variable.lo = weft_elab_integer(e, range->loc, 0);
+    index->variable.hi = weft_elab_pair(e, range->loc, WEFT_OP_SUB, hi, lo);
+    const weft_node *last = weft_elab_pair(e, range->loc, WEFT_OP_SUB, hi, weft_elab_integer(e, range->loc, 1));
+    return weft_elab_pair(e, range->loc, WEFT_OP_SUB, last, index->node);
+}
+
 static void declare_indices(elab *e, making *m)
 {
     const term *t = m->written;
@@ -24,7 +38,7 @@ static void declare_indices(elab *e, making *m)
         for (int earlier = 0; earlier < k; earlier++)
             if (!strcmp(variables[earlier]->name, variables[k]->name))
                 REFUSE(e, t->parts[k]->loc, "'%s' is declared twice", variables[k]->name);
-        m->inside = weft_elab_declare(e, m->inside, variables[k]->name, scalar_value(m->indices[k]->node, false));
+        m->inside = weft_elab_declare(e, m->inside, variables[k]->name, scalar_value(place_of(e, m, k), false));
     }
     m->loop->indices = variables;
     m->loop->index_count = t->count;
@@ -181,7 +195,7 @@ static value elaborate_ranking(elab *e, making *m, const scope *locals)
     return weft_elab_tuple(e, t->loc, 2, weft_copy(e->arena, m->next, 2, sizeof(value)));
 }
 
-value weft_elab_loop(elab *e, const scope *locals, const term *t)
+static making *open_loop(elab *e, const scope *locals, const term *t)
 {
     weft_elab_spend(e, t->loc, (int)sizeof(making) / 4);
     making *m = WEFT_NEW(e->arena, making);
@@ -189,6 +203,36 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     m->inside = locals;
     m->loop = WEFT_NEW(e->arena, weft_tree_loop);
     declare_indices(e, m);
+    return m;
+}
+
+static value reduce_scalars(elab *e, making *m, value terms)
+{
+    m->loop->width = 1;
+    m->terms[0] = weft_elab_scalar(e, terms);
+    m->types[0] = weft_elab_mixture(m->terms[0]);
+    if (m->loop->kind == WEFT_LOOP_SUM || m->loop->kind == WEFT_LOOP_PROD)
+        m->types[0] = weft_elab_total(e, m->types[0]);
+    return finish(e, m);
+}
+
+/* Each scalar gets a sum of its own, over indices of its own. The compiler joins loops over one range. */
+static value sum_tuples(elab *e, making *m, const scope *locals, value terms)
+{
+    const term *t = m->written;
+    value *sums = WEFT_NEW_ARRAY(e->arena, value, terms.width), *scalars = WEFT_NEW_ARRAY(e->arena, value, terms.width);
+    for (int k = 0; k < terms.width; k++) {
+        m = k ? open_loop(e, locals, t) : m;
+        m->loop->name = t->name;
+        weft_elab_flatten(e, terms, k ? weft_elab_term(e, m->inside, t->body) : terms, scalars);
+        sums[k] = reduce_scalars(e, m, scalars[k]);
+    }
+    return weft_elab_unflatten(e, terms, sums);
+}
+
+value weft_elab_loop(elab *e, const scope *locals, const term *t)
+{
+    making *m = open_loop(e, locals, t);
     if (t->rank)
         return elaborate_ranking(e, m, locals);
     if (t->state) {
@@ -204,14 +248,11 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     m->loop->name = t->name;
     m->loop->kind = m->reducer ? WEFT_LOOP_REDUCER : built_in_kind(e, t);
     value terms = weft_elab_term(e, m->inside, t->body);
-    if (m->reducer && weft_elab_is_vague(terms))
+    if ((m->reducer || m->loop->kind == WEFT_LOOP_SUM) && weft_elab_is_vague(terms))
         return (value){.kind = VALUE_ANY};
     if (m->reducer)
         return settle_state(e, m, weft_elab_apart(e, m->reducer, m->reducer->identity, t->loc), &terms);
-    m->loop->width = 1;
-    m->terms[0] = weft_elab_scalar(e, terms);
-    m->types[0] = weft_elab_mixture(m->terms[0]);
-    if (m->loop->kind == WEFT_LOOP_SUM || m->loop->kind == WEFT_LOOP_PROD)
-        m->types[0] = weft_elab_total(e, m->types[0]);
-    return finish(e, m);
+    if (m->loop->kind == WEFT_LOOP_SUM && terms.kind == VALUE_TUPLE)
+        return sum_tuples(e, m, locals, terms);
+    return reduce_scalars(e, m, terms);
 }

@@ -30,11 +30,14 @@ const weft_node *weft_elab_node(elab *e, weft_node node, int depth_below)
     made->node.id = e->tree.node_count++;
     made->node.args = weft_copy(e->arena, node.args, (size_t)node.arg_count, sizeof(const weft_node *));
     made->is_fixed = node.kind == WEFT_NODE_CONST || node.kind == WEFT_NODE_SIZE || node.kind == WEFT_NODE_OP;
+    made->is_steady = made->is_fixed || (node.kind == WEFT_NODE_READ && !node.arg_count && node.tensor->is_input &&
+                                         !node.tensor->is_output);
     for (int k = 0; k < node.arg_count; k++) {
         const node_facts *arg = facts_of(node.args[k]);
         depth_below = WEFT_MAX(depth_below, arg->depth);
         made->weight = WEFT_MIN(made->weight + arg->weight, MAX_WEIGHT);
         made->is_fixed &= arg->is_fixed;
+        made->is_steady &= arg->is_steady;
         made->has_float |= arg->has_float;
         made->overflowed |= arg->overflowed;
     }

@@ -1,66 +1,25 @@
-/* Declarations and statements. */
+/* A file and its declarations. */
 #include "base/number.h"
 #include "lang/parser.h"
 
-enum { MAX_DECLARATIONS = 4096, MAX_LINES = 2000, MAX_PARAMS = 256 };
+enum { MAX_DECLARATIONS = 4096, MAX_PARAMS = 256 };
 
 typedef struct signature {
     WEFT_LIST(weft_declared_param) declared;
     WEFT_LIST(param_syntax) written;
 } signature;
 
-static void limit(parser *p, int count, int most, const char *what)
-{
-    if (count >= most)
-        weft_throw_at(p->arena, WEFT_ERR_SOURCE, p->now.loc, "there may be at most %d %s", most, what);
-}
-
-static void skip_newline(parser *p)
-{
-    if (p->now.kind == TOKEN_NEWLINE)
-        take(p);
-}
-
-static void end_statement(parser *p)
-{
-    if (p->now.kind != TOKEN_NEWLINE && p->now.kind != TOKEN_END && !sees(p, "}"))
-        weft_parse_expected(p, "an operator or the end of the line");
-    skip_newline(p);
-}
-
-static bool sees_let(const parser *p)
-{
-    return sees(p, "let") && (p->next.kind == TOKEN_NAME || !strcmp(p->next.text, "("));
-}
-
-static line parse_statement(parser *p)
-{
-    line made = {.loc = p->now.loc};
-    if (p->now.kind != TOKEN_NAME && !sees(p, "("))
-        weft_parse_expected(p, p->now.kind == TOKEN_SIGN ? "a statement (to go on, a line must end in an operator)"
-                                                         : "a statement or '}'");
-    made.is_inline = !strcmp(p->next.text, "let") && takes(p, "inline");
-    made.is_let = (made.is_inline || sees_let(p)) && takes(p, "let");
-    made.target = weft_parse_term(p);
-    made.adds = !made.is_let && takes(p, "+=");
-    if (!made.adds)
-        weft_parse_sign(p, "=");
-    made.source = weft_parse_term(p);
-    end_statement(p);
-    return made;
-}
-
 static void parse_function_body(parser *p, definition *made)
 {
     skip_newline(p);
     if (takes(p, "=")) {
         made->result = weft_parse_term(p);
-        end_statement(p);
+        weft_parse_line_end(p);
         return;
     }
     if (!takes(p, "{"))
         weft_parse_expected(p, "'=' or '{'");
-    while (sees_let(p)) {
+    while (sees_declaration(p, "let")) {
         limit(p, made->lets.count, MAX_LINES, "lets in a function");
         line let = {.loc = take(p).loc, .is_let = true};
         let.target = weft_parse_pattern(p);
@@ -68,25 +27,25 @@ static void parse_function_body(parser *p, definition *made)
             weft_throw_at(p->arena, WEFT_ERR_SOURCE, p->now.loc, "a let in a function takes no subscripts");
         weft_parse_sign(p, "=");
         let.source = weft_parse_term(p);
-        end_statement(p);
+        weft_parse_line_end(p);
         WEFT_PUSH(p->arena, made->lets, let);
     }
     made->result = weft_parse_term(p);
-    end_statement(p);
+    weft_parse_line_end(p);
     weft_parse_sign(p, "}");
 }
 
-static void parse_definition(parser *p, definition_kind kind, definitions *all)
+static void parse_definition(parser *p, definition_kind kind, file_syntax *file)
 {
     token name = weft_parse_name(p, "a name");
-    WEFT_EACH (other, *all)
+    WEFT_EACH (other, file->definitions)
         if (!strcmp(other->name, name.text))
             weft_throw_at(p->arena, WEFT_ERR_SOURCE, name.loc, "'%s' is declared twice", name.text);
-    definition made = {.kind = kind, .name = name.text, .loc = name.loc};
+    definition made = {.kind = kind, .name = name.text, .loc = name.loc, .file = file};
     if (kind == DEFINITION_CONST) {
         weft_parse_sign(p, "=");
         made.result = weft_parse_term(p);
-        end_statement(p);
+        weft_parse_line_end(p);
     } else {
         made.params = weft_parse_patterns(p);
         if (kind == DEFINITION_REDUCER) {
@@ -98,51 +57,7 @@ static void parse_definition(parser *p, definition_kind kind, definitions *all)
         }
         parse_function_body(p, &made);
     }
-    WEFT_PUSH(p->arena, *all, made);
-}
-
-static void parse_edge(parser *p, param_syntax *param, int axis)
-{
-    static const term zero = {.kind = TERM_NUMBER, .type = WEFT_I64};
-    static const char *const names[] = {[WEFT_EDGE_NONE] = "none",
-                                        [WEFT_EDGE_PAD] = "zero",
-                                        [WEFT_EDGE_CLAMP] = "clamp",
-                                        [WEFT_EDGE_WRAP] = "wrap",
-                                        [WEFT_EDGE_MIRROR] = "mirror"};
-    if (takes(p, "pad")) {
-        weft_parse_sign(p, "(");
-        param->edges[axis] = WEFT_EDGE_PAD;
-        param->pads[axis] = weft_parse_term(p);
-        weft_parse_sign(p, ")");
-        return;
-    }
-    for (int edge = 0; edge < WEFT_COUNT(names); edge++) {
-        if (takes(p, names[edge])) {
-            param->edges[axis] = (weft_edge)edge;
-            param->pads[axis] = edge == WEFT_EDGE_PAD ? &zero : NULL;
-            return;
-        }
-    }
-    weft_parse_expected(p, "a boundary mode (zero, pad(value), clamp, wrap, mirror or none)");
-}
-
-static void parse_edges(parser *p, param_syntax *param, int rank)
-{
-    weft_loc loc = p->now.loc;
-    if (takes(p, "(")) {
-        int count = 0;
-        for (; weft_parse_more(p, count, ")"); count++)
-            parse_edge(p, param, WEFT_MIN(count, rank - 1));
-        if (count != rank)
-            weft_throw_at(p->arena, WEFT_ERR_SOURCE, loc, "an array of rank %d takes one boundary mode or %d, not %d",
-                          rank, rank, count);
-    } else if (p->now.kind == TOKEN_NAME) {
-        parse_edge(p, param, 0);
-        for (int axis = 1; axis < rank; axis++) {
-            param->edges[axis] = param->edges[0];
-            param->pads[axis] = param->pads[0];
-        }
-    }
+    WEFT_PUSH(p->arena, file->definitions, made);
 }
 
 static void parse_type(parser *p, weft_declared_param *declared, param_syntax *written)
@@ -166,7 +81,7 @@ static void parse_type(parser *p, weft_declared_param *declared, param_syntax *w
         declared->dims[declared->rank] =
             weft_format(p->arena, "%.*s", (int)(p->taken_end - start.offset), start.source->text + start.offset);
     }
-    parse_edges(p, written, declared->rank);
+    weft_parse_boundary(p, &written->boundary, declared->rank);
 }
 
 static bool same_term(const term *a, const term *b)
@@ -184,7 +99,7 @@ static bool same_type(const signature *s, int first, const weft_declared_param *
                 !strcmp(input->type_variable ? input->type_variable : "",
                         declared->type_variable ? declared->type_variable : "");
     for (int axis = 0; same && axis < input->rank; axis++)
-        same = same_term(s->written.items[first].dims[axis], written->dims[axis]) && !written->edges[axis];
+        same = same_term(s->written.items[first].dims[axis], written->dims[axis]) && !written->boundary.edges[axis];
     return same;
 }
 
@@ -233,53 +148,52 @@ static void parse_params(parser *p, signature *s, bool are_outputs)
     skip_newline(p);
 }
 
-static weft_declared_kernel parse_kernel(parser *p, const definitions *file)
+static weft_declared_kernel parse_kernel(parser *p, const file_syntax *file)
 {
     token name = weft_parse_name(p, "the kernel's name");
     signature s = {0};
     parse_params(p, &s, false);
     weft_parse_sign(p, "->");
     parse_params(p, &s, true);
-    weft_parse_sign(p, "{");
+    p->line_count = 0;
     kernel_syntax *syntax = WEFT_NEW(p->arena, kernel_syntax);
-    *syntax = (kernel_syntax){.file = file, .params = s.written.items};
-    while (!takes(p, "}")) {
-        limit(p, syntax->body.count, MAX_LINES, "statements in a kernel");
-        line statement = parse_statement(p);
-        WEFT_PUSH(p->arena, syntax->body, statement);
-    }
+    *syntax = (kernel_syntax){.file = file, .params = s.written.items, .body = weft_parse_block(p, 0)};
     return (weft_declared_kernel){name.text, name.loc, s.declared.count, s.declared.items, syntax};
 }
 
-const weft_syntax *weft_lang_parse(weft_arena *arena, const char *name, const char *text, size_t length)
+void weft_parse_file(weft_arena *arena, known_files *files, known_file *own, const weft_source *source)
 {
     file_syntax *file = WEFT_NEW(arena, file_syntax);
-    const weft_source *source = weft_lex_source(arena, name, text, length);
-    parser p = {.arena = arena, .lex = {.arena = arena, .source = source, .continues = true}};
+    parser p = {
+        .arena = arena, .files = files, .own = own, .lex = {.arena = arena, .source = source, .continues = true}};
     p.now = weft_lex_next(&p.lex);
     p.next = weft_lex_next(&p.lex);
 
     WEFT_LIST(weft_declared_kernel) kernels = {0};
     for (; p.now.kind != TOKEN_END; skip_newline(&p)) {
-        limit(&p, kernels.count + file->definitions.count, MAX_DECLARATIONS, "declarations in a file");
+        limit(&p, kernels.count + file->definitions.count + file->imports.count, MAX_DECLARATIONS,
+              "declarations in a file");
         if (takes(&p, "kernel")) {
-            weft_declared_kernel kernel = parse_kernel(&p, &file->definitions);
+            weft_declared_kernel kernel = parse_kernel(&p, file);
             WEFT_EACH (other, kernels)
                 if (!strcmp(other->name, kernel.name))
                     weft_throw_at(arena, WEFT_ERR_SOURCE, kernel.loc, "'%s' is declared twice", kernel.name);
             WEFT_PUSH(arena, kernels, kernel);
         } else if (takes(&p, "fn")) {
-            parse_definition(&p, DEFINITION_FN, &file->definitions);
+            parse_definition(&p, DEFINITION_FN, file);
         } else if (takes(&p, "reducer")) {
-            parse_definition(&p, DEFINITION_REDUCER, &file->definitions);
+            parse_definition(&p, DEFINITION_REDUCER, file);
         } else if (takes(&p, "const")) {
-            parse_definition(&p, DEFINITION_CONST, &file->definitions);
+            parse_definition(&p, DEFINITION_CONST, file);
+        } else if (takes(&p, "import")) {
+            const file_syntax *imported = weft_parse_import(&p);
+            WEFT_PUSH(arena, file->imports, imported);
         } else {
-            weft_parse_expected(&p, "'kernel', 'fn', 'reducer' or 'const'");
+            weft_parse_expected(&p, "'kernel', 'fn', 'reducer', 'const' or 'import'");
         }
     }
     file->head = (weft_syntax){source, kernels.count, kernels.items};
-    return &file->head;
+    own->syntax = file;
 }
 
 const weft_declared_kernel *weft_lang_find(weft_arena *arena, const weft_syntax *syntax, const char *name)

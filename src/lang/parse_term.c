@@ -92,16 +92,43 @@ const term *weft_parse_pattern(parser *p)
     return make_term(p, TERM_NAME, weft_parse_name(p, "a name"), 0, NULL);
 }
 
-static const term *parse_subscript(parser *p)
+/* A function may be called `reverse` too, but its brackets hold no `..`. */
+static bool sees_reversed_range(const parser *p)
 {
-    if (p->now.kind != TOKEN_NAME || strcmp(p->next.text, "in") != 0)
-        return weft_parse_term(p);
-    token name = take(p);
-    take(p);
+    if (!sees(p, "reverse") || strcmp(p->next.text, "(") != 0)
+        return false;
+    parser ahead = *p;
+    for (take(&ahead); ahead.now.kind != TOKEN_END && ahead.lex.open_brackets >= p->lex.open_brackets; take(&ahead))
+        if (!strcmp(ahead.next.text, "..") && ahead.lex.open_brackets == p->lex.open_brackets)
+            return true;
+    return false;
+}
+
+const term *weft_parse_range(parser *p)
+{
+    token name = weft_parse_name(p, "an index");
+    weft_parse_sign(p, "in");
+    bool is_reversed = sees_reversed_range(p) && takes(p, "reverse") && takes(p, "(");
     const term *lo = weft_parse_term(p);
     weft_parse_sign(p, "..");
     const term *bounds[] = {lo, weft_parse_term(p)};
-    return make_term(p, TERM_RANGE, name, 2, bounds);
+    if (is_reversed)
+        weft_parse_sign(p, ")");
+    term *range = make_term(p, TERM_RANGE, name, 2, bounds);
+    range->is_reversed = is_reversed;
+    return range;
+}
+
+static const term *parse_subscript(parser *p)
+{
+    return p->now.kind == TOKEN_NAME && !strcmp(p->next.text, "in") ? weft_parse_range(p) : weft_parse_term(p);
+}
+
+const term *weft_parse_element(parser *p)
+{
+    token name = weft_parse_name(p, "a name");
+    weft_parse_sign(p, "[");
+    return parse_list(p, TERM_READ, name, parse_subscript, "]");
 }
 
 static void parse_loop_body(parser *p, term *loop)

@@ -1,4 +1,4 @@
-/* What the parsers of terms and of declarations share. */
+/* What the parsers of terms, statements and declarations share. */
 #ifndef WEFT_LANG_PARSER_H
 #define WEFT_LANG_PARSER_H
 
@@ -7,8 +7,22 @@
 
 #include <string.h>
 
+enum { MAX_LINES = 2000 };
+
+/* A file that has been parsed, or is being parsed. */
+typedef struct known_file {
+    const char *identity; /* Its real path, or the name of one of Weft's own. */
+    bool is_shipped;
+    const file_syntax *syntax; /* NULL until it is parsed. */
+} known_file;
+
+typedef WEFT_LIST(known_file *) known_files;
+
 typedef struct parser {
     weft_arena *arena;
+    known_files *files;
+    const known_file *own;
+    int line_count; /* Of the kernel at hand. */
     lexer lex;
     token now, next;
     size_t taken_end; /* Where the last token that was taken ends. */
@@ -37,6 +51,24 @@ static inline bool takes(parser *p, const char *text)
     return true;
 }
 
+static inline void skip_newline(parser *p)
+{
+    if (p->now.kind == TOKEN_NEWLINE)
+        take(p);
+}
+
+static inline void limit(parser *p, int count, int most, const char *what)
+{
+    if (count >= most)
+        weft_throw_at(p->arena, WEFT_ERR_SOURCE, p->now.loc, "there may be at most %d %s", most, what);
+}
+
+static inline bool sees_declaration(const parser *p, const char *keyword)
+{
+    return sees(p, keyword) && (p->next.kind == TOKEN_NAME || !strcmp(p->next.text, "("));
+}
+
+/* parse_term.c */
 _Noreturn void weft_parse_expected(parser *p, const char *what);
 void weft_parse_sign(parser *p, const char *text);
 token weft_parse_name(parser *p, const char *what);
@@ -44,5 +76,18 @@ bool weft_parse_more(parser *p, int count, const char *closer); /* Steps through
 const term *weft_parse_term(parser *p);
 const term *weft_parse_pattern(parser *p);
 const term *weft_parse_patterns(parser *p); /* In brackets; a TUPLE, however many there are. */
+const term *weft_parse_range(parser *p);    /* name in start..end */
+const term *weft_parse_element(parser *p);  /* name[subscripts] */
+
+/* parse_statement.c */
+void weft_parse_line_end(parser *p);
+void weft_parse_boundary(parser *p, boundary_syntax *boundary, int rank); /* If there is one. */
+lines weft_parse_block(parser *p, int nesting);
+
+/* parse.c */
+void weft_parse_file(weft_arena *arena, known_files *files, known_file *own, const weft_source *source);
+
+/* import.c */
+const file_syntax *weft_parse_import(parser *p);
 
 #endif

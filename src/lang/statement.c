@@ -79,6 +79,23 @@ static void shape_let(elab *e, const term *target, weft_tensor *tensor, const we
         REFUSE(e, target->loc, "'%s' must take each of the statement's indices once", target->name);
 }
 
+/* A pad does not see the statement's indices. */
+static void add_boundary(elab *e, array *let, const boundary_syntax *written)
+{
+    context outer = weft_elab_set_aside(e);
+    weft_elab_boundary(e, let, written);
+    weft_elab_resume(e, &outer);
+}
+
+static value start_var(elab *e, array *var, value source)
+{
+    mixture type = weft_elab_mixture(source);
+    var->var_number = ++e->var_count;
+    WEFT_EACH (known, e->var_types)
+        type = known->number == var->var_number ? known->type : type;
+    return mixed_value(weft_elab_convert(e, source, type.type), type);
+}
+
 static array *define_let(elab *e, making *m, const term *target, value source)
 {
     array *made = WEFT_NEW(e->arena, array);
@@ -91,6 +108,8 @@ static array *define_let(elab *e, making *m, const term *target, value source)
         return made;
     }
     source = weft_elab_scalar(e, source);
+    if (m->written->is_var)
+        source = start_var(e, made, source);
     made->is_literal = source.is_literal;
     made->traits = weft_elab_mixture(source).traits;
     made->stored = source.stored;
@@ -104,6 +123,8 @@ static array *define_let(elab *e, making *m, const term *target, value source)
     *made->defined = (weft_write){.kind = WEFT_WRITE_DEFINE, .loc = target->loc, .tensor = made->tensor};
     made->defined->value = weft_elab_convert(e, source, made->tensor->type);
     shape_let(e, target, made->tensor, made->defined->subscripts);
+    if (m->written->boundary)
+        add_boundary(e, made, m->written->boundary);
     weft_elab_add_tensor(e, made->tensor);
     return made;
 }
@@ -117,6 +138,9 @@ static void elaborate_let(elab *e, making *m)
             const term *index = m->targets[k]->parts[axis];
             if (index->kind != TERM_NAME && index->kind != TERM_RANGE)
                 REFUSE(e, index->loc, "the subscripts of a let are index names");
+            const scope *outer = weft_elab_find(e, e->kernel_scope, index, false);
+            if (outer && outer->value.node && outer->value.node->variable)
+                REFUSE(e, index->loc, "'%s' is the index of a loop, so it cannot be a subscript of a let", index->name);
             weft_elab_statement_index(e, index);
         }
     }
@@ -128,25 +152,27 @@ static void elaborate_let(elab *e, making *m)
             REFUSE(e, target->loc, "'%s' is declared twice", target->name);
         value named = m->sources[k];
         bool is_fixed = named.kind == VALUE_SCALAR && named.is_literal && facts_of(named.node)->is_fixed;
-        if (e->indices.count || !is_fixed)
+        if (e->indices.count || !is_fixed || m->written->is_var)
             named = (value){.kind = VALUE_ARRAY, .array = define_let(e, m, target, named)};
         e->kernel_scope = weft_elab_declare(e, e->kernel_scope, target->name, named);
     }
 }
 
-static array *find_writable(elab *e, const term *target)
+array *weft_elab_writable(elab *e, const term *target)
 {
     const scope *found = weft_elab_find(e, e->kernel_scope, target, false);
     if (!found)
         REFUSE(e, target->loc, "'%s' is not an output; a temporary is defined with 'let'", target->name);
     array *written = found->value.array;
-    if (!written)
-        REFUSE(e, target->loc, "'%s' names a literal; to change it later, give it a type, as in f32(0)", target->name);
+    if (!written && found->value.is_literal)
+        REFUSE(e, target->loc, "'%s' names a literal; to change it later, declare it with 'var'", target->name);
+    if (!written && found->value.node->variable)
+        REFUSE(e, target->loc, "'%s' is the index of a loop, so it cannot be written", target->name);
+    if (!written || written->is_input_only)
+        REFUSE(e, target->loc, "'%s' is an input; to update it in place, list it among the outputs too", target->name);
     if (written->count || written->tensor->is_inline)
         REFUSE(e, target->loc, "'%s' is %s, so it cannot be written again", target->name,
                written->count ? "a let of tuples" : "an inline let");
-    if (written->tensor->kind == WEFT_TENSOR_PARAM && !written->tensor->is_output)
-        REFUSE(e, target->loc, "'%s' is an input; to update it in place, list it among the outputs too", target->name);
     return written;
 }
 
@@ -178,10 +204,13 @@ static void classify_write(elab *e, making *m, int k, bool states_ranges)
 static void settle_literal_let(elab *e, array *let, value source, weft_loc loc)
 {
     mixture mixed = weft_elab_mix(e, (mixture){let->tensor->type, true, let->traits}, weft_elab_mixture(source));
-    if (mixed.type != let->tensor->type && let->is_read)
+    if (mixed.type != let->tensor->type && let->is_read && !let->var_number)
         REFUSE(e, loc, "'%s' holds literals and has been read; give its first value a type, as in %s(0)", let->name,
                weft_types[mixed.type].name);
     let->defined->value = weft_elab_convert(e, scalar_value(let->defined->value, true), mixed.type);
+    for (int axis = 0; axis < let->tensor->rank; axis++)
+        if (let->tensor->pads[axis])
+            let->tensor->pads[axis] = weft_elab_cast(e, let->tensor->pads[axis], mixed.type);
     let->tensor->type = mixed.type;
     let->is_literal = mixed.is_literal;
     let->traits = mixed.traits;
@@ -194,14 +223,33 @@ static void note_traits(array *let, value source, bool adds)
         let->traits &= ~TRAIT_BOOL;
 }
 
+static void note_write(elab *e, const making *m, int k)
+{
+    array *written = m->arrays[k];
+    mixture before = {written->tensor->type, written->is_literal, written->traits};
+    if (written->is_literal)
+        settle_literal_let(e, written, m->sources[k], m->writes[k].loc);
+    if (written->defined)
+        note_traits(written, m->sources[k], m->written->adds);
+    written->stored = written->tensor->type;
+    written->is_defined = true;
+    mixture after = {written->tensor->type, written->is_literal, written->traits};
+    if (written->var_number && written->is_read &&
+        (after.type != before.type || after.is_literal != before.is_literal || after.traits != before.traits)) {
+        WEFT_PUSH(e->arena, e->var_types, (var_type){written->var_number, after});
+        REFUSE(e, m->writes[k].loc, "too many vars change their types; give '%s' its type at the start, as in %s(0)",
+               written->name, weft_types[after.type].name);
+    }
+}
+
 static void elaborate_assignment(elab *e, making *m)
 {
     m->write_count = m->target_count;
     m->writes = WEFT_NEW_ARRAY(e->arena, weft_write, m->write_count);
     e->in_target = true;
     for (int k = 0; k < m->write_count; k++) {
-        m->arrays[k] = find_writable(e, m->targets[k]);
-        m->writes[k] = (weft_write){.loc = m->targets[k]->loc, .tensor = m->arrays[k]->tensor};
+        m->arrays[k] = weft_elab_writable(e, m->targets[k]);
+        m->writes[k] = (weft_write){.loc = m->targets[k]->loc, .tensor = e->tensors.items[m->arrays[k]->tensor->id]};
         weft_elab_subscripts(e, NULL, m->targets[k], m->writes[k].tensor, true, m->writes[k].subscripts);
     }
     e->in_target = false;
@@ -213,18 +261,15 @@ static void elaborate_assignment(elab *e, making *m)
 
     elaborate_source(e, m);
     for (int k = 0; k < m->write_count; k++) {
-        array *written = m->arrays[k];
         m->sources[k] = weft_elab_scalar(e, m->sources[k]);
-        if (written->is_literal)
-            settle_literal_let(e, written, m->sources[k], m->writes[k].loc);
-        if (written->tensor->kind == WEFT_TENSOR_LET)
-            note_traits(written, m->sources[k], m->written->adds);
-        written->stored = written->tensor->type;
-        written->is_defined = true;
+        note_write(e, m, k);
     }
     for (int k = 0; k < m->write_count; k++) {
         weft_type type = m->writes[k].tensor->type;
         m->writes[k].value = weft_elab_convert(e, m->sources[k], m->written->adds ? weft_types[type].wide : type);
+        if (m->written->subtracts)
+            m->writes[k].value =
+                weft_elab_op(e, m->writes[k].loc, WEFT_OP_NEG, weft_types[type].wide, &m->writes[k].value);
     }
 }
 
@@ -245,6 +290,8 @@ void weft_elab_statement(elab *e, const line *written)
     making m = {.written = written};
     e->indices.count = 0;
     list_targets(e, &m, written->target);
+    WEFT_EACH (range, written->ranges)
+        weft_elab_statement_index(e, *range);
     if (written->is_let)
         elaborate_let(e, &m);
     else
@@ -257,5 +304,6 @@ void weft_elab_statement(elab *e, const line *written)
         indices[k] = &e->indices.items[k]->variable;
     if (m.write_count)
         WEFT_PUSH(e->arena, e->statements,
-                  (weft_statement){written->loc, e->indices.count, m.write_count, indices, m.writes, written->is_let});
+                  (weft_statement){written->loc, e->indices.count, m.write_count, indices, m.writes, written->is_let,
+                                   e->block});
 }

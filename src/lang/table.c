@@ -58,10 +58,13 @@ value weft_elab_const(elab *e, const definition *declared, weft_loc loc)
 {
     if (declared->result->kind != TERM_LIST)
         return weft_elab_apart(e, declared, declared->result, loc);
-    value *known = &e->consts[declared - e->file->items];
-    if (!known->loc.source)
-        *known = make_table(e, declared);
-    return *known;
+    weft_elab_spend(e, loc, e->tables.count);
+    WEFT_EACH (known, e->tables)
+        if (known->declared == declared)
+            return known->value;
+    value table = make_table(e, declared);
+    WEFT_PUSH(e->arena, e->tables, (known_table){declared, table});
+    return table;
 }
 
 const weft_tensor *weft_elab_table_in(elab *e, const weft_tensor *table, weft_type type)

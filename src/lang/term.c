@@ -27,15 +27,6 @@ const scope *weft_elab_find(elab *e, const scope *in, const term *name, bool arr
     return NULL;
 }
 
-const definition *weft_elab_definition(elab *e, const char *name, weft_loc loc)
-{
-    weft_elab_spend(e, loc, e->file->count);
-    WEFT_EACH (declared, *e->file)
-        if (!strcmp(declared->name, name))
-            return declared;
-    return NULL;
-}
-
 static const scope *match_parts(elab *e, const scope *start, const scope *inner, const term *pattern, value v)
 {
     weft_elab_spend(e, pattern->loc, TERM_WORK);
@@ -62,8 +53,15 @@ static void enter(elab *e, expansion *frame, const definition *declared, weft_lo
     for (const expansion *outer = e->expanding; outer; outer = outer->outer, e->work++)
         if (outer->definition == declared)
             REFUSE(e, use, "'%s' is defined in terms of itself; to repeat a step, use a fold", declared->name);
-    *frame = (expansion){declared, e->expanding};
+    *frame = (expansion){declared, e->expanding, e->file};
     e->expanding = frame;
+    e->file = declared->file;
+}
+
+static void leave(elab *e, const expansion *frame)
+{
+    e->expanding = frame->outer;
+    e->file = frame->outer_file;
 }
 
 value weft_elab_apart(elab *e, const definition *declared, const term *t, weft_loc use)
@@ -71,7 +69,7 @@ value weft_elab_apart(elab *e, const definition *declared, const term *t, weft_l
     expansion frame;
     enter(e, &frame, declared, use);
     value result = weft_elab_term(e, NULL, t);
-    e->expanding = frame.outer;
+    leave(e, &frame);
     return result;
 }
 
@@ -84,7 +82,7 @@ value weft_elab_expand(elab *e, const definition *function, const value *args, w
     WEFT_EACH (let, function->lets)
         locals = weft_elab_match(e, locals, let->target, weft_elab_term(e, locals, let->source));
     value result = weft_elab_term(e, locals, function->result);
-    e->expanding = frame.outer;
+    leave(e, &frame);
     return result;
 }
 
@@ -271,10 +269,24 @@ static void expect_arguments(elab *e, const term *call, int count)
         REFUSE(e, call->loc, "'%s' takes %d argument%s, not %d", call->name, count, count == 1 ? "" : "s", call->count);
 }
 
+static value call_in_expression(elab *e, const scope *locals, const weft_declared_kernel *callee, const term *t)
+{
+    if (locals || e->expanding || e->in_dim)
+        REFUSE(e, t->loc, "'%s' is a kernel, so it cannot be called in a reduction, a function or a dim", t->name);
+    value result = weft_elab_call(e, callee, t, NULL);
+    if (result.kind == VALUE_TUPLE)
+        REFUSE(e, t->loc, "'%s' has %d outputs; name them, as in 'let (A, B) = %s(...)'", t->name, result.count,
+               t->name);
+    return result.array->tensor->rank ? result : read_array(e, t->loc, result.array, NULL);
+}
+
 static value elaborate_call(elab *e, const scope *locals, const term *t)
 {
     const definition *declared = weft_elab_definition(e, t->name, t->loc);
+    const weft_declared_kernel *callee = weft_elab_callee(e, locals, t);
     weft_type type;
+    if (callee)
+        return call_in_expression(e, locals, callee, t);
     if (declared && declared->kind != DEFINITION_CONST) {
         expect_arguments(e, t, declared->params->count);
         return weft_elab_expand(e, declared, elaborate_parts(e, locals, t), t->loc);

@@ -1,10 +1,10 @@
 /* The typed tree: one kernel with its types, sizes and constants bound. The interpreter and the compiler both start
  * here.
  *
- * Functions are expanded, tuples are taken apart, and every conversion is a CAST. A value that a function uses twice
- * is one node with two parents, so a walk must remember what it has seen. Each expansion makes its own loops and
- * variables. A node has a narrow type only if it is a READ, a CAST or a BITCAST, or a constant that is stored or pads.
- * The tree is immutable, and threads may share it. */
+ * Functions and calls are expanded, tuples are taken apart, and every conversion is a CAST. A value that a function
+ * uses twice is one node with two parents, so a walk must remember what it has seen. Each expansion makes its own loops
+ * and variables. A node has a narrow type only if it is a READ, a CAST or a BITCAST, or a constant that is stored or
+ * pads. The tree is immutable, and threads may share it. */
 #ifndef WEFT_LANG_TREE_H
 #define WEFT_LANG_TREE_H
 
@@ -15,6 +15,7 @@
 enum {
     WEFT_MAX_INDICES = 16, /* Of one statement, or of one reduction. */
     WEFT_MAX_TUPLE = 32,   /* Scalars in a tuple, nested ones included. */
+    WEFT_MAX_NESTING = 16, /* Of `for`, `while` and `if`, with calls expanded. */
     WEFT_MAX_DEPTH = 2000  /* Of a chain of nodes, followed through loops and into the writes that a READ sees. */
 };
 
@@ -36,17 +37,20 @@ typedef enum { WEFT_TENSOR_PARAM, WEFT_TENSOR_LET, WEFT_TENSOR_TABLE } weft_tens
  *
  * Along each axis the elements are numbered from origin to origin + dim. Only a let has an origin other than 0
  * (`let t[r in -1..2]`). A read outside an axis follows its edge: outside a NONE axis it is an error; else the first
- * PAD axis that it is outside of gives the value. Reading an empty CLAMP, WRAP or MIRROR axis is an error. */
+ * PAD axis that it is outside of gives the value. Reading an empty CLAMP, WRAP or MIRROR axis is an error.
+ *
+ * A called kernel has boundary modes of its own for what it is passed. So the tensor of a READ may be a copy of the
+ * tree's with other edges and pads: tell tensors apart by their ids. */
 typedef struct weft_tensor {
     const char *name;
     int id; /* Its place in the tree's tensors. */
     weft_loc loc;
     weft_tensor_kind kind;
-    weft_type type; /* Wide for a let or a table. A table has one tensor for each type that it is read in. */
+    weft_type type; /* Wide for a table, which has one tensor for each type that it is read in. */
     int rank;
     const weft_node *dims[WEFT_MAX_RANK], *origins[WEFT_MAX_RANK]; /* i64, of constants and dynamic sizes only. */
     weft_edge edges[WEFT_MAX_RANK];
-    const weft_node *pads[WEFT_MAX_RANK]; /* Of the tensor's type; uses no index, and reads only scalar inputs. */
+    const weft_node *pads[WEFT_MAX_RANK]; /* Of the tensor's type, and steady (see weft_tree_block). */
     bool is_input, is_output;             /* PARAM; both if it is updated in place. */
     bool is_inline;                       /* LET */
     const weft_number *table;             /* TABLE: the elements, last axis fastest. */
@@ -125,6 +129,28 @@ typedef struct weft_write {
     const weft_node *value; /* Of the tensor's type; for ADD, of its wide type. */
 } weft_write;
 
+typedef enum { WEFT_BLOCK_FOR, WEFT_BLOCK_WHILE, WEFT_BLOCK_IF } weft_block_kind;
+
+/* The statements from `first` up to `end`, at least one, which a loop or an `if` holds. An `else` is a second IF.
+ *
+ * A FOR's bounds and an IF's condition are steady: they cannot fail, and use only constants, sizes, the indices of
+ * outer blocks, and scalars that the block does not write. A WHILE's condition reads a scalar temporary, which is
+ * written just before the block and by its last statement. */
+typedef struct weft_tree_block {
+    weft_block_kind kind;
+    weft_loc loc;
+    const struct weft_tree_block *outer; /* Or NULL. */
+    int first, end;
+    const weft_variable *index; /* FOR */
+    bool is_reversed;           /* FOR: the index runs from hi - 1 down to lo. */
+    const weft_node *condition; /* WHILE and IF: an i32, 0 or 1. */
+} weft_tree_block;
+
+static inline const char *weft_block_keyword(const weft_tree_block *block)
+{
+    return block->kind == WEFT_BLOCK_FOR ? "for" : block->kind == WEFT_BLOCK_WHILE ? "while" : "if";
+}
+
 /* For every value of the indices, the writes. All reads see the values from before the statement.
  * The bounds of a statement's indices use no other index, but those of a PART or an ADD may read data. */
 typedef struct weft_statement {
@@ -133,7 +159,17 @@ typedef struct weft_statement {
     const weft_variable *const *indices;
     const weft_write *writes;
     bool is_let; /* It declares its tensors. Their elements count as evaluated only where they are read. */
+    const weft_tree_block *block; /* The innermost that holds it, or NULL. */
 } weft_statement;
+
+/* The block that holds the statement and lies directly in `outer`, or NULL if the statement itself does. */
+static inline const weft_tree_block *weft_block_within(const weft_statement *statement, const weft_tree_block *outer)
+{
+    const weft_tree_block *block = statement->block;
+    while (block != outer && block->outer != outer)
+        block = block->outer;
+    return block == outer ? NULL : block;
+}
 
 /* What dynamic sizes must satisfy (dims that agree, dims that are not negative). Whoever supplies them checks it. */
 typedef struct weft_requirement {
@@ -147,12 +183,14 @@ typedef struct weft_tree {
     weft_loc loc;
     int param_count, tensor_count, statement_count, size_count, requirement_count;
     const weft_tensor *const *tensors; /* First the parameters: the inputs, then the outputs that are not inputs. */
-    const weft_statement *statements;
-    const char *const *size_names; /* The dynamic sizes. */
+    const weft_statement *statements;  /* As they are written, those in blocks too. */
+    const char *const *size_names;     /* The dynamic sizes. */
     const weft_requirement *requirements;
     int node_count, variable_count, loop_count;
-    const char *f8_name;      /* Of an f8 type that a node or a tensor has, or NULL. */
-    const weft_node *ranking; /* A RESULT of the first LARGEST or SMALLEST, or NULL. */
+    const char *f8_name;          /* Of an f8 type that a node or a tensor has, or NULL. */
+    const weft_node *ranking;     /* A RESULT of the first LARGEST or SMALLEST, or NULL. */
+    const weft_tree_block *block; /* The first, or NULL. */
+    bool has_loops, has_while;    /* Among its blocks. */
 } weft_tree;
 
 #endif

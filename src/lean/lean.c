@@ -8,6 +8,9 @@ extern const char weft_lean_checker[], weft_lean_laws[], weft_lean_preface[];
 const weft_plan *weft_compile_for_proofs(weft_arena *arena, const weft_request *request, const char *schedule)
 {
     const weft_tree *tree = request->tree;
+    if (tree->block)
+        weft_throw_at(arena, WEFT_ERR_ARGUMENT, tree->block->loc, "the proofs do not cover '%s'",
+                      weft_block_keyword(tree->block));
     if (tree->size_count)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the proofs are for fixed sizes, and %s is dynamic: give it a value",
                    tree->size_names[0]);

@@ -97,6 +97,8 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
     weft_pipeline p = {.ir = form->ir, .request = request, .keeps_loops = true};
     if (request->tree->f8_name)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "MDH's form does not take the type %s", request->tree->f8_name);
+    if (request->tree->block)
+        REFUSE(arena, "%s has '%s'", form->kernel->name, weft_block_keyword(request->tree->block));
     if (request->tree->ranking)
         REFUSE(arena, "%s has '%s'", form->kernel->name, request->tree->ranking->loop->name);
     weft_translate(&p);

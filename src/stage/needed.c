@@ -3,8 +3,9 @@
 #include "stage/translate.h"
 
 typedef struct {
-    bool *is_whole; /* By tensor. */
-    bool *seen;     /* By node. */
+    bool *is_whole;                              /* By tensor. */
+    bool *seen;                                  /* By node. */
+    const weft_tree_block **declared_in, *block; /* By tensor; and of the statement at hand. */
 } survey;
 
 static bool uses_only_sizes(const weft_node *node, int depth)
@@ -61,7 +62,7 @@ static void visit(survey *s, const weft_node *node)
     for (int k = 0; k < (is_lazy ? 1 : node->arg_count); k++)
         visit(s, node->args[k]);
     if (node->kind == WEFT_NODE_READ)
-        s->is_whole[node->tensor->id] |= reads_all(node);
+        s->is_whole[node->tensor->id] |= s->declared_in[node->tensor->id] == s->block && reads_all(node);
     const weft_tree_loop *loop = node->kind == WEFT_NODE_RESULT ? node->loop : NULL;
     for (int k = 0; loop && all_run(loop->indices, loop->index_count) && k < loop->width; k++)
         visit(s, (loop->terms ? loop->terms : loop->next)[k]);
@@ -69,9 +70,14 @@ static void visit(survey *s, const weft_node *node)
 
 const bool *weft_find_whole_lets(weft_arena *arena, const weft_tree *tree)
 {
-    survey s = {WEFT_NEW_ARRAY(arena, bool, tree->tensor_count), WEFT_NEW_ARRAY(arena, bool, tree->node_count)};
+    survey s = {WEFT_NEW_ARRAY(arena, bool, tree->tensor_count), WEFT_NEW_ARRAY(arena, bool, tree->node_count),
+                WEFT_NEW_ARRAY(arena, const weft_tree_block *, tree->tensor_count), NULL};
+    for (const weft_statement *each = tree->statements; each < tree->statements + tree->statement_count; each++)
+        for (int k = 0; each->is_let && k < each->write_count; k++)
+            s.declared_in[each->writes[k].tensor->id] = each->block;
     for (int at = tree->statement_count - 1; at >= 0; at--) {
         const weft_statement *statement = &tree->statements[at];
+        s.block = statement->block;
         const weft_write *end = statement->writes + statement->write_count;
         for (const weft_write *write = statement->writes; write < end; write++)
             s.is_whole[write->tensor->id] &= statement->is_let || write->kind == WEFT_WRITE_ADD;

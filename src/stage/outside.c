@@ -99,7 +99,7 @@ void weft_refuse_outside_access(weft_arena *arena, const weft_tree *tree)
     bool *seen = WEFT_NEW_ARRAY(arena, bool, tree->node_count);
     const bool *is_whole = weft_find_whole_lets(arena, tree);
     for (const weft_statement *s = tree->statements; s < tree->statements + tree->statement_count; s++) {
-        for (int k = 0; k < s->write_count && all_run(s->indices, s->index_count); k++) {
+        for (int k = 0; k < s->write_count && !s->block && all_run(s->indices, s->index_count); k++) {
             if (s->is_let && !is_whole[s->writes[k].tensor->id])
                 continue;
             visit(arena, s->writes[k].value, seen);

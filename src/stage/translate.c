@@ -203,6 +203,9 @@ void weft_translate(weft_pipeline *p)
                          .is_whole = weft_find_whole_lets(arena, tree),
                          .writes = WEFT_NEW_ARRAY(arena, int, tree->tensor_count),
                          .let_faults = WEFT_NEW_ARRAY(arena, weft_let_fault, tree->tensor_count)};
+    if (tree->block)
+        weft_throw_at(arena, WEFT_ERR_SOURCE, tree->block->loc, "only the interpreter runs '%s'",
+                      weft_block_keyword(tree->block));
     weft_buffer *flag = weft_new_temporary(p->ir, "fault", WEFT_I32, 0, NULL);
     flag->place.param = WEFT_IN_FAULT_FLAG;
     p->fault_flag = flag;

@@ -38,6 +38,26 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
                           weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name));
 }
 
+/* A temporary has no boundary modes, so that passes may put its value in place of a read, and a call may give a
+ * parameter others than its own. Those bend the subscripts here. Returns the condition that such a pad does not apply.
+ */
+static const weft_expr *spell_out_edges(weft_translator *t, const weft_tensor *tensor, const weft_expr **subscripts)
+{
+    weft_ir *ir = t->ir;
+    const weft_buffer *buffer = t->buffers[tensor->id];
+    const weft_expr *is_unpadded = weft_truth(ir, true);
+    for (int k = 0; k < tensor->rank; k++) {
+        const weft_expr *inside = tensor->edges[k] && tensor->edges[k] != buffer->edges[k]
+                                      ? weft_within(ir, subscripts[k], weft_int(ir, 0), buffer->dims[k])
+                                      : NULL;
+        if (inside && tensor->edges[k] == WEFT_EDGE_PAD)
+            is_unpadded = weft_and(ir, is_unpadded, inside);
+        else if (inside && !weft_is_int(inside, 1))
+            subscripts[k] = weft_bend(ir, tensor->edges[k], subscripts[k], buffer->dims[k]);
+    }
+    return is_unpadded;
+}
+
 static weft_checked translate_read(weft_translator *t, const weft_node *node)
 {
     const weft_tensor *tensor = node->tensor;
@@ -46,21 +66,25 @@ static weft_checked translate_read(weft_translator *t, const weft_node *node)
     if (t->scalars[tensor->id])
         return (weft_checked){weft_convert(t->ir, tensor->type, t->scalars[tensor->id]), weft_truth(t->ir, false)};
     const weft_expr *fault = weft_translate_access(t, tensor, node->args, node->loc, false, subscripts);
+    const weft_expr *is_unpadded = spell_out_edges(t, tensor, subscripts);
     const weft_let_fault *let = &t->let_faults[tensor->id];
     const weft_expr *inherited =
         let->fault ? weft_substitute(t->ir, let->fault, tensor->rank, let->axes, subscripts) : NULL;
     if (inherited && !weft_is_int(inherited, 0)) {
-        fault = first_fault(t->ir, fault, inherited);
+        fault = first_fault(t->ir, fault, weft_select(t->ir, is_unpadded, inherited, weft_truth(t->ir, false)));
         t->inherited++;
     }
+    bool buffer_pads = false;
     for (int k = tensor->rank - 1; k >= 0; k--) {
         if (tensor->edges[k] != WEFT_EDGE_PAD)
             continue;
+        buffer_pads |= buffer->edges[k] == WEFT_EDGE_PAD;
         const weft_expr *pad = weft_translate_node(t, tensor->pads[k]).value;
         const weft_expr *inside = weft_within(t->ir, subscripts[k], weft_int(t->ir, 0), buffer->dims[k]);
         outside = outside ? weft_select(t->ir, inside, outside, pad) : pad;
     }
-    return (weft_checked){weft_read(t->ir, buffer, subscripts, outside), fault};
+    const weft_expr *read = weft_read(t->ir, buffer, subscripts, buffer_pads ? outside : NULL);
+    return (weft_checked){outside ? weft_select(t->ir, is_unpadded, read, outside) : read, fault};
 }
 
 /* The fault of what is evaluated only if the condition is as stated. */

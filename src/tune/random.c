@@ -54,7 +54,7 @@ static int64_t ranks_of(const study *s, const weft_variable *index)
 
 static void visit(study *s, const weft_node *node, use how, int64_t limit)
 {
-    if (node->kind == WEFT_NODE_READ && node->tensor == s->tensor && how >= s->how) {
+    if (node->kind == WEFT_NODE_READ && node->tensor->id == s->tensor->id && how >= s->how) {
         s->limit = how == s->how ? WEFT_MIN(s->limit, limit) : limit;
         s->how = how;
     }
@@ -114,6 +114,9 @@ static void study_uses(weft_arena *arena, void *data)
         }
         visit_bounds(s, at->indices, at->index_count);
     }
+    for (const weft_statement *at = tree->statements; at < tree->statements + tree->statement_count; at++)
+        for (const weft_tree_block *block = at->block; block; block = block->outer)
+            visit_bounds(s, &block->index, block->index != NULL);
 }
 
 static void draw_values(void *data, int64_t first, int64_t end)

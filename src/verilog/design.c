@@ -9,6 +9,8 @@ static void check_tree(weft_arena *arena, const weft_tree *tree, int lanes)
     const hw_layout none = {.arena = arena};
     if (lanes > HW_MAX_LANES)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "a beat may have at most %d lanes, not %d", HW_MAX_LANES, lanes);
+    if (tree->block)
+        weft_hw_refuse(&none, tree->block->loc, "'%s'", weft_block_keyword(tree->block));
     if (tree->ranking)
         weft_hw_refuse(&none, tree->ranking->loc, "'%s'", tree->ranking->loop->name);
     if (tree->size_count)

@@ -181,7 +181,7 @@ hw_layout *weft_hw_lay_out(weft_arena *arena, const weft_tree *tree, int lanes)
 int weft_hw_side_of(const hw_layout *layout, const weft_tensor *tensor)
 {
     for (int k = 0; k < layout->sides.count; k++)
-        if (layout->sides.items[k].tensor == tensor)
+        if (layout->sides.items[k].tensor->id == tensor->id)
             return k;
     return -1;
 }

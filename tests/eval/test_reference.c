@@ -131,7 +131,7 @@ static void judges_every_element(void **state)
         snprintf(statement, sizeof statement, "Y[i] = %s", r->value);
         begin(&t, r->type, statement);
         weft_type type = t.tree->tensors[Y]->type;
-        assert_int_equal(weft_interpret(t.tree, NULL, t.result, NULL), WEFT_OK);
+        assert_int_equal(weft_interpret(t.tree, NULL, t.result, 0, NULL), WEFT_OK);
         memcpy(t.baseline[Y], t.result[Y], N * sizeof(double));
         spoil(type, t.result[Y], r->result, false);
         spoil(type, t.baseline[Y], r->baseline, true);

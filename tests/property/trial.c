@@ -250,7 +250,7 @@ static bool faults_when_interpreted(trial *t)
     weft_mirror mirror = {0};
     bool faults = !weft_site_from_outline(&site, t->kernel, &t->call, NULL) &&
                   !weft_mirror_fetch(&mirror, t->kernel, &site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, NULL) &&
-                  weft_interpret(t->kernel->tree, site.sizes, mirror.arrays, NULL) == WEFT_ERR_BOUNDS;
+                  weft_interpret(t->kernel->tree, site.sizes, mirror.arrays, 0, NULL) == WEFT_ERR_BOUNDS;
     weft_mirror_free(&mirror);
     return faults;
 }
