@@ -228,6 +228,31 @@ WEFT_API weft_status weft_kernel_prepare(weft_kernel *kernel, const weft_call *c
  * kernel is told of every thread's launches. A graph's replays count as launches by the thread that captured it. */
 WEFT_API weft_status weft_kernel_synchronize(weft_kernel *kernel, void *stream, weft_diag *diag);
 
+/* ---- Families: a kernel for any types and sizes ----
+ *
+ * A family binds a kernel for each new set of types and sizes that its calls' inputs have. Once a size keeps changing,
+ * it makes that size dynamic, so that new values need no more compiling. Threads may share a family. */
+
+typedef struct weft_family weft_family;
+
+/* As weft_kernel_create, but the options need not bind what the inputs show. */
+WEFT_API weft_status weft_family_create(weft_context *context, weft_program *program, const char *name,
+                                        const weft_options *options, weft_family **out, weft_diag *diag);
+WEFT_API void weft_family_destroy(weft_family *family);       /* As weft_kernel_destroy. */
+WEFT_API void weft_family_destroy_later(weft_family *family); /* As weft_kernel_destroy_later. */
+
+/* A flag: make no size dynamic for these inputs, now or later, and keep their kernel. weft_kernel_tune needs it. */
+enum { WEFT_FIXED_SIZES = 1 };
+
+/* The kernel for a call's inputs, which are the first arguments. The caller destroys it, like any other. The family
+ * keeps it too, while it is among the 1024 that were last used. */
+WEFT_API weft_status weft_family_kernel(weft_family *family, const weft_argument *arguments, int argument_count,
+                                        unsigned flags, weft_kernel **out, weft_diag *diag);
+/* As weft_kernel_run of that kernel, and as weft_kernel_synchronize of all that the family keeps. */
+WEFT_API weft_status weft_family_run(weft_family *family, const weft_argument *arguments, int argument_count,
+                                     void *stream, weft_diag *diag);
+WEFT_API weft_status weft_family_synchronize(weft_family *family, void *stream, weft_diag *diag);
+
 /* ---- Questions about a call ----
  *
  * These take an outline of a call: it may be NULL or stop short of the last arguments, and an array's data may be

@@ -46,6 +46,9 @@ struct weft_options {
     weft_strings dynamic;
 };
 
+/* The copy's lists lie in the arena and have no room to spare. Its own arena is empty. */
+weft_options weft_copy_options(weft_arena *arena, const weft_options *options);
+
 /* Where a call shows a dynamic size: the first dim that is that size alone, or else factor * size + offset.
  * param is -1 if there is none. */
 typedef struct weft_size_source {
@@ -63,6 +66,8 @@ struct weft_kernel {
     weft_param *params;
     int64_t bound_sizes[WEFT_MAX_DYNAMIC_SIZES]; /* From the options; -1 where they give none. */
     weft_size_source size_sources[WEFT_MAX_DYNAMIC_SIZES];
+    bool is_adapted;                           /* A family has made sizes dynamic. See api/sizes.h. */
+    int64_t size_bits[WEFT_MAX_DYNAMIC_SIZES]; /* Then: the bitwise or of each size's values, under compile_lock. */
 
     weft_arena arena;
 

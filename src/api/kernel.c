@@ -56,45 +56,27 @@ static void publish_params(weft_arena *arena, weft_kernel *kernel, const weft_pa
     }
 }
 
-/* The tree may point at these strings, and it outlives the options. */
-static weft_lang_bindings copy_bindings(weft_arena *arena, const weft_options *options)
-{
-    weft_lang_define *defines = WEFT_NEW_ARRAY(arena, weft_lang_define, options->defines.count);
-    for (int k = 0; k < options->defines.count; k++) {
-        defines[k].name = weft_format(arena, "%s", options->defines.items[k].name);
-        defines[k].text = weft_format(arena, "%s", options->defines.items[k].text);
-    }
-    weft_lang_given *givens = weft_copy(arena, options->givens.items, (size_t)options->givens.count, sizeof *givens);
-    for (int k = 0; k < options->givens.count; k++) {
-        givens[k].name = weft_format(arena, "%s", givens[k].name);
-        givens[k].may_be_carrier = options->settings.f32_carries_bf16;
-    }
-    const char **dynamic = WEFT_NEW_ARRAY(arena, const char *, options->dynamic.count);
-    for (int k = 0; k < options->dynamic.count; k++)
-        dynamic[k] = weft_format(arena, "%s", options->dynamic.items[k]);
-    return (weft_lang_bindings){.define_count = options->defines.count,
-                                .given_count = options->givens.count,
-                                .dynamic_count = options->dynamic.count,
-                                .defines = defines,
-                                .givens = givens,
-                                .dynamic = dynamic};
-}
-
 static void bind(weft_arena *arena, void *data)
 {
     const binding *job = data;
     weft_kernel *kernel = job->kernel;
     const weft_syntax *syntax = kernel->program->syntax;
     const weft_declared_kernel *declared = weft_lang_find(arena, syntax, job->name);
-    weft_lang_bindings bindings = copy_bindings(arena, job->options);
-    bindings.dynamic_values = kernel->bound_sizes;
+    weft_options options = weft_copy_options(arena, job->options); /* The tree may point at its strings. */
+    WEFT_EACH (given, options.givens)
+        given->may_be_carrier = options.settings.f32_carries_bf16;
+    const weft_lang_bindings bindings = {.define_count = options.defines.count,
+                                         .given_count = options.givens.count,
+                                         .dynamic_count = options.dynamic.count,
+                                         .defines = options.defines.items,
+                                         .givens = options.givens.items,
+                                         .dynamic = options.dynamic.items,
+                                         .dynamic_values = kernel->bound_sizes};
     kernel->tree = weft_lang_bind(arena, declared, &bindings);
     publish_params(arena, kernel, kernel->program->params[declared - syntax->kernels]);
-    kernel->settings = job->options->settings;
-    if (kernel->settings.schedule)
-        kernel->settings.schedule = weft_format(arena, "%s", kernel->settings.schedule);
-    kernel->settings.label =
-        kernel->settings.label ? weft_format(arena, "%s", kernel->settings.label) : kernel->tree->name;
+    kernel->settings = options.settings;
+    if (!kernel->settings.label)
+        kernel->settings.label = kernel->tree->name;
     if (kernel->context->simulates)
         kernel->hardware = weft_make_hardware(arena, kernel->tree, kernel->settings.lanes);
 }
@@ -145,7 +127,12 @@ void weft_kernel_destroy(weft_kernel *kernel)
 
 void weft_kernel_destroy_later(weft_kernel *kernel)
 {
-    if (kernel && kernel->was_loaded && weft_device_has_streams(kernel->context->device))
+    if (!kernel)
+        return;
+    for (int references = kernel->references; references > 1;)
+        if (atomic_compare_exchange_weak(&kernel->references, &references, references - 1))
+            return;
+    if (kernel->was_loaded && weft_device_has_streams(kernel->context->device))
         weft_residents_abandon(kernel);
     else
         weft_kernel_destroy(kernel);

@@ -21,6 +21,33 @@ void weft_options_destroy(weft_options *options)
     free(options);
 }
 
+static const char *copy_text(weft_arena *arena, const char *text)
+{
+    return text ? weft_format(arena, "%s", text) : NULL;
+}
+
+#define COPY_LIST(arena, list)                                                                               \
+    ((list).items = weft_copy(arena, (list).items, (size_t)(list).count, sizeof(__typeof__(*(list).items))), \
+     (list).capacity = (list).count)
+
+weft_options weft_copy_options(weft_arena *arena, const weft_options *options)
+{
+    weft_options copy = *options;
+    copy.arena = (weft_arena){0};
+    copy.settings.schedule = copy_text(arena, copy.settings.schedule);
+    copy.settings.label = copy_text(arena, copy.settings.label);
+    COPY_LIST(arena, copy.defines);
+    COPY_LIST(arena, copy.givens);
+    COPY_LIST(arena, copy.dynamic);
+    WEFT_EACH (define, copy.defines)
+        *define = (weft_lang_define){copy_text(arena, define->name), copy_text(arena, define->text)};
+    WEFT_EACH (given, copy.givens)
+        given->name = copy_text(arena, given->name);
+    WEFT_EACH (name, copy.dynamic)
+        *name = copy_text(arena, *name);
+    return copy;
+}
+
 weft_status weft_options_set(weft_options *options, weft_option option, int64_t value, weft_diag *diag)
 {
     WEFT_NEED(options, diag);
@@ -111,7 +138,7 @@ weft_status weft_options_dynamic(weft_options *options, const char *name, weft_d
 static void set_schedule(weft_arena *arena, void *data)
 {
     const addition *item = data;
-    item->options->settings.schedule = item->text ? weft_format(arena, "%s", item->text) : NULL;
+    item->options->settings.schedule = copy_text(arena, item->text);
 }
 
 weft_status weft_options_schedule(weft_options *options, const char *text, weft_diag *diag)
@@ -145,7 +172,7 @@ const char *weft_options_schedule_text(const weft_options *options)
 static void set_label(weft_arena *arena, void *data)
 {
     const addition *item = data;
-    item->options->settings.label = item->text ? weft_format(arena, "%s", item->text) : NULL;
+    item->options->settings.label = copy_text(arena, item->text);
 }
 
 weft_status weft_options_label(weft_options *options, const char *label, weft_diag *diag)

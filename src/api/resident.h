@@ -24,7 +24,7 @@ struct weft_resident { /* The first member of its owner. */
     atomic_int users;
     atomic_uint_fast64_t last_use;
     atomic_bool is_captured;
-    bool is_listed;
+    atomic_bool is_listed;
 };
 
 void weft_resident_hold(weft_resident *resident); /* Under its kernel's list_lock, or before it is linked there. */

@@ -4,6 +4,7 @@
 #include "base/number.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 weft_argument weft_argument_array(const void *data, weft_type type, int rank, const int64_t *dims,
@@ -38,15 +39,21 @@ bool weft_site_passes_value(const weft_site *site, int param)
     return param < site->call.argument_count && is_value(&site->call.arguments[param]);
 }
 
-static weft_status check_form(const weft_param *param, const weft_argument *argument, weft_diag *diag)
+weft_status weft_check_kind(const weft_param *param, const weft_argument *argument, weft_diag *diag)
 {
     if ((unsigned)argument->kind > WEFT_INTEGER)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: there is no kind of argument %d", param->name, argument->kind);
     if (is_value(argument) && (param->rank || param->is_output))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is an %s, so it cannot be passed by value", param->name,
                          param->rank ? "array" : "output");
-    if (is_value(argument))
-        return WEFT_OK;
+    return WEFT_OK;
+}
+
+static weft_status check_form(const weft_param *param, const weft_argument *argument, weft_diag *diag)
+{
+    weft_status status = weft_check_kind(param, argument, diag);
+    if (status || is_value(argument))
+        return status;
     if (argument->type != param->type)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s must be %s, not %s", param->name, weft_type_name(param->type),
                          weft_type_name(argument->type) ? weft_type_name(argument->type) : "an unknown type");
@@ -116,6 +123,22 @@ static void set_layout(weft_param_layout *layout, const weft_param *param, const
     layout->in_memory = !param->rank && !param->is_output;
 }
 
+/* Writes strides as products of dims where it can, so that a transposed array has one layout for all its sizes. */
+static void span_strides(weft_param_layout *layout, const weft_view *view)
+{
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t *stride = &layout->strides[axis];
+        *stride *= view->dims[axis] > 1;
+        for (int inner = 0; inner < view->rank && *stride; inner++) {
+            if (view->dims[inner] > 1 && llabs(view->strides[inner]) * view->dims[inner] == llabs(*stride)) {
+                *stride /= view->dims[inner];
+                layout->spans[axis] |= 1U << inner;
+                inner = -1;
+            }
+        }
+    }
+}
+
 static weft_status take_param(weft_site *site, const weft_kernel *kernel, int p, weft_diag *diag)
 {
     const weft_param *param = &kernel->params[p];
@@ -137,6 +160,8 @@ static weft_status take_param(weft_site *site, const weft_kernel *kernel, int p,
     weft_status status = take_array(param, argument, view, diag);
     if (!status)
         set_layout(&site->layouts[p], param, view);
+    if (site->layouts[p].strided && kernel->is_adapted)
+        span_strides(&site->layouts[p], view);
     site->values[p].address = view->high_bytes ? view->data : NULL;
     return status;
 }

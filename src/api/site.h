@@ -24,6 +24,8 @@ weft_status weft_site_from_call(weft_site *site, const weft_kernel *kernel, cons
 /* An outline with no arguments may also lack the dynamic sizes, since a plan serves them all. */
 weft_status weft_site_for_plan(weft_site *site, const weft_kernel *kernel, const weft_call *outline, weft_diag *diag);
 
+weft_status weft_check_kind(const weft_param *param, const weft_argument *argument, weft_diag *diag);
+
 bool weft_site_passes_value(const weft_site *site, int param); /* The call has an argument there, and by value. */
 
 #endif

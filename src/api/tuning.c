@@ -84,6 +84,8 @@ weft_status weft_kernel_tune(weft_kernel *kernel, const weft_call *outline, cons
                              weft_diag *diag)
 {
     WEFT_NEED(kernel, diag);
+    if (kernel->is_adapted)
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "to tune a kernel of a family, ask for it with WEFT_FIXED_SIZES");
     weft_tuning ours;
     weft_tune_job job;
     tuned_call call = {.kernel = kernel};

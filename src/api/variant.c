@@ -1,5 +1,6 @@
 #include "api/variant.h"
 
+#include "api/sizes.h"
 #include "api/support.h"
 #include "tune/tune.h"
 
@@ -9,7 +10,7 @@
 struct weft_route {
     _Atomic(struct weft_route *) next;
     weft_variant *variant;
-    uint8_t ranges[WEFT_MAX_DYNAMIC_SIZES];
+    weft_size_class classes[];
 };
 
 weft_request weft_site_request(const weft_site *site, const weft_kernel *kernel)
@@ -28,20 +29,12 @@ static bool has_layouts(const weft_kernel *kernel, const weft_variant *variant, 
     return memcmp(ours, theirs, (size_t)kernel->tree->param_count * sizeof site->layouts[0]) == 0;
 }
 
-static void set_ranges(const weft_kernel *kernel, const weft_site *site, uint8_t *ranges)
-{
-    for (int k = 0; k < kernel->tree->size_count; k++)
-        ranges[k] = site->lacks_sizes ? UINT8_MAX : (uint8_t)weft_tune_range(site->sizes[k]);
-}
-
 /* Holds what it finds. */
 static weft_variant *follow_route(weft_kernel *kernel, const weft_site *site)
 {
-    uint8_t ranges[WEFT_MAX_DYNAMIC_SIZES] = {0};
-    set_ranges(kernel, site, ranges);
     weft_lock_acquire(&kernel->list_lock);
     const struct weft_route *route = kernel->routes;
-    while (route && (memcmp(route->ranges, ranges, sizeof ranges) != 0 || !has_layouts(kernel, route->variant, site)))
+    while (route && (!weft_sizes_are_in(kernel, site, route->classes) || !has_layouts(kernel, route->variant, site)))
         route = route->next;
     weft_variant *variant = route ? route->variant : NULL;
     if (variant)
@@ -50,19 +43,31 @@ static weft_variant *follow_route(weft_kernel *kernel, const weft_site *site)
     return variant;
 }
 
+/* A call for which no route has a variant. */
+typedef struct new_call {
+    weft_kernel *kernel;
+    const weft_site *site;
+    weft_size_class classes[WEFT_MAX_DYNAMIC_SIZES];
+} new_call;
+
 /* Releases the variant if it fails. */
-static weft_status add_route(weft_kernel *kernel, const weft_site *site, weft_variant *variant, weft_diag *diag)
+static weft_status add_route(const new_call *call, weft_variant *variant, weft_diag *diag)
 {
-    struct weft_route *route = calloc(1, sizeof *route);
+    weft_kernel *kernel = call->kernel;
+    size_t class_bytes = (size_t)kernel->tree->size_count * sizeof call->classes[0];
+    struct weft_route *route = calloc(1, sizeof *route + class_bytes);
     if (!route) {
         weft_resident_release(&variant->resident);
         return weft_out_of_memory(diag);
     }
     route->variant = variant;
-    set_ranges(kernel, site, route->ranges);
+    memcpy(route->classes, call->classes, class_bytes);
     weft_lock_acquire(&kernel->list_lock);
-    route->next = kernel->routes;
-    kernel->routes = route;
+    _Atomic(struct weft_route *) *link = &kernel->routes;
+    while (*link && variant->origin != WEFT_SCHEDULE_TUNED) /* Classes overlap, and a call keeps the route it has. */
+        link = &(*link)->next;
+    route->next = *link;
+    *link = route;
     weft_lock_release(&kernel->list_lock);
     return WEFT_OK;
 }
@@ -113,9 +118,23 @@ static void dispose(weft_resident *resident)
 }
 
 typedef struct planning {
+    const new_call *call;
     weft_request request;
     weft_variant *variant;
 } planning;
+
+static void assume_classes(weft_arena *arena, planning *job)
+{
+    int count = job->request.tree->size_count;
+    weft_size_facts *facts = WEFT_NEW_ARRAY(arena, weft_size_facts, count);
+    int64_t *typical = WEFT_NEW_ARRAY(arena, int64_t, count);
+    for (int k = 0; k < count; k++) {
+        facts[k] = weft_facts_of_class(job->call->classes[k]);
+        typical[k] = job->call->classes[k].most;
+    }
+    job->variant->facts = job->request.size_facts = facts;
+    job->request.typical_sizes = typical;
+}
 
 static void plan(weft_arena *arena, void *data)
 {
@@ -128,17 +147,27 @@ static void plan(weft_arena *arena, void *data)
     if (variant->schedule)
         variant->schedule = weft_format(arena, "%s", variant->schedule);
     job->request.typical_sizes = NULL; /* One source, and so one compilation, for every value. */
+    if (job->call->kernel->is_adapted)
+        assume_classes(arena, job);
     variant->plan = weft_compile(arena, &job->request, variant->schedule);
 }
 
-/* Holds what it finds. */
-static weft_variant *find_variant(weft_kernel *kernel, const weft_site *site, const char *schedule,
-                                  weft_schedule_origin origin)
+static bool is_same(const weft_kernel *kernel, const weft_variant *known, const weft_variant *wanted)
 {
+    if (!kernel->is_adapted)
+        return !wanted->schedule || strcmp(known->schedule, wanted->schedule) == 0;
+    return wanted->plan && strcmp(known->plan->schedule, wanted->plan->schedule) == 0 &&
+           memcmp(known->facts, wanted->facts, (size_t)kernel->tree->size_count * sizeof *known->facts) == 0;
+}
+
+/* Holds what it finds. An adapted kernel's default differs from class to class, so it finds nothing without a plan. */
+static weft_variant *find_variant(const new_call *call, const weft_variant *wanted)
+{
+    weft_kernel *kernel = call->kernel;
     weft_lock_acquire(&kernel->list_lock);
     weft_variant *variant = kernel->variants;
-    while (variant && (variant->origin != origin || !has_layouts(kernel, variant, site) ||
-                       (schedule && strcmp(variant->schedule, schedule) != 0)))
+    while (variant && (variant->origin != wanted->origin || !has_layouts(kernel, variant, call->site) ||
+                       !is_same(kernel, variant, wanted)))
         variant = variant->next;
     if (variant)
         weft_resident_hold(&variant->resident);
@@ -146,20 +175,20 @@ static weft_variant *find_variant(weft_kernel *kernel, const weft_site *site, co
     return variant;
 }
 
-static weft_status find_or_plan(weft_kernel *kernel, const weft_site *site, const char *schedule,
-                                weft_schedule_origin origin, weft_variant **out, weft_diag *diag)
+static weft_status find_or_plan(const new_call *call, const char *schedule, weft_schedule_origin origin,
+                                weft_variant **out, weft_diag *diag)
 {
-    if ((*out = find_variant(kernel, site, schedule, origin)))
-        return WEFT_OK;
-
     static const weft_eviction eviction = {detach, dispose};
+    weft_kernel *kernel = call->kernel;
     weft_variant *variant = malloc(sizeof *variant);
     if (!variant)
         return weft_out_of_memory(diag);
     *variant =
         (weft_variant){.resident = {.kernel = kernel, .eviction = &eviction}, .schedule = schedule, .origin = origin};
-    weft_status status = weft_try(&variant->arena, diag, plan, &(planning){weft_site_request(site, kernel), variant});
-    if (status) {
+    planning job = {call, weft_site_request(call->site, kernel), variant};
+    weft_status status = WEFT_OK;
+    if ((*out = find_variant(call, variant)) || (status = weft_try(&variant->arena, diag, plan, &job)) ||
+        (kernel->is_adapted && (*out = find_variant(call, variant)))) {
         free_variant(variant);
         return status;
     }
@@ -171,10 +200,10 @@ static weft_status find_or_plan(weft_kernel *kernel, const weft_site *site, cons
     return WEFT_OK;
 }
 
-static bool suits_dense_arrays(const weft_kernel *kernel, const weft_site *site, const char *schedule)
+static bool suits_dense_arrays(const new_call *call, const char *schedule)
 {
     weft_variant trial = {.schedule = schedule};
-    planning job = {weft_site_request(site, kernel), &trial};
+    planning job = {call, weft_site_request(call->site, call->kernel), &trial};
     job.request.layouts = NULL;
     weft_status status = weft_try(&trial.arena, NULL, plan, &job);
     weft_arena_free(&trial.arena);
@@ -195,7 +224,8 @@ static bool behaves_as_dense(const weft_kernel *kernel, const weft_site *site)
 static char *recall_tuned(const weft_kernel *kernel, const weft_site *site)
 {
     const weft_device *device = kernel->context->device;
-    if (!device || kernel->context->interprets || kernel->settings.ignore_tuned || site->lacks_sizes)
+    if (!device || kernel->context->interprets || kernel->settings.ignore_tuned || kernel->is_adapted ||
+        site->lacks_sizes)
         return NULL;
     weft_request request = weft_site_request(site, kernel);
     char *schedule = weft_tune_recall(device, &request);
@@ -206,31 +236,54 @@ static char *recall_tuned(const weft_kernel *kernel, const weft_site *site)
     return weft_tune_recall(device, &request);
 }
 
-/* The default takes the place of a tuned schedule that has become illegal, and of a given one that only a view rules
- * out. A given schedule that is wrong in itself is the caller's fault. */
-static weft_status choose(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
+bool weft_variant_is_tuned(const weft_kernel *kernel, const weft_site *site)
 {
+    char *schedule = recall_tuned(kernel, site);
+    bool is_tuned = schedule != NULL;
+    free(schedule);
+    return is_tuned;
+}
+
+/* The default takes the place of a tuned schedule that has become illegal, and of a given one that only a view or a
+ * family's dynamic sizes rule out. A given schedule that is wrong in itself is the caller's fault. */
+static weft_status choose(const new_call *call, weft_variant **out, weft_diag *diag)
+{
+    const weft_kernel *kernel = call->kernel;
     const char *given = kernel->context->interprets ? NULL : kernel->settings.schedule;
-    char *tuned = given ? NULL : recall_tuned(kernel, site);
+    char *tuned = given ? NULL : recall_tuned(kernel, call->site);
     weft_status status = WEFT_ERR_SCHEDULE;
     if (given || tuned)
-        status = find_or_plan(kernel, site, given ? given : tuned, given ? WEFT_SCHEDULE_GIVEN : WEFT_SCHEDULE_TUNED,
-                              out, diag);
+        status =
+            find_or_plan(call, given ? given : tuned, given ? WEFT_SCHEDULE_GIVEN : WEFT_SCHEDULE_TUNED, out, diag);
     free(tuned);
-    if (status != WEFT_ERR_SCHEDULE || (given && !suits_dense_arrays(kernel, site, given)))
+    if (status != WEFT_ERR_SCHEDULE || (given && !kernel->is_adapted && !suits_dense_arrays(call, given)))
         return status;
-    return find_or_plan(kernel, site, NULL, WEFT_SCHEDULE_DEFAULT, out, diag);
+    return find_or_plan(call, NULL, WEFT_SCHEDULE_DEFAULT, out, diag);
 }
 
 static weft_status find_or_choose(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
 {
     weft_status status = WEFT_OK;
+    new_call call = {.kernel = kernel, .site = site};
     weft_lock_acquire(&kernel->compile_lock);
+    weft_classify_sizes(kernel, site, call.classes);
     *out = follow_route(kernel, site);
-    if (!*out && !(status = choose(kernel, site, out, diag)))
-        status = add_route(kernel, site, *out, diag);
+    if (!*out && !(status = choose(&call, out, diag)))
+        status = add_route(&call, *out, diag);
     weft_lock_release(&kernel->compile_lock);
     return status;
+}
+
+weft_status weft_variant_outline(weft_kernel *kernel, const weft_site *site, weft_plan_outline *out)
+{
+    weft_variant *variant;
+    weft_status status = find_or_choose(kernel, site, &variant, NULL);
+    if (status)
+        return status;
+    const weft_plan *plan = variant->plan;
+    *out = (weft_plan_outline){variant->origin, plan->stage_count, plan->launch_count, plan->uses_matrix_units};
+    weft_resident_release(&variant->resident);
+    return WEFT_OK;
 }
 
 weft_status weft_variant_hold(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
@@ -250,7 +303,7 @@ weft_status weft_variant_load(weft_kernel *kernel, weft_variant *variant, void *
 {
     if (variant->exec)
         return WEFT_OK;
-    if (variant->is_kept)
+    if (!variant->resident.is_listed) /* It was evicted, or has only been planned. */
         weft_residents_make_room(kernel->context, 0, stream);
     weft_residents_add(&variant->resident);
     weft_status status = WEFT_OK;
@@ -292,9 +345,11 @@ weft_status weft_variant_for_cuda(weft_kernel *kernel, const weft_call *outline,
 weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const char *schedule, weft_variant **out,
                                weft_diag *diag)
 {
+    new_call call = {.kernel = kernel, .site = site};
     weft_lock_acquire(&kernel->compile_lock);
-    weft_status status = find_or_plan(kernel, site, schedule, WEFT_SCHEDULE_TUNED, out, diag);
-    if (!status && !(status = add_route(kernel, site, *out, diag)))
+    weft_classify_sizes(kernel, site, call.classes);
+    weft_status status = find_or_plan(&call, schedule, WEFT_SCHEDULE_TUNED, out, diag);
+    if (!status && !(status = add_route(&call, *out, diag)))
         keep(*out);
     weft_lock_release(&kernel->compile_lock);
     return status;

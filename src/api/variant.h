@@ -1,7 +1,8 @@
 /* The compiled forms of a kernel.
  *
- * A variant is a plan for certain layouts under one schedule; it is right for every value of the dynamic sizes. A
- * route says which variant serves certain layouts and ranges of sizes, so that the choice is made only once. */
+ * A variant is a plan for certain layouts under one schedule; it is right for every value of the dynamic sizes that
+ * its facts allow. A route says which variant serves certain layouts and classes of sizes, so that the choice is made
+ * only once. */
 #ifndef WEFT_API_VARIANT_H
 #define WEFT_API_VARIANT_H
 
@@ -14,7 +15,8 @@ typedef struct weft_variant {
     _Atomic(struct weft_variant *) next;
     weft_arena arena;
     const weft_param_layout *layouts;
-    const char *schedule; /* As it was asked for: NULL for the default. */
+    const weft_size_facts *facts; /* NULL unless the kernel is adapted. */
+    const char *schedule;         /* As it was asked for: NULL for the default. */
     weft_schedule_origin origin;
     const weft_plan *plan;
     weft_flag_list flags;
@@ -42,6 +44,15 @@ weft_status weft_variant_for_cuda(weft_kernel *kernel, const weft_call *outline,
 /* Routes the site to a tuned schedule from now on. */
 weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const char *schedule, weft_variant **out,
                                weft_diag *diag);
+
+typedef struct weft_plan_outline {
+    weft_schedule_origin origin;
+    int stages, launches;
+    bool uses_matrix_units;
+} weft_plan_outline;
+
+weft_status weft_variant_outline(weft_kernel *kernel, const weft_site *site, weft_plan_outline *out);
+bool weft_variant_is_tuned(const weft_kernel *kernel, const weft_site *site); /* The cache has a schedule for it. */
 
 void weft_variants_destroy(weft_kernel *kernel);
 

@@ -16,9 +16,14 @@ enum { WEFT_FULL_ALIGN_BYTES = 16 };
 typedef struct weft_param_layout {
     bool strided;
     int64_t strides[WEFT_MAX_RANK]; /* If strided: in elements; 0 and negative ones too. */
+    uint8_t spans[WEFT_MAX_RANK];   /* A stride is multiplied by the dim of each axis that has a bit here. */
     bool misaligned;                /* Its address is a multiple of the element's size, not of WEFT_FULL_ALIGN_BYTES. */
     bool in_memory;                 /* A scalar input passed by address, as scalar outputs always are. */
 } weft_param_layout;
+
+typedef struct weft_size_facts {
+    int64_t least, most, divisor;
+} weft_size_facts;
 
 typedef struct weft_request {
     const weft_tree *tree;
@@ -28,6 +33,8 @@ typedef struct weft_request {
     const weft_param_layout *layouts; /* One for each parameter, or NULL. What is written overlaps nothing else. */
     /* For each dynamic size, a value to choose schedules for, or NULL. A plan is right for every value. */
     const int64_t *typical_sizes;
+    const weft_size_facts
+        *size_facts;              /* For each dynamic size, or NULL. With them, a plan is right only where they hold. */
     struct weft_rewrite_log *log; /* NULL, or one for the rewrites of expressions. Then threads may not share this. */
 } weft_request;
 

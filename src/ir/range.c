@@ -101,7 +101,7 @@ static bool op_span(const weft_expr *e, span *out)
 
 static span var_span(const weft_var *var)
 {
-    if (var->role == WEFT_VAR_SIZE)
+    if (var->role == WEFT_VAR_SIZE && !var->lo)
         return (span){0, WEFT_SIZE_LIMIT};
     if (!var->lo)
         return type_span(var->type);

@@ -43,6 +43,9 @@ static void declare_tensor(weft_translator *t, const weft_tensor *tensor)
     for (int k = 0; k < tensor->rank; k++) {
         buffer->edges[k] = tensor->edges[k];
         buffer->strides[k] = layout.strided ? weft_int(t->ir, layout.strides[k]) : buffer->strides[k];
+        for (int inner = 0; inner < tensor->rank && layout.strided; inner++)
+            if (layout.spans[k] >> inner & 1)
+                buffer->strides[k] = weft_mul(t->ir, buffer->strides[k], dims[inner]);
         bytes = weft_mul(t->ir, bytes, dims[k]);
     }
     if (!tensor->rank && !tensor->is_output && !layout.in_memory) {
@@ -187,6 +190,20 @@ static void translate_statement(weft_translator *t, const weft_statement *statem
         t->pipeline->stages.items[k]->loc = statement->loc;
 }
 
+/* A size with a divisor is written as a multiple of it, which is how the passes find that an offset is aligned. */
+static const weft_expr *declare_size(const weft_pipeline *p, int position)
+{
+    weft_ir *ir = p->ir;
+    const char *name = p->request->tree->size_names[position];
+    const weft_size_facts *facts = p->request->size_facts ? &p->request->size_facts[position] : NULL;
+    weft_var *size = facts && facts->most <= INT32_MAX
+                         ? (weft_var *)weft_new_index(ir, name, WEFT_VAR_SIZE, weft_int(ir, facts->least),
+                                                      weft_int(ir, facts->most + 1))
+                         : weft_new_var(ir, name, WEFT_I64, WEFT_VAR_SIZE);
+    size->position = position;
+    return facts ? weft_muli(ir, weft_divi(ir, size->expr, facts->divisor), facts->divisor) : size->expr;
+}
+
 void weft_translate(weft_pipeline *p)
 {
     const weft_tree *tree = p->request->tree;
@@ -210,11 +227,8 @@ void weft_translate(weft_pipeline *p)
     flag->place.param = WEFT_IN_FAULT_FLAG;
     p->fault_flag = flag;
     p->traffic_bytes = weft_int(p->ir, 0);
-    for (int k = 0; k < tree->size_count; k++) {
-        weft_var *size = weft_new_var(p->ir, tree->size_names[k], WEFT_I64, WEFT_VAR_SIZE);
-        size->position = k;
-        t.sizes[k] = size->expr;
-    }
+    for (int k = 0; k < tree->size_count; k++)
+        t.sizes[k] = declare_size(p, k);
     for (int k = 0; k < tree->tensor_count; k++)
         declare_tensor(&t, tree->tensors[k]);
     for (int k = 0; k < tree->statement_count; k++)

@@ -1,0 +1,83 @@
+#include "api/sizes.h"
+
+#include "tune/tune.h"
+
+#include <stdlib.h>
+
+enum { GREATEST_DIVISOR = 128 }; /* Most tiles divide it. */
+
+static int64_t divisor_of(int64_t size)
+{
+    return (size | GREATEST_DIVISOR) & -(size | GREATEST_DIVISOR);
+}
+
+/* The sizes above one power of two, up to the next. */
+static weft_size_class octave_of(int64_t size)
+{
+    int range = weft_tune_range(size);
+    int64_t most = range < 63 ? INT64_C(1) << range : INT64_MAX;
+    return (weft_size_class){range ? most / 2 + 1 : 0, most, 1, 1};
+}
+
+static bool mentions(const weft_node *dim, int size)
+{
+    bool found = dim->kind == WEFT_NODE_SIZE && dim->position == size;
+    for (int k = 0; !found && k < dim->arg_count; k++)
+        found = mentions(dim->args[k], size);
+    return found;
+}
+
+/* A GPU's vector accesses and bulk copies need rows that are aligned. The CPU's do not. */
+static int64_t useful_divisor(const weft_kernel *kernel, const weft_site *site, int size)
+{
+    int64_t divisor = 1;
+    for (int p = 0; p < kernel->tree->param_count && kernel->context->info.is_gpu; p++) {
+        const weft_view *view = &site->views[p];
+        for (int axis = 0; axis < view->rank; axis++) {
+            bool is_row = site->layouts[p].strided ? llabs(view->strides[axis]) == 1 : axis || view->rank == 1;
+            if (is_row && mentions(kernel->tree->tensors[p]->dims[axis], size))
+                divisor = WEFT_MAX(divisor, WEFT_FULL_ALIGN_BYTES / view->element_bytes);
+        }
+    }
+    return divisor;
+}
+
+/* Each class costs a plan, so there are fewer to an octave where several sizes multiply their number. */
+static weft_size_class adapted_class(weft_kernel *kernel, const weft_site *site, int k)
+{
+    int64_t size = site->sizes[k], useful = useful_divisor(kernel, site, k);
+    kernel->size_bits[k] |= size;
+    int64_t divisor = WEFT_MAX(divisor_of(kernel->size_bits[k]), WEFT_MIN(divisor_of(size), useful));
+    int64_t width = octave_of(size).most / (kernel->tree->size_count == 1 ? 16 : 8);
+    if (width < divisor || size > INT64_MAX / 2)
+        return (weft_size_class){size, size, divisor, useful};
+    int64_t most = (size + width - 1) / width * width;
+    return (weft_size_class){most - width + 1, most, divisor, useful};
+}
+
+void weft_classify_sizes(weft_kernel *kernel, const weft_site *site, weft_size_class *classes)
+{
+    for (int k = 0; k < kernel->tree->size_count; k++)
+        classes[k] = site->lacks_sizes    ? (weft_size_class){0, -1, 1, 1}
+                     : kernel->is_adapted ? adapted_class(kernel, site, k)
+                                          : octave_of(site->sizes[k]);
+}
+
+bool weft_sizes_are_in(const weft_kernel *kernel, const weft_site *site, const weft_size_class *classes)
+{
+    if (site->lacks_sizes)
+        return classes[0].most < 0;
+    for (int k = 0; k < kernel->tree->size_count; k++) {
+        int64_t size = site->sizes[k], divisor = divisor_of(size);
+        if (size < classes[k].least || size > classes[k].most || divisor < classes[k].divisor ||
+            WEFT_MIN(divisor, classes[k].useful_divisor) > classes[k].divisor)
+            return false;
+    }
+    return true;
+}
+
+weft_size_facts weft_facts_of_class(weft_size_class class)
+{
+    weft_size_class octave = octave_of(class.most);
+    return (weft_size_facts){WEFT_MIN(octave.least, class.most), octave.most, class.divisor};
+}
