@@ -1,14 +1,17 @@
-# The Python package, ready to import from python/ in the build folder: its modules, libweft, the HDF5 plugin and the
-# kernel library.
+# The Python package, ready to import from python/ in the build folder: its modules, the extension, libweft, the HDF5
+# plugin and the kernel library.
+if(NOT TARGET weft_core)
+  return()
+endif()
 set(package ${PROJECT_BINARY_DIR}/python/weft)
 add_custom_target(
   weft_python ALL
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/weft ${package}
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/kernels ${package}/kernels
-  COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:weft_shared> ${package}/libweft.so
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:weft_shared> ${package}/$<TARGET_SONAME_FILE_NAME:weft_shared>
   COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/bwc/plugins
   COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:h5z_bwc> ${package}/bwc/plugins
-  DEPENDS weft_shared h5z_bwc
+  DEPENDS weft_core weft_shared h5z_bwc
   VERBATIM)
 
 # Zarr finds the codecs by the entry points of pyproject.toml, which only an installation would write.

@@ -9,17 +9,19 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._arrays import DTYPE_NAMES
-from ._binding import Parameter
+if TYPE_CHECKING:
+    from ._binding import Parameter
 
 CAST_TYPES = ("f16", "bf16", "f32")  # As in PyTorch, f64 and the integers are left alone.
 
 
-def autocast(parameters: Sequence[Parameter], define: Mapping[str, str], values: Sequence[Any]) -> list[Any]:
+def autocast(
+    all_dtypes: Mapping[str, Any], parameters: Sequence[Parameter], define: Mapping[str, str], values: Sequence[Any]
+) -> list[Any]:
     torch = importlib.import_module("torch")
-    dtypes = {name: getattr(torch, DTYPE_NAMES[name]) for name in CAST_TYPES}
+    dtypes = {name: all_dtypes[name] for name in CAST_TYPES}
     places_by_type: dict[str, list[int]] = {}
     for place, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
         if isinstance(value, torch.Tensor) and value.dtype in dtypes.values():
@@ -27,7 +29,7 @@ def autocast(parameters: Sequence[Parameter], define: Mapping[str, str], values:
 
     cast = list(values)
     for name, places in places_by_type.items():
-        if name not in DTYPE_NAMES:  # A type variable. What is written cannot be cast, so it decides.
+        if name not in all_dtypes:  # A type variable. What is written cannot be cast, so it decides.
             written = [values[place].dtype for place in places if parameters[place].is_output]
             dtypes[name] = functools.reduce(torch.promote_types, written or [values[place].dtype for place in places])
         for place in places:

@@ -1,24 +1,17 @@
-"""A kernel's parameters and options, and libweft's kernel for certain inputs."""
+"""A kernel's parameters and options, and the contexts that they ask for."""
 
 from __future__ import annotations
 
 import functools
 import os
-import re
 import sys
 import warnings
-import weakref
-from collections import deque
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from . import _native
-from ._arrays import TYPE_OF_DTYPE_NAME, View
-from ._native import MATH_FLAGS, TYPE_NAMES, ArgumentError, Dims, Handle, call, lib, text
-
-MAX_FORMS = 4096  # In the process. Each may keep a compiled kernel, and libweft keeps as many loaded.
+from ._arrays import TYPE_OF_DTYPE_NAME
+from ._native import MATH_FLAGS, TYPE_NAMES, ArgumentError, Handle, call, lib, text
 
 
 @dataclass(frozen=True)
@@ -104,76 +97,3 @@ def open_context(target: str, threads: int, arch: str | None) -> Handle:
     if reason := lib.weft_context_describe(context).contents.passed_over:
         warnings.warn(reason.decode(errors="replace"), RuntimeWarning, stacklevel=2)
     return context
-
-
-@dataclass
-class Form:
-    """What calls with the same device, types, shapes, strides and alignment have in common."""
-
-    kernel: Handle
-    types: list[str]
-    shapes: list[tuple[int, ...]]
-    arguments: Any  # An array of Argument, to be copied and given addresses and numbers.
-    needs_workspace: bool = False  # From the allocator of the arrays' library.
-    was_used: bool = False
-
-
-# Every form in the process, oldest first. Each step on it is atomic: a lock could be held for ever in a forked child.
-form_queue: deque[tuple[weakref.ref[Bindings], Hashable]] = deque()
-
-
-def evict_forms() -> None:
-    """Drops the oldest, but gives a second chance to one that has been used since its last turn."""
-    while len(form_queue) >= MAX_FORMS:
-        owner, key = form_queue.popleft()
-        forms = bindings.forms if (bindings := owner()) else {}
-        if (form := forms.get(key)) and form.was_used:
-            form.was_used = False
-            form_queue.append((owner, key))
-        else:
-            forms.pop(key, None)
-
-
-class Bindings:
-    """libweft's kernels for one declaration: one for each device, and each set of types and fixed sizes.
-
-    One lasts while a form, a call or a bound call has it, or once it has been tuned.
-    """
-
-    def __init__(self, program: Handle, name: str, parameters: Sequence[Parameter], options: Options) -> None:
-        self.program, self.name, self.parameters, self.options = program, name, parameters, options
-        self.kernels: weakref.WeakValueDictionary[Hashable, Handle] = weakref.WeakValueDictionary()
-        self.tuned: set[Handle] = set()
-        self.forms: dict[Hashable, Form] = {}
-        self.gpus: set[Handle] = set()  # The contexts in which calls are only enqueued.
-
-    def remember(self, key: Hashable, form: Form) -> None:
-        evict_forms()
-        self.forms[key] = form
-        form_queue.append((weakref.ref(self), key))
-
-    def fixed_dims(self, parameter: Parameter, view: View) -> tuple[int, ...]:
-        varies = [not set(re.findall(r"\w+", dim)).isdisjoint(self.options.dynamic) for dim in parameter.dims]
-        return tuple(size for size, is_dynamic in zip(view.shape, varies, strict=False) if not is_dynamic)
-
-    def find(self, device: str, views: Sequence[View | None]) -> Handle:
-        inputs = [(p, view) for p, view in zip(self.parameters, views, strict=True) if p.is_input and view]
-        key = (device, *((p.name, view.type, self.fixed_dims(p, view)) for p, view in inputs))
-        if known := self.kernels.get(key):
-            return known
-        options = self.options.native()
-        for parameter, view in inputs:
-            shape = Dims(*view.shape)
-            call(
-                lib.weft_options_input,
-                options,
-                text(parameter.name),
-                TYPE_NAMES.index(view.type),
-                len(view.shape),
-                shape,
-            )
-        context = self.options.context(device)
-        made = Handle(
-            lib.weft_kernel_create, lib.weft_kernel_destroy_later, context, self.program, text(self.name), options
-        )
-        return self.kernels.setdefault(key, made)

@@ -2,55 +2,38 @@
 
 from __future__ import annotations
 
-from ctypes import byref
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._arrays import Guard, library_of
-from ._native import ArgumentError, Diag, bare_launch, error_of
-from ._site import Site
+from . import _core
+from ._arrays import library_of
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
 
 
-class Bound:
+class Bound(_core.Site):
     """It uses libweft's workspace, which a captured graph keeps when the bound call is gone."""
 
-    __slots__ = ("__weakref__", "arguments", "diag", "guards", "kernel", "pins", "result", "site", "values")
-
-    def __init__(self, kernel: Kernel, values: list[Any]) -> None:
-        site = Site(kernel._bindings, list(values), is_bound=True)
-        made = site.values if site.library.is_mutable else values
-        self.kernel = kernel
-        self.values = [new if given is None else given for given, new in zip(values, made, strict=True)]
-        self.guards: list[tuple[str, Guard]] = []
-        self.pins: list[object] = []
-        self.site: Site | None = None
-        for parameter, value in zip(kernel.parameters, site.values, strict=True):
-            if library := library_of(type(value)):  # type: ignore[arg-type]
-                if not library.can_be_bound:
-                    return
-                self.pins.append(library.pin(value, site.device))
-                try:
-                    if guard := library.guard(value, parameter.is_output):
-                        self.guards.append((parameter.name, guard))
-                except ArgumentError as error:
-                    raise ArgumentError(f"{parameter.name}: {error}") from None
-        self.site, self.result, self.diag = site, site.result(kernel._output_places), Diag()
-        self.arguments = site.kernel._as_parameter_, byref(site.call), byref(self.diag)
-
-    def __call__(self) -> Any:
-        if self.site is None:
-            return self.kernel._run(list(self.values))
-        for name, guard in self.guards:
-            try:
-                guard()
-            except ArgumentError as error:
-                raise ArgumentError(f"{name}: {error}") from None
-        if bare_launch(*self.arguments):
-            raise error_of(self.diag)
-        return self.result
+    owner: Kernel
+    named: dict[str, Any]
+    pins: list[object]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is bound to the copies of the arrays."""
-        return Bound, (self.kernel, self.values)
+        return bind, (self.owner, (), self.named)
+
+
+def bind(kernel: Kernel, ordered: tuple[Any, ...], named: dict[str, Any]) -> Callable[[], Any]:
+    bound = Bound(kernel, ordered, named, _core.IS_BOUND)
+    names = [parameter.name for parameter in kernel.parameters]
+    arrays = [(library, value) for value in bound.values if (library := library_of(value.__class__))]
+    made = dict(zip(names, bound.values, strict=True)) if arrays[0][0].is_mutable else {}
+    given = dict(zip(names, ordered, strict=False)) | {
+        name: value for name, value in named.items() if value is not None
+    }
+    if not all(library.can_be_bound for library, _ in arrays):
+        return functools.partial(kernel, **(made | given))
+    bound.owner, bound.named, bound.pins = kernel, made, [library.pin(value) for library, value in arrays]
+    return bound

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ._arrays import DTYPE_NAMES, ML_DTYPES, TYPE_OF_DTYPE_NAME, library_of
-from ._binding import MAX_FORMS
 from ._kernel import Kernel
 from ._native import ArgumentError
 from ._program import kernel
@@ -74,7 +73,7 @@ def bracket(items: Sequence[object]) -> str:
     return f"[{','.join(map(str, items))}]" if items else ""
 
 
-@functools.lru_cache(MAX_FORMS)
+@functools.lru_cache(4096)
 def einsum_kernel(
     subscripts: str, types: tuple[str, ...], shapes: tuple[tuple[int, ...], ...], math: str, arch: str | None
 ) -> Kernel:
@@ -107,8 +106,7 @@ def einsum(subscripts: str, /, *operands: Any, out: Any = None, math: str = "", 
         array = operand if library_of(type(operand)) else np.asarray(operand)  # type: ignore[arg-type]
         library = library_of(type(array))  # type: ignore[arg-type]
         assert library
-        device = library.device(array)
         arrays.append(array)
-        views.append(library.view(array, device, library.stream(device), False))
+        views.append(library.view(array, False))
     types, shapes = tuple(view.type for view in views), tuple(tuple(view.shape) for view in views)
     return einsum_kernel(subscripts, types, shapes, math, arch)(*arrays, y=out)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from . import _native
-from ._binding import Bindings, Options, Parameter
-from ._bound import Bound
-from ._native import ArgumentError, call, lib, sized
-from ._site import Site
+from . import _core, _native
+from ._binding import Options, Parameter
+from ._bound import bind
+from ._exit import report_at_exit
+from ._native import Handle, call, lib, sized, text
 from ._stoppable import run_stoppably
 
 if TYPE_CHECKING:
@@ -66,21 +66,23 @@ class Tuned:
     doubt: str
 
 
-class Kernel:
-    """A kernel, which is compiled for each new set of types, sizes and strides that it is called with.
+class Kernel(_core.Kernel):
+    """A kernel, which is compiled for the types, sizes and strides that it is called with.
+
+    A call returns its output, or a tuple of them. With PyTorch or CuPy on a GPU, it only enqueues.
 
     Every method that takes arguments takes them as a call does: the inputs in order or by name, and by name any
     outputs that are to be written in place of new ones. Threads may share a kernel.
     """
 
     def __init__(self, program: Program, name: str, parameters: tuple[Parameter, ...], options: Options) -> None:
+        super().__init__(*((p.name, len(p.dims), p.is_input, p.output_position) for p in parameters))
         self.name, self.parameters, self.options = name, parameters, options
         self.inputs = tuple(parameter for parameter in parameters if parameter.is_input)
         self.outputs = tuple(sorted((p for p in parameters if p.is_output), key=lambda p: p.output_position))
         self._program = program
-        self._places = {parameter.name: place for place, parameter in enumerate(parameters)}
-        self._output_places = [self._places[output.name] for output in self.outputs]
-        self._bindings = Bindings(program._handle, name, parameters, options)
+        self._families: dict[str, Handle] = {}
+        self._gpus: set[Handle] = set()  # The contexts in which calls are only enqueued.
 
     def __repr__(self) -> str:
         return f"kernel {self.name}({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"
@@ -89,48 +91,32 @@ class Kernel:
         """A pickle holds the program's text and the options. Compiled code and tuned schedules come from the cache."""
         return operator.methodcaller("kernel", self.name, **asdict(self.options)), (self._program,)
 
-    def _values(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
-        if len(ordered) > len(self.inputs):
-            raise ArgumentError(f"{self!r} takes {len(self.inputs)} inputs, not {len(ordered)}; outputs go by name")
-        values = [*ordered, *[None] * (len(self.parameters) - len(ordered))]
-        for name, value in named.items():
-            if name not in self._places:
-                raise ArgumentError(f"{self!r} has no parameter {name}; sizes and constants go in `define`")
-            if self._places[name] < len(ordered):
-                raise ArgumentError(f"{name} is given twice")
-            values[self._places[name]] = value
-        for parameter, value in zip(self.inputs, values, strict=False):
-            if value is None:
-                raise ArgumentError(f"the input {parameter.name} of {self!r} is missing")
-        return values
-
-    def _site(self, ordered: tuple[Any, ...], named: dict[str, Any]) -> Site:
-        return Site(self._bindings, self._values(ordered, named))
-
-    def _run(self, values: list[Any]) -> Any:
-        site = Site(self._bindings, values)
-        site.run()
-        return site.result(self._output_places)
-
-    def __call__(self, /, *ordered: Any, **named: Any) -> Any:
-        """Runs the kernel, and returns its output or a tuple of them. With PyTorch or CuPy on a GPU, only enqueues."""
-        return self._run(self._values(ordered, named))
+    def _family(self, device: str, is_asynchronous: bool) -> Handle:
+        context = self.options.context(device)
+        if is_asynchronous:
+            self._gpus.add(context)
+            report_at_exit(context)
+        if known := self._families.get(device):
+            return known
+        arguments = context, self._program._handle, text(self.name), self.options.native()
+        return self._families.setdefault(
+            device, Handle(lib.weft_family_create, lib.weft_family_destroy_later, *arguments)
+        )
 
     def bind(self, /, *ordered: Any, **named: Any) -> Callable[[], Any]:
         """A call that is checked once and then costs little: it keeps its arrays, its outputs and its stream."""
-        return Bound(self, self._values(ordered, named))
+        return bind(self, ordered, named)
 
     def synchronize(self) -> None:
         """Waits for the GPUs on which calls were only enqueued, and raises BoundsError if a subscript was outside."""
-        for context in list(self._bindings.gpus):
+        for context in list(self._gpus):
             call(lib.weft_context_synchronize, context, 0)
-        for reference in self._bindings.kernels.valuerefs():  # For a thread that waits for the calls of others.
-            if handle := reference():
-                call(lib.weft_kernel_synchronize, handle, None)
+        for family in list(self._families.values()):  # For a thread that waits for the calls of others.
+            call(lib.weft_family_synchronize, family, None)
 
     def explain(self, /, *ordered: Any, **named: Any) -> Plan:
         """The plan for a call, which is not made."""
-        site, found = self._site(ordered, named), sized(_native.Description)
+        site, found = _core.Site(self, ordered, named, 0), sized(_native.Description)
         call(lib.weft_kernel_describe, site.kernel, site.call, found)
         return Plan(
             found.source.decode(),
@@ -149,8 +135,8 @@ class Kernel:
         Raises CheckError if one is wrong, and its subclass NotVerifiedError if the result cannot be shown to be right.
         Ctrl-C ends the check within a second, but a launch that has begun goes on to its end in the background.
         """
-        site, found = self._site(ordered, named), sized(_native.Verdict)
-        site.prepare_to_run()
+        site, found = _core.Site(self, ordered, named, 0), sized(_native.Verdict)
+        site.prepare()
 
         def verify(stop: Callable[..., bool]) -> None:
             call(lib.weft_kernel_verify_until, site.kernel, site.call, _native.StopCallback(stop), None, found)
@@ -160,8 +146,8 @@ class Kernel:
 
     def time(self, /, *ordered: Any, seconds: float = 0.2, **named: Any) -> Timing:
         """Runs many times. What the kernel updates in place is updated as often."""
-        site, found = self._site(ordered, named), sized(_native.Measurement)
-        site.prepare_to_run()
+        site, found = _core.Site(self, ordered, named, 0), sized(_native.Measurement)
+        site.prepare()
         call(lib.weft_kernel_time, site.kernel, site.call, seconds, 0, found)
         return Timing(found.median_us, found.min_us, found.max_us, found.samples)
 
@@ -170,8 +156,7 @@ class Kernel:
 
         Ctrl-C ends the search, which keeps its best so far, and then raises KeyboardInterrupt as usual.
         """
-        site, found = self._site(ordered, named), sized(_native.Tuned)
-        self._bindings.tuned.add(site.kernel)
+        site, found = _core.Site(self, ordered, named, _core.FIXED_SIZES), sized(_native.Tuned)
 
         def search(stop: Callable[..., bool]) -> None:
             tuning = sized(_native.Tuning, budget_seconds=budget, callback=_native.ProgressCallback(stop))

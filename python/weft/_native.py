@@ -12,10 +12,8 @@ from typing import Any, ClassVar, TypeVar
 
 MAX_RANK = 8
 TYPE_NAMES = tuple("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 f8e4m3 f8e5m2".split())  # noqa: SIM905
-DENSE, STRIDED, REAL, INTEGER = range(4)
 OPTION_MATH, OPTION_DETERMINISTIC, OPTION_IGNORE_TUNED = 1, 2, 3
 MATH_FLAGS = {"tf32": 1, "split": 2, "fast": 4}
-CALL_WAIT, CALL_POLL = 1, 2
 ALL_THREADS = 1
 SCHEDULE_ORIGINS = ("default", "given", "tuned")
 
@@ -112,28 +110,8 @@ class ContextInfo(ctypes.Structure):
     ]
 
 
-class Argument(ctypes.Structure):
-    _fields_ = [
-        *fields(c_int, "kind type rank"),
-        ("data", c_void_p),
-        *fields(Dims, "dims strides"),
-        ("real", c_double),
-        ("integer", c_int64),
-    ]
-
-
 class Sized(ctypes.Structure):
     _fields_: ClassVar[Sequence[Any]] = [("struct_bytes", c_size_t)]
-
-
-class Call(Sized):
-    _fields_ = [
-        ("arguments", POINTER(Argument)),
-        ("argument_count", c_int),
-        *fields(c_void_p, "sizes stream workspace"),
-        ("workspace_bytes", c_size_t),
-        ("flags", c_uint64),
-    ]
 
 
 class Description(Sized):
@@ -195,19 +173,15 @@ FALLIBLE: dict[str, list[Any]] = {
     "options_create": [POINTER(c_void_p)],
     "options_set": [c_void_p, c_int, c_int64],
     "options_define": [c_void_p, c_char_p, c_char_p],
-    "options_input": [c_void_p, c_char_p, c_int, c_int, Dims],
     "options_dynamic": [c_void_p, c_char_p],
     "options_schedule": [c_void_p, c_char_p],
     "options_schedule_file": [c_void_p, c_char_p],
-    "kernel_create": [c_void_p, c_void_p, c_char_p, c_void_p, POINTER(c_void_p)],
-    "kernel_launch": [c_void_p, POINTER(Call)],
-    "kernel_synchronize": [c_void_p, c_void_p],
-    "kernel_shape": [c_void_p, POINTER(Call), c_int, Dims],
-    "kernel_workspace": [c_void_p, POINTER(Call), POINTER(c_size_t)],
-    "kernel_describe": [c_void_p, POINTER(Call), POINTER(Description)],
-    "kernel_verify_until": [c_void_p, POINTER(Call), StopCallback, c_void_p, POINTER(Verdict)],
-    "kernel_time": [c_void_p, POINTER(Call), c_double, c_uint, POINTER(Measurement)],
-    "kernel_tune": [c_void_p, POINTER(Call), POINTER(Tuning), POINTER(Tuned)],
+    "family_create": [c_void_p, c_void_p, c_char_p, c_void_p, POINTER(c_void_p)],
+    "family_synchronize": [c_void_p, c_void_p],
+    "kernel_describe": [c_void_p, c_void_p, POINTER(Description)],
+    "kernel_verify_until": [c_void_p, c_void_p, StopCallback, c_void_p, POINTER(Verdict)],
+    "kernel_time": [c_void_p, c_void_p, c_double, c_uint, POINTER(Measurement)],
+    "kernel_tune": [c_void_p, c_void_p, POINTER(Tuning), POINTER(Tuned)],
 }
 
 INFALLIBLE: dict[str, tuple[Any, list[Any]]] = {
@@ -216,17 +190,16 @@ INFALLIBLE: dict[str, tuple[Any, list[Any]]] = {
     "options_schedule_text": (c_char_p, [c_void_p]),
     "program_kernel_name": (c_char_p, [c_void_p, c_int]),
     "program_param": (POINTER(Param), [c_void_p, c_int, c_int]),
-    "kernel_param": (POINTER(Param), [c_void_p, c_int]),
     "context_describe": (POINTER(ContextInfo), [c_void_p]),
     "program_destroy": (None, [c_void_p]),
     "context_destroy": (None, [c_void_p]),
     "options_destroy": (None, [c_void_p]),
-    "kernel_destroy_later": (None, [c_void_p]),
+    "family_destroy_later": (None, [c_void_p]),
 }
 
 
 def load_library() -> ctypes.CDLL:
-    loaded = ctypes.CDLL(str(Path(__file__).with_name("libweft.so")))
+    loaded = ctypes.CDLL(str(Path(__file__).with_name("libweft.so.1")))
     fallible = {name: (c_int, [*arguments, POINTER(Diag)]) for name, arguments in FALLIBLE.items()}
     for name, (result, arguments) in (INFALLIBLE | fallible).items():
         function = getattr(loaded, f"weft_{name}")
@@ -235,13 +208,11 @@ def load_library() -> ctypes.CDLL:
 
 
 lib = load_library()
-# Indexing gives a function without argtypes, which takes only ctypes' own objects and costs half as much to call.
-bare_launch = lib["weft_kernel_launch"]
 
 
-def error_of(diag: Diag) -> Error:
-    error = ERRORS.get(diag.status, Error)(diag.message.decode(errors="replace"))
-    error.line, error.column = diag.line, diag.column
+def make_error(status: int, line: int, column: int, message: bytes) -> Error:
+    error = ERRORS.get(status, Error)(message.decode(errors="replace"))
+    error.line, error.column = line, column
     return error
 
 
@@ -249,7 +220,7 @@ def call(function: Any, *arguments: Any) -> None:
     """Calls a fallible function, which runs without the interpreter's lock, and raises what it reports."""
     diag = Diag()
     if function(*arguments, ctypes.byref(diag)):
-        raise error_of(diag)
+        raise make_error(diag.status, diag.line, diag.column, diag.message)
 
 
 def text(value: str | os.PathLike[str]) -> bytes:
@@ -265,5 +236,6 @@ class Handle:
     def __init__(self, create: Any, destroy: Any, *arguments: Any) -> None:
         self._as_parameter_ = c_void_p()
         call(create, *arguments, self._as_parameter_)
+        self.address = self._as_parameter_.value
         # At exit a driver may be gone already, and another thread may still be in a launch.
         weakref.finalize(self, destroy, self._as_parameter_).atexit = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import operator
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._library.autograd import make_autograd_impl
+from torch.compiler import is_dynamo_compiling
 
 from ._arrays import DTYPE_NAMES, PyTorch
 from ._autocast import autocast
@@ -43,6 +45,12 @@ class Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     """A custom operator that can be pickled and copied, as a module that holds it must be."""
 
     definition: tuple[str, Kernel, Kernel | None]
+    directly: Callable[[tuple[Any, ...]], Any]
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        if named or is_dynamo_compiling() or (result := self.directly(inputs)) is False:
+            return self._opoverload(*inputs, **named)
+        return result
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, self.definition
@@ -118,18 +126,39 @@ def _check_derivatives(name: str, kernel: Kernel, inputs: tuple[Any, ...]) -> No
             raise ArgumentError(f"torch.func cannot differentiate {name}; use torch.autograd")
 
 
+def _direct_call(made: Any, name: str, operate: Callable[[tuple[Any, ...]], Any]) -> Callable[[tuple[Any, ...]], Any]:
+    """Gives a call's results without the dispatcher, whose trips through Python cost more than a launch; or False."""
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        results = operate(inputs)
+        made._setup_context_fn(ctx=ctx, inputs=inputs, output=results)
+        return results
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(lambda *given: made._backward_fn(*given))}
+    function: Any = type(name.replace("::", "_"), (torch.autograd.Function,), methods)
+
+    def directly(inputs: tuple[Any, ...]) -> Any:
+        if (results := operate(inputs)) is not True:
+            return results
+        return made._setup_context_fn is not None and function.apply(*inputs)
+
+    return directly
+
+
 def _intercept(made: Any, name: str, kernel: Kernel) -> torch.library.Library:
     """Works in the dispatcher, so that it holds for torch.ops and for traced graphs too, while the result lives."""
     overload = made._opoverload
     differentiate = make_autograd_impl(overload, made)
 
     def check_and_differentiate(keys: Any, *inputs: Any) -> Any:
+        if (results := made.directly(inputs)) is not False:
+            return results
         _check_derivatives(name, kernel, inputs)
         return differentiate(keys, *inputs)
 
     def cast(*inputs: Any) -> Any:
         with torch._C._ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
-            return overload(*autocast(kernel.inputs, kernel.options.define, inputs))
+            return overload(*autocast(_pytorch.dtypes, kernel.inputs, kernel.options.define, inputs))
 
     library = torch.library.Library(overload.namespace, "FRAGMENT")
     for device in ("CPU", "CUDA"):  # These come before the custom operator's own, which is for all devices.
@@ -140,8 +169,8 @@ def _intercept(made: Any, name: str, kernel: Kernel) -> torch.library.Library:
 
 def _operator(name: str, kernel: Kernel, in_memory: frozenset[str]) -> Any:
     arguments = []
-    for place, parameter in enumerate(kernel.inputs):
-        is_tensor = _is_tensor(parameter) or parameter.name in in_memory
+    are_tensors = tuple(_is_tensor(parameter) or parameter.name in in_memory for parameter in kernel.inputs)
+    for place, (parameter, is_tensor) in enumerate(zip(kernel.inputs, are_tensors, strict=True)):
         kind = f"Tensor(a{place}!)" if parameter.is_output else "Tensor" if is_tensor else "Scalar"
         arguments.append(f"{kind} x{place}")  # A kernel's own names may be keywords of Python or of a schema.
     results = ", ".join("Tensor" for _ in _results(kernel))
@@ -156,6 +185,7 @@ def _operator(name: str, kernel: Kernel, in_memory: frozenset[str]) -> Any:
     if replaced := _interceptions.pop(name, None):
         replaced._destroy()
     made = torch.library.custom_op(name, run, mutates_args=updated, schema=schema)
+    made.__class__, made.directly = Operator, _direct_call(made, name, functools.partial(kernel._operate, are_tensors))
     made.register_fake(lambda *inputs: _fake_results(kernel, inputs))
     _interceptions[name] = _intercept(made, name, kernel)
     return made
@@ -220,7 +250,7 @@ def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Calla
     made = _operator(name, kernel, frozenset())
     if backward:
         _register_backward(made, name, kernel, backward)
-    made.__class__, made.definition = Operator, (name, kernel, backward)
+    made.definition = name, kernel, backward
     _operators[name] = made
     return _operators[name]
 

@@ -72,6 +72,10 @@ def test_a_copy_of_a_bound_call_is_bound_to_the_copies():
 # DLPack
 
 
+class VersionedTensor(ctypes.Structure):
+    _fields_ = (("major", ctypes.c_uint32), ("manager_and_deleter", ctypes.c_void_p * 2), ("flags", ctypes.c_uint64))
+
+
 class Exporter:
     """An array of a library that Weft does not know. `patch` may change its DLManagedTensorVersioned."""
 
@@ -84,7 +88,7 @@ class Exporter:
     def __dlpack__(self, *, max_version):
         capsule = self.array.__dlpack__(max_version=max_version)
         if self.patch:
-            self.patch(weft._dlpack.VersionedTensor.from_address(pointer_in(capsule, b"dltensor_versioned")))
+            self.patch(VersionedTensor.from_address(pointer_in(capsule, b"dltensor_versioned")))
         return capsule
 
 
@@ -190,21 +194,6 @@ def loaded_kernels():
     return len(
         {line.split()[5] for line in Path("/proc/self/maps").read_text().splitlines() if ".so (deleted)" in line}
     )
-
-
-def test_old_shapes_are_evicted_and_those_in_use_are_not(monkeypatch):
-    monkeypatch.setattr(weft._binding, "MAX_FORMS", 4)
-    twice, steady, x = weft.kernel(TWICE), weft.kernel(BUMP), np.zeros(3)
-    step = weft.kernel(TWICE).bind(x)
-    steady(x)
-    (handle,) = steady._bindings.kernels.valuerefs()
-    for size in range(1, 9):
-        assert twice(np.ones(size)).sum() == weft.einsum("i->", np.full(size, 2.0)) == 2 * size
-        steady(x)
-    assert loaded_kernels() <= 4
-    assert handle()
-    assert step().tolist() == [18] * 3
-    assert twice(np.ones(1)) == 2
 
 
 def test_the_kernels_of_a_process_share_one_limit():

@@ -13,7 +13,7 @@ def test_the_wheel_gives_the_package_and_the_command(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     quickly = "--config-settings=cmake.build-type=None"
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", quickly, "--wheel-dir", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("weft_kernels-*-py3-none-*.whl")
+    (wheel,) = tmp_path.glob("weft_kernels-*-cp310-abi3-*.whl")
     run(*pip, "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = run(sys.executable, ROOT / "examples" / "python" / "smooth.py", cwd=tmp_path, env=environment)

@@ -124,7 +124,7 @@ def _place(array: Any, target: str | None, threads: int, is_written: bool) -> tu
     if device != "cpu" and target not in (None, "auto", device, device.partition(":")[0]):
         raise ArgumentError(f"the array is on {device}, so the target cannot be {target}")
     stream = library.stream(device)
-    view = library.view(array, device, stream, is_written)
+    view = library.view(array, is_written)
     if is_written:
         library.note_write(array)
     dense = 1
