@@ -1,4 +1,4 @@
-"""What a call from Python costs the host, beside PyTorch's own sum of two short vectors: python -m bench.calls [cuda]."""
+"""What a call from Python costs the host, beside PyTorch's sum of two short vectors: python -m bench.calls [cuda]."""
 
 from __future__ import annotations
 

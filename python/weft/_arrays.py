@@ -1,6 +1,7 @@
 """The array libraries: for each, how to see an array in place, how to make one, and which stream is current.
 
-The extension module looks at NumPy's arrays and PyTorch's tensors by itself. None but NumPy is imported until one of its arrays is met.
+The extension module looks at NumPy's arrays and PyTorch's tensors by itself. None but NumPy is imported until
+one of its arrays is met.
 """
 
 from __future__ import annotations

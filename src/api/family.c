@@ -5,6 +5,7 @@
 #include "api/site.h"
 #include "api/support.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,27 +20,31 @@ typedef struct founding {
     const weft_options *options;
 } founding;
 
-static const char name_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-
-static bool mentions(const char *dim, const char *name)
+static weft_strings names_in(weft_arena *arena, const char *dim)
 {
-    for (size_t length; *dim; dim += length ? length : 1)
-        if ((length = strspn(dim, name_letters)) == strlen(name) && strncmp(dim, name, length) == 0)
-            return true;
-    return false;
+    weft_strings names = {0};
+    for (int length; *dim; dim += WEFT_MAX(length, 1)) {
+        for (length = 0; isalnum((unsigned char)dim[length]) || dim[length] == '_';)
+            length++;
+        if (length && !isdigit((unsigned char)*dim))
+            WEFT_PUSH(arena, names, weft_format(arena, "%.*s", length, dim));
+    }
+    return names;
 }
 
-static void study_dim(weft_family *family, const char *dim, int at)
+static void study_dim(weft_arena *arena, weft_family *family, const char *dim, int at)
 {
     weft_shape_word *word = &family->words[at];
-    WEFT_EACH (name, family->options.dynamic)
-        word->is_dynamic |= mentions(dim, *name);
-    for (int k = 0; k < family->size_count; k++)
-        word->sizes |= (uint32_t)mentions(dim, family->sizes[k].name) << k;
-    bool is_name = !dim[strspn(dim, name_letters)] && (*dim < '0' || *dim > '9');
-    if (is_name && !word->is_dynamic && !word->sizes &&
+    weft_strings names = names_in(arena, dim);
+    WEFT_EACH (name, names) {
+        WEFT_EACH (dynamic, family->options.dynamic)
+            word->is_dynamic |= strcmp(*name, *dynamic) == 0;
+        for (int k = 0; k < family->size_count; k++)
+            word->sizes |= (uint32_t)(strcmp(*name, family->sizes[k].name) == 0) << k;
+    }
+    if (names.count == 1 && !word->is_dynamic && !word->sizes &&
         family->size_count + family->options.dynamic.count < WEFT_MAX_DYNAMIC_SIZES)
-        family->sizes[family->size_count++] = (weft_open_size){dim, at, 0};
+        family->sizes[family->size_count++] = (weft_open_size){names.items[0], at, 0};
 }
 
 static void found(weft_arena *arena, void *data)
@@ -56,7 +61,7 @@ static void found(weft_arena *arena, void *data)
     for (int round = 0; round < 2; round++) /* The first finds the sizes, and the second every dim that has them. */
         for (int p = 0, at = 1; p < family->input_count; p++, at++)
             for (int axis = 0; axis < family->params[p].rank; axis++)
-                study_dim(family, family->params[p].dim_texts[axis], at++);
+                study_dim(arena, family, family->params[p].dim_texts[axis], at++);
 }
 
 weft_status weft_family_create(weft_context *context, weft_program *program, const char *name,

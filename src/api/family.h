@@ -13,7 +13,7 @@ typedef struct weft_shape_word {
     bool is_dynamic; /* It mentions a size that the caller has made dynamic. */
 } weft_shape_word;
 
-/* A size that an input's dim shows, and that the family may make dynamic. */
+/* A size that an input's dim shows, as N or N+2 does, and that the family may make dynamic. */
 typedef struct weft_open_size {
     const char *name;
     int word;
@@ -49,7 +49,7 @@ struct weft_family {
 };
 
 /* Finds or adds the member for a shape that is not known. The caller holds the lock. */
-weft_status weft_family_choose(weft_family *family, const int64_t *shape, const weft_call *inputs, unsigned flags,
+weft_status weft_family_choose(weft_family *family, const int64_t *words, const weft_call *inputs, unsigned flags,
                                weft_member **out, weft_diag *diag);
 
 #endif

@@ -127,11 +127,12 @@ static void set_layout(weft_param_layout *layout, const weft_param *param, const
 static void span_strides(weft_param_layout *layout, const weft_view *view)
 {
     for (int axis = 0; axis < view->rank; axis++) {
-        int64_t *stride = &layout->strides[axis];
-        *stride *= view->dims[axis] > 1;
-        for (int inner = 0; inner < view->rank && *stride; inner++) {
-            if (view->dims[inner] > 1 && llabs(view->strides[inner]) * view->dims[inner] == llabs(*stride)) {
-                *stride /= view->dims[inner];
+        layout->strides[axis] *= view->dims[axis] > 1;
+        int64_t rest = llabs(view->strides[axis]);
+        for (int inner = 0; inner < view->rank && layout->strides[axis]; inner++) {
+            if (view->dims[inner] > 1 && llabs(view->strides[inner]) * view->dims[inner] == rest) {
+                rest /= view->dims[inner];
+                layout->strides[axis] /= view->dims[inner];
                 layout->spans[axis] |= 1U << inner;
                 inner = -1;
             }
