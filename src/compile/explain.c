@@ -27,6 +27,8 @@ static void put_axes(weft_text *text, weft_ir *ir, const weft_built_launch *laun
         if (axis == launch->stage->swept)
             weft_append(text, "%s by one block\n",
                         weft_stage_scan(ir, launch->stage) ? "scanned" : "swept, after its reductions,");
+        else if (axis == launch->stage->serial_axis)
+            weft_append(text, "taken in order by each thread\n");
         else if (c->unit != WEFT_UNIT_SCALAR)
             weft_append(text, "tiles of %d\n", c->tile[k]);
         else
@@ -58,7 +60,8 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
         weft_append(text, "  stream-K: all blocks share the steps of the last %s of tiles\n",
                     c->stream_k > 1 ? "two waves" : "wave");
     if (c->cluster > 1)
-        weft_append(text, "  clusters of %d blocks share what they fetch\n", c->cluster);
+        weft_append(text, "  clusters of %d blocks %s\n", c->cluster,
+                    c->team > 1 ? "make one team" : "share what they fetch");
     if (c->epilogue == WEFT_EPILOGUE_ROWS)
         weft_append(text, "  the result leaves through shared memory, along its rows\n");
     if (c->epilogue == WEFT_EPILOGUE_TMA)

@@ -30,6 +30,15 @@ static void put_addition(weft_lowering *l, const ready_store *ready, weft_exprs 
     weft_close(l, outer);
 }
 
+static weft_exprs digits_of_points(weft_lowering *l, bool in_sweep)
+{
+    weft_exprs points = in_sweep ? weft_digits_of(l, WEFT_ARGS(l->pace.unroll, l->pace.run)) : (weft_exprs){0};
+    for (int k = 0; k < l->stage->axis_count; k++)
+        if (l->locals[k])
+            weft_add_digits(l, l->places[k], &points);
+    return points;
+}
+
 static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, const weft_expr *mask)
 {
     weft_ir *ir = l->ir;
@@ -41,6 +50,11 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
         const weft_expr *subscripts[WEFT_MAX_RANK];
         if (store->in_sweep != in_sweep)
             continue;
+        const weft_expr *held = weft_map_get(&l->held_sums, private_key(l, store->buffer));
+        if (held) {
+            weft_assign_all(l, held, weft_add(ir, held, read_early(l, store->value, false)));
+            continue;
+        }
         for (int k = 0; k < store->buffer->rank; k++)
             subscripts[k] = read_early(l, store->subscripts[k], early);
         const weft_expr *guard = store->pads ? mask : weft_and(ir, weft_inside(ir, store->buffer, subscripts), mask);
@@ -54,13 +68,9 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
         const weft_expr *value = read_early(l, store->value, early);
         WEFT_PUSH(l->arena, ready, (ready_store){store, to, value});
     }
-    weft_exprs points = in_sweep ? weft_digits_of(l, WEFT_ARGS(l->pace.unroll, l->pace.run)) : (weft_exprs){0};
-    for (int k = 0; k < placed->axis_count; k++)
-        if (l->locals[k])
-            weft_add_digits(l, l->places[k], &points);
     WEFT_EACH (each, ready) {
         if (each->store->adds)
-            put_addition(l, each, points);
+            put_addition(l, each, digits_of_points(l, in_sweep));
         else
             weft_put_store(l, each->to, each->value);
     }
@@ -69,7 +79,8 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
 typedef struct {
     const weft_stage *placed;
     const weft_expr *scan;
-    weft_sum_blocks blocks; /* The scan's carry is its accumulators. */
+    const weft_expr *place, *own_scan; /* Of the thread's states, or NULL; the scan for those. */
+    weft_sum_blocks blocks;            /* The scan's carry is its accumulators. */
 } sweep;
 
 static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask)
@@ -78,13 +89,17 @@ static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, con
     weft_stage *here = weft_copy_stage(l->arena, s->placed);
     if (s->scan) {
         const weft_expr *end = weft_substitute1(l->ir, s->scan->loop->hi, here->swept, index);
-        weft_state results = weft_scan_step(l, s->scan->loop, s->blocks.accumulators, weft_addi(l->ir, end, -1));
+        weft_state results = weft_scan_step(l, s->own_scan->loop, s->blocks.accumulators, weft_addi(l->ir, end, -1));
         results = weft_add_totals(l, &s->blocks, results);
         if (here->relay)
             weft_relay_scan(l, s->scan->loop, weft_addi(l->ir, end, -1), s->blocks.accumulators, results);
         weft_replace_results(l->ir, here, 1, &s->scan, results);
     }
     weft_substitute_stage(l->ir, here, 1, &s->placed->swept, &index);
+    if (s->place) {
+        weft_reduce_states(l, here, s->place);
+        mask = weft_and(l->ir, mask, weft_eqi(l->ir, l->pace.member, 0));
+    }
     put_stores(l, here, true, mask);
 }
 
@@ -92,12 +107,15 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
 {
     weft_ir *ir = l->ir;
     const weft_expr *scan = weft_stage_scan(ir, l->stage);
-    sweep s = {placed, scan ? weft_in_thread(l, weft_in_tile(l, scan)) : NULL, {0}};
+    sweep s = {placed, .scan = scan ? weft_in_thread(l, weft_in_tile(l, scan)) : NULL};
     const weft_expr *zero = weft_int(ir, 0), *length = weft_lower(l, placed->swept->hi);
     weft_pace pace = l->pace;
     if (s.scan) {
-        const weft_loop *loop = s.scan->loop;
-        const weft_expr *start = weft_substitute1(ir, s.scan, placed->swept, weft_int(ir, -1));
+        s.place = placed->state_index ? weft_place_states(l) : NULL;
+        s.own_scan = s.place ? weft_substitute1(ir, s.scan, placed->state_index, s.place) : s.scan;
+        pace.member = s.place ? zero : pace.member;
+        const weft_loop *loop = s.own_scan->loop;
+        const weft_expr *start = weft_substitute1(ir, s.own_scan, placed->swept, weft_int(ir, -1));
         const weft_expr **first = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
         for (int k = 0; k < loop->width; k++)
             first[k] =
@@ -109,15 +127,14 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
             l, loop,
             (weft_turns){weft_count_turns(l, zero, length, pace), 0, additions * weft_digit_count(pace.unroll), false});
         s.blocks.is_long = weft_truth(ir, s.blocks.turns > 0); /* Each step adds the totals, without a branch. */
-        weft_open_sum_blocks(l, &s.blocks, weft_digits_of(l, 1, &s.scan), first);
+        weft_open_sum_blocks(l, &s.blocks, weft_digits_of(l, 1, &s.own_scan), first);
         pace.blocks = &s.blocks;
     }
     weft_put_steps(l, zero, length, pace, sweep_step, &s);
 }
 
-void weft_finish_points(weft_lowering *l)
+static void finish(weft_lowering *l, weft_stage *placed)
 {
-    weft_stage *placed = weft_placed_stage(l, true);
     weft_keep_row(l, placed);
     weft_exprs loops = weft_stage_find(l->ir, placed, WEFT_EXPR_LOOP);
     WEFT_EACH (loop, loops) {
@@ -129,6 +146,44 @@ void weft_finish_points(weft_lowering *l)
     put_stores(l, placed, false, weft_eqi(l->ir, l->pace.member, 0));
     if (placed->swept)
         put_sweep(l, placed);
+}
+
+/* A store that accumulates does so in registers, unless its row takes several steps. Then it does so in its buffer. */
+static void finish_in_order(weft_lowering *l, weft_stage *placed)
+{
+    weft_ir *ir = l->ir;
+    const weft_var *axis = placed->serial_axis, *swept = placed->swept;
+    int64_t step = weft_digit_count(l->pace.unroll) * weft_digit_count(l->pace.member) * weft_digit_count(l->pace.run);
+    weft_stage last = *placed;
+    last.stores = (__typeof__(last.stores)){0};
+    WEFT_EACH (store, placed->stores) {
+        if (!store->accumulates)
+            continue;
+        const weft_expr *zero = weft_zero(ir, store->buffer->type);
+        if (swept && swept->hi->most > step) {
+            const weft_expr *before = weft_read(ir, store->buffer, store->subscripts, NULL);
+            store->value = weft_add(ir, weft_select(ir, weft_eqi(ir, axis->expr, 0), zero, before), store->value);
+            continue;
+        }
+        weft_store sum = *store;
+        sum.value = weft_fragment(l, "group_sum", zero->type, digits_of_points(l, store->in_sweep));
+        weft_assign_all(l, sum.value, zero);
+        weft_map_put(l->arena, &l->held_sums, private_key(l, store->buffer), sum.value);
+        WEFT_PUSH(l->arena, last.stores, sum);
+    }
+    const weft_expr *turn;
+    weft_frame *outer = weft_open_for(l, axis->name, axis->hi, 1, &turn);
+    weft_substitute_stage(ir, placed, 1, &axis, &turn);
+    finish(l, placed);
+    weft_close(l, outer);
+    l->held_sums = (weft_expr_map){0};
+    if (last.stores.count)
+        finish(l, &last);
+}
+
+void weft_finish_points(weft_lowering *l)
+{
+    (l->stage->serial_axis ? finish_in_order : finish)(l, weft_placed_stage(l, true));
 }
 
 /* Opens a loop in which the block's threads share out the elements of a buffer. */

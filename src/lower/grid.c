@@ -21,7 +21,7 @@ static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis
     const weft_var *var = l->stage->axes[axis];
     int64_t tile = l->choice->tile[axis];
     tile *= is_folded(l, axis) ? 2 : axis == cluster_axis ? l->choice->cluster : marched_along(l, axis);
-    if (var == l->stage->swept)
+    if (var == l->stage->swept || var == l->stage->serial_axis)
         return weft_int(l->ir, 1);
     const weft_expr *extent = weft_lower(l, var->hi);
     return weft_ceil_div(l->ir, weft_host_knows(extent) ? extent : weft_max(l->ir, extent, weft_int(l->ir, 0)), tile);
@@ -149,7 +149,8 @@ static weft_rewriter placing(weft_lowering *l, bool in_thread)
     const weft_expr **values = WEFT_NEW_ARRAY(l->arena, const weft_expr *, WEFT_MAX_AXES);
     int count = 0;
     for (int k = 0; k < l->stage->axis_count; k++) {
-        if (l->stage->axes[k] == l->stage->swept || (in_thread && !l->locals[k]))
+        if (l->stage->axes[k] == l->stage->swept || l->stage->axes[k] == l->stage->serial_axis ||
+            (in_thread && !l->locals[k]))
             continue;
         vars[count] = in_thread ? l->locals[k] : l->stage->axes[k];
         values[count++] = in_thread      ? l->places[k]

@@ -61,6 +61,7 @@ typedef struct weft_lowering {
     int nesting;                            /* Of the stage's loops and its sweep. */
     bool is_repairing; /* Sums are being taken again after a NaN. So rare a path is kept short, without blocks. */
     weft_expr_map private_sums; /* From a buffer's ADDRESS of 0 to the block's own buffer. */
+    weft_expr_map held_sums;    /* Likewise to the LOAD of the registers in which a store accumulates. */
     weft_frame *preamble;       /* wgmma: what one thread does while another sets up the barriers. */
     weft_piece piece;
     const struct weft_tile_program *tile_program;
@@ -190,6 +191,14 @@ void weft_join_lanes(weft_lowering *l, const weft_loop *loop, weft_state state, 
 void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state);
 /* The scan's results for one step of the sweep, with `carry` moved past it. */
 weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state carry, const weft_expr *index);
+
+void weft_span_cluster(weft_lowering *l); /* Makes one team of a team in each block of the cluster. */
+
+/* ---- states.c: the stage has a state_index, whose steps are shared by the team and a digit of each thread. ---- */
+
+const weft_expr *weft_place_states(weft_lowering *l); /* The index in thread space. It may pass the end. */
+/* Replaces the reductions of a placed stage by their results. */
+void weft_reduce_states(weft_lowering *l, weft_stage *placed, const weft_expr *place);
 
 /* ---- relay.c ---- */
 

@@ -136,6 +136,8 @@ void weft_lower_simt(weft_lowering *l)
 {
     weft_plan_grid(l, -1);
     place_threads(l);
+    if (l->choice->cluster > 1)
+        weft_span_cluster(l);
     if (l->choice->privatize)
         weft_open_private_sums(l);
     weft_frame *outer = weft_open_tiles(l, -1);

@@ -2,6 +2,19 @@
  * joins the same values in the same order, so all of them get the same bits. */
 #include "lower/lowering.h"
 
+extern const char weft_support_team[];
+
+/* No block may store to another before that has started. */
+void weft_span_cluster(weft_lowering *l)
+{
+    weft_ir *ir = l->ir;
+    const weft_choice *c = l->choice;
+    const weft_expr *member = weft_add(ir, weft_muli(ir, weft_modi(ir, l->block, c->cluster), c->team), l->pace.member);
+    l->pace.member = weft_let_index(l, "in_cluster", WEFT_VAR_THREAD, member, weft_int(ir, c->cluster * c->team));
+    weft_support(l, weft_support_team);
+    weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+}
+
 static const weft_expr **shuffled(weft_lowering *l, const weft_loop *loop, weft_state state, const char *how,
                                   int distance)
 {
@@ -21,11 +34,11 @@ static const weft_expr **each_at(weft_lowering *l, const weft_loop *loop, const 
     return moved;
 }
 
-/* The last member of each warp publishes its state. Returns LOADs of the state that the warp `from` published. */
-static weft_state publish(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *from)
+/* LOADs of shared memory, with room for the state of each `from` in each team. */
+static weft_state new_places(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *from)
 {
     weft_ir *ir = l->ir;
-    weft_exprs digits = weft_digits_of(l, 1, state), order = weft_digits_of(l, 1, state);
+    weft_exprs order = weft_digits_of(l, 1, state);
     int64_t count;
     WEFT_PUSH(l->arena, order, from);
     WEFT_PUSH(l->arena, order, l->colleague);
@@ -33,13 +46,23 @@ static weft_state publish(weft_lowering *l, const weft_loop *loop, weft_state st
     weft_state published = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
     for (int k = 0; k < loop->width; k++)
         published[k] = weft_load(ir, weft_new_shared(l, "partial", state[k]->type, count, WEFT_VECTOR_BYTES), offset);
+    return published;
+}
+
+/* The last member of each warp publishes its state. Returns LOADs of the state that the warp `from` published. */
+static weft_state publish(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *from)
+{
+    weft_ir *ir = l->ir;
+    weft_exprs digits = weft_digits_of(l, 1, state);
+    weft_state published = new_places(l, loop, state, from);
+    const weft_expr *warp = weft_divi(ir, weft_modi(ir, l->pace.member, l->choice->team), l->shuffle_width);
     if (l->frame->repeats)
         weft_put_barrier(l);
     weft_frame *outer =
         weft_open_if(l, weft_eqi(ir, weft_modi(ir, l->pace.member, l->shuffle_width), l->shuffle_width - 1));
     weft_open_digits(l, digits, false);
     for (int k = 0; k < loop->width; k++)
-        weft_assign(l, weft_at(ir, published[k], from, weft_divi(ir, l->pace.member, l->shuffle_width)), state[k]);
+        weft_assign(l, weft_at(ir, published[k], from, warp), state[k]);
     weft_close(l, outer);
     weft_put_barrier(l);
     return published;
@@ -77,24 +100,50 @@ void weft_join_lanes(weft_lowering *l, const weft_loop *loop, weft_state state, 
     weft_close(l, outer);
 }
 
-void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state)
+/* Each block gives its state to every block of the cluster. */
+static weft_state publish_in_cluster(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *from)
 {
     weft_ir *ir = l->ir;
-    weft_exprs digits = weft_digits_of(l, 1, state);
-    const weft_expr *always = weft_truth(ir, true), *step;
-    weft_frame *outer = l->frame;
-    weft_join_lanes(l, loop, state, l->pace.member, l->shuffle_width);
-    int64_t warps = weft_digit_count(l->pace.member) / l->shuffle_width;
-    if (warps == 1)
+    const weft_expr *to = weft_modi(ir, l->pace.member, l->choice->team);
+    weft_state published = new_places(l, loop, state, from);
+    if (l->frame->repeats)
+        weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+    weft_frame *outer = weft_open_if(l, weft_lti(ir, to, l->choice->cluster));
+    weft_open_digits(l, weft_digits_of(l, 1, state), false);
+    for (int k = 0; k < loop->width; k++) {
+        const weft_expr *place = weft_at(ir, published[k], from, weft_divi(ir, l->pace.member, l->choice->team));
+        weft_put_call(l, "weft_store_in_block",
+                      WEFT_ARGS(weft_address(ir, place->buffer, place->args[0]), to, state[k]));
+    }
+    weft_close(l, outer);
+    weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+    return published;
+}
+
+typedef weft_state publisher(weft_lowering *l, const weft_loop *loop, weft_state state, const weft_expr *from);
+
+/* Joins the states of so many warps or blocks. */
+static void join_parts(weft_lowering *l, const weft_loop *loop, weft_state state, const char *name, int count,
+                       publisher *publish_all)
+{
+    weft_ir *ir = l->ir;
+    if (count == 1)
         return;
-    const weft_expr *from = weft_new_index(ir, "warp", WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, warps))->expr;
-    weft_state published = publish(l, loop, state, from);
+    const weft_expr *from = weft_new_index(ir, name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, count))->expr, *step;
+    weft_state published = publish_all(l, loop, state, from);
     for (int k = 0; k < loop->width; k++)
         weft_assign_all(l, state[k], weft_at(ir, published[k], from, weft_int(ir, 0)));
-    weft_open_for(l, "warp", weft_int(ir, warps - 1), 0, &step);
-    weft_open_digits(l, digits, false);
-    weft_merge(l, loop, state, state, each_at(l, loop, published, from, weft_addi(ir, step, 1)), always);
+    weft_frame *outer = weft_open_for(l, name, weft_int(ir, count - 1), 0, &step);
+    weft_open_digits(l, weft_digits_of(l, 1, state), false);
+    weft_merge(l, loop, state, state, each_at(l, loop, published, from, weft_addi(ir, step, 1)), weft_truth(ir, true));
     weft_close(l, outer);
+}
+
+void weft_join_team(weft_lowering *l, const weft_loop *loop, weft_state state)
+{
+    weft_join_lanes(l, loop, state, l->pace.member, l->shuffle_width);
+    join_parts(l, loop, state, "warp", l->choice->team / l->shuffle_width, publish);
+    join_parts(l, loop, state, "part", l->choice->cluster, publish_in_cluster);
 }
 
 /* Moves the state through the thread's own run, in order, and notes it in results after each point. */
@@ -143,7 +192,7 @@ weft_state weft_scan_step(weft_lowering *l, const weft_loop *loop, weft_state ca
     weft_exprs kept = weft_digits_of(l, 1, carry), runs = weft_digits_of(l, WEFT_ARGS(l->pace.unroll, carry[0]));
     weft_exprs all = weft_digits_of(l, WEFT_ARGS(l->pace.unroll, carry[0], l->pace.run));
     weft_state results = weft_new_state(l, loop, all, NULL);
-    if (!l->pace.member->var) {
+    if (!l->pace.member->var || l->stage->state_index) {
         scan_own(l, loop, carry, results, index);
         return results;
     }

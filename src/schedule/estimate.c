@@ -213,6 +213,8 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
         sharers = threads;
     else if (main && main->loop->terms)
         sharers = (double)weft_trips(p, main) / STEPS_OF_A_SHARE;
+    if (stage->state_index && machine->dialect != WEFT_DIALECT_C)
+        sharers = (double)stage->state_index->hi->value.i;
     if (scan && machine->dialect != WEFT_DIALECT_C) /* The scalars of a wide state keep a lone warp busy. */
         sharers *= fmin(scan->loop->width, (double)BUSY_THREADS / ISSUING_THREADS);
     weft_exprs outer = weft_outer_loops(p->ir, stage);
@@ -220,7 +222,8 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
         WEFT_EACH (other, outer)
             sharers = *other != *loop && weft_contains(p->ir, *loop, *other) ? fmin(sharers, threads) : sharers;
     }
-    return fmin(weft_points(p, stage) * fmax(sharers, 1) / (threads * machine->units), 1);
+    double turns = stage->serial_axis ? (double)stage->serial_axis->hi->value.i : 1;
+    return fmin(weft_points(p, stage) / turns * fmax(sharers, 1) / (threads * machine->units), 1);
 }
 
 /* The products of a fused form, or NULL after the last. */

@@ -29,7 +29,8 @@ typedef struct field {
 
 static const field fields[] = {
     {WORD(unit, "unit", 2, "scalar|mma|wgmma"), "a stage whose points may run in any order"},
-    {BY_AXIS(tile, 1, 1 << 20), "an axis that is not swept; back-to-back products have 64 rows for each warpgroup"},
+    {BY_AXIS(tile, 1, 1 << 20),
+     "an axis that is neither swept nor taken in order; back-to-back products have 64 rows for each warpgroup"},
     {BY_AXIS(threads, 1, 1 << 16), SCALAR_AXIS},
     {BY_AXIS(lanes, 0, 1024), NULL},
     {BY_AXIS(vector, 1, 64), SCALAR_AXIS},
@@ -54,7 +55,8 @@ static const field fields[] = {
     {WORD(roles, NULL, 2, "uniform|producer|ping_pong"), "unit=wgmma"},
     {OLDER(producer, 0), NULL},
     {OLDER(crews, 1), NULL},
-    {NUMBER(cluster, "cluster", 1, 1, 2), "unit=wgmma, without a triangle or back-to-back products"},
+    {NUMBER(cluster, "cluster", 1, 1, 8), "sm_90a, and either unit=wgmma, without a triangle or back-to-back products, "
+                                          "or a team of 8 or more, without a scan"},
     {WORD(epilogue, "bulk_store", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
     {WORD(fuse, NULL, 4, "none|back_to_back|dual|sum|scaled"), "unit=wgmma, and a stage that has such products"},
     {OLDER(chain, 0), NULL},
@@ -202,6 +204,7 @@ static weft_choice migrate(const weft_stage *stage, const stated_choice *old)
     weft_choice c = old->choice;
     bool is_chain = old->chain && stage->fusion == WEFT_FUSE_BACK_TO_BACK;
     c.overlap = is_chain;
+    c.cluster = c.unit == WEFT_UNIT_WGMMA ? c.cluster : 1;
     c.split_k = is_chain ? 1 : c.split_k;
     c.fuse = is_chain ? WEFT_FUSE_BACK_TO_BACK : old->twins ? WEFT_FUSE_DUAL : WEFT_FUSE_NONE;
     c.roles = (is_chain ? c.copy == WEFT_COPY_ASYNC : old->crews > 1) ? WEFT_PING_PONG

@@ -17,6 +17,7 @@ enum {
     MOST_BUNDLED_POINTS = 4,
     MOST_UNROLLED_NODES = 2000,
     LONG_LOOP_STEPS = 1024,
+    LEAST_CLUSTERED_RUNS = 2048,
     LONG_ROW_BYTES = 48 << 10
 };
 
@@ -261,6 +262,35 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
     offer(s, &c);
 }
 
+/* A row that is too long for a block's registers stays in those of a cluster. Few rows also reach more multiprocessors
+ * so. */
+static void propose_cluster(weft_profile *s, int threads, int runs)
+{
+    weft_choice c = weft_plain_choice();
+    int most = weft_target_of(s->machine)->most_cluster_blocks;
+    c.fast = 0;
+    c.run = run_along(s, s->trips, false);
+    double steps = ceil((double)s->trips / c.run);
+    c.cluster = weft_power_above(steps / (threads * runs), most);
+    c.team = weft_power_above(WEFT_MAX(steps / (c.cluster * runs), threads), s->machine->max_threads);
+    c.unroll = (int)ceil(steps / (c.team * c.cluster));
+    if (steps > LEAST_CLUSTERED_RUNS && c.cluster > 1 && c.unroll <= 2 * runs)
+        offer(s, &c);
+}
+
+/* The members of a team share out the states of a scan, until there are threads enough. */
+static void propose_states(weft_profile *s, int threads, double fill)
+{
+    weft_choice c = weft_plain_choice();
+    double states = (double)s->stage->state_index->hi->value.i,
+           wanted = fill * s->machine->units * THREADS_TO_FILL_A_UNIT;
+    c.fast = 0;
+    c.team = weft_power_above(fmin(fmax(wanted / s->points, states / MOST_LOOP_POINTS), states), s->machine->warp);
+    c.unroll = WEFT_MAX(MOST_LOOP_POINTS / (int)ceil(states / c.team), 2);
+    fill_block(s, &c, threads);
+    offer(s, &c);
+}
+
 void weft_propose_for_gpu(weft_profile *s)
 {
     int threads = WEFT_MIN(256, s->machine->max_threads);
@@ -278,6 +308,17 @@ void weft_propose_for_gpu(weft_profile *s)
     /* Fewer rows at a time stay in the cache until their second pass. */
     bool repeats =
         weft_outer_loops(s->pipeline->ir, s->stage).count > 1 || s->loop != weft_main_loop(s->pipeline, s->stage);
+    if (s->stage->state_index) {
+        propose_states(s, threads / 2, 0.2);
+        propose_states(s, threads / 2, 0.4);
+    }
+    if (wants_team && !s->scan && (s->stage->swept ? s->loop != NULL : repeats) &&
+        weft_is_const(s->stage->swept ? s->stage->swept->hi : s->loop->loop->hi)) {
+        propose_cluster(s, 2 * threads, 4);
+        propose_cluster(s, threads, 8);
+    }
+    if (wants_team && s->stage->serial_axis)
+        propose_team(s, threads, 2, 1);
     if (wants_team && !s->stage->swept && repeats && s->trips * s->least_bytes > LONG_ROW_BYTES)
         propose_team(s, s->machine->max_threads, 4, 1);
     /* Where the caches would deliver the same elements to point after point, a thread takes several points. */

@@ -151,6 +151,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     REQUIRE(WEFT_MAX(n, is_chain * c->tile_k) / 2 + LEAST_OTHER_REGISTERS <= registers,
             "with so many threads resident, each has only %d registers, too few for one wgmma", registers);
     REQUIRE(c->stages >= 2, "wgmma needs 2 stages or more");
+    REQUIRE(c->cluster <= 2, "wgmma takes clusters of 2 blocks");
     REQUIRE(c->cluster == 1 || c->roles != WEFT_UNIFORM, "a cluster needs roles=producer or roles=ping_pong");
 }
 
@@ -171,19 +172,23 @@ static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, 
     bool is_shared = stage->swept;
     WEFT_EACH (loop, loops)
         is_shared |= (*loop)->loop->terms || (!stage->swept && weft_reduction_in_fold(p, *loop));
-    if (!is_shared || is_cpu || c->tile_k || (scan && !scan->loop->terms))
+    if (!is_shared || is_cpu || c->tile_k || (scan && !scan->loop->terms && !stage->state_index))
         c->team = 1;
+    int most_blocks = weft_target_of(&p->request->machine)->most_cluster_blocks;
+    if (!most_blocks || c->team < most_blocks || scan || c->privatize)
+        c->cluster = 1;
     if (!is_shared || c->tile_k)
         c->run = 1;
     if (!loops.count && !stage->swept)
         c->unroll = 1;
     c->warps_m = c->warps_n = 1;
     c->fast = is_cpu || (!c->fast && c->team == 1) ? 1 : WEFT_MIN(c->fast, WEFT_MAX(stage->axis_count, 1));
-    REQUIRE(is_power_of_two(c->team) && is_power_of_two(c->run), "team and run must be powers of two");
+    REQUIRE(is_power_of_two(c->team) && is_power_of_two(c->run) && is_power_of_two(c->cluster),
+            "team, run and cluster must be powers of two");
     int64_t points = (int64_t)c->run * (c->tile_k ? 1 : c->unroll);
     int vectors = c->run > 1;
     for (int k = 0; k < stage->axis_count; k++) {
-        if (stage->axes[k] == stage->swept)
+        if (stage->axes[k] == stage->swept || stage->axes[k] == stage->serial_axis)
             c->tile[k] = c->threads[k] = c->vector[k] = 1;
         if (is_cpu || c->lanes[k] == c->threads[k] || c->threads[k] == 1)
             c->lanes[k] = 0;
@@ -258,11 +263,13 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         *c = weft_plain_choice();
         return;
     }
-    if (stage->kept.count) { /* Its tile reads what is kept as it lies. */
+    if (stage->kept.count || stage->serial_axis) { /* Its tile reads what is kept as it lies, or its rows in order. */
         c->unit = WEFT_UNIT_SCALAR;
         c->tile_k = c->pack = 0;
-        c->team = c->run = c->window = 1;
+        c->window = 1;
     }
+    if (stage->kept.count)
+        c->team = c->run = 1;
     const weft_stage *form = weft_form_of(stage, c);
     c->fuse = form == stage->fused || (!stage->fused && c->fuse == stage->fusion) ? c->fuse : WEFT_FUSE_NONE;
     c->overlap &= c->fuse == WEFT_FUSE_BACK_TO_BACK;
@@ -277,7 +284,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     if (c->unit != WEFT_UNIT_WGMMA) {
         c->roles = WEFT_UNIFORM;
         c->epilogue = WEFT_EPILOGUE_DIRECT;
-        c->cluster = 1;
+        c->cluster = c->unit == WEFT_UNIT_SCALAR ? c->cluster : 1;
     }
     c->privatize &= adds && c->unit == WEFT_UNIT_SCALAR;
     c->persistent = c->privatize ? WEFT_MAX(c->persistent, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persistent;

@@ -202,7 +202,9 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
                       .least_bytes = 8,
                       .most_bytes = 4};
     for (int k = 0; k < stage->axis_count; k++)
-        s.extents[k] = stage->axes[k] == stage->swept ? 1 : weft_typical(p, stage->axes[k]->hi);
+        s.extents[k] = stage->axes[k] == stage->swept || stage->axes[k] == stage->serial_axis
+                           ? 1
+                           : weft_typical(p, stage->axes[k]->hi);
     if (s.loop && !stage->swept && weft_reduction_in_fold(p, s.loop))
         s.loop = weft_reduction_in_fold(p, s.loop);
     if (s.loop) {
@@ -213,6 +215,7 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
         s.trips = s.scan ? weft_typical(p, stage->swept->hi) : WEFT_MAX(s.trips, weft_typical(p, stage->swept->hi));
     s.can_share = s.scan ? s.scan->loop->terms != NULL : stage->swept || (s.loop && s.loop->loop->terms);
     study_memory(&s);
+    s.points /= stage->serial_axis ? (double)stage->serial_axis->hi->value.i : 1;
     weft_exprs operations = weft_stage_find(p->ir, stage, WEFT_EXPR_OP);
     weft_exprs roots = weft_stage_roots(p->ir->arena, stage);
     s.nodes = weft_count_nodes(p->ir, roots.items, roots.count);

@@ -13,7 +13,7 @@ typedef struct weft_profile {
     const weft_pipeline *pipeline;
     const weft_machine *machine;
     const weft_stage *stage;
-    int64_t extents[WEFT_MAX_AXES]; /* 1 for the swept axis. */
+    int64_t extents[WEFT_MAX_AXES]; /* 1 for the swept axis, and the serial one. */
     double points;
     const weft_expr *loop, *scan; /* The main loop, or NULL. */
     int64_t trips;                /* Of the main loop or the sweep, whichever is longer. */

@@ -29,7 +29,7 @@ typedef struct weft_choice {
     int persistent, resident; /* For each multiprocessor: to launch (0: one for each tile); to fit at once. */
     int group;                /* Rows of tiles that are walked together, for the cache. */
     int balance;              /* wgmma: a block takes a tile from each end, which evens out a triangle's work. */
-    int cluster;              /* wgmma: blocks that share the N side's tiles. */
+    int cluster;              /* Blocks that make one team; for wgmma, that share the N side's tiles. */
 
     /* A reduction, within a block and across blocks: */
     int team, run, unroll; /* Threads that share it; neighbours that each takes at once; such runs in a step. */

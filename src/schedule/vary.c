@@ -105,7 +105,12 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         step(&w)->pack = base->pack ^ 1 << side;
     step(&w)->overlap = !base->overlap;
     step(&w)->balance = !base->balance;
-    step(&w)->cluster = 3 - base->cluster;
+    step(&w)->cluster = base->cluster > 1 ? base->cluster / 2 : 2;
+    for (int up = 0; up < 2 && base->team > 1 && base->cluster > 1; up++) { /* The same team, in other blocks. */
+        c = step(&w);
+        c->cluster = WEFT_MIN(scaled(base->cluster, up), 8);
+        c->team = scaled(base->team, !up);
+    }
     for (int k = 1; k < 3; k++) {
         step(&w)->epilogue = (base->epilogue + k) % 3;
         c = step(&w);
@@ -219,6 +224,8 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     for (int k = 0; k < stage->axis_count && c.look_back; k++)
         c.tile[k] = c.threads[k] = c.vector[k] = 1;
     c.stream_k = p->request->machine.sm ? sometimes(state, 2, 1 + below(state, 2), 0) : 0;
+    if (c.unit == WEFT_UNIT_SCALAR && target->most_cluster_blocks)
+        c.cluster = sometimes(state, 3, 2 << below(state, 3), 1);
     c.pack = sometimes(state, 4, 1 + below(state, 3), 0);
     int marching = weft_find_stencil(p, stage).axis;
     if (marching >= 0 && below(state, 2)) {

@@ -21,7 +21,8 @@
     X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
     X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \
     X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")        \
-    X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")
+    X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")          \
+    X(ACCUMULATE, "accumulate", "stage with a sum over rows that another stage walks")
 
 #define WEFT_DECISION_ENUMERATOR(id, word, subject) WEFT_##id,
 typedef enum { WEFT_DECISIONS(WEFT_DECISION_ENUMERATOR) WEFT_DECISION_KINDS } weft_decision_kind;

@@ -27,6 +27,13 @@ static const weft_expr *forward_rule(void *data, const weft_expr *e)
     return e;
 }
 
+const weft_expr *weft_forward_stores(weft_pipeline *p, const weft_stage *stage, const weft_expr *e)
+{
+    forwarding f = {p, stage, false};
+    e = weft_rewrite(&(weft_rewriter){.ir = p->ir, .rule = forward_rule, .data = &f}, e);
+    return f.failed ? NULL : e;
+}
+
 /* For each axis of the later stage, the axis of the early one that it becomes, or NULL. */
 static void pair_axes(weft_ir *ir, const weft_stage *early, const weft_stage *late, const weft_var **partners,
                       bool *taken)
@@ -150,7 +157,7 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
     return why;
 }
 
-static void drop_dead_stores(weft_pipeline *p)
+void weft_drop_dead_stores(weft_pipeline *p)
 {
     WEFT_LIST(const weft_buffer *) wanted = {0};
     int first = p->stages.count;
@@ -180,7 +187,7 @@ static void drop_dead_stores(weft_pipeline *p)
 void weft_fuse_stages(weft_pipeline *p)
 {
     int count = 0;
-    drop_dead_stores(p);
+    weft_drop_dead_stores(p);
     weft_strings names = weft_stage_names(p);
     WEFT_EACH (stage, p->stages) {
         weft_stage *early = count ? p->stages.items[count - 1] : NULL;
@@ -193,5 +200,5 @@ void weft_fuse_stages(weft_pipeline *p)
         p->stages.items[count++] = *stage;
     }
     p->stages.count = count;
-    drop_dead_stores(p);
+    weft_drop_dead_stores(p);
 }

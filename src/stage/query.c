@@ -219,6 +219,8 @@ const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage)
         return NULL;
     weft_stage unswept = *stage;
     unswept.swept = NULL;
+    if (stage->state_index)
+        unswept.axes[unswept.axis_count++] = stage->state_index;
     weft_exprs loops = weft_outer_loops(ir, &unswept);
     WEFT_EACH (loop, loops) {
         if (weft_is_scan(*loop, stage->swept))

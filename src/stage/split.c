@@ -33,7 +33,8 @@ bool weft_can_split(const weft_pipeline *p, const weft_stage *stage)
         if (stage->swept && !store->in_sweep)
             return false;
     }
-    if (stage->is_serial || stage->reduction || stage->kept.count || stage->axis_count >= WEFT_MAX_RANK)
+    if (stage->is_serial || stage->serial_axis || stage->reduction || stage->kept.count ||
+        stage->axis_count >= WEFT_MAX_RANK)
         return false;
     return stage->swept ? scan && is_splittable(stage, scan) : splittable_loops(p->ir, stage).count > 0;
 }

@@ -17,6 +17,7 @@ typedef struct weft_store {
     const weft_expr *guard; /* Nothing is stored where it is 0, or where a subscript is outside the buffer. */
     bool adds;              /* Atomically. */
     bool in_sweep;          /* Made at each point of the swept axis, not once for all of them. */
+    bool accumulates;       /* It stores the sum of its values along the serial axis. */
     bool pads;              /* Its buffer's rows have room past their end for the rest of the last axis. */
     bool stays;             /* Its temporary is part of an algorithm, and is never inlined or written out. */
     const char *why;        /* NULL, or why its let cannot be recomputed. */
@@ -45,6 +46,10 @@ typedef struct weft_stage {
     const weft_var *axes[WEFT_MAX_AXES]; /* Each from 0. Its end may read data, but uses no other axis. */
     /* NULL, or the axis that one block walks from end to end, after the reductions that do not use it. */
     const weft_var *swept;
+    const weft_var *serial_axis; /* NULL, or a short axis whose points each thread takes in order. */
+    /* NULL, or the index of the reductions in the sweep, in whose terms the scan stands: it has a state for each step.
+     */
+    const weft_var *state_index;
     WEFT_LIST(weft_store) stores;
     bool is_serial;                  /* Its points run in order, on one thread. */
     bool is_inline_let;              /* The program forbids storing it. */
@@ -217,6 +222,9 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
+/* e with the values that the stage stores at its own point, in place of their reads. NULL if it reads others. */
+const weft_expr *weft_forward_stores(weft_pipeline *p, const weft_stage *stage, const weft_expr *e);
+void weft_drop_dead_stores(weft_pipeline *p);
 void weft_consume_scans(weft_pipeline *p);
 void weft_cut_uneven_ranges(weft_pipeline *p);
 const weft_expr *weft_uneven_loop(const weft_pipeline *p, const weft_stage *stage); /* One that it may cut, or NULL. */
@@ -224,6 +232,7 @@ void weft_cut_runs(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);
+void weft_accumulate_rows(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
 void weft_unfold_reductions(weft_pipeline *p);
 

@@ -66,7 +66,8 @@ void weft_tidy_stages(weft_pipeline *p)
         weft_stage *stage = *each;
         while (join_some_loops(p, stage))
             continue;
-        bool is_map = !stage->swept && !stage->kept.count && !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
+        bool is_map = !stage->swept && !stage->serial_axis && !stage->kept.count &&
+                      !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
         for (int k = stage->axis_count - 2; is_map && k >= 0; k--)
             merge_axes(p->ir, stage, k);
     }

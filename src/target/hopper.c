@@ -115,6 +115,7 @@ const weft_target weft_sm_90a = {
     .is_specific = true,
     .has_acquire_release = true,
     .has_dependent_launch = true,
+    .most_cluster_blocks = 8,
     .limits = {64, 32, 128, 1024},
     .copies = {WEFT_AMPERE_COPIES, [WEFT_COPY_TMA] = &tma_load, [WEFT_COPY_TMA_STORE] = &tma_store},
     .matrix_ops = {weft_ampere_mma, weft_hopper_f64_mma, wgmma},

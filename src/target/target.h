@@ -93,6 +93,7 @@ typedef struct weft_target {
     bool is_specific;
     bool has_acquire_release;  /* Loads and stores that order a thread's other accesses. */
     bool has_dependent_launch; /* A launch may be set up while the one before it still runs. */
+    int most_cluster_blocks;   /* That can store to each other's shared memory, or 0. */
     weft_occupancy_limits limits;
     const weft_copy_op *copies[WEFT_COPY_KINDS];
     const weft_matrix_op *matrix_ops[3]; /* Tables, each of which ends with {0}. */

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum { MAX_BLOCK_THREADS = 1024, MAX_CLUSTER = 2 };
+enum { MAX_BLOCK_THREADS = 1024, MAX_CLUSTER = 8 };
 /* A block has 16 barriers for bar.sync. The others are for its warpgroups. */
 enum { NAMED_BARRIERS = 16, BARRIERS = NAMED_BARRIERS + MAX_BLOCK_THREADS / 128 };
 

@@ -291,6 +291,14 @@ static void sync_cluster(instruction *i)
     await_cluster();
 }
 
+static void map_to_block(instruction *i)
+{
+    unsigned char *theirs = shared_memory(get(i, 2));
+    require(theirs, i, "names a block that has ended");
+    theirs += (unsigned char *)global_address(i, 1) - i->shared;
+    put(i, 0, (void *)&theirs);
+}
+
 /* A number that is part of a name is no operand. */
 static void read_operands(instruction *i, const stand_in_operand *operands)
 {
@@ -337,6 +345,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"cp.async.bulk.wait_group.read ", await_tensor_stores, NULL},
                  {"bar.", sync_at_barrier, NULL},
                  {"barrier.cluster.arrive", sync_cluster, NULL},
+                 {"mapa.u64 ", map_to_block, NULL},
                  {"wgmma.", do_nothing, NULL},
                  {"fence.", do_nothing, NULL},
                  {"setmaxnreg.", do_nothing, NULL},

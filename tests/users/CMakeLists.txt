@@ -1,7 +1,7 @@
 # Tests that use Weft from outside, in Python.
 set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest -q -p no:cacheprovider)
 foreach(name arithmetic sums code_size goldens schedules decisions vectors functions mechanisms products streams
-             checks tuner interrupts mdh ladder launchers exports f8 ranks ragged)
+             checks tuner interrupts mdh ladder launchers exports f8 ranks ragged rows)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(name calls loops)
@@ -11,7 +11,7 @@ foreach(target ref cpu opencl cuda)
   weft_test_command(shared_${target} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_shared.py -k on_${target})
 endforeach()
 set_tests_properties(shared_cuda users_arithmetic users_sums users_mechanisms users_products users_streams
-                     users_checks users_decisions users_mdh users_ladder users_launchers users_f8 users_ranks users_ragged
+                     users_checks users_decisions users_mdh users_ladder users_launchers users_f8 users_ranks users_ragged users_rows
                      PROPERTIES LABELS gpu)
 foreach(name tensor_cores hopper older_gpus)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
