@@ -128,9 +128,9 @@ static void remark_on_fusion(remarking *r, int number)
     const weft_stage *stage = p->stages.items[number];
     const char *why = stage->why_apart;
     if (stage->fusion == WEFT_FUSE_BACK_TO_BACK && !r->build->choices[number].fuse)
-        why = !weft_find_instruction(p->request, WEFT_UNIT_WGMMA, stage->fused->chain->outers->product.type)
-                  ? "back-to-back products run in one launch only on sm_90a"
-              : r->build->tried.count ? "TMA cannot fetch a factor as it lies, or the stage has too few tiles"
+        why = !weft_find_instruction(p->request, WEFT_UNIT_MMA, stage->fused->chain->outers->product.type)
+                  ? "back-to-back products run in one launch only on the matrix units"
+              : r->build->tried.count ? "its tiles do not fit a multiprocessor, or are too few"
                                       : "the schedule has no fuse=back_to_back";
     if (why && !r->build->choices[number].fuse)
         remark(r, stage, "%s is not fused with the stage before it: %s", weft_stage_name(p, number), why);

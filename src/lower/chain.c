@@ -1,4 +1,4 @@
-/* Back-to-back products on Hopper's warpgroup instruction, as a tile program:
+/* Back-to-back products on the matrix units, as a tile program:
  *
  *     queries = load
  *     for each K block
@@ -11,11 +11,16 @@
 
 #include "stage/scan.h"
 
-extern const char weft_support_chain[];
+extern const char weft_support_halves[];
 
 static int round_up(int64_t count, int unit)
 {
     return (int)((count + unit - 1) / unit * unit);
+}
+
+static bool is_on_wgmma(const weft_chaining *c)
+{
+    return c->base.instruction->unit == WEFT_UNIT_WGMMA;
 }
 
 static void put_inner_dot(void *chaining, const weft_tile_op *op)
@@ -69,18 +74,21 @@ static void add_inner_dot(weft_chaining *c, int number, weft_tile_op *loop)
 {
     weft_lowering *l = c->base.l;
     const weft_inner *inner = &c->chain->inners[number];
-    int rows = c->chain->axes[WEFT_SIDE_M], depth = round_up(inner->step->hi->value.i, WEFT_PANEL_WIDTH);
+    int rows = c->chain->axes[WEFT_SIDE_M],
+        depth = round_up(inner->step->hi->value.i,
+                         is_on_wgmma(c) ? WEFT_PANEL_WIDTH : weft_fragment_depth(c->base.instruction));
     weft_tile *tiles[] = {weft_add_panel(c, &c->base.written->consumer.each_tile, NULL, inner->factors[0],
                                          l->stage->axes[rows], inner->step, l->choice->tile[rows], depth),
                           weft_add_panel(c, &loop->body, loop->var, inner->factors[1], c->chain->index, inner->step,
                                          l->choice->tile_k, depth)};
-    weft_tile_op *dot =
-        weft_add_tile_op(l->ir, &loop->body,
-                         (weft_tile_op){WEFT_TILE_DOT, .result = c->scores[number], .instruction = c->base.instruction,
-                                        .starts = true, .write = put_inner_dot, .number = number});
+    weft_tile_op *dot = weft_add_tile_op(
+        l->ir, &loop->body,
+        (weft_tile_op){WEFT_TILE_DOT, .result = c->scores[number], .instruction = c->base.instruction, .starts = true,
+                       .write = is_on_wgmma(c) ? put_inner_dot : weft_put_inner_mma, .number = number});
     for (int side = 0; side < 2; side++) {
         weft_add_tile_input(l->ir, dot, tiles[side]);
-        if (!weft_ends_in_zeros(l->ir, inner->factors[side], inner->step, inner->step->hi, c->base.instruction->k))
+        if (is_on_wgmma(c) &&
+            !weft_ends_in_zeros(l->ir, inner->factors[side], inner->step, inner->step->hi, c->base.instruction->k))
             WEFT_ILLEGAL(l, "a chain's inner product must run to its arrays' ends, or for a multiple of 16 steps");
     }
 }
@@ -150,10 +158,10 @@ static void write_program(weft_chaining *c)
     add_maps(c, &loop);
     weft_tile_op store = {WEFT_TILE_STORE, .write = weft_store_chain};
     for (int k = 0; k < chain->outer_count; k++) {
-        weft_tile_op *dot =
-            weft_add_tile_op(ir, &loop.body,
-                             (weft_tile_op){WEFT_TILE_DOT, .result = c->accumulators[k],
-                                            .instruction = c->base.instruction, .write = put_outer_dot, .number = k});
+        weft_tile_op *dot = weft_add_tile_op(
+            ir, &loop.body,
+            (weft_tile_op){WEFT_TILE_DOT, .result = c->accumulators[k], .instruction = c->base.instruction,
+                           .write = is_on_wgmma(c) ? put_outer_dot : weft_put_outer_mma, .number = k});
         weft_add_tile_input(ir, dot, c->weights[k]);
         WEFT_PUSH(l->arena, dot->inputs, values[k]);
         weft_add_tile_input(ir, &store, c->accumulators[k]);
@@ -214,16 +222,35 @@ static void enter_tile(weft_tile_lowering *t)
     weft_bind_tile_scalar(t, t->written->all, all);
 }
 
+static void put_warps(weft_chaining *c)
+{
+    weft_lowering *l = c->base.l;
+    weft_support(l, weft_support_halves);
+    weft_plan_grid(l, -1);
+    weft_place_chain_in_warps(c);
+    weft_frame *outer = weft_open_tiles(l, -1);
+    weft_plan_pipeline(&c->base);
+    weft_lay_out_accumulators(&c->base, &c->mine.placement);
+    enter_tile(&c->base);
+    weft_put_tile_ops(&c->base, c->base.program->consumer.each_tile);
+    weft_close(l, outer);
+}
+
 void weft_lower_chain(weft_lowering *l)
 {
     const weft_chain *chain = l->stage->chain;
     const weft_product *product = &chain->outers->product;
     weft_chaining c = {
-        {l, weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, product), .enter_tile = enter_tile},
+        {l, weft_instruction_for(l->pipeline->request, l->choice->unit, product), .enter_tile = enter_tile},
         .chain = chain};
     write_program(&c);
+    weft_append(&l->remarks, "a chain of %d products on %s: the weights stay in registers%s\n",
+                chain->inner_count + chain->outer_count, is_on_wgmma(&c) ? "wgmma, fed by TMA" : "mma.sync",
+                chain->top ? ", under a running maximum" : "");
+    if (!is_on_wgmma(&c)) {
+        put_warps(&c);
+        return;
+    }
     weft_plan_pipeline(&c.base);
-    weft_append(&l->remarks, "a chain of %d products on wgmma, fed by TMA: the weights stay in registers%s\n",
-                chain->inner_count + chain->outer_count, chain->top ? ", under a running maximum" : "");
-    weft_put_warpgroups(&c.base, product, -1, weft_support_chain, &c.mine);
+    weft_put_warpgroups(&c.base, product, -1, weft_support_halves, &c.mine);
 }

@@ -2,12 +2,13 @@
 #ifndef WEFT_LOWER_CHAIN_H
 #define WEFT_LOWER_CHAIN_H
 
+#include "lower/fragments.h"
 #include "lower/warpgroup.h"
 #include "stage/chain.h"
 
 enum { WEFT_PANEL_WIDTH = 64, WEFT_MOST_PANELS = 3 * WEFT_MOST_LINKS };
 
-/* A tile of a 16-bit factor, of any depth. It lies in pieces that are each WEFT_PANEL_WIDTH elements wide. */
+/* A tile of a 16-bit factor, of any depth. For wgmma it lies in pieces that are each WEFT_PANEL_WIDTH elements wide. */
 typedef struct weft_panel {
     weft_tile *tile;
     const weft_var *point, *step; /* What runs along its side of the product, and along the depth. */
@@ -21,11 +22,18 @@ typedef struct weft_chaining {
     /* Tiles in registers. The scores of the inner products become the f32 weights of the outer ones, in place. */
     weft_tile *scores[WEFT_MOST_LINKS], *weights[WEFT_MOST_LINKS], *accumulators[WEFT_MOST_LINKS];
     weft_group_tile mine;
+    weft_warp_tile warps[2];                          /* On mma.sync: of the inner products, and of the outer ones. */
     const weft_expr *eighth, *terms[WEFT_MOST_LINKS]; /* Digits: of a K block's scores; of a weight. */
     const weft_expr *top, *total, *scale;             /* Fragments with a value for each row. */
     const weft_expr *latest_start, *earliest_end;     /* Of the tile's rows. The steps between need no mask. */
     const weft_expr *first, *k_blocks;                /* Of the block's tile. It takes at least one. */
 } weft_chaining;
+
+/* ---- chain_mma.c: the dots on mma.sync, which take a weft_chaining. ---- */
+
+void weft_place_chain_in_warps(weft_chaining *c); /* Sets `warps` and `mine`. */
+void weft_put_inner_mma(void *chaining, const weft_tile_op *op);
+void weft_put_outer_mma(void *chaining, const weft_tile_op *op);
 
 /* ---- panel.c ---- */
 

@@ -174,6 +174,8 @@ static void finish_in_order(weft_lowering *l, weft_stage *placed)
     const weft_expr *turn;
     weft_frame *outer = weft_open_for(l, axis->name, axis->hi, 1, &turn);
     weft_substitute_stage(ir, placed, 1, &axis, &turn);
+    if (l->choice->prefetch)
+        weft_prefetch_rows(l, turn);
     finish(l, placed);
     weft_close(l, outer);
     l->held_sums = (weft_expr_map){0};
@@ -183,6 +185,8 @@ static void finish_in_order(weft_lowering *l, weft_stage *placed)
 
 void weft_finish_points(weft_lowering *l)
 {
+    if (l->choice->prefetch && !l->choice->look_back && !l->stage->serial_axis)
+        weft_prefetch_rows(l, NULL);
     (l->stage->serial_axis ? finish_in_order : finish)(l, weft_placed_stage(l, true));
 }
 

@@ -200,6 +200,12 @@ const weft_expr *weft_place_states(weft_lowering *l); /* The index in thread spa
 /* Replaces the reductions of a placed stage by their results. */
 void weft_reduce_states(weft_lowering *l, weft_stage *placed, const weft_expr *place);
 
+/* ---- prefetch.c ---- */
+
+void weft_put_prefetch(weft_lowering *l, const weft_expr *read); /* It is in thread space. */
+/* What the first step of a later sweep reads. `turn` is the point of the serial axis, or NULL. */
+void weft_prefetch_rows(weft_lowering *l, const weft_expr *turn);
+
 /* ---- relay.c ---- */
 
 /* Puts the parts before the block's own, whose total it has, in front of its results. */
@@ -248,6 +254,7 @@ void weft_gather_points(weft_lowering *l, weft_stage *placed); /* Makes its stor
 typedef struct weft_operand {
     const weft_expr *value;              /* In tile space. */
     int axis_count, axes[WEFT_MAX_AXES]; /* The tiled ones that it uses, the fastest last. */
+    int steps;                           /* Of the loop, for which it stays the same. */
     int points;                          /* Along all of them. */
     int dense_axis;                      /* Along which it is contiguous in memory; -1 for the loop's index. */
     const weft_buffer *buffer;           /* CPU: its packed copy. */
@@ -256,6 +263,7 @@ typedef struct weft_operand {
 typedef WEFT_LIST(weft_operand) weft_operands;
 
 weft_operand weft_describe_operand(weft_lowering *l, const weft_loop *loop, const weft_expr *value);
+const weft_expr *weft_point_of_operand(weft_lowering *l, const weft_operand *operand); /* In tile space. */
 weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool narrow);
 /* The loop over one chunk in thread space, with each operand replaced. `loads` use `index`, which counts from `base`.
  */

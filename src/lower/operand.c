@@ -5,7 +5,7 @@ enum { MAX_OPERANDS = 8 };
 
 weft_operand weft_describe_operand(weft_lowering *l, const weft_loop *loop, const weft_expr *value)
 {
-    weft_operand operand = {.value = value, .points = 1, .dense_axis = -1};
+    weft_operand operand = {.value = value, .steps = 1, .points = 1, .dense_axis = -1};
     int64_t least = weft_stride_along(l->pipeline, value, loop->index);
     for (int k = 0; k < l->stage->axis_count; k++) {
         if (!l->locals[k] || !weft_uses(value, l->locals[k]))
@@ -20,6 +20,14 @@ weft_operand weft_describe_operand(weft_lowering *l, const weft_loop *loop, cons
             WEFT_ILLEGAL(l, "the tile is too large to stage");
     }
     return operand;
+}
+
+const weft_expr *weft_point_of_operand(weft_lowering *l, const weft_operand *operand)
+{
+    const weft_expr *point = weft_int(l->ir, 0);
+    for (const int *axis = operand->axes; axis < operand->axes + operand->axis_count; axis++)
+        point = weft_add(l->ir, weft_muli(l->ir, point, l->choice->tile[*axis]), l->locals[*axis]->expr);
+    return point;
 }
 
 typedef struct {

@@ -116,6 +116,19 @@ typedef struct {
     weft_pace pace;
 } stepping;
 
+/* A GPU's compiler would branch around each step of a run. One branch does, unless it would hold loads back. */
+static bool has_one_mask(weft_lowering *l, const stepping *s, const weft_expr *const *next, const weft_expr *mask)
+{
+    if (l->is_cpu || weft_is_const(mask) || !s->pace.run->var || weft_uses(mask, s->pace.run->var))
+        return false;
+    weft_exprs loads = weft_collect(l->ir, next, s->loop->width, WEFT_EXPR_LOAD);
+    WEFT_EACH (load, loads) {
+        if ((*load)->buffer->space == WEFT_SPACE_GLOBAL && weft_uses((*load), s->pace.run->var))
+            return false;
+    }
+    return true;
+}
+
 static void take_step(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask)
 {
     const stepping *s = data;
@@ -130,7 +143,13 @@ static void take_step(weft_lowering *l, void *data, const weft_expr *index, cons
     if (loop->terms)
         weft_accumulate(l->ir, loop, s->state, next, next);
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(s->pace.unroll, s->pace.run, s->state[0]));
-    weft_frame *outer = weft_open_digits(l, digits, !loop->terms || weft_step_is_flat(loop));
+    weft_frame *outer = l->frame;
+    if (has_one_mask(l, s, next, mask)) {
+        weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(s->pace.unroll, mask)), false);
+        weft_open_if(l, mask);
+        mask = weft_truth(l->ir, true);
+    }
+    weft_open_digits(l, digits, !loop->terms || weft_step_is_flat(loop));
     weft_set_state(l, loop, s->state, next, mask);
     weft_close(l, outer);
 }

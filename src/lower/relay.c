@@ -87,15 +87,7 @@ static void prefetch(weft_lowering *l, const weft_loop *loop, const weft_expr *i
         if (!parts || (*read)->buffer->space != WEFT_SPACE_GLOBAL || !is_direct(*read, loop) ||
             weft_stride_along(l->pipeline, *read, loop->index) != 1)
             continue;
-        const weft_expr *later = weft_substitute1(ir, *read, loop->index, index);
-        if (later->kind != WEFT_EXPR_READ)
-            continue;
-        const weft_expr *offset = weft_lower(l, weft_offset(ir, later->buffer, later->args));
-        const weft_expr *inside = weft_lower(l, weft_inside(ir, later->buffer, later->args));
-        weft_frame *outer = weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(offset, inside)), false);
-        weft_open_if(l, inside);
-        weft_put_call(l, "weft_prefetch", WEFT_ARGS(weft_address(ir, later->buffer, offset)));
-        weft_close(l, outer);
+        weft_put_prefetch(l, weft_substitute1(ir, *read, loop->index, index));
     }
 }
 

@@ -53,9 +53,7 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
     weft_operands operands = {0};
     WEFT_EACH (input, op->inputs) {
         const weft_held_tile *held = weft_held(input->tile);
-        const weft_expr *point = zero;
-        for (const int *axis = held->operand.axes; axis < held->operand.axes + held->operand.axis_count; axis++)
-            point = weft_add(ir, weft_muli(ir, point, l->choice->tile[*axis]), l->locals[*axis]->expr);
+        const weft_expr *point = weft_point_of_operand(l, &held->operand);
         loads[operands.count] =
             weft_load(ir, held->buffer, weft_offset_in_tile(ir, input->tile, input->slot, point, index->expr));
         WEFT_PUSH(l->arena, operands, held->operand);

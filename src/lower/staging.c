@@ -10,39 +10,42 @@ void weft_stage_operand(weft_tile_lowering *t, weft_operand operand, weft_tile_a
     weft_tile tile = {name, operand.value->type, WEFT_IN_SHARED, .sources = {operand.value}};
     weft_tile_axis fast = is_k_major ? WEFT_AXIS_K : side, slow = is_k_major ? side : WEFT_AXIS_K;
     tile.shape[side] = operand.points;
-    tile.shape[WEFT_AXIS_K] = l->choice->tile_k;
+    tile.shape[WEFT_AXIS_K] = l->choice->tile_k / operand.steps;
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[fast] + padding, fast, NULL);
     weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[slow], slow, NULL);
     weft_new_tile(t, tile)->operand = operand;
 }
 
-/* A thread's share of one operand's K block. */
-typedef struct {
-    const weft_expr *value, *mask; /* In thread space; 0 is wanted outside the mask. */
-    const weft_expr *to;           /* A LOAD of its place, under the condition that it has one. */
-} share;
-
-/* Neighbouring threads take neighbouring runs of the operand as it lies in memory. */
-static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
+/* Neighbouring threads take neighbouring runs. */
+weft_cut weft_cut_into_runs(weft_lowering *l, const weft_tile_op *load, int length, int total)
 {
-    weft_lowering *l = t->l;
-    const weft_held_tile *held = weft_held(load->result);
-    const weft_operand *operand = &held->operand;
     weft_ir *ir = l->ir;
-    const weft_choice *c = l->choice;
-    int dense = operand->dense_axis < 0 ? c->tile_k : c->tile[operand->dense_axis], threads = l->function->threads;
-    int width = WEFT_MIN(dense & -dense, load->ring->copy->most_bytes / weft_types[operand->value->type].bytes);
-    int total = operand->points * c->tile_k;
+    int threads = l->function->threads;
+    int width = WEFT_MIN(length & -length, load->ring->copy->most_bytes / weft_types[load->result->type].bytes);
     while (width > 1 && total / width < threads && load->ring->copy->completion == WEFT_IN_ORDER)
         width /= 2;
     const weft_expr *turn = weft_new_digit(l, "turn", (total / width + threads - 1) / threads);
     const weft_expr *element = weft_new_digit(l, "element", width);
     if (element->var)
         WEFT_PUSH(l->arena, l->vectors, element);
-    const weft_expr *item = weft_add(ir, weft_muli(ir, turn, threads), l->thread),
-                    *has_item = weft_lti(ir, item, total / width);
-    const weft_expr *first = weft_add(ir, weft_muli(ir, weft_modi(ir, item, dense / width), width), element);
-    const weft_expr *rest = weft_divi(ir, item, dense / width), *index = first, *values[WEFT_MAX_AXES + 1];
+    const weft_expr *item = weft_add(ir, weft_muli(ir, turn, threads), l->thread);
+    return (weft_cut){weft_divi(ir, item, length / width),
+                      weft_add(ir, weft_muli(ir, weft_modi(ir, item, length / width), width), element),
+                      weft_lti(ir, item, total / width)};
+}
+
+/* The runs are those of the operand as it lies in memory. */
+static weft_share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
+{
+    weft_lowering *l = t->l;
+    const weft_held_tile *held = weft_held(load->result);
+    const weft_operand *operand = &held->operand;
+    weft_ir *ir = l->ir;
+    const weft_choice *c = l->choice;
+    int depth = held->tile.shape[WEFT_AXIS_K];
+    weft_cut cut = weft_cut_into_runs(l, load, operand->dense_axis < 0 ? depth : c->tile[operand->dense_axis],
+                                      operand->points * depth);
+    const weft_expr *first = cut.place, *rest = cut.row, *index = first, *values[WEFT_MAX_AXES + 1];
     const weft_var *vars[WEFT_MAX_AXES + 1];
     for (int k = operand->axis_count - 1; k >= 0; k--) {
         int axis = operand->axes[k];
@@ -51,29 +54,30 @@ static share share_out(const weft_tile_lowering *t, const weft_tile_op *load)
         rest = axis == operand->dense_axis ? rest : weft_divi(ir, rest, c->tile[axis]);
     }
     if (operand->dense_axis >= 0)
-        index = weft_modi(ir, rest, c->tile_k);
+        index = weft_modi(ir, rest, depth);
     const weft_expr *point = weft_int(ir, 0);
     for (int k = 0; k < operand->axis_count; k++)
         point = weft_add(ir, weft_muli(ir, point, c->tile[operand->axes[k]]), values[k]);
     const weft_expr *at =
-        weft_add(ir, weft_lower(l, t->range.lo), weft_add(ir, weft_muli(ir, load->k_block, c->tile_k), index));
+        weft_add(ir, weft_lower(l, t->range.lo),
+                 weft_add(ir, weft_muli(ir, load->k_block, c->tile_k), weft_muli(ir, index, operand->steps)));
     vars[operand->axis_count] = t->range.index;
     values[operand->axis_count] = at;
     /* A matrix instruction takes whole K blocks, so it needs zeros past the end. */
-    return (share){weft_substitute(ir, operand->value, operand->axis_count + 1, vars, values),
-                   t->instruction ? weft_lt(ir, at, weft_lower(l, t->range.hi)) : weft_truth(ir, true),
-                   weft_load_if(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, point, index),
-                                has_item, weft_zero(ir, operand->value->type))};
+    return (weft_share){weft_substitute(ir, operand->value, operand->axis_count + 1, vars, values),
+                        t->instruction ? weft_lt(ir, at, weft_lower(l, t->range.hi)) : weft_truth(ir, true),
+                        weft_load_if(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, point, index),
+                                     cut.exists, weft_zero(ir, operand->value->type))};
 }
 
-static const weft_expr *fetch_share(weft_lowering *l, const share *s)
+static const weft_expr *fetch_share(weft_lowering *l, const weft_share *s)
 {
     if (s->value->kind == WEFT_EXPR_READ)
         return weft_fetch(l, weft_guarded_load(l, s->value, s->mask));
     return weft_select(l->ir, s->mask, weft_lower(l, s->value), weft_zero(l->ir, s->value->type));
 }
 
-static bool copy_async(weft_lowering *l, const weft_copy_op *copy, const share *s)
+static bool copy_async(weft_lowering *l, const weft_copy_op *copy, const weft_share *s)
 {
     weft_ir *ir = l->ir;
     const weft_expr *load = s->value->kind == WEFT_EXPR_READ ? weft_guarded_load(l, s->value, s->mask) : NULL;
@@ -99,15 +103,9 @@ static bool copy_async(weft_lowering *l, const weft_copy_op *copy, const share *
     return true;
 }
 
-void weft_copy_by_threads(weft_tile_lowering *t, const weft_tile_op *op)
+void weft_copy_share(weft_lowering *l, const weft_tile_op *op, weft_share s)
 {
-    weft_lowering *l = t->l;
     weft_held_tile *held = weft_held(op->result);
-    if (op->kind == WEFT_TILE_DEPOSIT) {
-        weft_put_store(l, held->destination, held->prefetched);
-        return;
-    }
-    share s = share_out(t, op);
     if (op->ring->copy->completion == WEFT_BY_GROUP && copy_async(l, op->ring->copy, &s))
         return;
     const weft_expr *value = fetch_share(l, &s);
@@ -118,4 +116,13 @@ void weft_copy_by_threads(weft_tile_lowering *t, const weft_tile_op *op)
     bool is_kept = value->kind == WEFT_EXPR_LOAD && value->buffer->space == WEFT_SPACE_REGISTER;
     held->prefetched = is_kept ? value : weft_keep(l, "ahead", value);
     held->destination = s.to;
+}
+
+void weft_copy_by_threads(weft_tile_lowering *t, const weft_tile_op *op)
+{
+    const weft_held_tile *held = weft_held(op->result);
+    if (op->kind == WEFT_TILE_DEPOSIT)
+        weft_put_store(t->l, held->destination, held->prefetched);
+    else
+        weft_copy_share(t->l, op, share_out(t, op));
 }

@@ -106,15 +106,19 @@ static weft_state publish_in_cluster(weft_lowering *l, const weft_loop *loop, we
     weft_ir *ir = l->ir;
     const weft_expr *to = weft_modi(ir, l->pace.member, l->choice->team);
     weft_state published = new_places(l, loop, state, from);
-    if (l->frame->repeats)
+    if (l->frame->repeats) { /* The last turn's states have been read. */
+        weft_put_call(l, "weft_fence_cluster", 0, NULL);
         weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+    }
     weft_frame *outer = weft_open_if(l, weft_lti(ir, to, l->choice->cluster));
-    weft_open_digits(l, weft_digits_of(l, 1, state), false);
+    weft_frame *writers = weft_open_digits(l, weft_digits_of(l, 1, state), false);
     for (int k = 0; k < loop->width; k++) {
         const weft_expr *place = weft_at(ir, published[k], from, weft_divi(ir, l->pace.member, l->choice->team));
         weft_put_call(l, "weft_store_in_block",
                       WEFT_ARGS(weft_address(ir, place->buffer, place->args[0]), to, state[k]));
     }
+    weft_close(l, writers);
+    weft_put_call(l, "weft_fence_cluster", 0, NULL);
     weft_close(l, outer);
     weft_put_call(l, "weft_cluster_barrier", 0, NULL);
     return published;

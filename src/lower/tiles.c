@@ -94,6 +94,12 @@ const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const w
                     weft_locate(ir, &tile->layout, WEFT_OFFSET, point, k));
 }
 
+const weft_expr *weft_offset_in_use(weft_ir *ir, weft_tile_use use, const weft_expr *slot, const weft_expr *point,
+                                    const weft_expr *k)
+{
+    return weft_offset_in_tile(ir, use.tile, slot, use.is_transposed ? k : point, use.is_transposed ? point : k);
+}
+
 weft_tile_axis weft_side_of(const weft_tile *operand)
 {
     return operand->shape[WEFT_AXIS_M] ? WEFT_AXIS_M : WEFT_AXIS_N;

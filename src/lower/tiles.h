@@ -60,6 +60,8 @@ void weft_enter_k_blocks(weft_tile_lowering *t, const weft_expr *loop, const wef
 void weft_put_tile_ops(weft_tile_lowering *t, weft_tile_ops ops);
 const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const weft_expr *slot, const weft_expr *point,
                                      const weft_expr *k);
+const weft_expr *weft_offset_in_use(weft_ir *ir, weft_tile_use use, const weft_expr *slot, const weft_expr *point,
+                                    const weft_expr *k);
 weft_tile_axis weft_side_of(const weft_tile *operand);
 
 static inline bool weft_is_k_major(const weft_tile *operand) /* Neighbours in shared memory are neighbours along K. */
@@ -72,6 +74,20 @@ static inline bool weft_is_k_major(const weft_tile *operand) /* Neighbours in sh
 /* A tile with padded rows. The operand's points are its axis `side`. */
 void weft_stage_operand(weft_tile_lowering *t, weft_operand operand, weft_tile_axis side, bool is_k_major, int padding);
 void weft_copy_by_threads(weft_tile_lowering *t, const weft_tile_op *op); /* A LOAD, a PREFETCH or a DEPOSIT. */
+
+typedef struct weft_cut { /* A thread's elements of a tile: their row, their place in it, and whether there are any. */
+    const weft_expr *row, *place, *exists;
+} weft_cut;
+
+/* For a tile of `total` elements, in rows of this length. */
+weft_cut weft_cut_into_runs(weft_lowering *l, const weft_tile_op *load, int length, int total);
+
+typedef struct weft_share {
+    const weft_expr *value, *mask; /* In thread space; 0 is wanted outside the mask. */
+    const weft_expr *to;           /* A LOAD of its place, under the condition that it has one. */
+} weft_share;
+
+void weft_copy_share(weft_lowering *l, const weft_tile_op *op, weft_share s); /* For a LOAD or a PREFETCH. */
 
 /* ---- box.c ---- */
 

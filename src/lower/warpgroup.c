@@ -149,12 +149,6 @@ weft_factor_form weft_form_in(weft_tile_use use)
     return weft_is_k_major(use.tile) != use.is_transposed ? WEFT_K_MAJOR : WEFT_MN_MAJOR;
 }
 
-static const weft_expr *offset_in_use(weft_ir *ir, weft_tile_use use, const weft_expr *slot, const weft_expr *point,
-                                      const weft_expr *k)
-{
-    return weft_offset_in_tile(ir, use.tile, slot, use.is_transposed ? k : point, use.is_transposed ? point : k);
-}
-
 /* A descriptor counts addresses in units of 16 bytes. */
 const weft_expr *weft_matrix_descriptor(weft_lowering *l, weft_tile_use use, const weft_expr *first,
                                         const weft_expr *point, const weft_expr *k)
@@ -165,12 +159,12 @@ const weft_expr *weft_matrix_descriptor(weft_lowering *l, weft_tile_use use, con
     int steps = tile->shape[use.is_transposed ? weft_side_of(tile) : WEFT_AXIS_K];
     int leading_bytes = weft_form_in(use) == WEFT_K_MAJOR ? WEFT_VECTOR_BYTES : steps * tile->swizzle_bytes;
     const weft_expr *start =
-        weft_address(ir, weft_held(use.tile)->buffer, offset_in_use(ir, use, use.slot, first, zero));
+        weft_address(ir, weft_held(use.tile)->buffer, weft_offset_in_use(ir, use, use.slot, first, zero));
     const weft_expr *descriptor =
         weft_let(l, weft_side_of(tile) == WEFT_AXIS_N ? "b" : "a",
                  weft_invoke(ir, WEFT_U64, "weft_matrix_descriptor",
                              WEFT_ARGS(start, weft_int(ir, tile->swizzle_bytes), weft_int(ir, leading_bytes))));
-    const weft_expr *ahead = offset_in_use(ir, use, zero, point, k);
+    const weft_expr *ahead = weft_offset_in_use(ir, use, zero, point, k);
     return weft_add(ir, descriptor,
                     weft_convert(ir, WEFT_U64, weft_divi(ir, ahead, WEFT_VECTOR_BYTES / weft_types[tile->type].bytes)));
 }

@@ -1,4 +1,4 @@
-/* What a warpgroup does in registers between the products of a chain, and after them. */
+/* What a warp does in registers between the products of a chain, and after them. */
 #include "lower/chain.h"
 
 #include "stage/scan.h"
@@ -28,11 +28,11 @@ static void keep_row_values(weft_lowering *l, const weft_chain *chain, const wef
 static void declare_scores(weft_chaining *c)
 {
     weft_lowering *l = c->base.l;
-    weft_exprs rows = weft_digits_of(l, 1, &c->mine.half);
+    weft_exprs rows = weft_digits_of(l, WEFT_ARGS(c->mine.band, c->mine.half));
     c->eighth = weft_new_digit(l, "eighth", l->choice->tile_k / 8);
     for (int k = 0; k < WEFT_MOST_LINKS && c->scores[k]; k++)
-        weft_held(c->scores[k])->values =
-            weft_fragment(l, "scores", WEFT_F32, weft_digits_of(l, WEFT_ARGS(c->eighth, c->mine.half, c->mine.pair)));
+        weft_held(c->scores[k])->values = weft_fragment(
+            l, "scores", WEFT_F32, weft_digits_of(l, WEFT_ARGS(c->mine.band, c->eighth, c->mine.half, c->mine.pair)));
     if (c->chain->total)
         weft_assign_all(l, c->total = weft_fragment(l, "total", WEFT_F32, rows), weft_f32(l->ir, 0));
     if (c->chain->top) {
@@ -49,8 +49,8 @@ void weft_fill_chain(void *chaining, const weft_tile_op *op)
     if (!op->number)
         declare_scores(c);
     const weft_expr *term = c->terms[op->number] = weft_new_digit(l, "term", outer->terms);
-    weft_held(c->weights[op->number])->values =
-        weft_fragment(l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(term, c->eighth, c->mine.half)));
+    weft_held(c->weights[op->number])->values = weft_fragment(
+        l, "weights", WEFT_U32, weft_digits_of(l, WEFT_ARGS(term, c->mine.band, c->eighth, c->mine.half)));
     weft_held(op->result)->values = weft_fragment(l, "accumulators", WEFT_F32, c->base.digits);
     weft_assign_all(l, values_of(op->result), weft_f32(l->ir, 0));
     keep_row_values(l, c->chain, outer->score);

@@ -243,7 +243,8 @@ static bool is_fused(const weft_pipeline *p, const weft_stage *stage, bool fuses
     if (!stage->fused || stage->fusion == WEFT_FUSE_DUAL || (!fuses && stage->fused->chain))
         return false;
     weft_type type = type_in(p, stage->fused);
-    return weft_find_instruction(p->request, WEFT_UNIT_WGMMA, type) && !weft_takes_halves(p->request, type);
+    return weft_find_instruction(p->request, stage->fused->chain ? WEFT_UNIT_MMA : WEFT_UNIT_WGMMA, type) &&
+           !weft_takes_halves(p->request, type);
 }
 
 /* Multiply-adds, with the rows that fill a chain's last band. */

@@ -44,7 +44,7 @@ static const field fields[] = {
      "CUDA from sm_70 on, tile_k, and a reduction with one range for all points; and none of ping-pong, "
      "unfold, privatize, and a fuse other than dual"},
     {SWITCH(look_back, "one_pass"), "CUDA, and a scan whose reducer can be split"},
-    {NUMBER(prefetch, "prefetch", 0, 0, 64), "look_back=on"},
+    {NUMBER(prefetch, "prefetch", 0, 0, 64), "look_back=on; or CUDA, and rows that are swept without a scan"},
     {SWITCH(privatize, "private_sums"), "unit=scalar, and a scatter"},
     {NUMBER(tile_k, "depth", 0, 0, 4096),
      "a loop; on wgmma it is 32, 64 or 128 bytes of a factor, and 128 under --math split"},
@@ -58,16 +58,18 @@ static const field fields[] = {
     {NUMBER(cluster, "cluster", 1, 1, 8), "sm_90a, and either unit=wgmma, without a triangle or back-to-back products, "
                                           "or a team of 8 or more, without a scan"},
     {WORD(epilogue, "bulk_store", 2, "direct|tma|rows"), "unit=wgmma, without unfold"},
-    {WORD(fuse, NULL, 4, "none|back_to_back|dual|sum|scaled"), "unit=wgmma, and a stage that has such products"},
+    {WORD(fuse, NULL, 4, "none|back_to_back|dual|sum|scaled"),
+     "a stage that has such products, and unit=wgmma; back_to_back also takes unit=mma"},
     {OLDER(chain, 0), NULL},
     {OLDER(twins, 0), NULL},
-    {SWITCH(overlap, NULL), "fuse=back_to_back"},
+    {SWITCH(overlap, NULL), "unit=wgmma, and fuse=back_to_back"},
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma, and has no sliding window"},
+    {WORD(decode, NULL, 3, "none|m|n|both"), "unit=mma, and a factor of 8 or 16 bits that is not packed or fused"},
     {NUMBER(persistent, "persist", 0, 0, 64), "a GPU or privatize=on, without look_back"},
     {NUMBER(resident, "resident", 0, 0, 32), NULL},
     {NUMBER(group, "group", 1, 1, 1024), "two axes or more, without look_back"},
-    {SWITCH(balance, "fold"), "unit=wgmma, and a triangle or back-to-back products"},
+    {SWITCH(balance, "fold"), "a triangle on wgmma, or back-to-back products"},
     {SWITCH(peel, "peel"), "a unit other than wgmma; on OpenCL, neither tile_k nor a team"},
     {SWITCH(nontemporal, "stream"), ROWS_OF_VECTORS},
     {NUMBER(window, "march", 1, 1, 1 << 16), "a GPU, unit=scalar, and a stencil"}};
@@ -202,8 +204,9 @@ static void refuse_what_is_dropped(const parser *at, const weft_choice *stated, 
 static weft_choice migrate(const weft_stage *stage, const stated_choice *old)
 {
     weft_choice c = old->choice;
-    bool is_chain = old->chain && stage->fusion == WEFT_FUSE_BACK_TO_BACK;
+    bool is_chain = old->chain && c.unit == WEFT_UNIT_WGMMA && stage->fusion == WEFT_FUSE_BACK_TO_BACK;
     c.overlap = is_chain;
+    c.prefetch *= c.look_back;
     c.cluster = c.unit == WEFT_UNIT_WGMMA ? c.cluster : 1;
     c.split_k = is_chain ? 1 : c.split_k;
     c.fuse = is_chain ? WEFT_FUSE_BACK_TO_BACK : old->twins ? WEFT_FUSE_DUAL : WEFT_FUSE_NONE;

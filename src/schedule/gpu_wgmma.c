@@ -1,11 +1,10 @@
 /* Proposals for Hopper's warpgroup instruction: products, alone or fused. */
 #include "schedule/gpu_product.h"
-#include "stage/chain.h"
 #include "stage/series.h"
 
 #include <math.h>
 
-enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4, LEAST_PART_STEPS = 256, MOST_CHAIN_PARTS = 64 };
+enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
 
 /* A dual GEMM is as one product of twice the width. Half of its cost is this stage's, and it saves a launch. */
 static void offer_dual(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
@@ -122,58 +121,6 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
     }
 }
 
-/* With few rows the keys' traffic bounds a chain. Blocks then share the range of a tile until all are busy. */
-static int parts_of_a_chain(const weft_profile *s, double tiles, int64_t steps)
-{
-    double units = s->machine->units, least = INFINITY;
-    int best = 1;
-    for (int parts = 1; parts <= MOST_CHAIN_PARTS && (parts == 1 || steps >= (int64_t)parts * LEAST_PART_STEPS);
-         parts++) {
-        double cost = ceil(tiles * parts / units) * ((double)steps / parts + LEAST_PART_STEPS) +
-                      (parts > 1) * 2 * LEAST_PART_STEPS;
-        best = cost < 0.9 * least ? parts : best;
-        least = best == parts ? cost : least;
-    }
-    return tiles < 2 * units ? best : 1;
-}
-
-/* A chain saves whole stages, so it comes first if it has tiles enough for a fair part of the device. */
-static void propose_chains(weft_profile *s)
-{
-    static const struct {
-        int groups, tile_k, overlap;
-    } shapes[] = {{2, 128, 1}, {2, 64, 1}, {2, 64, 0}, {3, 128, 1}, {3, 64, 1}, {1, 128, 1}, {1, 64, 1}, {1, 64, 0}};
-    weft_profile fused = weft_profile_stage(s->pipeline, s->stage->fused);
-    const weft_chain *chain = fused.stage->chain;
-    const weft_loop *loop = chain->outers->product.loop->loop;
-    int rows = chain->axes[WEFT_SIDE_M], columns = chain->axes[WEFT_SIDE_N];
-    bool is_thin = fused.extents[rows] <= WEFT_BAND_ROWS;
-    int64_t steps = weft_trips(s->pipeline, chain->outers->product.loop);
-    for (int k = 0; k < 4 * WEFT_COUNT(shapes); k++) {
-        weft_choice c = weft_plain_choice();
-        c.unit = WEFT_UNIT_WGMMA;
-        c.fuse = WEFT_FUSE_BACK_TO_BACK;
-        c.overlap = shapes[k / 4].overlap;
-        c.roles = c.overlap ? WEFT_PING_PONG : WEFT_PRODUCER;
-        c.persistent = 1;
-        c.warps_m = shapes[k / 4].groups;
-        c.tile_k = shapes[k / 4].tile_k;
-        c.epilogue = k & 2 ? WEFT_EPILOGUE_DIRECT : WEFT_EPILOGUE_TMA;
-        c.stages = k & 1 ? 2 : 3;
-        c.tile[rows] = WEFT_BAND_ROWS * c.warps_m;
-        c.tile[columns] = (int)WEFT_MIN((fused.extents[columns] + 63) / 64 * 64, 256);
-        double tiles = weft_count_tiles(&fused, &c);
-        c.split_k = is_thin || 2 * tiles <= s->machine->units ? parts_of_a_chain(s, tiles, steps) : 1;
-        c.balance = tiles > s->machine->units && !chain->extremes[0][0] && !is_thin &&
-                    weft_uses(loop->hi, fused.stage->axes[rows]) + weft_uses(loop->lo, fused.stage->axes[rows]) > 0;
-        bool pays = fused.extents[columns] <= 2LL * c.tile[columns] &&
-                    (8 * tiles * c.split_k >= s->machine->units || steps <= 1024);
-        bool is_wasteful = c.warps_m > 1 && (2 * tiles <= s->machine->units || is_thin);
-        if ((c.stages == 2 || is_thin || (chain->inner_count > 1 && c.overlap)) && (!is_thin || !c.epilogue))
-            weft_offer(s, &c, pays ? is_wasteful : 1e20);
-    }
-}
-
 /* The proposals for a lone product that has the steps of them all. Only the stage's own share counts as its cost. */
 static void propose_series(weft_profile *s)
 {
@@ -204,7 +151,7 @@ static void propose_series(weft_profile *s)
 void weft_propose_fusion(weft_profile *s)
 {
     if (s->stage->fusion == WEFT_FUSE_BACK_TO_BACK)
-        propose_chains(s);
+        weft_propose_chains(s);
     else if (s->stage->fusion != WEFT_FUSE_DUAL)
         propose_series(s);
 }

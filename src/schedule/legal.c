@@ -79,7 +79,8 @@ int weft_parts_of_a_tile(const weft_choice *choice, int last_axis)
 
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice)
 {
-    if (stage->fused && choice->fuse == stage->fusion && choice->unit == WEFT_UNIT_WGMMA)
+    if (stage->fused && choice->fuse == stage->fusion &&
+        (choice->unit == WEFT_UNIT_WGMMA || (choice->unit == WEFT_UNIT_MMA && stage->fused->chain)))
         return stage->fused;
     return choice->unfold && stage->unfolded ? stage->unfolded : stage;
 }
@@ -118,6 +119,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     }
     c->fast = c->team = c->run = c->unroll = 1;
     if (c->unit == WEFT_UNIT_MMA) {
+        c->decode = is_chain || weft_types[product.type].bytes > 2 ? 0 : c->decode & ~c->pack;
         REQUIRE(m % (WEFT_FRAGMENT_POINTS * c->warps_m) == 0 && n % (WEFT_FRAGMENT_POINTS * c->warps_n) == 0,
                 "each warp's tile must be made of 16 x 16");
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
@@ -157,6 +159,16 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
 
 static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
+    if (c->unit == WEFT_UNIT_MMA) {
+        int rows = c->tile[stage->chain->axes[WEFT_SIDE_M]], columns = c->tile[stage->chain->axes[WEFT_SIDE_N]];
+        c->warps_n = 1;
+        c->peel = c->overlap = 0;
+        REQUIRE(is_power_of_two(rows), "in back-to-back products the rows of a tile are a power of two");
+        REQUIRE((int64_t)rows * held_in_chain(stage->chain, c, columns) <=
+                    2LL * WEFT_FRAGMENT_POINTS * MAX_WGMMA_SUMS * c->warps_m,
+                "a thread may hold at most %d accumulators", MAX_WGMMA_SUMS);
+        return;
+    }
     c->tile[stage->chain->axes[WEFT_SIDE_M]] = 64 * c->warps_m;
     c->roles = c->roles == WEFT_UNIFORM ? WEFT_PRODUCER : c->roles;
     c->cluster = 1;
@@ -218,15 +230,17 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
         c->copy = WEFT_COPY_PLAIN;
     if (!c->tile_k)
         return;
+    REQUIRE(weft_target_of(machine)->copies[c->copy], "cp.async needs CUDA on sm_80 or later");
+    REQUIRE(c->copy == WEFT_COPY_ASYNC || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA,
+            "more than 2 stages need copy=cp.async");
+    if (c->fuse == WEFT_FUSE_BACK_TO_BACK)
+        return;
     REQUIRE(loop && !stage->swept && !loop->loop->lo->has_loop && !loop->loop->hi->has_loop,
             "there is no loop to stage");
     for (int k = 0; k < stage->axis_count; k++)
         REQUIRE(c->tile[k] == 1 || weft_slides_along(loop->loop, stage->axes[k]) ||
                     !weft_bounds_use(loop->loop, stage->axes[k]),
                 "the staged loop's bounds change along %s, so its tile must be 1", stage->axes[k]->name);
-    REQUIRE(weft_target_of(machine)->copies[c->copy], "cp.async needs CUDA on sm_80 or later");
-    REQUIRE(c->copy == WEFT_COPY_ASYNC || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA,
-            "more than 2 stages need copy=cp.async");
 }
 
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage)
@@ -276,7 +290,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     stage = form;
     c->unfold = stage->reduction != NULL;
     c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;
-    c->pack *= c->pack && c->unit != WEFT_UNIT_WGMMA && weft_match_product(p, stage, &(weft_product){0});
+    c->pack *= c->pack && c->unit != WEFT_UNIT_WGMMA && !c->fuse && weft_match_product(p, stage, &(weft_product){0});
     WEFT_EACH (store, stage->stores)
         adds |= store->adds;
     if (!stage->swept && !weft_main_loop(p, stage))
@@ -286,18 +300,18 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->epilogue = WEFT_EPILOGUE_DIRECT;
         c->cluster = c->unit == WEFT_UNIT_SCALAR ? c->cluster : 1;
     }
+    c->decode *= c->unit == WEFT_UNIT_MMA;
     c->privatize &= adds && c->unit == WEFT_UNIT_SCALAR;
     c->persistent = c->privatize ? WEFT_MAX(c->persistent, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persistent;
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;
     c->group = stage->axis_count < 2 ? 1 : c->group;
     c->nontemporal &= machine->dialect == WEFT_DIALECT_C && !c->unfold;
-    c->balance &= c->unit == WEFT_UNIT_WGMMA;
+    c->balance &= c->unit == WEFT_UNIT_WGMMA || c->fuse;
     settle_window(p, stage, c);
     if (c->fuse == WEFT_FUSE_BACK_TO_BACK)
         settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
-    if (c->fuse != WEFT_FUSE_BACK_TO_BACK)
-        settle_staging(p, stage, c);
+    settle_staging(p, stage, c);
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->tile_k || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     bool can_split = c->fuse ? stage->chain && stage->axis_count < WEFT_MAX_RANK : weft_can_split(p, stage);
@@ -310,7 +324,9 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     }
     int threads = weft_block_threads(stage, c);
     c->look_back &= machine->dialect == WEFT_DIALECT_CUDA && stage->swept && weft_can_split(p, stage);
-    c->prefetch *= c->look_back;
+    bool has_rows =
+        stage->axis_count > 1 && stage->swept == stage->axes[stage->axis_count - 1] && !weft_stage_scan(p->ir, stage);
+    c->prefetch *= c->look_back || (has_rows && machine->dialect == WEFT_DIALECT_CUDA);
     if (c->look_back) {
         c->split_k = c->group = 1;
         c->persistent = c->privatize = 0; /* A block may only wait for those that have started. */

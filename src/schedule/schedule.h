@@ -36,7 +36,7 @@ typedef struct weft_choice {
     int split_k;           /* Blocks that share it. */
     int stream_k;          /* The last waves of tiles whose K blocks are shared evenly among the blocks. */
     int look_back;         /* A scan's blocks each take one step of the team, and pass their totals on. */
-    int prefetch;  /* Each of those asks the cache for a later part: so many blocks for each multiprocessor on. */
+    int prefetch;  /* A block asks the cache for a later part or row: so many blocks for each multiprocessor on. */
     int privatize; /* A block adds up a scatter by itself first. */
 
     /* The pipeline: */
@@ -45,6 +45,7 @@ typedef struct weft_choice {
     weft_roles roles;    /* wgmma. */
     int overlap;         /* Back-to-back products: the outer ones of a K block run during the next one's weights. */
     int pack;            /* Not wgmma: a bit for each side whose factor a launch copies first. */
+    int decode;          /* mma: a bit for each side whose factor is worked out in registers. */
 
     /* Stores: */
     weft_epilogue epilogue; /* wgmma. */

@@ -67,7 +67,7 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
         step(w)->run = scaled(b->run, up);
     if (!up || b->split_k > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
         step(w)->split_k = scaled(b->split_k, up);
-    if (b->look_back) {
+    if (b->look_back || (b->cluster > 1 && b->team > 1) || s->stage->serial_axis) {
         step(w)->prefetch = WEFT_MIN(WEFT_MAX(b->prefetch + (up ? 1 : -1), 0), 64);
         step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
     }
@@ -103,6 +103,8 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
     }
     for (int side = 0; side < 2 && base->tile_k && s.machine->dialect != WEFT_DIALECT_C; side++)
         step(&w)->pack = base->pack ^ 1 << side;
+    for (int side = 0; side < 2 && base->unit == WEFT_UNIT_MMA; side++)
+        step(&w)->decode = base->decode ^ 1 << side;
     step(&w)->overlap = !base->overlap;
     step(&w)->balance = !base->balance;
     step(&w)->cluster = base->cluster > 1 ? base->cluster / 2 : 2;
@@ -164,11 +166,12 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                   : WEFT_FUSE_NONE;
     c->cluster = 1 + below(state, 2);
     c->epilogue = below(state, 3);
+    c->decode = sometimes(state, 3, 1 + below(state, 3), 0);
     if (c->roles == WEFT_PRODUCER)
         c->roles = sometimes(state, 3, WEFT_PING_PONG, WEFT_PRODUCER);
 }
 
-static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *c)
+static void choose_chain(const weft_target *target, const weft_stage *stage, uint64_t *state, weft_choice *c)
 {
     c->unit = WEFT_UNIT_WGMMA;
     c->fuse = WEFT_FUSE_BACK_TO_BACK;
@@ -180,6 +183,13 @@ static void choose_chain(const weft_stage *stage, uint64_t *state, weft_choice *
         c->tile[k] = k == stage->chain->axes[WEFT_SIDE_N] ? 64 << below(state, 2) : 1;
     c->tile_k = 64 << below(state, 2);
     c->epilogue = below(state, 3);
+    if (target->copies[WEFT_COPY_TMA] && below(state, 4))
+        return;
+    c->unit = WEFT_UNIT_MMA;
+    c->warps_m = 1 << below(state, 3);
+    c->tile[stage->chain->axes[WEFT_SIDE_M]] = WEFT_FRAGMENT_POINTS * c->warps_m << below(state, 2);
+    c->tile[stage->chain->axes[WEFT_SIDE_N]] = WEFT_FRAGMENT_POINTS * (1 + below(state, 4));
+    c->tile_k = WEFT_FRAGMENT_POINTS << below(state, 3);
 }
 
 weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, uint64_t *state)
@@ -220,7 +230,7 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         choose_matrix_unit(p, stage, &product, state, &c);
     c.nontemporal = p->request->machine.dialect == WEFT_DIALECT_C && below(state, 2);
     c.look_back = stage->swept && p->request->machine.sm && below(state, 2);
-    c.prefetch = c.look_back && below(state, 2);
+    c.prefetch = stage->swept && below(state, 2);
     for (int k = 0; k < stage->axis_count && c.look_back; k++)
         c.tile[k] = c.threads[k] = c.vector[k] = 1;
     c.stream_k = p->request->machine.sm ? sometimes(state, 2, 1 + below(state, 2), 0) : 0;
@@ -234,6 +244,6 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         c.tile[marching] = 1 + below(state, 3);
     }
     if (stage->fusion == WEFT_FUSE_BACK_TO_BACK && p->request->machine.sm && below(state, 8))
-        choose_chain(stage->fused, state, &c);
+        choose_chain(target, stage->fused, state, &c);
     return c;
 }

@@ -248,3 +248,18 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
     }
     return least;
 }
+
+int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *index)
+{
+    enum { MOST_STEPS = 1024 };
+    int steps = weft_uses(read, index);
+    for (int k = 0; k < read->count; k++)
+        steps &= !(read->args[k]->has_memory && weft_uses(read->args[k], index));
+    const weft_expr *zero = weft_int(ir, 0), *run = weft_new_index(ir, "run", WEFT_VAR_INDEX, zero, index->hi)->expr;
+    for (; steps && steps < MOST_STEPS; steps *= 2) {
+        const weft_var *step = weft_new_index(ir, "step", WEFT_VAR_INDEX, zero, weft_int(ir, 2 * steps));
+        if (weft_uses(weft_substitute1(ir, read, index, weft_add(ir, weft_muli(ir, run, 2 * steps), step->expr)), step))
+            break;
+    }
+    return steps;
+}

@@ -39,6 +39,10 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
 
 int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const weft_var *var); /* Of one that uses var. */
 
+/* The neighbouring steps, a power of two, at which a READ takes one element, as of packed values. It is 0 unless the
+ * subscripts use the index, and do so without data. */
+int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *index);
+
 /* ---- triangle.c ---- */
 
 /* The stage with a product over the widest range, if its own range rises along one side; else the stage itself. A zero

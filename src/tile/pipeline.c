@@ -161,6 +161,14 @@ static void alternate_over_tiles(pass *p, weft_tile_role *role)
     weft_put_turn(p, WEFT_TILE_AWAIT_TURN);
 }
 
+/* It arrives with the first K block. */
+static void put_resident_load(pass *p, weft_tile_op load)
+{
+    load.ring = load.result->ring;
+    load.slot = weft_int(p->ir, 0);
+    put(p, load);
+}
+
 static void put_consumer(pass *p, weft_tile_ops written, weft_tile_role *role)
 {
     p->out = &role->before;
@@ -180,6 +188,8 @@ static void put_consumer(pass *p, weft_tile_ops written, weft_tile_role *role)
             put_loop(p);
         else if ((*op)->kind != WEFT_TILE_LOAD)
             put(p, **op);
+        else if (!completes(p, WEFT_BY_MBARRIER))
+            put_resident_load(p, **op);
     }
 }
 

@@ -48,8 +48,9 @@ void weft_assign_rings(pass *p)
             if (tile->memory != WEFT_IN_SHARED)
                 continue;
             if (!tile->ring) {
-                channel **c = &open[tile->is_resident];
-                *c = *c ? *c : new_channel(p, tile->is_resident, *op);
+                bool is_apart = tile->is_resident && completes(p, WEFT_BY_MBARRIER);
+                channel **c = &open[is_apart];
+                *c = *c ? *c : new_channel(p, is_apart, *op);
                 tile->ring = (*c)->ring;
                 tile->ring->bytes += (int)weft_layout_count(&tile->layout, WEFT_OFFSET) * weft_types[tile->type].bytes;
             }

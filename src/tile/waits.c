@@ -97,7 +97,10 @@ static void put_step(pass *p, const weft_tile_op *written, const weft_expr *k_bl
     op.k_block = op.k_block ? k_block : NULL;
     op.inputs.items = weft_copy(p->ir->arena, op.inputs.items, (size_t)op.inputs.count, sizeof *op.inputs.items);
     WEFT_EACH (input, op.inputs)
-        input->slot = input->tile->ring ? weft_await_slot(p, weft_channel_of(p, input->tile), written) : NULL;
+        input->slot = !input->tile->ring ? NULL
+                      : input->tile->is_resident && !completes(p, WEFT_BY_MBARRIER)
+                          ? weft_int(p->ir, 0)
+                          : weft_await_slot(p, weft_channel_of(p, input->tile), written);
     if (op.kind == WEFT_TILE_DOT && p->takes_turns && !p->has_turn) {
         weft_put_turn(p, WEFT_TILE_AWAIT_TURN);
         p->has_turn = true;

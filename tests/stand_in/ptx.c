@@ -291,6 +291,17 @@ static void sync_cluster(instruction *i)
     await_cluster();
 }
 
+/* Each bit of the table is the result for one combination of the three operands' bits. */
+static void look_up_bits(instruction *i)
+{
+    uint32_t result = 0;
+    for (int bit = 0; bit < 32; bit++)
+        result |=
+            (get(i, 4) >> ((get(i, 1) >> bit & 1) << 2 | (get(i, 2) >> bit & 1) << 1 | (get(i, 3) >> bit & 1)) & 1)
+            << bit;
+    put(i, 0, &result);
+}
+
 static void map_to_block(instruction *i)
 {
     unsigned char *theirs = shared_memory(get(i, 2));
@@ -345,6 +356,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"cp.async.bulk.wait_group.read ", await_tensor_stores, NULL},
                  {"bar.", sync_at_barrier, NULL},
                  {"barrier.cluster.arrive", sync_cluster, NULL},
+                 {"lop3.b32 ", look_up_bits, NULL},
                  {"mapa.u64 ", map_to_block, NULL},
                  {"wgmma.", do_nothing, NULL},
                  {"fence.", do_nothing, NULL},

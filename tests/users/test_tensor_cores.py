@@ -1,5 +1,7 @@
 """Plans for mma.sync, run on the CPU by the stand-in driver, which knows the instructions from the PTX ISA."""
 
+import re
+
 import numpy as np
 import pytest
 from conftest import defines, outputs_of, stand_in, weft
@@ -57,3 +59,32 @@ def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, i
         sizes = defines(T=element, M=m, N=n, K=k)
         source = weft("emit", "kernels/linalg.weft", "gemm", "--to", "cuda", "--arch", arch, *sizes).stdout
         assert (f"mma.sync.aligned.{instruction}" in source) == bool(instruction)
+
+
+@pytest.mark.parametrize(
+    ("arch", "parameters", "term", "fields"),
+    [
+        ("sm_80", "W: u8[N,K/2], s: f16[N,K/64]", "f16(((W[j,k/2] >> 4 * i32(k % 2) & 15) - 8) * s[j,k/64])", "stages=3 copy=cp.async"),
+        ("sm_86", "W: i32[K/8,N], s: f16[N,K/64]", "f16((W[k/8,j] >> 4 * i32(k % 8) & 15) * s[j,k/64])", "stages=2 copy=cp.async split_k=2"),
+        ("sm_75", "W: u8[N,K/2], s: f16[16]", "s[W[j,k/2] >> 4 * i32(k % 2) & 15]", "stages=2"),
+        ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", "stages=2 copy=cp.async stream_k=1"),
+    ],
+)
+def test_weights_are_decoded_in_registers(tmp_path, arch, parameters, term, fields):
+    sizes, generator, inputs = {"M": 20, "N": 72, "K": 320}, np.random.default_rng(1), {}
+    parameters = f"X: f16[M,K], {parameters}"
+    for name, element, dims in re.findall(r"(\w+): (\w+)\[(.*?)]", parameters):
+        shape, dtype = eval(f"[{dims.replace('/', '//')}]", {}, sizes), (DTYPES | {"i32": np.int32})[element]
+        inputs[name] = generator.integers(*((-4, 4) if element == "f16" else (-(2**31), 2**31)), shape).astype(dtype)
+    source = f"kernel k({parameters}) -> (Y: f32[M,N]) {{ Y[i,j] = sum[k](X[i,k] * {term}) }}"
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage unit=mma decode=n tile=32,64 warps_n=2 tile_k=128 {fields}")
+    found = outputs_of("cuda", tmp_path, source, "--schedule", tmp_path / "s", env=stand_in(tmp_path, cuda=arch), **inputs)
+    np.testing.assert_array_equal(found["Y"], outputs_of("ref", tmp_path, source, **inputs)["Y"])
+
+
+@pytest.mark.parametrize(("arch", "element"), [("sm_75", "f16"), ("sm_80", "bf16"), ("sm_120", "f16")])
+def test_attention_is_one_launch_without_wgmma(arch, element):
+    sizes = defines(T=element, B=64, S=4096, D=128)
+    plan = weft("explain", "kernels/learning.weft", "attention", "--arch", arch, *sizes).stdout
+    assert "a chain of 2 products on mma.sync" in plan
+    assert "workspace  0 bytes" in plan

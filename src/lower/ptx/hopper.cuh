@@ -103,3 +103,10 @@ template <int count> WEFT_DEVICE void weft_fence_registers(int *values)
     for (int k = 0; k < count; k++)
         asm volatile("" : "+r"(values[k])::"memory");
 }
+
+template <int count> WEFT_DEVICE void weft_fence_registers(unsigned *weights)
+{
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+r"(weights[k])::"memory");
+}

@@ -12,11 +12,6 @@ static __device__ __forceinline__ unsigned weft_await(const unsigned long long *
     return (unsigned)word;
 }
 
-static __device__ __forceinline__ void weft_prefetch(const void *place)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
-}
-
 /* A thread passes on all that it has stored to the one that waits at its flag. */
 static __device__ __forceinline__ void weft_st_release(unsigned *flag)
 {

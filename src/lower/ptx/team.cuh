@@ -7,8 +7,13 @@ template <class T> static __device__ __forceinline__ void weft_store_in_block(T 
     *place = value;
 }
 
-/* Waits for all their threads, and then sees what those have stored. */
+/* Lets the other blocks see what this thread has stored, once they pass the next barrier. */
+static __device__ __forceinline__ void weft_fence_cluster()
+{
+    asm volatile("fence.acq_rel.cluster;" ::: "memory");
+}
+
 static __device__ __forceinline__ void weft_cluster_barrier()
 {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }

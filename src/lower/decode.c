@@ -1,0 +1,148 @@
+/* A factor that is worked out, such as 4-bit weights with their scales, goes through shared memory in the form in which
+ * it lies in its arrays. Each lane then works out the elements of its own fragments. */
+#include "lower/fragments.h"
+
+enum { MANTISSA_BITS = 23, EXPONENT_OF_UNITS = 150, WIDEST_FIELD_BITS = 8, SMALL_INTEGER = 1 << 20 };
+
+extern const char weft_support_halves[];
+
+void weft_stage_sources(weft_tile_lowering *t, const weft_expr *factor, weft_side side)
+{
+    weft_lowering *l = t->l;
+    weft_exprs reads = weft_collect(l->ir, &factor, 1, WEFT_EXPR_READ);
+    int staged = t->written->tiles.count;
+    WEFT_EACH (read, reads) {
+        int steps = weft_steps_of_element(l->ir, *read, t->range.index),
+            padding = WEFT_VECTOR_BYTES / weft_types[(*read)->type].bytes;
+        weft_operand operand = weft_describe_operand(l, t->loop->loop, *read);
+        if (!steps || l->choice->tile_k % steps || weft_known_divisor(t->range.lo) < steps || !operand.axis_count ||
+            l->choice->tile_k / steps < (operand.dense_axis < 0 ? padding : 2))
+            continue;
+        operand.steps = steps;
+        weft_stage_operand(t, operand, (weft_tile_axis)side, operand.dense_axis < 0, padding);
+    }
+    if (t->written->tiles.count == staged)
+        WEFT_ILLEGAL(l, "a factor that is decoded must read 16 bytes or more of a row in each K block");
+}
+
+static const weft_expr *enter_rule(void *data, const weft_expr *e)
+{
+    (void)data;
+    return e->has_memory ? NULL : e;
+}
+
+weft_decoding weft_begin_decoding(weft_tile_lowering *t, const weft_tile_op *dot, const weft_warp_tile *w,
+                                  const weft_expr *factor, weft_side side, const weft_expr *index)
+{
+    weft_lowering *l = t->l, at_element = *l;
+    weft_ir *ir = l->ir;
+    int elements = sizeof(uint32_t) / weft_types[factor->type].bytes;
+    weft_decoding d = {w, side, weft_new_digit(l, "quarter", WEFT_FRAGMENT_REGISTERS),
+                       .element = weft_new_digit(l, "element", elements)};
+    const weft_expr *point, *step;
+    WEFT_PUSH(l->arena, l->vectors, d.element);
+    weft_find_element(ir, w, side, w->lane, weft_add(ir, weft_muli(ir, d.quarter, elements), d.element), &point, &step);
+    step = weft_add(ir, index, step);
+    weft_place_side(&at_element, w->product, side, point);
+
+    weft_rewriter to_loads = {.ir = ir, .rule = enter_rule};
+    WEFT_EACH (use, dot->inputs) {
+        const weft_held_tile *held = weft_held(use->tile);
+        const weft_expr *offset =
+            weft_offset_in_tile(ir, use->tile, use->slot, weft_point_of_operand(l, &held->operand),
+                                weft_divi(ir, step, held->operand.steps));
+        if (weft_side_of(use->tile) == (weft_tile_axis)side)
+            weft_map_put(l->arena, &to_loads.done, held->operand.value, weft_load(ir, held->buffer, offset));
+    }
+    step = weft_add(ir, weft_add(ir, weft_lower(l, t->range.lo), weft_muli(ir, dot->k_block, l->choice->tile_k)), step);
+    d.exists = weft_lt(ir, step, weft_lower(l, t->range.hi));
+    d.value = weft_in_thread(&at_element, weft_substitute1(ir, weft_rewrite(&to_loads, factor), t->range.index, step));
+    weft_exprs reads = weft_collect(ir, &d.value, 1, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if (!weft_collect(ir, read, 1, WEFT_EXPR_LOAD).count && !weft_uses(*read, d.element->var))
+            weft_remember(l, *read, weft_keep(l, (*read)->buffer->name, weft_lower(l, *read)));
+    }
+    return d;
+}
+
+static const weft_expr *word(weft_ir *ir, int32_t bits)
+{
+    return weft_const(ir, WEFT_I32, (weft_number){.i = bits});
+}
+
+static const weft_expr *as_f32(weft_ir *ir, const weft_expr *bits)
+{
+    return weft_operate(ir, WEFT_OP_BITCAST, WEFT_F32, &bits);
+}
+
+/* A conversion has a fraction of the rate of an addition. A field of a few bits can instead stay where it lies in its
+ * word, under the exponent that makes its lowest bit a unit. Any other small integer is added to such a mantissa. */
+static const weft_expr *convert_by_bits(weft_ir *ir, const weft_expr *e)
+{
+    bool is_shifted =
+        (weft_is_op(e, WEFT_OP_ADD) || weft_is_op(e, WEFT_OP_SUB)) && weft_is_const(e->args[1]) && e->exact;
+    const weft_expr *field = is_shifted ? e->args[0] : e;
+    if (!weft_is_op(field, WEFT_OP_BIT_AND) || !weft_is_const(field->args[1]) ||
+        (uint64_t)field->args[1]->value.i >> WIDEST_FIELD_BITS) {
+        const weft_expr *middle = word(ir, EXPONENT_OF_UNITS << MANTISSA_BITS | 1 << (MANTISSA_BITS - 1));
+        return weft_sub(ir, as_f32(ir, weft_add(ir, weft_convert(ir, WEFT_I32, e), middle)), as_f32(ir, middle));
+    }
+    const weft_expr *bits = field->args[0], *shift = word(ir, 0);
+    if (weft_is_op(bits, WEFT_OP_SHR) && !bits->args[1]->has_memory &&
+        !weft_uses_role(bits->args[1], WEFT_VAR_THREAD) && bits->args[1]->least >= 0 &&
+        bits->args[1]->most <= MANTISSA_BITS - WIDEST_FIELD_BITS) {
+        shift = weft_convert(ir, WEFT_I32, bits->args[1]);
+        bits = bits->args[0];
+    }
+    const weft_expr *mask = weft_operate2(ir, WEFT_OP_SHL, word(ir, (int32_t)field->args[1]->value.i), shift);
+    const weft_expr *exponent =
+        weft_operate2(ir, WEFT_OP_SHL, weft_sub(ir, word(ir, EXPONENT_OF_UNITS), shift), word(ir, MANTISSA_BITS));
+    const weft_expr *bias =
+        weft_f32(ir, !is_shifted ? 0 : (double)e->args[1]->value.i * (e->op == WEFT_OP_SUB ? 1 : -1));
+    bits = weft_invoke(ir, WEFT_I32, "weft_masked_or", WEFT_ARGS(weft_convert(ir, WEFT_I32, bits), mask, exponent));
+    return weft_sub(ir, as_f32(ir, bits), weft_add(ir, as_f32(ir, exponent), bias));
+}
+
+static const weft_expr *conversion_rule(void *data, const weft_expr *e)
+{
+    const weft_expr *from = weft_is_op(e, WEFT_OP_CAST) && e->type == WEFT_F32 ? e->args[0] : NULL;
+    if (e->kind != WEFT_EXPR_OP)
+        return e;
+    bool is_small =
+        from && !weft_types[from->type].is_float && from->least > -SMALL_INTEGER && from->most < SMALL_INTEGER;
+    return is_small ? convert_by_bits(data, from) : NULL;
+}
+
+static const weft_expr *two_halves(weft_lowering *l, const weft_decoding *d, const weft_expr *value)
+{
+    weft_ir *ir = l->ir;
+    bool is_rounded = weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide != WEFT_F64 &&
+                      (weft_types[value->args[0]->type].is_float || weft_types[value->args[0]->type].bytes < 4);
+    const weft_expr *wide = weft_convert(ir, WEFT_F32, is_rounded ? value->args[0] : value);
+    wide = weft_rewrite(&(weft_rewriter){.ir = ir, .rule = conversion_rule, .data = ir}, wide);
+    wide = weft_select(ir, d->exists, wide, weft_f32(ir, 0));
+    return weft_invoke(
+        ir, WEFT_U32, value->type == WEFT_F16 ? "weft_two_f16s" : "weft_two_bf16s",
+        WEFT_ARGS(weft_at(ir, wide, d->element, weft_int(ir, 0)), weft_at(ir, wide, d->element, weft_int(ir, 1))));
+}
+
+static const weft_expr *four_bytes(weft_ir *ir, const weft_decoding *d, const weft_expr *value)
+{
+    const weft_expr *all = word(ir, 0);
+    value = weft_select(ir, d->exists, weft_convert(ir, WEFT_I32, weft_convert(ir, WEFT_U8, value)), all);
+    for (int k = 0; k < 4; k++)
+        all = weft_operate2(
+            ir, WEFT_OP_BIT_OR, all,
+            weft_operate2(ir, WEFT_OP_SHL, weft_at(ir, value, d->element, weft_int(ir, k)), word(ir, 8 * k)));
+    return weft_convert(ir, WEFT_U32, all);
+}
+
+const weft_expr *weft_decode_fragments(weft_lowering *l, const weft_decoding *d)
+{
+    weft_fragments f = weft_new_fragments(l, d->warp, d->side);
+    const weft_expr *value = weft_lower(l, d->value);
+    weft_support(l, weft_support_halves);
+    weft_assign_all(l, weft_at(l->ir, f.words, f.quarter, d->quarter),
+                    f.elements == 2 ? two_halves(l, d, value) : four_bytes(l->ir, d, value));
+    return f.first;
+}

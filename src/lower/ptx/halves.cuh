@@ -1,0 +1,36 @@
+/* Makes the registers of a matrix unit's operands, and their values. */
+
+/* Within 2 units of the last place, as expf is. */
+static __device__ __forceinline__ float weft_power_of_two(float a)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return a;
+}
+
+/* One instruction, of which the compiler would make two if both `mask` and `others` are constants. */
+static __device__ __forceinline__ int weft_masked_or(int bits, int mask, int others)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 234;" : "+r"(bits) : "r"(mask), "r"(others));
+    return bits;
+}
+
+static __device__ __forceinline__ unsigned weft_two_f16s(float low, float high)
+{
+#if __CUDA_ARCH__ >= 800
+    unsigned both;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+#else
+    unsigned short lower, upper;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(lower) : "f"(low));
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(upper) : "f"(high));
+    return (unsigned)upper << 16 | lower;
+#endif
+}
+
+static __device__ __forceinline__ unsigned weft_two_bf16s(float low, float high)
+{
+    unsigned both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+}
