@@ -52,8 +52,11 @@ const weft_stage *weft_feed_wgmma(const weft_pipeline *p, const weft_stage *stag
         return changed;
     }
     const weft_stage *found = as_it_lies(p, stage, choice);
-    if (!found && weft_put_channel_last(p->ir, changed, &product, copies))
-        found = as_it_lies(p, changed, choice);
+    for (int turns = 0; turns < 2 && !found; turns++) {
+        changed = weft_copy_stage(p->ir->arena, stage);
+        if (weft_put_channel_last(p->ir, changed, &product, turns ? copies : NULL))
+            found = as_it_lies(p, changed, choice);
+    }
     if (found)
         return found;
     changed = weft_copy_stage(p->ir->arena, stage);

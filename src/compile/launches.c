@@ -85,6 +85,8 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
     stage = choice->fuse ? stage->fused : stage;
     for (int k = 0; stage->chain && k < stage->chain->copies.count; k++)
         weft_build_default(build, number, stage->chain->copies.items[k]);
+    for (int k = 0; stage->chain && !choice->decode && k < stage->chain->factors.count; k++)
+        weft_build_default(build, number, stage->chain->factors.items[k]);
     if (choice->unit == WEFT_UNIT_WGMMA && !stage->chain && choice->fuse != WEFT_FUSE_DUAL)
         stage = repack_series(build, number, stage, choice);
     weft_stage *pair[2];

@@ -66,7 +66,11 @@ static bool arithmetic_span(weft_op op, span a, span b, span *out)
         return b.least >= 0;
     case WEFT_OP_MIN: *out = (span){WEFT_MIN(a.least, b.least), WEFT_MIN(a.most, b.most)}; return true;
     case WEFT_OP_MAX: *out = (span){WEFT_MAX(a.least, b.least), WEFT_MAX(a.most, b.most)}; return true;
-    case WEFT_OP_SHR: *out = hull(a.least, a.most, 0, 0); return true;
+    case WEFT_OP_SHR:
+        *out = hull(a.least, a.most, 0, 0);
+        if (a.least >= 0 && b.least >= 0 && b.most < 32)
+            out->most >>= b.least;
+        return true;
     case WEFT_OP_BIT_AND:
         *out = (span){0, a.least < 0 ? b.most : b.least < 0 ? a.most : WEFT_MIN(a.most, b.most)};
         return a.least >= 0 || b.least >= 0;

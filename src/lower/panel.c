@@ -83,9 +83,10 @@ static void copy_panel(void *chaining, const weft_tile_op *load)
                         : within[k];
     }
     const weft_expr *offset = weft_offset_in_tile(ir, tile, load->slot, within[0], within[1]);
+    const weft_expr *value = l->choice->decode ? weft_unstored_factor(ir, c->chain, tile->sources[0]) : NULL;
     weft_copy_share(
         l, load,
-        (weft_share){weft_in_tile(l, weft_substitute(ir, tile->sources[0], 2, vars, values)),
+        (weft_share){weft_in_tile(l, weft_substitute(ir, value ? value : tile->sources[0], 2, vars, values)),
                      panel->step == c->chain->index ? weft_truth(ir, true) : weft_lt(ir, values[1], panel->step->hi),
                      weft_load_if(ir, weft_held(panel->tile)->buffer, offset, cut.exists, weft_zero(ir, tile->type))});
 }

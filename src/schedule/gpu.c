@@ -271,10 +271,11 @@ static void propose_cluster(weft_profile *s, int threads, int runs)
     c.fast = 0;
     c.run = run_along(s, s->trips, false);
     double steps = ceil((double)s->trips / c.run);
+    runs *= WEFT_MAX(4 / c.run, 1); /* Narrow loads need more of them in flight. */
     c.cluster = weft_power_above(steps / (threads * runs), most);
     c.team = weft_power_above(WEFT_MAX(steps / (c.cluster * runs), threads), s->machine->max_threads);
     c.unroll = (int)ceil(steps / (c.team * c.cluster));
-    if (steps > LEAST_CLUSTERED_RUNS && c.cluster > 1 && c.unroll <= 2 * runs)
+    if (s->trips > (int64_t)LEAST_CLUSTERED_RUNS * WEFT_MAX(c.run, 4) && c.cluster > 1 && c.unroll <= 2 * runs)
         offer(s, &c);
 }
 
@@ -312,7 +313,7 @@ void weft_propose_for_gpu(weft_profile *s)
         propose_states(s, threads / 2, 0.2);
         propose_states(s, threads / 2, 0.4);
     }
-    if (wants_team && !s->scan && (s->stage->swept ? s->loop != NULL : repeats) &&
+    if (wants_team && !s->scan && s->loop && (s->stage->swept || s->loop != weft_main_loop(s->pipeline, s->stage)) &&
         weft_is_const(s->stage->swept ? s->stage->swept->hi : s->loop->loop->hi)) {
         propose_cluster(s, 2 * threads, 4);
         propose_cluster(s, threads, 8);

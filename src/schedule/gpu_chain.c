@@ -90,15 +90,21 @@ static void propose_on_mma(weft_profile *s, const weft_profile *fused)
     } shapes[] = {{128, 4, 64}, {128, 4, 32}, {128, 8, 64}, {128, 8, 32}, {64, 4, 64}, {64, 4, 32}, {64, 4, 16}};
     const weft_chain *chain = fused->stage->chain;
     bool is_async = weft_target_of(s->machine)->copies[WEFT_COPY_ASYNC];
+    /* With so few rows, to store the keys or the values in another form would take longer than all the rest. */
+    bool decodes = fused->extents[chain->axes[WEFT_SIDE_M]] <= WEFT_BAND_ROWS &&
+                   (weft_unstored_factor(s->pipeline->ir, chain, chain->inners->factors[1]) ||
+                    weft_unstored_factor(s->pipeline->ir, chain, chain->outers->product.factors[WEFT_SIDE_N]));
     for (int k = 0; k < WEFT_COUNT(shapes); k++) {
         weft_choice c = chain_choice(fused, WEFT_UNIT_MMA, shapes[k].rows, WEFT_FRAGMENT_POINTS);
         c.warps_m = shapes[k].warps;
         c.tile_k = shapes[k].tile_k;
-        c.copy = is_async ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
+        c.decode = decodes ? 3 : 0;
+        c.copy = is_async && !decodes ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
         c.stages = 1 + is_async;
         int sums = chain->outer_count * c.tile[chain->axes[WEFT_SIDE_N]] + chain->inner_count * c.tile_k;
         if (sums * shapes[k].rows <= MOST_WARP_SUMS * WEFT_WARP_THREADS * c.warps_m)
-            offer_chain(s, fused, c, 2 + 0.5 * !weft_keeps_warps_enough(s, &c, bytes_of_panels(chain, &c)));
+            offer_chain(s, fused, c,
+                        (decodes ? -2 : 2) + 0.5 * !weft_keeps_warps_enough(s, &c, bytes_of_panels(chain, &c)));
     }
 }
 

@@ -133,7 +133,7 @@ static void propose_decoding(weft_profile *s, const weft_matrix_op *op, decoding
         c.pack = pack;
         c.decode = 1 << d.side;
         c.tile_k = weft_power_above(DECODED_SLOT_BYTES / step_bytes / 2, LONGEST_DECODED_BLOCK);
-        c.tile_k = WEFT_MAX(c.tile_k, weft_power_above(16 / d.bytes, LONGEST_DECODED_BLOCK));
+        c.tile_k = WEFT_MAX(c.tile_k, weft_power_above(fmax(16 / d.bytes, 64 / bytes), LONGEST_DECODED_BLOCK));
         double efficiency =
             shapes[k].efficiency * fit_slots(s, &c, (int)(step_bytes * c.tile_k) + (uses + points) * ROW_PADDING_BYTES);
         weft_offer_shared_out(s, c,
@@ -292,7 +292,7 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
     weft_exprs reads = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ);
     double points = s->points / sides[!side] * (double)s->trips;
     const weft_var *index = product->loop->loop->index;
-    is_dense &= !index->digit_count || index->digits[index->digit_count - 1].count % WEFT_FRAGMENT_POINTS == 0 ||
+    is_dense &= index->digit_count < 2 || index->digits[index->digit_count - 1].count % WEFT_FRAGMENT_POINTS == 0 ||
                 reads.count > 1 ||
                 points * weft_types[product->type].bytes > weft_typical_bytes(s->pipeline, reads.items[0]->buffer);
     bool is_put_together = reads.count > 1;

@@ -186,6 +186,7 @@ static void choose_chain(const weft_target *target, const weft_stage *stage, uin
     if (target->copies[WEFT_COPY_TMA] && below(state, 4))
         return;
     c->unit = WEFT_UNIT_MMA;
+    c->decode = 3 * below(state, 2);
     c->warps_m = 1 << below(state, 3);
     c->tile[stage->chain->axes[WEFT_SIDE_M]] = WEFT_FRAGMENT_POINTS * c->warps_m << below(state, 2);
     c->tile[stage->chain->axes[WEFT_SIDE_N]] = WEFT_FRAGMENT_POINTS * (1 + below(state, 4));

@@ -275,9 +275,18 @@ static bool store_factor(weft_ir *ir, const weft_stage *whole, weft_chain *c, co
     const weft_buffer *stored = weft_temporary_for(ir, copy, "factor", (*factor)->type);
     weft_add_store(ir, copy, stored, weft_substitute(ir, *factor, copy->axis_count, old, forth));
     copy->why = "stores a factor, since TMA can only fetch an array";
-    WEFT_PUSH(ir->arena, c->copies, copy);
+    WEFT_PUSH(ir->arena, c->factors, copy);
     *factor = weft_read(ir, stored, back, NULL);
     return true;
+}
+
+const weft_expr *weft_unstored_factor(weft_ir *ir, const weft_chain *c, const weft_expr *read)
+{
+    WEFT_EACH (copy, c->factors) {
+        if ((*copy)->stores.items->buffer == read->buffer)
+            return weft_substitute(ir, (*copy)->stores.items->value, (*copy)->axis_count, (*copy)->axes, read->args);
+    }
+    return NULL;
 }
 
 static bool store_factors(weft_ir *ir, const weft_stage *whole, weft_chain *c)

@@ -45,7 +45,8 @@ typedef struct weft_chain {
     const weft_expr *total; /* The loop for the sum of the exponentials, or without a top of the weights; or NULL. */
 
     const weft_stage *rows; /* NULL, or stores that need only the top and the total, such as a log-sum-exp. */
-    weft_stages copies;     /* That must run first: they store the extremes, and the factors that are no arrays. */
+    weft_stages copies;     /* That must run first, and store the extremes. */
+    weft_stages factors;    /* Likewise for the factors that are no arrays, unless a choice decodes them. */
 } weft_chain;
 
 /* ---- chain.c ---- */
@@ -54,6 +55,8 @@ typedef struct weft_chain {
 bool weft_match_chain(weft_pipeline *p, int at, weft_absorbing *a);
 /* Gives the variable for an inner product, which it adds unless the chain has it. NULL if there is no room. */
 const weft_var *weft_add_inner(weft_ir *ir, weft_chain *c, weft_inner inner);
+/* If one of the copies stores what this reads as a factor, the value that it stores there; else NULL. */
+const weft_expr *weft_unstored_factor(weft_ir *ir, const weft_chain *c, const weft_expr *read);
 void weft_share_out_stores(weft_ir *ir, weft_stage *whole, weft_chain *c); /* Among the outer products and the rows. */
 
 /* ---- chain_forms.c ---- */

@@ -61,6 +61,9 @@ weft_stage *weft_join_chains(weft_ir *ir, const weft_stage *early, const weft_st
     c->copies.capacity = c->copies.count; /* Growth then makes a copy. */
     WEFT_EACH (copy, old->copies)
         WEFT_PUSH(ir->arena, c->copies, *copy);
+    c->factors.capacity = c->factors.count;
+    WEFT_EACH (copy, old->factors)
+        WEFT_PUSH(ir->arena, c->factors, *copy);
     weft_share_out_stores(ir, whole, c);
     return whole;
 }

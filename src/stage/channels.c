@@ -116,8 +116,9 @@ bool weft_put_channel_last(weft_ir *ir, weft_stage *stage, const weft_product *p
         factors[side] = weft_substitute1(ir, product->factors[side], loop->index, old);
         if (factors[side]->kind != WEFT_EXPR_READ)
             return false;
-        copies[side] =
-            lies_last(factors[side]->buffer, c.axes[side]) ? NULL : copy_turned(ir, &factors[side], c.axes[side]);
+        if (copies)
+            copies[side] =
+                lies_last(factors[side]->buffer, c.axes[side]) ? NULL : copy_turned(ir, &factors[side], c.axes[side]);
     }
     weft_replace_product(ir, stage, product, loop, factors);
     return true;

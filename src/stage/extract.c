@@ -147,7 +147,7 @@ static bool extract_one(weft_pipeline *p, int at)
             continue;
         bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
-        bool is_product = scope.count == stage->axis_count && weft_has_reuse(p, stage, loop);
+        bool is_product = scope.count == stage->axis_count && weft_needs_tiles(p, stage, loop);
         if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) || hoists(p, at, loop) ||
                                          hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count)))) {
             const weft_expr **reads = store_results(p, at, loop, indices, scanned);

@@ -117,7 +117,7 @@ static const char *why_slower(const weft_pipeline *p, const weft_stage *early, c
     WEFT_EACH (loop, outer) {
         int64_t trips = weft_trips(p, *loop);
         longest = WEFT_MAX(longest, trips);
-        bool is_tiled = weft_has_reuse(p, joint, *loop) || weft_holds_product(p, *loop);
+        bool is_tiled = weft_needs_tiles(p, joint, *loop) || weft_holds_product(p, *loop);
         if (is_tiled && (outer.count > 1 || joint->swept))
             return "a tiled product shares its stage with no other reduction, and sweeps no row";
         WEFT_EACH (other, outer) { /* Only a loop that waits for no other can be split among blocks. */

@@ -101,7 +101,7 @@ static bool wants_own_stage(const weft_pipeline *p, const weft_stage *stage)
     WEFT_EACH (loop, loops) {
         const weft_expr *term = (*loop)->loop->terms ? weft_unwidened_term((*loop)->loop->terms[0]) : NULL;
         bool is_narrow = term && weft_is_op(term, WEFT_OP_MUL) && weft_is_op(term->args[0], WEFT_OP_CAST);
-        if (weft_has_reuse(p, stage, *loop) && (is_narrow || weft_trips(p, *loop) > 64))
+        if (weft_needs_tiles(p, stage, *loop) && (is_narrow || weft_trips(p, *loop) > 64))
             return true;
     }
     return false;

@@ -78,7 +78,8 @@ void weft_halve_factors(weft_ir *ir, weft_stage *stage, const weft_product *prod
 /* Lets the last index, if it is a channel, run on to a multiple of `granule`, where the factors are zero. */
 bool weft_pad_channel(weft_ir *ir, weft_stage *stage, const weft_product *product, int granule);
 /* Makes the longest channel the last index, and contiguous in both arrays. Gives the stages that copy them, or NULL for
- * one that can stay. Unlike a repacked factor, such a copy has each element once, however often a filter meets it. */
+ * one that can stay. Unlike a repacked factor, such a copy has each element once, however often a filter meets it.
+ * If `copies` is NULL, the arrays stay as they lie. */
 bool weft_put_channel_last(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_stage *copies[2]);
 
 #endif

@@ -5,13 +5,14 @@
 
 #include <string.h>
 
-enum { SEGMENT_ROWS = 128, LEAST_STEPS = 16 };
+enum { SEGMENT_ROWS = 128, LEAST_STEPS = 16, LEAST_GATHERED_USES = 512 };
 
 typedef struct {
     int axis;
     const weft_expr *entry;   /* The table's, for a row. */
     const weft_expr *entries; /* The values that it can have. */
     weft_type type;           /* Of the factor. */
+    const weft_expr *other;   /* The factor that is not chosen. */
 } choosing;
 
 static int only_axis(const weft_stage *stage, const weft_expr *e)
@@ -27,16 +28,26 @@ static int only_axis(const weft_stage *stage, const weft_expr *e)
     return found;
 }
 
-static bool find_table(weft_ir *ir, const weft_stage *stage, const weft_expr *const *factors, choosing *out)
+/* The points that share an element of the other factor. */
+static double count_columns(const weft_pipeline *p, const weft_stage *stage, const choosing *c)
 {
+    double columns = 1;
+    for (int k = 0; k < stage->axis_count; k++)
+        columns *= weft_uses(c->other, stage->axes[k]) ? 1 : (double)weft_typical(p, stage->axes[k]->hi);
+    return columns;
+}
+
+static bool find_table(const weft_pipeline *p, const weft_stage *stage, const weft_expr *const *factors, choosing *out)
+{
+    weft_ir *ir = p->ir;
     for (int side = 0; side < 2; side++) {
         weft_exprs reads = weft_collect(ir, &factors[side], 1, WEFT_EXPR_READ);
         WEFT_EACH (read, reads) {
             for (int k = 0; k < (*read)->buffer->rank; k++) {
                 const weft_expr *entry = (*read)->args[k];
                 int axis = entry->has_memory && !entry->has_loop ? only_axis(stage, entry) : -1;
-                *out = (choosing){axis, entry, (*read)->buffer->dims[k], factors[side]->type};
-                if (axis >= 0 && weft_uses(factors[!side], stage->axes[axis]) &&
+                *out = (choosing){axis, entry, (*read)->buffer->dims[k], factors[side]->type, factors[!side]};
+                if (axis >= 0 && count_columns(p, stage, out) > 1 && weft_uses(factors[!side], stage->axes[axis]) &&
                     !weft_uses(weft_replace(ir, factors[side], entry, weft_int(ir, 0)), stage->axes[axis]))
                     return true;
             }
@@ -45,12 +56,24 @@ static bool find_table(weft_ir *ir, const weft_stage *stage, const weft_expr *co
     return false;
 }
 
+static bool is_chosen(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop, choosing *out)
+{
+    const weft_expr *factors[2];
+    return weft_find_factors(p->ir, loop->loop, factors) && find_table(p, stage, factors, out) &&
+           weft_trips(p, loop) >= LEAST_STEPS && !weft_bounds_use(loop->loop, stage->axes[out->axis]);
+}
+
+bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop)
+{
+    choosing c;
+    return weft_has_reuse(p, stage, loop) ||
+           (is_chosen(p, stage, loop, &c) && count_columns(p, stage, &c) >= LEAST_STEPS);
+}
+
 static bool can_cut(const weft_pipeline *p, const weft_stage *stage, choosing *out)
 {
-    const weft_expr *loop = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage), *factors[2];
-    bool can = loop && stage->axis_count < WEFT_MAX_INDICES && weft_trips(p, loop) >= LEAST_STEPS &&
-               weft_find_factors(p->ir, loop->loop, factors) && find_table(p->ir, stage, factors, out) &&
-               !weft_bounds_use(loop->loop, stage->axes[out->axis]);
+    const weft_expr *loop = stage->swept || stage->is_serial ? NULL : weft_main_loop(p, stage);
+    bool can = loop && stage->axis_count < WEFT_MAX_INDICES && is_chosen(p, stage, loop, out);
     for (int k = 0; can && k < stage->axis_count; k++)
         can = weft_host_knows(stage->axes[k]->hi);
     WEFT_EACH (store, stage->stores)
@@ -123,6 +146,26 @@ static void list_segments(weft_pipeline *p, int at, const weft_var *rows, const 
     weft_insert_stage(p, at, stage);
 }
 
+/* Rows that are gathered or worked out, and that many tiles use, are stored first. Returns the stages that it adds. */
+static int store_rows(weft_pipeline *p, int at, const choosing *c)
+{
+    weft_stage *stage = p->stages.items[at];
+    const weft_expr *loop = weft_main_loop(p, stage);
+    weft_product product = {.loop = loop};
+    bool is_direct = weft_is_plain_read(p->ir, c->other);
+    for (int k = 0; k < c->other->count; k++)
+        is_direct &= !c->other->args[k]->has_memory;
+    if (is_direct || c->other->has_loop || count_columns(p, stage, c) < LEAST_GATHERED_USES ||
+        !weft_is_int(loop->loop->lo, 0) || !weft_host_knows(loop->loop->hi) ||
+        stage->axis_count >= WEFT_TENSOR_MAP_RANK)
+        return 0;
+    weft_find_factors(p->ir, loop->loop, product.factors);
+    weft_stage *copy = weft_repack_factor(p->ir, stage, &product, product.factors[1] == c->other, true);
+    copy->why = "stores the rows that a table gathers, so that their tiles lie together";
+    weft_insert_stage(p, at, copy);
+    return 1;
+}
+
 static void cut_into_segments(weft_pipeline *p, int at, choosing c)
 {
     weft_ir *ir = p->ir;
@@ -155,6 +198,6 @@ void weft_cut_runs(weft_pipeline *p)
     for (int at = p->stages.count - 1; at >= 0; at--) {
         choosing c = {0};
         if (can_cut(p, p->stages.items[at], &c) && weft_decide(p, WEFT_RUNS, at))
-            cut_into_segments(p, at, c);
+            cut_into_segments(p, at + store_rows(p, at, &c), c);
     }
 }

@@ -229,6 +229,8 @@ void weft_consume_scans(weft_pipeline *p);
 void weft_cut_uneven_ranges(weft_pipeline *p);
 const weft_expr *weft_uneven_loop(const weft_pipeline *p, const weft_stage *stage); /* One that it may cut, or NULL. */
 void weft_cut_runs(weft_pipeline *p);
+/* It has reuse, or will have once its runs are found. */
+bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop);
 void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);

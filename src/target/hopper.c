@@ -69,25 +69,16 @@ static const weft_layout m64k16_halves =
         .ping_pong = (ping_pong_)                                                                 \
     }
 
-static const weft_tiling tilings[] = {TILING(128, 256, 2, 0.965, false),
-                                      TILING(256, 128, 2, 0.95, false),
-                                      TILING(128, 208, 2, 0.84, false),
-                                      TILING(128, 192, 2, 0.94, false),
-                                      TILING(192, 192, 3, 0.94, false),
-                                      TILING(128, 160, 2, 0.85, false),
-                                      TILING(128, 128, 2, 0.89, false),
-                                      TILING(256, 64, 2, 0.67, false),
-                                      TILING(64, 256, 1, 0.84, false),
-                                      TILING(128, 64, 2, 0.645, false),
-                                      TILING(64, 128, 1, 0.69, false),
-                                      TILING(64, 64, 1, 0.49, false),
-                                      TILING(256, 32, 2, 0.36, false),
-                                      TILING(128, 32, 2, 0.27, false),
-                                      TILING(64, 32, 1, 0.23, false),
-                                      TILING(128, 128, 1, 0.935, true),
-                                      TILING(128, 192, 1, 0.95, true),
-                                      TILING(128, 128, 2, 0.92, true),
-                                      {0}};
+static const weft_tiling tilings[] = {TILING(128, 256, 2, 0.965, false), TILING(256, 128, 2, 0.95, false),
+                                      TILING(128, 208, 2, 0.84, false),  TILING(128, 192, 2, 0.94, false),
+                                      TILING(192, 192, 3, 0.94, false),  TILING(128, 176, 2, 0.88, false),
+                                      TILING(128, 160, 2, 0.85, false),  TILING(128, 128, 2, 0.89, false),
+                                      TILING(256, 64, 2, 0.67, false),   TILING(64, 256, 1, 0.84, false),
+                                      TILING(128, 64, 2, 0.645, false),  TILING(64, 128, 1, 0.69, false),
+                                      TILING(64, 64, 1, 0.49, false),    TILING(256, 32, 2, 0.36, false),
+                                      TILING(128, 32, 2, 0.27, false),   TILING(64, 32, 1, 0.23, false),
+                                      TILING(128, 128, 1, 0.935, true),  TILING(128, 192, 1, 0.95, true),
+                                      TILING(128, 128, 2, 0.92, true),   {0}};
 
 #define WGMMA(k_, a, b, accumulators, a_in_registers, rate_, spelling_)                                   \
     .unit = WEFT_UNIT_WGMMA, .m = 64, .n = 8, .k = (k_), .most_n = 256,                                   \

@@ -89,7 +89,7 @@ static void products_agree_on_the_matrix_units(void **state)
                      "experts scaled_bytes eighths quantised") +
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
                      "two_products wide_factor head expected dropped uncast grouped scaled_groups gradients documents "
-                     "grouped_heads"),
+                     "grouped_heads nibbles gathered_experts"),
         0);
 }
 
