@@ -8,12 +8,13 @@ from statistics import median
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import science_peers, torch_peers, transformer_peers
 from .inputs import ARRANGEMENTS
 from .measure import Work
 from .rows import Row
-from .torch_peers import TOO_LARGE_EAGERLY, packed_gemv_int4
+from .torch_peers import TOO_LARGE_EAGERLY
 
 PEERS = torch_peers.PEERS | science_peers.PEERS | transformer_peers.PEERS
 UNCOMPILED = torch_peers.LIBRARY_CALLS | science_peers.UNCOMPILED | transformer_peers.LIBRARY_CALLS
@@ -37,6 +38,11 @@ def with_cublas_lt(work: Work) -> object:
         return work()
     finally:
         torch.backends.cuda.preferred_blas_library("cublas")
+
+
+def with_flash_attention(work: Work) -> object:
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        return work()
 
 
 def agree(ours: Any, theirs: Any) -> bool:
@@ -75,7 +81,9 @@ class Gpu:
         if row.kernel in ("gemm", "bmm"):
             found["cuBLASLt"] = partial(with_cublas_lt, found["eager"])
         if row.kernel == "gemv_int4":
-            found["int4pack"] = packed_gemv_int4(*inputs)
+            found["int4pack"] = partial(transformer_peers.gemm_int4(None, *inputs[:2]), inputs[2][None])
+        if row.arch and row.kernel == "attention":  # It is written for the same instructions.
+            found = {"flash": partial(with_flash_attention, found["eager"])}
         torch.compiler.reset()
         for name, work in found.items():
             if not agree(result, work()):

@@ -75,6 +75,7 @@ ARRANGEMENTS: dict[str, Callable[[Sizes, Arrays], Arrays]] = {
     "nbody": lambda _, given: {"mass": given["mass"].abs(), "eps2": 0.01},
     "thomas": lambda _, given: {name: uniform(given[name], -1, 1) + 4 * (name == "b") for name in "abc"},
     "acoustic8": lambda _, given: {name: uniform(given[name], 0.01, 0.1) for name in ("v2", "damp")},
+    "deposit": lambda sizes, given: {"pos": uniform(given["pos"], 0, sizes["G"])},
     "spmv": skewed_rows,
     "attention_backward": forward_results,
     "packed_attention": documents,

@@ -59,7 +59,9 @@ class Trial:
 
     def new_kernel(self, **options: Any) -> weft.Kernel:
         given = {size: self.row.defines[size] for size in self.row.given.split(",") if size}
-        return self.program.kernel(self.row.kernel, math=self.row.math, define=given, **options)
+        return self.program.kernel(
+            self.row.kernel, math=self.row.math, define=given, arch=self.row.arch or None, **options
+        )
 
     def check(self) -> None:
         self.kernel.check(*self.inputs)

@@ -16,6 +16,7 @@ class Row:
     must: float = 0
     math: str = ""
     given: str = ""  # The sizes that no input binds, such as "K,E".
+    arch: str = ""  # An older GPU, whose plan is to run.
 
     @property
     def number(self) -> int:
@@ -27,7 +28,8 @@ class Row:
 
     @property
     def title(self) -> str:
-        return " ".join(filter(None, (self.kernel, self.type, self.sizes, self.math, "in a graph" * self.is_replayed)))
+        words = self.kernel, self.type, self.sizes, self.math, self.arch, "in a graph" * self.is_replayed
+        return " ".join(filter(None, words))
 
     def size_of(self, dim: str) -> int:
         """Of a number or a size, which a number may divide or be added to."""
@@ -128,6 +130,22 @@ GPU = [
     Row("79", "linear_cross_entropy", "bf16", "M=K=4096 V=128256", 1.0),
     Row("80", "selective_scan", "bf16", "B=2 L=D=2048 N=16", 30),
     Row("81", "top_k", "f32", "B=64 N=128256 K=50", 3, given="K"),
+    Row("82", "threshold", "", "B=64 V=128256 K=50", 0.1, given="K"),
+    Row("83", "sort", "f32", f"B=1 N={2**26}", 0.8),
+    Row("84", "gemm_int4", "bf16", "M=16 N=14336 K=4096", 2.8),
+    Row("85", "gemm_int4", "bf16", "M=128 N=14336 K=4096", 11),
+    Row("86", "gemm_f8", "", "M=N=K=8192", 0.95),
+    Row("87", "block_scaled_f8", "", "M=N=4096 K=7168"),
+    Row("88", "cross_entropy", "bf16", "M=4096 V=128256", 1.3),
+    Row("89", "rms_norm_backward", "bf16", "M=16384 N=4096", 1.7),
+    Row("90", "rotate", "bf16", "B=4 S=4096 H=32 G=8 D=128", 1.0),
+    Row("91", "stress", "f32", "D=H=W=320", 1.0),
+    Row("92", "deposit", "f32", f"N={2**24} G=128", 1.0, given="G"),
+    Row("93", "ring", "f64", "O=30 V=150", 0.95),
+    Row("94", "gemm", "bf16", "M=320 N=14336 K=4096", 0.97),
+    Row("95", "middle_softmax", "f32", "B=64 M=N=1024", 0.97),
+    Row("96", "gemm", "f16", "M=N=K=4096", arch="sm_80"),
+    Row("97", "attention", "bf16", "B=64 S=4096 D=128", 0.85, arch="sm_80"),
 ]
 
 CPU = [

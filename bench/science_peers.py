@@ -104,6 +104,28 @@ def spmv(start: Any, column: Any, value: Any, x: Any) -> Any:
     return torch.sparse_csr_tensor(start, column, value, (len(start) - 1, len(x)), check_invariants=False) @ x
 
 
+def stress(vx: Any, vy: Any, vz: Any, lam: Any, mu: Any, *old: Any) -> tuple[Any, ...]:
+    def slope(v: Any, axis: int, back: int = 0) -> Any:
+        a, b, c, d = (v.roll(back - step, axis) if step != back else v for step in range(-1, 3))
+        return 1.125 * (c - b) - (d - a) / 24
+
+    strains = slope(vx, 2, 1), slope(vy, 1, 1), slope(vz, 0, 1)
+    pressure = lam * sum(strains)
+    shears = slope(vx, 1) + slope(vy, 2), slope(vx, 0) + slope(vz, 2), slope(vy, 0) + slope(vz, 1)
+    changes = [pressure + 2 * mu * strain for strain in strains] + [mu * shear for shear in shears]
+    return tuple(before + change for before, change in zip(old, changes, strict=True))
+
+
+def deposit(pos: Any, charge: Any, side: int = 128) -> Any:
+    cells, within, rho = pos.floor().long(), pos.frac(), charge.new_zeros(side**3)
+    for corner in range(8):
+        steps = [corner >> bit & 1 for bit in range(3)]
+        z, y, x = ((cell + step) % side for cell, step in zip(cells, steps, strict=True))
+        a, b, c = (part if step else 1 - part for part, step in zip(within, steps, strict=True))
+        rho.index_add_(0, (z * side + y) * side + x, charge * a * b * c)
+    return rho.view(side, side, side)
+
+
 PEERS: dict[str, Callable[..., Any]] = {
     "variance": lambda x: x.var(correction=0),
     "fock": lambda eri, p, core: core + 2 * torch.einsum("pqrs,rs->pq", eri, p) - (eri @ p[:, :, None]).sum(1)[..., 0],
@@ -117,5 +139,8 @@ PEERS: dict[str, Callable[..., Any]] = {
     "acoustic8": acoustic8,
     "multigrid_down": multigrid_down,
     "spmv": spmv,
+    "stress": stress,
+    "deposit": deposit,
+    "ring": lambda t2, w: torch.einsum("imae,mbej->ijab", t2, w).contiguous(),
 }
-UNCOMPILED = {"thomas", "spmv"}  # The first would take minutes to compile, and the second calls cuSPARSE.
+UNCOMPILED = {"thomas", "spmv", "ring"}  # The first would take minutes to compile, and the others call libraries.

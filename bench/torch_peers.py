@@ -43,13 +43,6 @@ def gemv_int4(w: Any, scale: Any, x: Any) -> Any:
     return (weights * scale[:, :, None] * x.view(scale.shape[1], -1)).sum((1, 2)).to(x.dtype)
 
 
-def packed_gemv_int4(w: Any, scale: Any, x: Any) -> Callable[[], Any]:
-    """PyTorch's own kernel for such weights, which it first lays out in its own way."""
-    packed = torch._convert_weight_to_int4pack(w << 4 | w >> 4, 8)
-    scales = torch.stack((scale.t(), torch.zeros_like(scale.t())), 2).contiguous()
-    return lambda: torch._weight_int4pack_mm(x[None], packed, 128, scales)[0]
-
-
 def box_blur(x: Any) -> Any:
     padded, (height, width) = functional.pad(x[None], (2, 2, 2, 2), mode="replicate")[0], x.shape
     return sum(padded[r : r + height, s : s + width] for r in range(5) for s in range(5)) / 25
@@ -107,8 +100,11 @@ PEERS: dict[str, Callable[..., Any]] = {
     "mttkrp": lambda x, b, c: x.flatten(1) @ (b[:, None] * c[None]).flatten(0, 1),
     "filter_gradient": filter_gradient,
     "top_k": lambda x: torch.topk(x, 50),
+    "threshold": lambda x: torch.topk(x, 50).values[:, -1],
+    "sort": lambda x: torch.sort(x, stable=True),
+    "middle_softmax": lambda x: torch.softmax(x, 1),
 }
 # Compiling these calls the same library.
 LIBRARY_CALLS = {"gemm", "gemm_int8", "bmm", "conv_same", "conv_stride2", "depthwise", "filter_gradient", "histogram"}
-LIBRARY_CALLS |= {"top_k"} | {name for name in PEERS if "attention" in name}
+LIBRARY_CALLS |= {"top_k", "threshold", "sort"} | {name for name in PEERS if "attention" in name}
 TOO_LARGE_EAGERLY = {"minplus", "nearest", "manhattan"}

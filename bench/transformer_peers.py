@@ -53,6 +53,35 @@ def selective_scan(u: Any, dt: Any, a: Any, b: Any, c: Any, skip: Any) -> Any:
     return ((state * c[:, :, None]).sum(-1) + u * skip).to(u.dtype)
 
 
+def cross_entropy(x: Any, target: Any) -> tuple[Any, Any]:
+    logs = x.float().log_softmax(1)
+    is_target = torch.arange(x.shape[1], device=x.device) == target[:, None]
+    gradient = (logs.exp() - is_target.float()) * (target != -100)[:, None]
+    return functional.nll_loss(logs, target, reduction="none"), gradient.to(x.dtype)
+
+
+def rms_norm_backward(x: Any, gain: Any, dy: Any) -> tuple[Any, Any]:
+    scale = (x.float().square().mean(1, keepdim=True) + 1e-6).rsqrt()
+    normed, weighted = x * scale, dy.float() * gain
+    dx = scale * (weighted - normed * (weighted * normed).mean(1, keepdim=True))
+    return dx.to(x.dtype), (dy * normed).sum(0).to(x.dtype)
+
+
+def rotate(q: Any, k: Any, cosines: Any, sines: Any) -> tuple[Any, Any]:
+    def rotated(x: Any) -> Any:
+        first, second = x.chunk(2, 3)
+        return (x * cosines[:, None] + torch.cat([-second, first], 3) * sines[:, None]).to(x.dtype)
+
+    return rotated(q), rotated(k)
+
+
+def gemm_int4(_: Any, w: Any, scale: Any) -> Peer:
+    """PyTorch's own kernel for such weights, which it first lays out in its own way."""
+    packed = torch._convert_weight_to_int4pack(w << 4 | w >> 4, 8)
+    scales_and_zeros = torch.stack((scale.T, torch.zeros_like(scale.T)), 2).contiguous()
+    return lambda x, *_: torch._weight_int4pack_mm(x, packed, 128, scales_and_zeros)
+
+
 def flex(q: Any, allowed: Peer, modify: Peer | None = None) -> Peer:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
@@ -92,6 +121,10 @@ PEERS: dict[str, Peer] = {
     "decode": decode,
     "paged_decode": paged_decode,
     "block_scaled_gemm": block_scaled_gemm,
+    "block_scaled_f8": lambda a, b, *scales: block_scaled_gemm(a.float(), b.float(), *scales),
+    "cross_entropy": cross_entropy,
+    "rms_norm_backward": rms_norm_backward,
+    "rotate": rotate,
     "lora": lora,
     "linear_cross_entropy": linear_cross_entropy,
     "selective_scan": selective_scan,
@@ -103,5 +136,6 @@ PREPARED: dict[str, Callable[..., Peer]] = {
     "attention_backward": attention_backward,
     "grouped_gemm": grouped_gemm,
     "gemm_f8": gemm_f8,
+    "gemm_int4": gemm_int4,
 }
 LIBRARY_CALLS = {"grouped_attention", "attention_forward", "decode", "paged_decode", "lora", *PREPARED}
