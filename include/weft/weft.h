@@ -195,6 +195,8 @@ enum {
     WEFT_CALL_POLL = 2
 };
 
+typedef int weft_stop_callback(void *data);
+
 typedef struct weft_call {
     size_t struct_bytes;
     const weft_argument *arguments; /* One for each parameter, in order. */
@@ -206,6 +208,14 @@ typedef struct weft_call {
     void *workspace;
     size_t workspace_bytes;
     uint64_t flags; /* WEFT_CALL_ flags, for weft_kernel_launch. */
+    /* If above 0, a `while` ends once it has taken so many turns, those of other `while`s in the same outermost block
+     * included. */
+    int64_t max_iterations;
+    /* NULL, or called on this thread about twenty times a second while a loop runs. Any result but 0 fails the call
+     * with WEFT_ERR_INTERRUPTED, and leaves the outputs undefined. A launch with it waits for the loops that data
+     * steers. */
+    weft_stop_callback *stop;
+    void *stop_data;
 } weft_call;
 
 /* Checks the arguments and enqueues the kernel. What it writes may overlap nothing else, nor itself.
@@ -345,7 +355,6 @@ WEFT_API weft_status weft_kernel_verify(weft_kernel *kernel, const weft_call *ca
 
 /* The same, but it calls `stop` on this thread about twenty times a second, except during a launch or a GPU's
  * compilation. Any result but 0 fails the check with WEFT_ERR_INTERRUPTED, and leaves the outputs undefined. */
-typedef int weft_stop_callback(void *data);
 WEFT_API weft_status weft_kernel_verify_until(weft_kernel *kernel, const weft_call *call, weft_stop_callback *stop,
                                               void *data, weft_verdict *out, weft_diag *diag);
 

@@ -34,7 +34,7 @@ typedef struct second_run {
 /* For the samples, and as much again for the suspects. */
 static weft_effort effort_from_now(const check *c)
 {
-    return (weft_effort){WORK, weft_clock_seconds() + MOST_SECONDS, c->call->watch};
+    return (weft_effort){WORK, weft_clock_seconds() + MOST_SECONDS, c->call->watch, c->call->site->call.max_iterations};
 }
 
 /* Fills the runs of `bytes` that lie under `at` along the given axes. */
@@ -159,7 +159,10 @@ static weft_status make_baseline(check *c, weft_diag *diag)
     weft_site *site = &second.site;
     second.request = weft_site_request(site, kernel);
     second.request.machine = device->machine;
-    second.call = (weft_exec_call){.params = site->values, .sizes = site->sizes, .stream = site->call.stream};
+    second.call = (weft_exec_call){.params = site->values,
+                                   .sizes = site->sizes,
+                                   .stream = site->call.stream,
+                                   .max_iterations = site->call.max_iterations};
     weft_status status = make_outputs(c, site, diag);
     if (!status && !(status = choose_second(c, &arena, &second, diag)) && !(status = launch_second(c, &second, diag)))
         status = weft_mirror_fetch(&c->baseline, kernel, site, WEFT_MIRROR_OUTPUTS | WEFT_MIRROR_COPIES_OUTPUTS, diag);

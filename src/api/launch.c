@@ -18,6 +18,7 @@ typedef struct ready_call {
     weft_exec_call call;
     weft_workspace *borrowed;
     weft_flag *flag; /* NULL if the plan checks no subscript. */
+    weft_watch watch;
 } ready_call;
 
 static weft_status check_workspace(const weft_kernel *kernel, const weft_site *site, int64_t bytes, weft_diag *diag)
@@ -61,6 +62,9 @@ static weft_status begin_call(ready_call *ready, weft_kernel *kernel, const weft
     ready->borrowed = NULL;
     ready->flag = NULL;
     weft_status status = weft_site_from_call(site, kernel, call, diag);
+    ready->watch = (weft_watch){0};
+    if (!status && site->call.stop && kernel->tree->has_loops)
+        ready->watch = (weft_watch){site->call.stop, site->call.stop_data, weft_clock_seconds(), false};
     if (status || kernel->context->interprets || (status = weft_variant_hold(kernel, site, &ready->variant, diag)) ||
         (status = weft_variant_load(kernel, ready->variant, site->call.stream, diag)))
         return status;
@@ -69,7 +73,8 @@ static weft_status begin_call(ready_call *ready, weft_kernel *kernel, const weft
     if (plan->fault_count && (status = weft_flag_for_thread(&ready->variant->flags, kernel, plan, &ready->flag, diag)))
         return status;
     void *fault = ready->flag ? weft_flag_address(ready->flag) : NULL;
-    ready->call = (weft_exec_call){site->values, site->sizes, site->call.workspace, fault, site->call.stream};
+    ready->call = (weft_exec_call){site->values, site->sizes,       site->call.workspace,
+                                   fault,        site->call.stream, site->call.max_iterations};
     return find_workspace(ready, weft_expr_evaluate(plan->workspace_bytes, site->sizes), diag);
 }
 
@@ -86,8 +91,9 @@ static weft_status interpret(const weft_kernel *kernel, const weft_site *site, w
     weft_mirror mirror = {0};
     weft_status status = weft_mirror_fetch(&mirror, kernel, site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, diag);
     if (!status)
-        status = kernel->hardware ? weft_simulate(kernel->hardware, mirror.arrays, diag)
-                                  : weft_interpret(kernel->tree, site->sizes, mirror.arrays, 0, diag);
+        status = kernel->hardware
+                     ? weft_simulate(kernel->hardware, mirror.arrays, diag)
+                     : weft_interpret(kernel->tree, site->sizes, mirror.arrays, site->call.max_iterations, diag);
     for (int p = 0; p < kernel->tree->param_count && !status; p++)
         if (kernel->params[p].is_output && mirror.is_copy[p])
             weft_view_copy(&site->views[p], mirror.arrays[p], true, NULL, NULL);
@@ -99,10 +105,13 @@ static weft_status enqueue(void *data, void *stream, weft_diag *diag)
 {
     ready_call *ready = data;
     ready->call.stream = stream;
+    weft_watch *outer = ready->watch.asks_to_stop ? weft_set_thread_watch(&ready->watch) : NULL;
     weft_nvtx_push(ready->kernel->settings.label);
     weft_status status = ready->variant ? weft_exec_launch(ready->variant->exec, &ready->call, diag)
                                         : interpret(ready->kernel, &ready->site, diag);
     weft_nvtx_pop();
+    if (ready->watch.asks_to_stop)
+        weft_set_thread_watch(outer);
     return status;
 }
 

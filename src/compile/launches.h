@@ -26,6 +26,17 @@ bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
 weft_feeder weft_feed_wgmma; /* feed.c */
 
+/* As the pipeline has it. */
+static inline const weft_stage *weft_stage_of(const weft_build *build, const weft_built_launch *launch)
+{
+    return build->pipeline->stages.items[launch->stage_number];
+}
+
+/* regions.c. The first comes before the launches have their arguments, and the second after. */
+void weft_pass_turns(const weft_build *build);
+void weft_list_regions(const weft_build *build, weft_plan_launch *launches, weft_plan *plan);
+const char *weft_explain_regions(const weft_build *build, const weft_plan *plan);
+
 /* workspace.c: gives the launches their arguments, and returns the workspace's bytes. */
 const weft_expr *weft_place_temporaries(const weft_build *build, weft_plan_launch *launches);
 

@@ -34,6 +34,7 @@ typedef enum {
     WEFT_ARG_SCALAR,    /* The value of the scalar input place.param, widened (see weft_type_info). */
     WEFT_ARG_SIZE,      /* The dynamic size `size`, an int64_t. */
     WEFT_ARG_SLAB,      /* The number of the slab, an int64_t. */
+    WEFT_ARG_TURN,      /* That of the counted region whose depth is `size`, an int64_t from 0. */
     WEFT_ARG_FAULT,     /* The address of the int32_t fault flag, in device memory. */
     WEFT_ARG_TENSOR_MAP /* A CUtensorMap by value, over place. */
 } weft_arg_kind;
@@ -59,7 +60,25 @@ typedef struct weft_plan_launch {
     /* If set, the last slab_launches launches, up to this one, are made so many times in turn: once for each slab. */
     const weft_expr *slabs;
     int slab_launches;
+    /* It copies between its two pointers. In its place the two change places for all later launches. If a region ends
+     * with them changed, they change back and the launch is made. */
+    bool swaps;
 } weft_plan_launch;
+
+enum { WEFT_CONTROL_BYTES = 16, WEFT_MOST_SWAPS = 64 };
+enum { WEFT_MAX_COUNT_TERMS = 32 }; /* The nodes of a count. What only sizes make is one. */
+
+/* The launches from `first` up to `end` are made as often as the count says, or else if or while the flag is set. All
+ * the regions around one with a flag have one too. */
+typedef struct weft_plan_region {
+    int first, end, depth;
+    const weft_expr *count; /* Of sizes, integer scalars passed by value, and the turns of outer regions. Or NULL. */
+    const struct weft_var *turn; /* What stands for its turn in such a count. */
+    const weft_expr
+        *flag_bytes; /* In the workspace: an int32_t, at the start of WEFT_CONTROL_BYTES for the host's use. */
+    bool repeats;
+    bool is_while; /* In the program, so that it may never end. */
+} weft_plan_region;
 
 /* A run-time check. When the k-th fails, the kernel stores k + 1 in the fault flag and goes on without the access. */
 typedef struct weft_plan_fault {
@@ -71,8 +90,9 @@ typedef struct weft_plan {
     const char *source;      /* Complete: it includes no file of Weft's or of an SDK. */
     const char *schedule;    /* As text, with every field settled. */
     const char *explanation; /* Lines for people: launches, tiles, instructions, copies, and why. */
-    int stage_count, launch_count, fault_count;
+    int stage_count, launch_count, region_count, fault_count;
     const weft_plan_launch *launches;
+    const weft_plan_region *regions; /* By their first launches, and then from the outside in. */
     const weft_plan_fault *faults;
     const weft_expr *workspace_bytes; /* Its contents do not matter before the first launch. */
     const weft_expr *flops;           /* Arithmetic that the program asks for; a multiply-add counts as 2. */

@@ -1,5 +1,6 @@
 /* Places the temporaries in the workspace. Two that are never alive at once share a slot. */
 #include "compile/launches.h"
+#include "stage/region.h"
 
 typedef struct {
     const weft_buffer *buffer;
@@ -32,7 +33,7 @@ static temporary *find(temporaries list, const weft_buffer *buffer)
 }
 
 /* The launches of one stage may overlap, and those of slabs repeat. A temporary that reaches into either from outside
- * is kept throughout. */
+ * is kept throughout. So is a carried one that reaches into a region. */
 static void lengthen(const weft_build *build, temporary *t)
 {
     const weft_built_launch *launches = build->launches.items;
@@ -41,8 +42,11 @@ static void lengthen(const weft_build *build, temporary *t)
         int *end = step < 0 ? &t->first : &t->last;
         const weft_slabs *slabs = stages[launches[*end].stage_number]->slabs;
         bool crosses = slabs && stages[launches[step < 0 ? t->last : t->first].stage_number]->slabs != slabs;
+        const weft_region *region =
+            t->buffer->place.param == WEFT_CARRIED ? weft_region_at(stages[launches[*end].stage_number], 0) : NULL;
         for (int next = *end + step; next >= 0 && next < build->launches.count; *end = next, next += step)
             if (launches[next].stage_number != launches[*end].stage_number &&
+                !(region && weft_region_at(stages[launches[next].stage_number], 0) == region) &&
                 !(crosses && stages[launches[next].stage_number]->slabs == slabs))
                 break;
     }
@@ -54,13 +58,16 @@ static temporaries find_temporaries(const weft_build *build)
     temporaries list = {0};
     for (int k = 0; k < build->launches.count; k++) {
         WEFT_EACH (arg, build->launches.items[k].lowered.function->args) {
-            if (!arg->buffer || arg->plan.place.param != WEFT_IN_WORKSPACE)
+            if (!arg->buffer || (arg->plan.place.param != WEFT_IN_WORKSPACE && arg->plan.place.param != WEFT_CARRIED))
                 continue;
             if (!find(list, arg->buffer))
                 WEFT_PUSH(build->pipeline->ir->arena, list,
                           (temporary){arg->buffer, k, k, weft_typical_bytes(build->pipeline, arg->buffer), 0});
             find(list, arg->buffer)->last = k;
         }
+        for (const weft_region *r = weft_stage_of(build, &build->launches.items[k])->region; r; r = r->outer)
+            if (r->flag)
+                find(list, r->flag)->last = k;
     }
     for (int k = 0; k < list.count; k++) {
         temporary moved = list.items[k];
@@ -105,7 +112,7 @@ const weft_expr *weft_place_temporaries(const weft_build *build, weft_plan_launc
         for (int a = 0; a < f->args.count; a++) {
             const temporary *t = find(list, f->args.items[a].buffer);
             args[a] = f->args.items[a].plan;
-            args[a].place.offset_bytes = t ? ends[t->slot] : args[a].place.offset_bytes;
+            args[a].place = t ? (weft_place){WEFT_IN_WORKSPACE, ends[t->slot]} : args[a].place;
         }
         launches[k].arg_count = f->args.count;
         launches[k].args = args;

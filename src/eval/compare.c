@@ -34,7 +34,7 @@ static double excess(const output_pair *pair, const void *array, const sample *a
     weft_number got = weft_number_load(weft_stored_type(pair->tensor), array, at->offset),
                 expected = at->expected.value;
     if (!weft_types[pair->tensor->type].is_float)
-        return got.i == expected.i ? 0 : INFINITY;
+        return got.i == expected.i ? 0 : fmax(fabs((double)got.i - (double)expected.i), 1) / at->expected.error;
     if (got.f == expected.f || (isnan(got.f) && isnan(expected.f)))
         return 0;
     double ratio = fabs(got.f - expected.f) / at->expected.error;

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* A float is held in f64, not rounded to its type. An infinite error means undecided: a correct kernel may give
- * anything. Integers, infinities and NaN are either exact or undecided. */
+ * anything. Integers, infinities and NaN are either exact or undecided, except in the samples of an ensemble. */
 typedef struct estimate {
     weft_number value;
     double error;

@@ -23,7 +23,8 @@ enum { WEFT_WORK_PER_SECOND = 60000000 }; /* Operations of the interpreter on on
 typedef struct weft_effort {
     int64_t work;    /* In operations. Up to a second's worth goes to sampling, and the rest only to costly elements. */
     double deadline; /* By weft_clock_seconds; 0: none. */
-    weft_watch *watch; /* Fails the call with WEFT_ERR_INTERRUPTED; may be NULL. */
+    weft_watch *watch;      /* Fails the call with WEFT_ERR_INTERRUPTED; may be NULL. */
+    int64_t max_iterations; /* As in weft_call. */
 } weft_effort;
 
 /* Reads the inputs (an array that is updated in place: as it is before the run) and ignores the other addresses. Those

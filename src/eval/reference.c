@@ -36,7 +36,7 @@ static void evaluate(weft_arena *scratch, void *data)
 bool weft_take_sample(weft_reference *reference, int param, int64_t offset)
 {
     demand *d = &reference->demand;
-    if (reference->fault.status || d->walker.work >= d->limit)
+    if (reference->fault.status || reference->tree->block || d->walker.work >= d->limit)
         return false;
     attempt a = {reference, param, {.offset = offset}};
     unsigned math = d->walker.math;
@@ -149,6 +149,8 @@ static void sample_all(weft_arena *arena, void *data)
         int64_t budget = WEFT_MIN(s->effort->work, WEFT_WORK_PER_SECOND) / outputs;
         s->range = output->shape.count =
             weft_tensor_shape(tree->tensors[s->param], d->walker.sizes, output->shape.dims);
+        if (tree->block)
+            continue;
         weft_allow_work(reference, s->effort, WEFT_MAX(left, budget));
         while (s->range && !sample_round(s, WEFT_MIN(FIRST_ROUND, s->range)))
             weft_allow_work(reference, s->effort, WEFT_MAX(d->limit - d->walker.work, budget / 2));
@@ -160,6 +162,8 @@ static void sample_all(weft_arena *arena, void *data)
         WEFT_EACH (each, output->samples)
             output->decided += !is_undecided(each->expected);
     }
+    if (tree->block)
+        weft_sample_by_ensemble(reference, s->effort, s->seed);
 }
 
 weft_status weft_reference_create(const weft_tree *tree, const int64_t *sizes, const void *const *inputs, unsigned math,

@@ -31,6 +31,8 @@ void weft_allow_work(weft_reference *reference, const weft_effort *effort, int64
 bool weft_take_sample(weft_reference *reference, int param, int64_t offset);
 void weft_sort_samples(sampled_output *output);
 const sample *weft_find_sample(const sampled_output *output, int sorted_count, int64_t offset); /* Or NULL. */
+/* ensemble.c: for a tree with blocks, every element of the outputs, or none if that takes too much. */
+void weft_sample_by_ensemble(weft_reference *reference, const weft_effort *effort, uint64_t seed);
 /* The fault, or else an interruption. */
 weft_status weft_sampling_status(const weft_reference *reference, const weft_effort *effort, weft_diag *diag);
 

@@ -2,38 +2,39 @@
 
 #include <stdlib.h>
 
-typedef struct ready_launch {
-    weft_loaded_step loaded;
-    weft_step step; /* Only if no size is dynamic. */
-} ready_launch;
-
 struct weft_exec {
-    weft_device *device;
+    weft_step_list list;
     const weft_tree *tree;
     const weft_plan *plan;
     weft_module *module;
     weft_binary resources;
-    ready_launch launches[];
+    weft_step *steps; /* Only if no size is dynamic. */
+    weft_loaded_step loaded[];
 };
+
+static weft_status resolve(const weft_step_list *list, int position, const int64_t *sizes, weft_step *out,
+                           weft_diag *diag)
+{
+    const weft_exec *exec = (const weft_exec *)list;
+    return weft_step_resolve(exec->tree, exec->plan, position, sizes, out, diag);
+}
 
 static weft_status prepare_launch(weft_exec *exec, int position, weft_diag *diag)
 {
     const weft_plan_launch *launch = &exec->plan->launches[position];
-    ready_launch *ready = &exec->launches[position];
-    ready->loaded.device = exec->device;
-    weft_status status =
-        weft_module_entry(exec->module, launch->entry, launch->shared_bytes, &ready->loaded.entry, diag);
-    if (status == WEFT_OK && !exec->tree->size_count)
-        status = weft_step_resolve(exec->tree, launch, NULL, &ready->step, diag);
-    return status;
+    weft_loaded_step *loaded = &exec->loaded[position];
+    loaded->device = exec->list.device;
+    loaded->step = exec->steps ? &exec->steps[position] : NULL;
+    weft_status status = weft_module_entry(exec->module, launch->entry, launch->shared_bytes, &loaded->entry, diag);
+    return status || !exec->steps ? status : resolve(&exec->list, position, NULL, &exec->steps[position], diag);
 }
 
 static weft_status load_module(weft_exec *exec, weft_diag *diag)
 {
     weft_status status =
-        weft_device_compile(exec->device, exec->plan->source, WEFT_BINARY_NATIVE, &exec->resources, diag);
+        weft_device_compile(exec->list.device, exec->plan->source, WEFT_BINARY_NATIVE, &exec->resources, diag);
     if (status == WEFT_OK)
-        status = weft_module_load(exec->device, &exec->resources, &exec->module, diag);
+        status = weft_module_load(exec->list.device, &exec->resources, &exec->module, diag);
     weft_binary_free(&exec->resources);
     return status;
 }
@@ -41,24 +42,27 @@ static weft_status load_module(weft_exec *exec, weft_diag *diag)
 static weft_status load_ptx(weft_exec *exec, const weft_source *ptx, weft_diag *diag)
 {
     weft_binary binary = {.bytes = (char *)ptx->text, .size_bytes = ptx->length + 1};
-    return weft_module_load(exec->device, &binary, &exec->module, diag);
+    return weft_module_load(exec->list.device, &binary, &exec->module, diag);
 }
 
 weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const weft_plan *plan, const weft_source *ptx,
                            weft_exec **out, weft_diag *diag)
 {
     *out = NULL;
-    weft_exec *exec = calloc(1, sizeof *exec + (size_t)plan->launch_count * sizeof *exec->launches);
+    weft_exec *exec = calloc(1, sizeof *exec + (size_t)plan->launch_count * sizeof *exec->loaded);
     if (!exec)
         return weft_fail_no_memory(diag);
-    exec->device = device;
+    exec->list = (weft_step_list){device, plan->launch_count, exec->loaded, resolve, plan->fault_count > 0, NULL};
+    exec->steps = tree->size_count ? NULL : calloc((size_t)plan->launch_count, sizeof *exec->steps);
     exec->tree = tree;
     exec->plan = plan;
     weft_status status = ptx ? load_ptx(exec, ptx, diag) : plan->launch_count ? load_module(exec, diag) : WEFT_OK;
     for (int k = 0; status == WEFT_OK && k < plan->launch_count; k++) {
-        exec->launches[k].loaded.is_edited = ptx != NULL;
+        exec->loaded[k].is_edited = ptx != NULL;
         status = prepare_launch(exec, k, diag);
     }
+    for (int k = 0; status == WEFT_OK && k < plan->region_count && !exec->list.graphs; k++)
+        status = plan->regions[k].count ? WEFT_OK : weft_prepare_graphs(&exec->list, diag);
     if (status == WEFT_ERR_DEVICE && ptx)
         status = weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: %s", ptx->name, diag ? diag->message : "");
     if (status == WEFT_OK)
@@ -70,8 +74,11 @@ weft_status weft_exec_load(weft_device *device, const weft_tree *tree, const wef
 
 void weft_exec_unload(weft_exec *exec)
 {
-    if (exec)
-        weft_module_unload(exec->module);
+    if (!exec)
+        return;
+    weft_release_graphs(&exec->list);
+    weft_module_unload(exec->module);
+    free(exec->steps);
     free(exec);
 }
 
@@ -82,19 +89,7 @@ const weft_binary *weft_exec_resources(const weft_exec *exec)
 
 weft_status weft_exec_launch(weft_exec *exec, const weft_exec_call *call, weft_diag *diag)
 {
-    weft_step resolved;
-    int64_t slab = 0;
-    for (int k = 0; k < exec->plan->launch_count;) {
-        ready_launch *ready = &exec->launches[k];
-        const weft_step *step = exec->tree->size_count ? &resolved : &ready->step;
-        weft_status status = WEFT_OK;
-        if (exec->tree->size_count)
-            status = weft_step_resolve(exec->tree, &exec->plan->launches[k], call->sizes, &resolved, diag);
-        if (status || (status = weft_step_launch(&ready->loaded, step, call, slab, diag)))
-            return status;
-        k = weft_step_after(step, k, &slab);
-    }
-    return WEFT_OK;
+    return weft_run_steps(&exec->list, call, diag);
 }
 
 weft_status weft_exec_explain_fault(const weft_plan *plan, int32_t flag, weft_diag *diag)

@@ -29,9 +29,11 @@ typedef struct weft_exec_call {
     void *workspace;      /* Of the plan's workspace_bytes, aligned as weft_device_allocate aligns. */
     void *fault;          /* An int32_t on the device, 0 until a check fails. Unused if the plan has no faults. */
     void *stream;
+    int64_t max_iterations; /* As in weft_call. */
 } weft_exec_call;
 
-/* Enqueues the plan's launches; neither allocates nor synchronises. The caller has checked shapes, layouts, sizes. */
+/* Enqueues the plan's launches. The caller has checked shapes, layouts and sizes. It waits only for a region with a
+ * flag: if the device has no graphs, or so that the thread's watch can end the loop. */
 weft_status weft_exec_launch(weft_exec *exec, const weft_exec_call *call, weft_diag *diag);
 
 /* WEFT_OK for a flag of 0, else WEFT_ERR_BOUNDS with the place and the array. */

@@ -1,5 +1,6 @@
 /* A plan's launch to a step. It is apart from step.c so that a program that only runs steps needs no compiler. */
 #include "exec/step.h"
+#include "ir/expr.h"
 
 _Static_assert((int)WEFT_TENSOR_MAP_RANK == (int)WEFT_TILE_MAP_RANK, "a plan's maps are the device's");
 
@@ -20,6 +21,8 @@ static weft_step_arg resolve_arg(const weft_tree *tree, const weft_plan_arg *arg
     weft_step_arg resolved = {.kind = arg->kind, .param = arg->place.param};
     if (arg->kind == WEFT_ARG_SIZE)
         resolved.number = sizes[arg->size];
+    else if (arg->kind == WEFT_ARG_TURN)
+        resolved.number = arg->size;
     else if (arg->kind == WEFT_ARG_SCALAR)
         resolved.type = weft_types[tree->tensors[arg->place.param]->type].wide;
     else if (arg->kind != WEFT_ARG_FAULT && arg->place.param < 0 && arg->place.offset_bytes)
@@ -27,9 +30,42 @@ static weft_step_arg resolve_arg(const weft_tree *tree, const weft_plan_arg *arg
     return resolved;
 }
 
-weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *launch, const int64_t *sizes,
+static void add_terms(weft_step_region *out, const weft_plan *plan, const weft_expr *e, const int64_t *sizes)
+{
+    weft_count_term term = {e->var ? WEFT_TERM_SCALAR : WEFT_TERM_OP, e->op, e->var ? e->var->position : 0};
+    if (!weft_uses_role(e, WEFT_VAR_SCALAR))
+        term = (weft_count_term){.kind = WEFT_TERM_NUMBER, .number = weft_expr_evaluate(e, sizes)};
+    for (int k = 0; e->var && k < plan->region_count; k++)
+        if (plan->regions[k].turn == e->var)
+            term = (weft_count_term){.kind = WEFT_TERM_TURN, .number = plan->regions[k].depth};
+    for (int k = 0; term.kind == WEFT_TERM_OP && k < e->count; k++)
+        add_terms(out, plan, e->args[k], sizes);
+    out->count[out->term_count++] = term;
+}
+
+static void resolve_regions(const weft_plan *plan, int position, const int64_t *sizes, weft_step *out)
+{
+    out->opens = 0;
+    for (int k = 0; k < plan->region_count && plan->regions[k].first <= position; k++) {
+        const weft_plan_region *region = &plan->regions[k];
+        weft_step_region *own = &out->regions[region->depth];
+        if (region->first < position)
+            continue;
+        out->opens |= 1u << region->depth;
+        *own = (weft_step_region){.end = region->end, .repeats = region->repeats, .is_while = region->is_while};
+        if (region->count)
+            add_terms(own, plan, region->count, sizes);
+        else
+            own->flag_bytes = weft_expr_evaluate(region->flag_bytes, sizes);
+    }
+}
+
+weft_status weft_step_resolve(const weft_tree *tree, const weft_plan *plan, int position, const int64_t *sizes,
                               weft_step *out, weft_diag *diag)
 {
+    const weft_plan_launch *launch = &plan->launches[position];
+    resolve_regions(plan, position, sizes, out);
+    out->swaps = launch->swaps;
     out->stage = launch->stage;
     out->threads = launch->threads;
     out->arg_count = launch->arg_count;

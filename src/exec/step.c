@@ -1,5 +1,5 @@
 /* The path of every launch. All that it needs is on the stack. */
-#include "exec/step.h"
+#include "exec/course.h"
 
 #include <string.h>
 
@@ -11,11 +11,21 @@ typedef union arg_value {
     double f64;
 } arg_value;
 
-static void *address_of(const weft_step_arg *arg, const weft_exec_call *call)
+void *weft_step_address(const weft_step_arg *arg, const weft_exec_call *call)
 {
     if (arg->param >= 0)
         return call->params[arg->param].address;
     return call->workspace ? (char *)call->workspace + arg->number : NULL;
+}
+
+static void *address_of(const weft_course *c, const weft_step_arg *arg)
+{
+    void *address = weft_step_address(arg, c->call);
+    for (int k = c->swap_count - 1; k >= 0; k--) {
+        void *const *places = c->swaps[k].places;
+        address = address == places[0] ? places[1] : address == places[1] ? places[0] : address;
+    }
+    return address;
 }
 
 static arg_value scalar_value(weft_type wide, weft_number number)
@@ -59,9 +69,9 @@ static weft_status make_map(weft_loaded_step *loaded, int slot, const weft_tile_
     return status;
 }
 
-weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call, int64_t slab,
-                             weft_diag *diag)
+weft_status weft_step_launch(weft_course *c, weft_loaded_step *loaded, const weft_step *step)
 {
+    const weft_exec_call *call = c->call;
     if (step->blocks <= 0)
         return WEFT_OK;
     arg_value values[WEFT_MAX_STEP_ARGS];
@@ -73,7 +83,7 @@ weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, co
         pointers[k] = &values[k];
         bytes[k] = WEFT_ADDRESS_ARG;
         switch (arg->kind) {
-        case WEFT_ARG_POINTER: values[k].address = address_of(arg, call); break;
+        case WEFT_ARG_POINTER: values[k].address = address_of(c, arg); break;
         case WEFT_ARG_FAULT: values[k].address = call->fault; break;
         case WEFT_ARG_SCALAR:
             values[k] = scalar_value(arg->type, call->params[arg->param].number);
@@ -81,13 +91,16 @@ weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, co
             break;
         case WEFT_ARG_SIZE:
         case WEFT_ARG_SLAB:
-            values[k].i64 = arg->kind == WEFT_ARG_SLAB ? slab : arg->number;
+        case WEFT_ARG_TURN:
+            values[k].i64 = arg->kind == WEFT_ARG_SIZE   ? arg->number
+                            : arg->kind == WEFT_ARG_SLAB ? c->slab
+                                                         : c->turns[arg->number];
             bytes[k] = sizeof(int64_t);
             break;
         case WEFT_ARG_TENSOR_MAP: {
             weft_tile_view view = step->views[map_count];
-            view.address = address_of(arg, call);
-            weft_status status = make_map(loaded, map_count, &view, &maps[map_count], diag);
+            view.address = address_of(c, arg);
+            weft_status status = make_map(loaded, map_count, &view, &maps[map_count], c->diag);
             if (status != WEFT_OK)
                 return status;
             pointers[k] = &maps[map_count++];
@@ -102,5 +115,6 @@ weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, co
                                 pointers,
                                 bytes,
                                 step->follows && !loaded->is_edited};
-    return weft_entry_launch(loaded->entry, &launch, call->stream, diag);
+    return c->recording ? weft_record_launch(c, loaded->entry, &launch)
+                        : weft_entry_launch(loaded->entry, &launch, call->stream, c->diag);
 }

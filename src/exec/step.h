@@ -3,6 +3,8 @@
 #define WEFT_EXEC_STEP_H
 
 #include "exec/exec.h"
+#include "runtime/cache.h"
+#include "runtime/cuda_graph.h"
 
 #include <stdatomic.h>
 
@@ -15,6 +17,20 @@ typedef struct weft_step_arg {
     int64_t number; /* The offset in the workspace, or the value of a SIZE. */
 } weft_step_arg;
 
+/* A count is a list of these, with each operation after its operands. */
+typedef struct weft_count_term {
+    enum { WEFT_TERM_NUMBER, WEFT_TERM_SCALAR, WEFT_TERM_TURN, WEFT_TERM_OP } kind;
+    weft_op op;
+    int64_t number; /* The value, the parameter or the depth. */
+} weft_count_term;
+
+typedef struct weft_step_region { /* See weft_plan_region. */
+    int end, term_count;          /* Without terms it has a flag. */
+    weft_count_term count[WEFT_MAX_COUNT_TERMS];
+    int64_t flag_bytes;
+    bool repeats, is_while;
+} weft_step_region;
+
 typedef struct weft_step {
     int stage, threads, arg_count;
     int64_t blocks, shared_bytes;
@@ -23,19 +39,13 @@ typedef struct weft_step {
     bool follows;
     int slab_steps; /* If above 0, so many steps up to this one are taken once for each slab. */
     int64_t slabs;
+    bool swaps;
+    unsigned opens; /* A bit for each depth at which a region starts with it. */
+    weft_step_region regions[WEFT_MAX_NESTING];
 } weft_step;
 
-/* The position of the step to take after this one. `slab` starts at 0, and is what the step is launched with. */
-static inline int weft_step_after(const weft_step *step, int position, int64_t *slab)
-{
-    if (step->slab_steps && ++*slab < step->slabs)
-        return position + 1 - step->slab_steps;
-    *slab = step->slab_steps ? 0 : *slab;
-    return position + 1;
-}
-
 /* Fails only if the launch has too many arguments, whatever the sizes. */
-weft_status weft_step_resolve(const weft_tree *tree, const weft_plan_launch *launch, const int64_t *sizes,
+weft_status weft_step_resolve(const weft_tree *tree, const weft_plan *plan, int position, const int64_t *sizes,
                               weft_step *out, weft_diag *diag);
 
 /* The tensor maps that a step was last launched with. Starts as zeros. */
@@ -49,11 +59,25 @@ typedef struct weft_loaded_step {
     weft_device *device;
     weft_entry *entry;
     weft_map_memo memo;
-    bool is_edited; /* Then it may not wait for the launch before it. */
+    bool is_edited;        /* Then it may not wait for the launch before it. */
+    const weft_step *step; /* NULL if it is resolved for each call. */
 } weft_loaded_step;
 
-/* Does not read call->sizes, which the step already holds. */
-weft_status weft_step_launch(weft_loaded_step *loaded, const weft_step *step, const weft_exec_call *call, int64_t slab,
-                             weft_diag *diag);
+/* All the steps of a plan. */
+typedef struct weft_step_list {
+    weft_device *device;
+    int count;
+    weft_loaded_step *loaded;
+    weft_status (*resolve)(const struct weft_step_list *, int position, const int64_t *sizes, weft_step *, weft_diag *);
+    bool has_faults;
+    struct weft_graph_cache *graphs; /* NULL unless a region has a flag, and the device has graphs. */
+} weft_step_list;
+
+/* course.c */
+weft_status weft_run_steps(const weft_step_list *list, const weft_exec_call *call, weft_diag *diag);
+
+/* graphs.c. The first is for a list with a flag, and does nothing on a device without graphs. */
+weft_status weft_prepare_graphs(weft_step_list *list, weft_diag *diag);
+void weft_release_graphs(weft_step_list *list); /* Once its launches are done. */
 
 #endif

@@ -49,7 +49,7 @@ static void put_array_checks(weft_text *out, const weft_launcher *l)
                 l->dialect == WEFT_DIALECT_C ? WEFT_HOST_BASE_ALIGN_BYTES : WEFT_GPU_BASE_ALIGN_BYTES);
 }
 
-static const char *spell_place(const weft_launcher *l, weft_place place)
+const char *weft_spell_home(const weft_launcher *l, weft_place place)
 {
     if (place.param >= 0)
         return weft_format(l->arena, "weft_host_place(%s, 0)",
@@ -74,7 +74,7 @@ static void put_tensor_map(weft_text *out, const weft_launcher *l, const weft_pl
                 "        };\n        if ((error = weft_host_encode(&value%d, %s, CU_TENSOR_MAP_DATA_TYPE_%s%d,\n"
                 "                                      axes%d, %d, CU_TENSOR_MAP_SWIZZLE_%s)))\n"
                 "            return error;\n",
-                k, spell_place(l, arg->place), kind, 8 * type->bytes, k, map->rank,
+                k, weft_spell_place(l, arg->place), kind, 8 * type->bytes, k, map->rank,
                 map->swizzle_bytes ? weft_format(l->arena, "%dB", map->swizzle_bytes) : "NONE");
 }
 
@@ -82,10 +82,11 @@ static void put_tensor_map(weft_text *out, const weft_launcher *l, const weft_pl
 static const char *put_argument(weft_text *out, const weft_launcher *l, const weft_plan_arg *arg, int k)
 {
     switch (arg->kind) {
-    case WEFT_ARG_POINTER: return spell_place(l, arg->place);
+    case WEFT_ARG_POINTER: return weft_spell_place(l, arg->place);
     case WEFT_ARG_FAULT: return "weft_host_place(flag, 0)";
     case WEFT_ARG_SIZE: return weft_format(l->arena, "WEFT_HOST_VALUE(size_%s)", l->tree->size_names[arg->size]);
     case WEFT_ARG_SLAB: return "WEFT_HOST_VALUE(slab)";
+    case WEFT_ARG_TURN: return weft_format(l->arena, "WEFT_HOST_VALUE(turn%d)", arg->size);
     case WEFT_ARG_TENSOR_MAP: put_tensor_map(out, l, arg, k); break;
     case WEFT_ARG_SCALAR: {
         const weft_tensor *param = l->tree->tensors[arg->place.param];
@@ -96,7 +97,7 @@ static const char *put_argument(weft_text *out, const weft_launcher *l, const we
     return weft_format(l->arena, "WEFT_HOST_VALUE(value%d)", k);
 }
 
-static void put_launch(weft_text *out, const weft_launcher *l, int position)
+void weft_put_launch(weft_text *out, const weft_launcher *l, int position)
 {
     const weft_plan_launch *launch = &l->plan->launches[position];
     const char *blocks = weft_spell_size(l, launch->blocks);
@@ -132,14 +133,7 @@ static void put_functions(weft_text *out, const weft_launcher *l)
     put_array_checks(out, l);
     if (plan->fault_count)
         weft_append(out, "%s", flags[l->dialect == WEFT_DIALECT_HIP ? WEFT_DIALECT_CUDA : l->dialect]);
-    for (int k = 0; k < plan->launch_count; k++) {
-        for (int last = k; last < plan->launch_count; last++)
-            if (plan->launches[last].slabs && plan->launches[last].slab_launches == last + 1 - k)
-                weft_append(out, "    for (int64_t slab = 0; !error && slab < %s; slab++) {\n",
-                            weft_spell_size(l, plan->launches[last].slabs));
-        put_launch(out, l, k);
-        weft_append(out, "%s", plan->launches[k].slabs ? "    }\n" : "");
-    }
+    weft_put_course(out, l);
     weft_append(out, "    return %s;\n}\n",
                 plan->fault_count && l->dialect == WEFT_DIALECT_C ? "error ? error : weft_host_faults[*flag]"
                                                                   : "error");

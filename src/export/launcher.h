@@ -26,6 +26,14 @@ const char *weft_spell_bytes(const weft_launcher *l, const weft_tensor *tensor);
 const char *weft_spell_string(weft_arena *arena, const char *text);
 const char *weft_spell_host_type(weft_type type); /* "void" for the floats of 8 and 16 bits. */
 
+/* launcher.c */
+const char *weft_spell_home(const weft_launcher *l, weft_place place); /* A weft_host_arg, before any swap. */
+void weft_put_launch(weft_text *out, const weft_launcher *l, int position);
+
+/* course.c */
+const char *weft_spell_place(const weft_launcher *l, weft_place place);
+void weft_put_course(weft_text *out, const weft_launcher *l); /* All the launches, in their loops. */
+
 /* header.c */
 const char *weft_launch_signature(const weft_launcher *l);
 const char *weft_workspace_signature(const weft_launcher *l);

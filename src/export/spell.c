@@ -52,6 +52,11 @@ const char *weft_spell_size(const weft_launcher *l, const weft_expr *e)
     const char *args[3] = {"", "", ""};
     if (e->kind == WEFT_EXPR_CONST)
         return spell_integer(l->arena, e->value.i);
+    for (int k = 0; e->var && k < l->plan->region_count; k++)
+        if (l->plan->regions[k].turn == e->var)
+            return weft_format(l->arena, "turn%d", l->plan->regions[k].depth);
+    if (e->var && e->var->role == WEFT_VAR_SCALAR)
+        return weft_export_param(l->arena, l->tree->tensors[e->var->position]);
     if (e->kind == WEFT_EXPR_VAR)
         return weft_format(l->arena, "size_%s", l->tree->size_names[e->var->position]);
     const char *text = weft_map_get(&l->long_sizes->calls, e);

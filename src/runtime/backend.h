@@ -56,6 +56,12 @@ struct weft_device { /* The first member of each backend's own record. */
     weft_diag compiler_fault; /* Why a GPU has no compiler, if it has none. Loading code needs none. */
 };
 
+struct weft_entry {
+    weft_device *device;
+    void *function;
+    weft_entry *next;
+};
+
 /* A zeroed record of `bytes` that starts with a device, for free(). NULL, with diag filled, if memory has run out. */
 void *weft_device_create(const weft_backend *backend, size_t bytes, weft_diag *diag);
 

@@ -12,12 +12,6 @@ struct weft_module {
     _Atomic(weft_entry *) entries;
 };
 
-struct weft_entry {
-    weft_device *device;
-    void *function;
-    weft_entry *next;
-};
-
 static const double bytes_per_gib = 1 << 30;
 
 weft_status weft_fail_no_memory(weft_diag *diag)

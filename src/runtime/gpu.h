@@ -53,6 +53,23 @@
     X(record_event, "cuEventRecord", "hipEventRecord", (void *event, void *stream))                                    \
     X(elapsed, "cuEventElapsedTime", "hipEventElapsedTime", (float *milliseconds, void *start, void *end))
 
+/* An older driver lacks some of these. */
+#define WEFT_GRAPH_FUNCTIONS(X)                                                                                        \
+    X(create, "cuGraphCreate", NULL, (void **graph, unsigned flags))                                                   \
+    X(destroy, "cuGraphDestroy", NULL, (void *graph))                                                                  \
+    X(add, "cuGraphAddNode_v2", NULL,                                                                                  \
+      (void **node, void *graph, void *const *after, const void *edges, size_t count, void *params))                   \
+    X(create_condition, "cuGraphConditionalHandleCreate", NULL,                                                        \
+      (uint64_t * handle, void *graph, void *context, unsigned value, unsigned flags))                                 \
+    X(capture_info, "cuStreamGetCaptureInfo_v3", NULL,                                                                 \
+      (void *stream, int *status, uint64_t *id, void **graph, void *const **after, const void **edges, size_t *count)) \
+    X(continue_capture, "cuStreamUpdateCaptureDependencies_v2", NULL,                                                  \
+      (void *stream, void **after, const void *edges, size_t count, unsigned flags))                                   \
+    X(instantiate, "cuGraphInstantiateWithFlags", NULL, (void **executable, void *graph, unsigned long long flags))    \
+    X(destroy_executable, "cuGraphExecDestroy", NULL, (void *executable))                                              \
+    X(query, "cuStreamQuery", NULL, (void *stream))                                                                    \
+    X(launch, "cuGraphLaunch", NULL, (void *executable, void *stream))
+
 #define WEFT_RTC_FUNCTIONS(X)                                                                                   \
     X(version, "nvrtcVersion", "hiprtcVersion", (int *major, int *minor))                                       \
     X(arch_count, "nvrtcGetNumSupportedArchs", NULL, (int *count))                                              \
@@ -74,6 +91,10 @@
 typedef struct weft_driver {
     WEFT_DRIVER_FUNCTIONS(WEFT_GPU_FIELD)
 } weft_driver;
+
+typedef struct weft_graph_driver {
+    WEFT_GRAPH_FUNCTIONS(WEFT_GPU_FIELD)
+} weft_graph_driver;
 
 typedef struct weft_rtc {
     WEFT_RTC_FUNCTIONS(WEFT_GPU_FIELD)
@@ -98,7 +119,8 @@ typedef struct weft_gpu_compiler {
 typedef struct weft_gpu {
     weft_device base;
     bool is_hip;
-    weft_driver driver; /* All NULL if the device only compiles. */
+    weft_driver driver;       /* All NULL if the device only compiles. */
+    weft_graph_driver graphs; /* The last is NULL unless the driver has them all. */
     const char *(*hip_error_text)(int error);
     int handle;
     void *context;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define CUDA_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_driver, field)},
+#define GRAPH_SYMBOL(field, cuda, hip, parameters) {cuda, offsetof(weft_graph_driver, field)},
 #define HIP_SYMBOL(field, cuda, hip, parameters) {hip, offsetof(weft_driver, field)},
 
 /* CUdevice_attribute, and hipDeviceAttribute_t of ROCm 5 and later. */
@@ -78,6 +79,7 @@ static weft_status load_driver(weft_gpu *gpu, const char *path, weft_diag *diag)
 {
     static const weft_symbol cuda_symbols[] = {WEFT_DRIVER_FUNCTIONS(CUDA_SYMBOL)};
     static const weft_symbol hip_symbols[] = {WEFT_DRIVER_FUNCTIONS(HIP_SYMBOL)};
+    static const weft_symbol graph_symbols[] = {WEFT_GRAPH_FUNCTIONS(GRAPH_SYMBOL)};
     static const char *const cuda_files[] = {"libcuda.so.1", NULL};
     static const char *const hip_files[] = {"libamdhip64.so",
                                             "libamdhip64.so.7",
@@ -95,6 +97,8 @@ static weft_status load_driver(weft_gpu *gpu, const char *path, weft_diag *diag)
      */
     gpu->base.is_present =
         gpu->is_hip ? library && access("/dev/kfd", F_OK) == 0 : library || access("/dev/nvidiactl", F_OK) == 0;
+    if (status == WEFT_OK && !gpu->is_hip)
+        weft_bind_symbols("", library, graph_symbols, WEFT_COUNT(graph_symbols), &gpu->graphs, NULL);
     if (status == WEFT_OK && gpu->is_hip) {
         void *function = dlsym(library, "hipGetErrorString");
         memcpy(&gpu->hip_error_text, &function, sizeof function);

@@ -3,6 +3,7 @@
 
 #include "stage/chain.h"
 #include "stage/keep.h"
+#include "stage/region.h"
 #include "stage/series.h"
 
 #include <math.h>
@@ -100,7 +101,8 @@ static double sharers_in_row(const weft_pipeline *p, const weft_stage *stage, co
 static void add_traffic(tally *t, const weft_buffer *buffer, double elements)
 {
     double whole = weft_typical_bytes(t->p, buffer);
-    bool is_cached = buffer->place.param == WEFT_IN_WORKSPACE && whole <= weft_cache_bytes(&t->p->request->machine);
+    bool is_cached = (buffer->place.param < 0 || t->p->request->tree->has_loops) &&
+                     whole <= weft_cache_bytes(&t->p->request->machine);
     *(is_cached ? &t->cached_bytes : &t->memory_bytes) += fmin(whole, elements * weft_types[buffer->type].bytes);
 }
 
@@ -324,7 +326,7 @@ weft_estimate weft_estimate_stages(const weft_pipeline *p, bool fuses)
         const weft_stage *stage = p->stages.items[k];
         if (weft_find_absorber(p, taken, k))
             continue;
-        total.cycles += cycles_of(p, stage, fuses);
+        total.cycles += cycles_of(p, stage, fuses) * weft_typical_runs(p, stage);
         alive[k] += is_unfolded(stage) ? bytes_of_parts(p, stage->unfolded) : 0;
         WEFT_EACH (store, stage->stores) {
             int life[2];

@@ -32,6 +32,8 @@ const char *weft_stage_name(const weft_pipeline *p, int at)
 {
     const char *name = first_name(p->stages.items[at]);
     int number = 1;
+    WEFT_EACH (stage, p->earlier)
+        number += strcmp(first_name(*stage), name) == 0;
     for (int k = 0; k < at; k++)
         number += strcmp(first_name(p->stages.items[k]), name) == 0;
     return number > 1 ? weft_format(p->ir->arena, "%s.%d", name, number) : name;

@@ -1,5 +1,5 @@
 /* Runs the passes that turn a tree into stages, and counts the arithmetic. */
-#include "stage/stage.h"
+#include "stage/region.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,13 +32,14 @@ static const struct pass {
     const char *name;
     void (*run)(weft_pipeline *p);
 } passes[] = {
-    {"translate", weft_translate},        {"range", weft_narrow_ranges},      {"inline", weft_inline_lets},
-    {"unroll", weft_unroll_short_axes},   {"merge", weft_merge_checks},       {"online", weft_join_online},
-    {"widths", weft_narrow_sums},         {"regroup", weft_regroup_sums},     {"narrow", weft_narrow_factors},
-    {"updates", weft_settle_updates},     {"extract", weft_extract_loops},    {"fuse", weft_fuse_stages},
-    {"consume", weft_consume_scans},      {"pieces", weft_cut_uneven_ranges}, {"runs", weft_cut_runs},
-    {"products", weft_find_fusions},      {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},
-    {"accumulate", weft_accumulate_rows}, {"tidy", weft_tidy_stages},         {"unfold", weft_unfold_reductions},
+    {"translate", weft_translate},      {"swaps", weft_swap_updates},    {"control", weft_control_regions},
+    {"range", weft_narrow_ranges},      {"inline", weft_inline_lets},    {"unroll", weft_unroll_short_axes},
+    {"merge", weft_merge_checks},       {"online", weft_join_online},    {"widths", weft_narrow_sums},
+    {"regroup", weft_regroup_sums},     {"narrow", weft_narrow_factors}, {"updates", weft_settle_updates},
+    {"extract", weft_extract_loops},    {"fuse", weft_fuse_stages},      {"consume", weft_consume_scans},
+    {"pieces", weft_cut_uneven_ranges}, {"runs", weft_cut_runs},         {"products", weft_find_fusions},
+    {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},       {"accumulate", weft_accumulate_rows},
+    {"pads", weft_fold_pads},           {"tidy", weft_tidy_stages},      {"unfold", weft_unfold_reductions},
 };
 
 static const struct pass *find_pass(weft_arena *arena, const char *name)
@@ -63,9 +64,13 @@ weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, w
     p->request = request;
     p->graph = graph;
     weft_refuse_outside_access(arena, request->tree);
-    bool verifies = getenv("WEFT_VERIFY"), is_settled = false;
+    bool verifies = getenv("WEFT_VERIFY"), is_settled = false, sees_all = true;
     for (const struct pass *pass = passes; pass < end; pass++) {
-        pass->run(p);
+        if (sees_all)
+            pass->run(p);
+        else
+            weft_run_on_segments(p, pass->run);
+        sees_all &= pass->run != weft_control_regions;
         /* Once axes are merged, the subscripts no longer show that each point has an element of its own. */
         is_settled = (is_settled || pass->run == weft_settle_updates) && pass->run != weft_tidy_stages;
         const char *fault = verifies ? weft_verify_stages(p, is_settled) : NULL;
@@ -87,6 +92,7 @@ weft_pipeline *weft_build_pipeline(weft_arena *arena, const weft_request *reques
         const weft_expr *own = count_flops(p, *stage);
         WEFT_EACH (kept, (*stage)->kept)
             own = weft_add(p->ir, own, count_flops(p, *kept));
+        own = weft_mul(p->ir, own, weft_fixed_turns(p->ir, (*stage)->region));
         p->flops = weft_add(p->ir, p->flops, (*stage)->slabs ? weft_mul(p->ir, own, (*stage)->slabs->count) : own);
     }
     return p;

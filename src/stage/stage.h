@@ -7,7 +7,7 @@
 #include "ir/expr.h"
 #include "stage/decision.h"
 
-enum { WEFT_MAX_AXES = WEFT_MAX_INDICES + 1, WEFT_IN_WORKSPACE = -1, WEFT_IN_FAULT_FLAG = -2 };
+enum { WEFT_MAX_AXES = WEFT_MAX_INDICES + 1, WEFT_IN_WORKSPACE = -1, WEFT_IN_FAULT_FLAG = -2, WEFT_CARRIED = -3 };
 enum { WEFT_FEW_ROWS = 128, WEFT_LONG_TRIPS = 8192 }; /* So few reductions, if so long, need several blocks each. */
 enum { WEFT_SHORT_STEPS = 32 };                       /* Of an axis or a loop that may be written out. */
 
@@ -71,6 +71,10 @@ typedef struct weft_stage {
     const struct weft_window *windows; /* Of such a producer, for each axis. */
     const weft_slabs *slabs;           /* NULL, or the slabs that it is one stage of. */
     const weft_buffer *relay;          /* Where its blocks signal each other. An earlier launch clears it. */
+    struct weft_region *region;        /* The innermost that holds it (see stage/region.h), or NULL. */
+    bool stands_alone;                 /* It is a segment of its own. */
+    bool swaps;                        /* It copies a twin to its array, for which the host can swap the two. */
+    bool is_time_step;                 /* One of several turns of a loop that are to be taken in one launch. */
 } weft_stage;
 
 typedef struct weft_copied_loop { /* A long reduction in a let that is recomputed. */
@@ -84,6 +88,7 @@ typedef struct weft_pipeline {
     weft_graph graph;
     weft_decisions decisions; /* All that the passes have offered. */
     weft_stages stages;
+    weft_stages earlier;      /* While a pass has one segment for its stages, those of the segments before it. */
     bool is_staged_anew;      /* Weft 0.1 may have given the kernel other stages, and saved schedules for those. */
     bool expects_long_ranges; /* A range that ends by data is taken to cover half of the dim that it walks. */
     bool keeps_loops;         /* Each index of a reduction stays a loop of its own, and no array is empty. */
@@ -155,6 +160,8 @@ const weft_expr *weft_offset(weft_ir *ir, const weft_buffer *buffer, const weft_
 const weft_expr *weft_inside(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts);
 /* Where a subscript leads on a CLAMP, WRAP or MIRROR axis that is not empty. */
 const weft_expr *weft_bend(weft_ir *ir, weft_edge edge, const weft_expr *at, const weft_expr *dim);
+/* For an array without boundary modes: bends the subscript, or gives the condition that it needs no pad. */
+const weft_expr *weft_spell_out_edge(weft_ir *ir, weft_edge edge, const weft_expr **at, const weft_expr *dim);
 
 /* ---- edit.c ---- */
 

@@ -1,6 +1,8 @@
 /* Makes a stage of each statement. */
 #include "stage/translate.h"
 
+#include "stage/region.h"
+
 enum { MOST_REPEATED_READS = 4, MOST_REPEATED_OPERATIONS = 64 };
 
 static void count_uses(weft_translator *t, const weft_node *node)
@@ -220,9 +222,6 @@ void weft_translate(weft_pipeline *p)
                          .is_whole = weft_find_whole_lets(arena, tree),
                          .writes = WEFT_NEW_ARRAY(arena, int, tree->tensor_count),
                          .let_faults = WEFT_NEW_ARRAY(arena, weft_let_fault, tree->tensor_count)};
-    if (tree->block)
-        weft_throw_at(arena, WEFT_ERR_SOURCE, tree->block->loc, "only the interpreter runs '%s'",
-                      weft_block_keyword(tree->block));
     weft_buffer *flag = weft_new_temporary(p->ir, "fault", WEFT_I32, 0, NULL);
     flag->place.param = WEFT_IN_FAULT_FLAG;
     p->fault_flag = flag;
@@ -234,6 +233,13 @@ void weft_translate(weft_pipeline *p)
     for (int k = 0; k < tree->statement_count; k++)
         for (int w = 0; w < tree->statements[k].write_count; w++)
             t.writes[tree->statements[k].writes[w].tensor->id]++;
-    for (int k = 0; k < tree->statement_count; k++)
+    weft_region *region = NULL;
+    for (int k = 0, first = 0; k < tree->statement_count; k++) {
+        region = weft_enter_block(&t, region, tree->statements[k].block);
         translate_statement(&t, &tree->statements[k]);
+        for (; first < p->stages.count; first++)
+            p->stages.items[first]->region = region;
+    }
+    if (tree->block)
+        weft_find_carried(p);
 }

@@ -31,6 +31,8 @@ typedef struct weft_translator {
     int inherited; /* Counts the reads that have taken on a let's fault. */
 } weft_translator;
 
+/* The block's region. It is made, and so are those around it, unless `last` is in them. */
+struct weft_region *weft_enter_block(weft_translator *t, struct weft_region *last, const weft_tree_block *block);
 const bool *weft_find_whole_lets(weft_arena *arena, const weft_tree *tree); /* By tensor. */
 
 weft_checked weft_translate_node(weft_translator *t, const weft_node *node);

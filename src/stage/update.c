@@ -21,7 +21,16 @@ static bool never_meet(const weft_expr *a, const weft_expr *b)
            (sums[0].constant - sums[1].constant) % step != 0;
 }
 
-static bool is_hazard(const weft_stage *stage, const weft_store *store, const weft_expr *read)
+/* One of them is the same at all points, as a loop's index is, and the other lies on one side of it. */
+static bool lie_apart(weft_ir *ir, const weft_expr *a, const weft_expr *b)
+{
+    if ((weft_uses_role(a, WEFT_VAR_INDEX) && weft_uses_role(b, WEFT_VAR_INDEX)) || a->has_memory || b->has_memory ||
+        (!weft_uses_role(a, WEFT_VAR_SCALAR) && !weft_uses_role(b, WEFT_VAR_SCALAR)))
+        return false;
+    return weft_is_int(weft_lt(ir, a, b), 1) || weft_is_int(weft_lt(ir, b, a), 1);
+}
+
+static bool is_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store, const weft_expr *read)
 {
     const weft_buffer *buffer = store->buffer;
     if (read->buffer != buffer)
@@ -29,7 +38,7 @@ static bool is_hazard(const weft_stage *stage, const weft_store *store, const we
     for (int k = 0; k < buffer->rank; k++) {
         const weft_expr *at = read->args[k];
         bool is_bent = buffer->edges[k] > WEFT_EDGE_PAD && (at->least < 0 || at->most >= buffer->dims[k]->least);
-        if (!is_bent && never_meet(at, store->subscripts[k]))
+        if (!is_bent && (never_meet(at, store->subscripts[k]) || lie_apart(ir, at, store->subscripts[k])))
             return false;
     }
     return !weft_reads_own(store, read) || !weft_is_one_to_one(stage, store);
@@ -39,7 +48,7 @@ bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *sto
 {
     weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
     WEFT_EACH (read, reads) {
-        if (is_hazard(stage, store, *read))
+        if (is_hazard(ir, stage, store, *read))
             return true;
     }
     return false;

@@ -38,6 +38,14 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
                           weft_format(ir->arena, "a %s falls outside '%s'", writes ? "write" : "read", tensor->name));
 }
 
+const weft_expr *weft_spell_out_edge(weft_ir *ir, weft_edge edge, const weft_expr **at, const weft_expr *dim)
+{
+    const weft_expr *inside = weft_within(ir, *at, weft_int(ir, 0), dim);
+    if (edge > WEFT_EDGE_PAD && !weft_is_int(inside, 1))
+        *at = weft_bend(ir, edge, *at, dim);
+    return edge == WEFT_EDGE_PAD ? inside : weft_truth(ir, true);
+}
+
 /* A temporary has no boundary modes, so that passes may put its value in place of a read, and a call may give a
  * parameter others than its own. Those bend the subscripts here. Returns the condition that such a pad does not apply.
  */
@@ -46,15 +54,10 @@ static const weft_expr *spell_out_edges(weft_translator *t, const weft_tensor *t
     weft_ir *ir = t->ir;
     const weft_buffer *buffer = t->buffers[tensor->id];
     const weft_expr *is_unpadded = weft_truth(ir, true);
-    for (int k = 0; k < tensor->rank; k++) {
-        const weft_expr *inside = tensor->edges[k] && tensor->edges[k] != buffer->edges[k]
-                                      ? weft_within(ir, subscripts[k], weft_int(ir, 0), buffer->dims[k])
-                                      : NULL;
-        if (inside && tensor->edges[k] == WEFT_EDGE_PAD)
-            is_unpadded = weft_and(ir, is_unpadded, inside);
-        else if (inside && !weft_is_int(inside, 1))
-            subscripts[k] = weft_bend(ir, tensor->edges[k], subscripts[k], buffer->dims[k]);
-    }
+    for (int k = 0; k < tensor->rank; k++)
+        if (tensor->edges[k] != buffer->edges[k])
+            is_unpadded =
+                weft_and(ir, is_unpadded, weft_spell_out_edge(ir, tensor->edges[k], &subscripts[k], buffer->dims[k]));
     return is_unpadded;
 }
 

@@ -11,6 +11,9 @@
 
 enum { WEFT_CHANNEL_FD = 100, WEFT_IMAGES_FD = 101, WEFT_ENTRY_BYTES = 96, WEFT_TICK_MS = 50 };
 
+/* The `while` loops of a candidate and of the reference end after so many, whatever the data. */
+enum { WEFT_TRIAL_ITERATIONS = 16 };
+
 /* A parameter's memory, gaps and all. The file WEFT_IMAGES_FD holds it before the run, and has two slots for results.
  */
 typedef struct weft_image {
@@ -40,6 +43,7 @@ typedef struct weft_order { /* Followed by the source or the binary, and then th
     weft_order_kind kind;
     size_t payload_bytes, workspace_bytes;
     int step_count;
+    bool has_faults;
     weft_timing_options timing; /* TIME */
     int slot;                   /* RUN */
     bool is_baseline;           /* RUN */

@@ -78,6 +78,7 @@ static weft_status ask_runner(weft_trials *t, const weft_candidate *c, weft_orde
     order.payload_bytes = c->binary.size_bytes;
     order.workspace_bytes = c->workspace_bytes;
     order.step_count = c->step_count;
+    order.has_faults = c->has_faults;
     if (t->own_runner.device)
         return run_here(t, c, &order, answer);
     weft_start_child(t, &t->runner);

@@ -86,6 +86,10 @@ static weft_key key_of(const weft_device *device, const weft_request *request, b
         add_tensor(&k, tree->tensors[at],
                    request->layouts && at < tree->param_count ? request->layouts[at] : (weft_param_layout){0});
     for (const weft_statement *s = tree->statements; k.numbers && s < tree->statements + tree->statement_count; s++) {
+        for (const weft_tree_block *block = s->block; block; block = block->outer) {
+            add(&k, 4 * (int64_t)block->first + block->kind);
+            add_indices(&k, &block->index, block->index != NULL);
+        }
         add_indices(&k, s->indices, s->index_count);
         for (const weft_write *write = s->writes; write < s->writes + s->write_count; write++) {
             add(&k, write->kind);

@@ -5,8 +5,7 @@
 typedef struct {
     weft_runner *runner;
     const weft_order *order;
-    const weft_named_step *steps;
-    weft_loaded_step *loaded;
+    weft_step_list list;
 } candidate;
 
 static weft_status upload(weft_runner *r, int param, weft_diag *diag)
@@ -47,12 +46,9 @@ void weft_runner_release(weft_runner *r)
 static weft_status launch(void *data, void *stream, weft_diag *diag)
 {
     const candidate *c = data;
-    weft_status status = WEFT_OK;
     c->runner->call.stream = stream;
-    int64_t slab = 0;
-    for (int k = 0; !status && k < c->order->step_count; k = weft_step_after(&c->steps[k].step, k, &slab))
-        status = weft_step_launch(&c->loaded[k], &c->steps[k].step, &c->runner->call, slab, diag);
-    return status;
+    c->runner->call.max_iterations = WEFT_TRIAL_ITERATIONS;
+    return weft_run_steps(&c->list, &c->runner->call, diag);
 }
 
 /* Outputs and the workspace are poisoned, so that an element that is not written cannot pass for right. */
@@ -103,20 +99,25 @@ void weft_runner_obey(weft_runner *r, const weft_order *order, void *binary, con
 {
     weft_diag *diag = &answer->diag;
     weft_module *module = NULL;
-    candidate c = {r, order, steps, calloc((size_t)order->step_count + 1, sizeof *c.loaded)};
-    weft_status status = c.loaded ? grow_workspace(r, order->workspace_bytes, diag) : weft_fail_no_memory(diag);
+    weft_loaded_step *loaded = calloc((size_t)order->step_count + 1, sizeof *loaded);
+    candidate c = {r, order, {r->device, order->step_count, loaded, .has_faults = order->has_faults}};
+    weft_status status = loaded ? grow_workspace(r, order->workspace_bytes, diag) : weft_fail_no_memory(diag);
     if (!status)
         status = weft_module_load(r->device, &(weft_binary){.bytes = binary, .size_bytes = order->payload_bytes},
                                   &module, diag);
     for (int k = 0; !status && k < order->step_count; k++) {
-        c.loaded[k].device = r->device;
-        status = weft_module_entry(module, steps[k].entry, steps[k].step.shared_bytes, &c.loaded[k].entry, diag);
+        const weft_step *step = loaded[k].step = &steps[k].step;
+        loaded[k].device = r->device;
+        status = weft_module_entry(module, steps[k].entry, step->shared_bytes, &loaded[k].entry, diag);
+        if (!status && step->opens & 1 && !step->regions[0].term_count && !c.list.graphs)
+            status = weft_prepare_graphs(&c.list, diag);
     }
     if (!status)
         status = order->kind == WEFT_ORDER_RUN
                      ? run_once(&c, answer)
                      : weft_device_time(r->device, launch, &c, &order->timing, &answer->timing, diag);
+    weft_release_graphs(&c.list);
     weft_module_unload(module);
-    free(c.loaded);
+    free(loaded);
     diag->status = status;
 }

@@ -152,7 +152,8 @@ weft_status weft_scratch_expect(weft_scratch *s, uint64_t seed, double seconds, 
 {
     s->seed = seed;
     s->effort = (weft_effort){.work = (int64_t)(fmin(seconds, MOST_INTERPRETER_SECONDS) * WEFT_WORK_PER_SECOND),
-                              .deadline = weft_clock_seconds() + seconds};
+                              .deadline = weft_clock_seconds() + seconds,
+                              .max_iterations = WEFT_TRIAL_ITERATIONS};
     s->has_interpreter = weft_start_thread(&s->interpreter, make_reference, s);
     return s->has_interpreter ? WEFT_OK : weft_fail(diag, WEFT_ERR_MEMORY, "cannot start the interpreter's thread");
 }
@@ -181,7 +182,8 @@ weft_status weft_scratch_compare(weft_scratch *s, int slot, bool has_baseline, d
     const void *const *baseline = has_baseline ? (const void *const *)s->dense[!slot] : NULL;
     return status ? status
                   : weft_reference_compare(s->reference, (const void *const *)s->dense[slot], baseline,
-                                           &(weft_effort){s->effort.work, deadline, watch}, found, diag);
+                                           &(weft_effort){s->effort.work, deadline, watch, WEFT_TRIAL_ITERATIONS},
+                                           found, diag);
 }
 
 void weft_scratch_destroy(weft_scratch *s)

@@ -37,11 +37,12 @@ static weft_candidate *candidate_of(weft_trials *t, const weft_plan *plan, const
         .steps = WEFT_NEW_ARRAY(t->arena, weft_named_step, plan->launch_count),
         .step_count = plan->launch_count,
         .stage_count = plan->stage_count,
+        .has_faults = plan->fault_count > 0,
         .stage = t->state.stage,
         .workspace_bytes = (size_t)weft_expr_evaluate(plan->workspace_bytes, sizes)};
     for (int k = 0; k < plan->launch_count; k++) {
         snprintf(c->steps[k].entry, WEFT_ENTRY_BYTES, "%s", plan->launches[k].entry);
-        if (weft_step_resolve(t->request->tree, &plan->launches[k], sizes, &c->steps[k].step, NULL))
+        if (weft_step_resolve(t->request->tree, plan, k, sizes, &c->steps[k].step, NULL))
             return NULL;
     }
     return c;

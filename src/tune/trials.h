@@ -16,6 +16,7 @@ typedef struct weft_candidate {
     weft_named_step *steps;
     int step_count;
     size_t workspace_bytes;
+    bool has_faults;
     weft_binary binary;
     bool is_compiled, is_tried;
     int stage_count;

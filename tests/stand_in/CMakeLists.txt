@@ -15,7 +15,7 @@ function(weft_stand_in name file)
 endfunction()
 
 set(gpu driver.c queue.c blocks.c ptx.c tma.c wgmma.c)
-weft_stand_in(cuda drivers/libcuda.so.1 ${gpu})
+weft_stand_in(cuda drivers/libcuda.so.1 ${gpu} graph.c)
 weft_stand_in(hip drivers/libamdhip64.so ${gpu})
 weft_stand_in(nvrtc nvrtc/libnvrtc.so.13 rtc.c)
 weft_stand_in(hiprtc drivers/libhiprtc.so rtc.c)

@@ -42,6 +42,12 @@ stand_in_thread *stand_in_now;
 static long long stand_in_cycles;
 alignas(1024) unsigned char weft_shared[STAND_IN_SHARED_BYTES];
 
+/* The stand-in driver's handle is the address of the condition. */
+extern "C" void cudaGraphSetConditional(unsigned long long handle, unsigned value)
+{
+    *(unsigned *)handle = value;
+}
+
 typedef stand_in_index uint3;
 struct alignas(8) uint2 {
     unsigned x, y;

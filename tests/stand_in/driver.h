@@ -34,6 +34,12 @@ int driver_version(void); /* 1202 for 12.2. */
 int check_context(const char *function, const char *detail);
 
 int finish_queue(void); /* Runs the launches that wait. */
+void *keep_launch(void *kernel, unsigned blocks, unsigned threads,
+                  void *const *args);  /* With copies of its arguments. */
+int repeat_launch(const void *launch); /* At once. */
+void drop_launch(void *launch);
+/* In a thread of its own, after the queue. Whatever comes next waits for it. */
+int start_work(void (*work)(void *), void *data);
 void forbid_in_capture(const char *function);
 
 #endif

@@ -69,9 +69,18 @@ static void perform(task *t)
         free(t->args[k]);
 }
 
+static pthread_t worker;
+static struct work {
+    void (*run)(void *);
+    void *data;
+} under_way;
+
 int finish_queue(void)
 {
     pthread_mutex_lock(&queue_lock);
+    if (under_way.run)
+        pthread_join(worker, NULL);
+    under_way.run = NULL;
     for (task *t; (t = queue); free(t)) {
         queue = t->next;
         perform(t);
@@ -236,6 +245,49 @@ void stand_in_replay(void)
 }
 
 #ifndef STAND_IN_FOR_HIP
+void *keep_launch(void *k, unsigned blocks, unsigned threads, void *const *args)
+{
+    task launch = ((kernel *)k)->entry ? launch_of(k, blocks, threads, args) : (task){.kernel = k};
+    return memcpy(malloc(sizeof launch), &launch, sizeof launch);
+}
+
+int repeat_launch(const void *launch)
+{
+    const task *t = launch;
+    if (!fault && t->kernel->entry && !run_blocks(t->kernel->entry, t->args, t->blocks, t->threads, warp_lanes()))
+        fault = LAUNCH_FAILED;
+    return fault;
+}
+
+void drop_launch(void *launch)
+{
+    for (int k = 0; launch && k < STAND_IN_MAX_ARGS; k++)
+        free(((task *)launch)->args[k]);
+    free(launch);
+}
+
+static _Atomic bool is_working;
+
+static void *do_work(void *unused)
+{
+    under_way.run(under_way.data);
+    is_working = false;
+    return NULL;
+}
+
+int start_work(void (*work)(void *), void *data)
+{
+    int result = finish_queue();
+    under_way = (struct work){work, data};
+    is_working = true;
+    return result ? result : pthread_create(&worker, NULL, do_work, NULL);
+}
+
+int cuStreamQuery(void *stream)
+{
+    return is_working ? NOT_READY : finish_queue();
+}
+
 int cuLaunchKernelEx(const unsigned *config, kernel *k, void *const *args, void **extra)
 {
     void *stream;
