@@ -48,7 +48,9 @@ typedef enum weft_type {
     WEFT_F32 = 11,
     WEFT_F64 = 12,
     WEFT_F8E4M3 = 13, /* OCP's E4M3, which has no infinity: PyTorch's float8_e4m3fn. */
-    WEFT_F8E5M2 = 14
+    WEFT_F8E5M2 = 14,
+    WEFT_C64 = 15, /* Two f32: the real part, then the imaginary one. */
+    WEFT_C128 = 16 /* Two f64. */
 } weft_type;
 
 /* What the compiler may trade for speed. The flags combine. */

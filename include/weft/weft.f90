@@ -21,11 +21,11 @@ module weft
         WEFT_ERR_FILE = 8, WEFT_ERR_FORMAT = 9, WEFT_ERR_UNVERIFIED = 10, WEFT_ERR_INTERRUPTED = 11
     integer(c_int), parameter, public :: WEFT_BOOL = 0, WEFT_I8 = 1, WEFT_U8 = 2, WEFT_I16 = 3, WEFT_U16 = 4, &
         WEFT_I32 = 5, WEFT_U32 = 6, WEFT_I64 = 7, WEFT_U64 = 8, WEFT_F16 = 9, WEFT_BF16 = 10, WEFT_F32 = 11, &
-        WEFT_F64 = 12, WEFT_F8E4M3 = 13, WEFT_F8E5M2 = 14
+        WEFT_F64 = 12, WEFT_F8E4M3 = 13, WEFT_F8E5M2 = 14, WEFT_C64 = 15, WEFT_C128 = 16
     integer(c_int), parameter, public :: WEFT_OPTION_MATH = 1, WEFT_OPTION_DETERMINISTIC = 2, &
         WEFT_OPTION_IGNORE_TUNED = 3, WEFT_OPTION_LANES = 5, WEFT_MATH_TF32 = 1, WEFT_MATH_SPLIT = 2, WEFT_MATH_FAST = 4
 
-    integer(c_int), parameter :: max_rank = 8, strided = 1, real_value = 2, integer_value = 3
+    integer(c_int), parameter :: max_rank = 8, strided = 1, real_value = 2, integer_value = 3, complex_value = 4
     integer(c_int), parameter :: not_contiguous = -1, bad_section = -2 ! Kinds of argument that a call refuses.
 
     type, public :: weft_context
@@ -67,10 +67,10 @@ module weft
     end type
 
     interface weft_array
-        module procedure array_f32, array_f64, array_i32, array_i64
+        module procedure array_f32, array_f64, array_c64, array_c128, array_i32, array_i64
     end interface
     interface weft_value
-        module procedure value_f32, value_f64, value_i32, value_i64
+        module procedure value_f32, value_f64, value_c64, value_c128, value_i32, value_i64
     end interface
     interface weft_options_define
         module procedure define_text, define_i32, define_i64
@@ -402,7 +402,7 @@ contains
         end if
     end function
 
-    ! The actual argument of these four is contiguous, and has the target attribute.
+    ! The actual argument of these six is contiguous, and has the target attribute.
     type(weft_argument) function array_f32(a, reversed)
         real(c_float), intent(in), target :: a(..)
         logical, intent(in), optional :: reversed
@@ -413,6 +413,18 @@ contains
         real(c_double), intent(in), target :: a(..)
         logical, intent(in), optional :: reversed
         array_f64 = host_array(a, WEFT_F64, reversed)
+    end function
+
+    type(weft_argument) function array_c64(a, reversed)
+        complex(c_float_complex), intent(in), target :: a(..)
+        logical, intent(in), optional :: reversed
+        array_c64 = host_array(a, WEFT_C64, reversed)
+    end function
+
+    type(weft_argument) function array_c128(a, reversed)
+        complex(c_double_complex), intent(in), target :: a(..)
+        logical, intent(in), optional :: reversed
+        array_c128 = host_array(a, WEFT_C128, reversed)
     end function
 
     type(weft_argument) function array_i32(a, reversed)
@@ -452,6 +464,16 @@ contains
     type(weft_argument) function value_f64(value)
         real(c_double), intent(in) :: value
         value_f64 = weft_argument(kind=real_value, real=value)
+    end function
+
+    type(weft_argument) function value_c64(value)
+        complex(c_float_complex), intent(in) :: value
+        value_c64 = value_c128(cmplx(value, kind=c_double_complex))
+    end function
+
+    type(weft_argument) function value_c128(value) ! In weft.h the imaginary part shares the integer's place.
+        complex(c_double_complex), intent(in) :: value
+        value_c128 = weft_argument(kind=complex_value, real=real(value), integer=transfer(aimag(value), 0_c_int64_t))
     end function
 
     type(weft_argument) function value_i32(value)

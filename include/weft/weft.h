@@ -166,7 +166,8 @@ typedef enum weft_argument_kind {
     WEFT_DENSE = 0,   /* In the device's memory, last axis fastest. With rank 0, a scalar there. */
     WEFT_STRIDED = 1, /* In the device's memory, with any strides. */
     WEFT_REAL = 2,    /* A float scalar input, by value. It is rounded to the parameter's type. */
-    WEFT_INTEGER = 3  /* Any scalar input, by value. It must be in the type's range; a u64 takes its bits. */
+    WEFT_INTEGER = 3, /* Any scalar input, by value. It must be in the type's range; a u64 takes its bits. */
+    WEFT_COMPLEX = 4  /* A complex scalar input, by value. WEFT_REAL and WEFT_INTEGER serve for one too. */
 } weft_argument_kind;
 
 typedef struct weft_argument {
@@ -177,7 +178,10 @@ typedef struct weft_argument {
     int64_t dims[WEFT_MAX_RANK];
     int64_t strides[WEFT_MAX_RANK]; /* In elements; 0 and negative ones too. */
     double real;
-    int64_t integer;
+    union {
+        int64_t integer;
+        double imaginary;
+    };
 } weft_argument;
 
 /* With NULL strides, the array is dense. */
@@ -185,6 +189,7 @@ WEFT_API weft_argument weft_argument_array(const void *data, weft_type type, int
                                            const int64_t *strides);
 WEFT_API weft_argument weft_argument_real(double value);
 WEFT_API weft_argument weft_argument_integer(int64_t value);
+WEFT_API weft_argument weft_argument_complex(double real, double imaginary);
 
 enum {
     /* Wait for the launch, and fail with WEFT_ERR_BOUNDS if one of its subscripts was outside its array. */

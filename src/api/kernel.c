@@ -45,8 +45,8 @@ static void publish_params(weft_arena *arena, weft_kernel *kernel, const weft_pa
         kernel->size_sources[k].param = -1;
     for (int p = 0; p < tree->param_count; p++) {
         const weft_tensor *tensor = tree->tensors[p];
-        kernel->params[p].type = tensor->type;
-        for (int axis = 0; axis < tensor->rank; axis++) {
+        kernel->params[p].type = weft_declared_type(tensor);
+        for (int axis = 0; axis < weft_declared_rank(tensor); axis++) {
             const weft_node *dim = tensor->dims[axis];
             if (dim->kind == WEFT_NODE_CONST || !tree->size_count)
                 kernel->params[p].dims[axis] = weft_dim_value(dim, NULL);

@@ -35,7 +35,9 @@ weft_status weft_read_values(const weft_kernel *kernel, const weft_site *site, i
                              weft_watch *watch, weft_diag *diag)
 {
     if (weft_site_passes_value(site, param)) {
-        weft_number_store(kernel->params[param].type, dense, 0, site->values[param].number);
+        const weft_tensor *scalar = kernel->tree->tensors[param];
+        for (int part = 0; part <= scalar->is_complex; part++)
+            weft_number_store(scalar->type, dense, part, site->values[param].parts[part]);
         return WEFT_OK;
     }
     weft_view view = site->views[param];
@@ -68,7 +70,8 @@ static weft_status fetch_param(weft_mirror *mirror, const weft_kernel *kernel, c
         return WEFT_OK;
     }
 
-    size_t bytes = (size_t)weft_tensor_shape(kernel->tree->tensors[p], site->sizes, NULL) * (size_t)view->element_bytes;
+    const weft_tensor *tensor = kernel->tree->tensors[p];
+    size_t bytes = (size_t)weft_tensor_shape(tensor, site->sizes, NULL) * (size_t)weft_types[tensor->type].bytes;
     weft_status status = allocate(bytes, kernel->params[p].name, &mirror->arrays[p], diag);
     mirror->is_copy[p] = !status;
     return status ? status : weft_read_values(kernel, site, p, mirror->arrays[p], mirror->watch, diag);

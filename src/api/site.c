@@ -29,9 +29,14 @@ weft_argument weft_argument_integer(int64_t value)
     return (weft_argument){.kind = WEFT_INTEGER, .integer = value};
 }
 
+weft_argument weft_argument_complex(double real, double imaginary)
+{
+    return (weft_argument){.kind = WEFT_COMPLEX, .real = real, .imaginary = imaginary};
+}
+
 static bool is_value(const weft_argument *argument)
 {
-    return argument->kind == WEFT_REAL || argument->kind == WEFT_INTEGER;
+    return argument->kind >= WEFT_REAL && argument->kind <= WEFT_COMPLEX;
 }
 
 bool weft_site_passes_value(const weft_site *site, int param)
@@ -41,7 +46,7 @@ bool weft_site_passes_value(const weft_site *site, int param)
 
 weft_status weft_check_kind(const weft_param *param, const weft_argument *argument, weft_diag *diag)
 {
-    if ((unsigned)argument->kind > WEFT_INTEGER)
+    if ((unsigned)argument->kind > WEFT_COMPLEX)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s: there is no kind of argument %d", param->name, argument->kind);
     if (is_value(argument) && (param->rank || param->is_output))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is an %s, so it cannot be passed by value", param->name,
@@ -80,16 +85,22 @@ static weft_status settle_sizes(weft_site *site, const weft_kernel *kernel, weft
     return tree->size_count ? weft_tree_check_sizes(tree, site->sizes, diag) : WEFT_OK;
 }
 
-static weft_status take_value(const weft_param *param, const weft_argument *argument, weft_number *value,
+static weft_status take_value(const weft_param *param, const weft_argument *argument, weft_number value[2],
                               weft_diag *diag)
 {
-    const weft_type_info *type = &weft_types[param->type];
-    if (argument->kind == WEFT_REAL && !type->is_float)
+    weft_type part = weft_part_type(param->type);
+    const weft_type_info *type = &weft_types[part];
+    if (argument->kind != WEFT_INTEGER && !type->is_float)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is %s, so it takes an integer", param->name, type->name);
-    if (argument->kind == WEFT_REAL)
-        *value = weft_number_cast(WEFT_F64, param->type, (weft_number){.f = argument->real});
+    if (argument->kind == WEFT_COMPLEX && !weft_is_complex(param->type))
+        return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is %s, so it takes a real number", param->name, type->name);
+    value[1] = (weft_number){0};
+    if (argument->kind == WEFT_COMPLEX)
+        value[1] = weft_number_cast(WEFT_F64, part, (weft_number){.f = argument->imaginary});
+    if (argument->kind != WEFT_INTEGER)
+        *value = weft_number_cast(WEFT_F64, part, (weft_number){.f = argument->real});
     else
-        *value = weft_number_cast(WEFT_I64, param->type, (weft_number){.i = argument->integer});
+        *value = weft_number_cast(WEFT_I64, part, (weft_number){.i = argument->integer});
     if (!type->is_float && value->i != argument->integer)
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is %s, which cannot hold %" PRId64, param->name, type->name,
                          argument->integer);
@@ -105,9 +116,10 @@ static weft_status take_array(const weft_param *param, const weft_argument *argu
     view->data = argument->data;
     if (!weft_view_measure(view, argument->kind == WEFT_STRIDED ? argument->strides : NULL))
         return weft_fail(diag, WEFT_ERR_MEMORY, "the offsets of %s overflow", param->name);
-    if (view->high_bytes && ((uintptr_t)view->data & (uintptr_t)(view->element_bytes - 1)))
+    int align_bytes = weft_types[weft_part_type(param->type)].bytes;
+    if (view->high_bytes && ((uintptr_t)view->data & (uintptr_t)(align_bytes - 1)))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "the address of %s is not a multiple of its elements' %d bytes",
-                         param->name, view->element_bytes);
+                         param->name, align_bytes);
     if (param->is_output && weft_view_overlaps_itself(view))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is written, but its strides make its elements overlap",
                          param->name);
@@ -119,6 +131,8 @@ static void set_layout(weft_param_layout *layout, const weft_param *param, const
     layout->strided = !view->is_dense;
     if (layout->strided)
         memcpy(layout->strides, view->strides, (size_t)view->rank * sizeof view->strides[0]);
+    for (int axis = 0; layout->strided && weft_is_complex(param->type) && axis <= view->rank; axis++)
+        layout->strides[axis] = axis < view->rank ? 2 * layout->strides[axis] : 1; /* The tree counts parts. */
     layout->misaligned = param->rank && view->high_bytes && (uintptr_t)view->data % WEFT_FULL_ALIGN_BYTES;
     layout->in_memory = !param->rank && !param->is_output;
 }
@@ -157,7 +171,7 @@ static weft_status take_param(weft_site *site, const weft_kernel *kernel, int p,
 
     const weft_argument *argument = &site->call.arguments[p];
     if (is_value(argument))
-        return take_value(param, argument, &site->values[p].number, diag);
+        return take_value(param, argument, site->values[p].parts, diag);
     weft_status status = take_array(param, argument, view, diag);
     if (!status)
         set_layout(&site->layouts[p], param, view);

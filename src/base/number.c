@@ -214,6 +214,30 @@ bool weft_number_parse(weft_type type, const char *text, weft_number *out)
     return weft_types[type].is_float ? parse_float(type, text, out) : parse_integer(type, text, out);
 }
 
+bool weft_complex_parse(weft_type type, const char *text, weft_number parts[2])
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    bool has_brackets = *text == '(';
+    char *end;
+    text += has_brackets;
+    double real = strtod_l(text, &end, plain), imaginary = 0;
+    bool is_number = end != text && !isspace((unsigned char)*text);
+    if (*end == 'j') {
+        imaginary = real;
+        real = 0;
+        end++;
+    } else if (*end == '+' || *end == '-') {
+        imaginary = strtod_l(end, &end, plain);
+        is_number &= *end++ == 'j';
+    }
+    freelocale(plain);
+    parts[0] = weft_number_cast(WEFT_F64, weft_part_type(type), (weft_number){.f = real});
+    parts[1] = weft_number_cast(WEFT_F64, weft_part_type(type), (weft_number){.f = imaginary});
+    return is_number && strcmp(end, has_brackets ? ")" : "") == 0;
+}
+
 bool weft_type_parse(const char *name, weft_type *out)
 {
     for (int type = 0; type < WEFT_TYPE_COUNT; type++) {

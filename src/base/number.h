@@ -21,6 +21,9 @@ weft_number weft_number_from_bits(weft_type type, uint64_t bits);
  * decimal or 0x, within the type's range. A bool: 0, 1, true or false. Returns false for anything else. */
 bool weft_number_parse(weft_type type, const char *text, weft_number *out);
 
+/* Likewise for a complex type, as Python writes its values: 2, 3j, -1.5+2e3j, or that in brackets. */
+bool weft_complex_parse(weft_type type, const char *text, weft_number parts[2]);
+
 /* The type of this name, such as "f32". Returns false if there is none. */
 bool weft_type_parse(const char *name, weft_type *out);
 

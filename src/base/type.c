@@ -8,5 +8,6 @@ const weft_type_info weft_types[WEFT_TYPE_COUNT] = {
     [WEFT_U64] = {"u64", 8, false, false, WEFT_U64},     [WEFT_F16] = {"f16", 2, true, true, WEFT_F32},
     [WEFT_BF16] = {"bf16", 2, true, true, WEFT_F32},     [WEFT_F32] = {"f32", 4, true, true, WEFT_F32},
     [WEFT_F64] = {"f64", 8, true, true, WEFT_F64},       [WEFT_F8E4M3] = {"f8e4m3", 1, true, true, WEFT_F32},
-    [WEFT_F8E5M2] = {"f8e5m2", 1, true, true, WEFT_F32},
+    [WEFT_F8E5M2] = {"f8e5m2", 1, true, true, WEFT_F32}, [WEFT_C64] = {"c64", 8, false, true, WEFT_C64},
+    [WEFT_C128] = {"c128", 16, false, true, WEFT_C128},
 };

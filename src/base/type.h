@@ -6,9 +6,11 @@
 #include <stdint.h>
 #include <weft/types.h>
 
-enum { WEFT_TYPE_COUNT = WEFT_F8E5M2 + 1 };
+enum { WEFT_TYPE_COUNT = WEFT_C128 + 1 };
 
-#define WEFT_TYPE_NAMES "f8e4m3 f8e5m2 f16 bf16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool" /* For messages. */
+#define WEFT_TYPE_NAMES                                                                           \
+    "f8e4m3 f8e5m2 f16 bf16 f32 f64 c64 c128 i8 u8 i16 u16 i32 u32 i64 u64 bool" /* For messages. \
+                                                                                  */
 
 typedef struct weft_type_info {
     const char *name;
@@ -27,6 +29,23 @@ static inline bool weft_is_long_integer(weft_type type)
 static inline bool weft_is_f8(weft_type type)
 {
     return type == WEFT_F8E4M3 || type == WEFT_F8E5M2;
+}
+
+/* Only parameters have these types. A tree and all that follows it hold the parts. */
+static inline bool weft_is_complex(weft_type type)
+{
+    return type == WEFT_C64 || type == WEFT_C128;
+}
+
+/* Of a real type, that itself. */
+static inline weft_type weft_part_type(weft_type type)
+{
+    return type == WEFT_C64 ? WEFT_F32 : type == WEFT_C128 ? WEFT_F64 : type;
+}
+
+static inline weft_type weft_complex_type(weft_type part)
+{
+    return part == WEFT_F64 ? WEFT_C128 : WEFT_C64;
 }
 
 /* A float of 8 or 16 bits. C has no such type, so it is held as its bits. */

@@ -42,12 +42,23 @@ static weft_status make_values(job *work, int p, uint64_t seed, weft_diag *diag)
     weft_status status = weft_npy_allocate(values, param->name, diag);
     if (status || !work->given[p])
         return status ? status : weft_kernel_random_input(work->kernel, NULL, p, seed, values->data, diag);
-    weft_number number;
-    if (!weft_number_parse(param->type, work->given[p], &number))
+    weft_number parts[2];
+    bool is_complex = weft_is_complex(param->type);
+    if (!(is_complex ? weft_complex_parse : weft_number_parse)(param->type, work->given[p], parts))
         return weft_fail(diag, WEFT_ERR_ARGUMENT, "%s is %s, which cannot hold %s", param->name,
                          weft_type_name(param->type), work->given[p]);
-    weft_number_store(param->type, values->data, 0, number);
+    for (int k = 0; k <= is_complex; k++)
+        weft_number_store(weft_part_type(param->type), values->data, k, parts[k]);
     return WEFT_OK;
+}
+
+static weft_argument by_value(const weft_npy *scalar)
+{
+    weft_type part = weft_part_type(scalar->type);
+    weft_number value = weft_number_load(part, scalar->data, 0);
+    if (weft_is_complex(scalar->type))
+        return weft_argument_complex(value.f, weft_number_load(part, scalar->data, 1).f);
+    return weft_types[part].is_float ? weft_argument_real(value.f) : weft_argument_integer(value.i);
 }
 
 static weft_status place_argument(job *work, int p, uint64_t seed, weft_diag *diag)
@@ -58,8 +69,7 @@ static weft_status place_argument(job *work, int p, uint64_t seed, weft_diag *di
     if (status)
         return status;
     if (!param->rank && !param->is_output) {
-        weft_number value = weft_number_load(param->type, work->files[p].data, 0);
-        *argument = weft_types[param->type].is_float ? weft_argument_real(value.f) : weft_argument_integer(value.i);
+        *argument = by_value(&work->files[p]);
         return WEFT_OK;
     }
     weft_npy shape = shape_of(argument);

@@ -28,8 +28,8 @@ static weft_status unknown_input(const job *work, const char *name, weft_diag *d
 
 static bool is_number(const char *text)
 {
-    weft_number number;
-    return weft_number_parse(WEFT_F64, text, &number) || weft_number_parse(WEFT_BOOL, text, &number);
+    weft_number parts[2];
+    return weft_complex_parse(WEFT_C128, text, parts) || weft_number_parse(WEFT_BOOL, text, parts);
 }
 
 static weft_status take_input(job *work, assignment input, weft_diag *diag)

@@ -10,8 +10,8 @@ static weft_type float_type(const weft_kernel *kernel)
 {
     const weft_param *param;
     for (int p = 0; (param = weft_kernel_param(kernel, p)); p++)
-        if (param->rank && weft_types[param->type].is_float)
-            return param->type;
+        if (param->rank && weft_types[weft_part_type(param->type)].is_float)
+            return weft_part_type(param->type);
     return WEFT_F32;
 }
 

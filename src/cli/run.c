@@ -38,6 +38,13 @@ static weft_status save_outputs(const job *work, const assignments *wanted, cons
 
 static void print_element(const char *before, const weft_npy *array, int64_t index)
 {
+    if (weft_is_complex(array->type)) {
+        weft_type part = weft_part_type(array->type);
+        int digits = part == WEFT_F64 ? 15 : 7;
+        printf("%s%.*g%+.*gj", before, digits, weft_number_load(part, array->data, 2 * index).f, digits,
+               weft_number_load(part, array->data, 2 * index + 1).f);
+        return;
+    }
     weft_number value = weft_number_load(array->type, array->data, index);
     if (weft_types[array->type].is_float)
         printf("%s%.*g", before, array->type == WEFT_F64 ? 15 : 7, value.f);
@@ -89,7 +96,8 @@ static weft_status summarize_output(const job *work, int p, weft_diag *diag)
             print_element(k ? ", " : "", &array, k);
         if (array.rank) {
             printf("%s]", count > SHOWN_ELEMENTS ? ", ..." : "");
-            print_statistics(&array, count);
+            if (!weft_is_complex(array.type))
+                print_statistics(&array, count);
         }
         putchar('\n');
     }

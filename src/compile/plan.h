@@ -44,6 +44,7 @@ typedef struct weft_plan_arg {
     weft_place place;
     int size;
     const weft_tensor_map *map;
+    int part; /* SCALAR: 1 for the imaginary part of a complex one. */
 } weft_plan_arg;
 
 /* Grids and blocks have one axis. In the C dialect an entry is `void entry(void *const *args, int threads)`, where

@@ -45,10 +45,13 @@ static const char *spell_place(judgement *j, const weft_tensor *tensor, int64_t 
 {
     const extent *shape = &j->reference->params[tensor->id].shape;
     const char *place = "";
-    for (int axis = tensor->rank - 1; axis >= 0; offset /= shape->dims[axis--])
+    const char *part = offset % 2 ? "imag" : "real";
+    offset /= 1 + tensor->is_complex;
+    for (int axis = weft_declared_rank(tensor) - 1; axis >= 0; offset /= shape->dims[axis--])
         place = weft_format(&j->arena, "%c%" PRId64 "%s", axis ? ',' : '[', offset % shape->dims[axis],
                             *place ? place : "]");
-    return weft_format(&j->arena, "%s%s", tensor->name, place);
+    place = weft_format(&j->arena, "%s%s", tensor->name, place);
+    return tensor->is_complex ? weft_format(&j->arena, "%s(%s)", part, place) : place;
 }
 
 static const char *spell_number(judgement *j, weft_type type, weft_number number)

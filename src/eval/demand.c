@@ -150,7 +150,7 @@ static void record_one(walker *w, const weft_statement *statement, const weft_wr
             return;
         weft_walk_bind(w, index, (estimate){.value.i = value});
     }
-    int64_t place = write->kind == WEFT_WRITE_DEFINE ? offset : weft_walk_place(w, write);
+    int64_t place = write->kind == WEFT_WRITE_DEFINE && !write->tensor->is_complex ? offset : weft_walk_place(w, write);
     if (place < 0 || place == offset)
         record(c, write, place < 0 ? UNDECIDED : weft_walk(w, write->value));
 }

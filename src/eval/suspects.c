@@ -19,7 +19,7 @@ enum {
 
 uint8_t weft_poison_byte(weft_type type, bool is_baseline)
 {
-    return is_baseline ? BASELINE_POISON : weft_types[type].is_float ? FLOAT_POISON : INTEGER_POISON;
+    return is_baseline ? BASELINE_POISON : weft_types[weft_part_type(type)].is_float ? FLOAT_POISON : INTEGER_POISON;
 }
 
 weft_type weft_stored_type(const weft_tensor *output)

@@ -19,8 +19,9 @@ const weft_binary *weft_exec_resources(const weft_exec *exec);
 
 /* One of the tree's parameters. */
 typedef union weft_exec_value {
-    void *address;      /* On the device: of an array's element [0, ..., 0], or of a scalar in memory. */
-    weft_number number; /* A scalar input by value, already rounded or wrapped to its own type. */
+    void *address;        /* On the device: of an array's element [0, ..., 0], or of a scalar in memory. */
+    weft_number number;   /* A scalar input by value, already rounded or wrapped to its own type. */
+    weft_number parts[2]; /* A complex one. */
 } weft_exec_value;
 
 typedef struct weft_exec_call {

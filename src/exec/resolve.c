@@ -18,7 +18,7 @@ static weft_tile_view resolve_view(const weft_tensor_map *map, const int64_t *si
 
 static weft_step_arg resolve_arg(const weft_tree *tree, const weft_plan_arg *arg, const int64_t *sizes)
 {
-    weft_step_arg resolved = {.kind = arg->kind, .param = arg->place.param};
+    weft_step_arg resolved = {.kind = arg->kind, .param = arg->place.param, .number = arg->part};
     if (arg->kind == WEFT_ARG_SIZE)
         resolved.number = sizes[arg->size];
     else if (arg->kind == WEFT_ARG_TURN)

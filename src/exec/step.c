@@ -86,7 +86,7 @@ weft_status weft_step_launch(weft_course *c, weft_loaded_step *loaded, const wef
         case WEFT_ARG_POINTER: values[k].address = address_of(c, arg); break;
         case WEFT_ARG_FAULT: values[k].address = call->fault; break;
         case WEFT_ARG_SCALAR:
-            values[k] = scalar_value(arg->type, call->params[arg->param].number);
+            values[k] = scalar_value(arg->type, call->params[arg->param].parts[arg->number]);
             bytes[k] = weft_types[arg->type].bytes;
             break;
         case WEFT_ARG_SIZE:

@@ -14,7 +14,7 @@ typedef struct weft_step_arg {
     weft_arg_kind kind;
     int param;      /* -1 for the workspace. */
     weft_type type; /* SCALAR: the wide type that is passed. */
-    int64_t number; /* The offset in the workspace, or the value of a SIZE. */
+    int64_t number; /* The offset in the workspace, the value of a SIZE, or the part of a SCALAR. */
 } weft_step_arg;
 
 /* A count is a list of these, with each operation after its operands. */

@@ -5,21 +5,24 @@ static const char *declare_param(const weft_launcher *l, const weft_tensor *para
 {
     const char *name = weft_export_param(l->arena, param);
     const weft_type_info *type = &weft_types[param->type];
-    if (!param->rank && !param->is_output)
+    const char *part = weft_spell_host_type(param->type);
+    if (weft_is_scalar_input(param) && param->is_complex)
+        return weft_format(l->arena, "%s real_%s, %s imag_%s", part, param->name, part, param->name);
+    if (weft_is_scalar_input(param))
         return weft_format(l->arena, "%s %s", weft_spell_host_type(type->is_float ? type->wide : param->type), name);
     if (l->dialect == WEFT_DIALECT_OPENCL)
         return weft_format(l->arena, "cl_mem %s", name);
-    return weft_format(l->arena, "%s%s *%s", param->is_output ? "" : "const ", weft_spell_host_type(param->type), name);
+    return weft_format(l->arena, "%s%s *%s", param->is_output ? "" : "const ", param->is_complex ? "void" : part, name);
 }
 
 static const char *describe_param(const weft_launcher *l, const weft_tensor *param)
 {
     weft_text text = {.arena = l->arena};
-    weft_append(&text, "%s", weft_types[param->type].name);
-    for (int axis = 0; axis < param->rank; axis++) {
+    weft_append(&text, "%s", weft_types[weft_declared_type(param)].name);
+    for (int axis = 0, rank = weft_declared_rank(param); axis < rank; axis++) {
         const weft_node *dim = param->dims[axis];
         const char *value = dim->kind == WEFT_NODE_OP ? "as declared" : weft_spell_dim(l, dim);
-        weft_append(&text, "%s%s%s", axis ? ", " : "[", value, axis == param->rank - 1 ? "]" : "");
+        weft_append(&text, "%s%s%s", axis ? ", " : "[", value, axis == rank - 1 ? "]" : "");
     }
     weft_append(&text, "%s", param->is_input && param->is_output ? ", updated in place" : "");
     return text.bytes;

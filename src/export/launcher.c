@@ -29,18 +29,27 @@ static void put_size_checks(weft_text *out, const weft_launcher *l)
                     weft_spell_string(l->arena, tree->requirements[k].message));
 }
 
+static const char *spell_scalar(const weft_launcher *l, const weft_tensor *param, int part)
+{
+    return param->is_complex ? weft_format(l->arena, "%s_%s", part ? "imag" : "real", param->name)
+                             : weft_export_param(l->arena, param);
+}
+
 static void put_array_checks(weft_text *out, const weft_launcher *l)
 {
-    for (int k = 0; k < l->tree->param_count; k++) /* No launch may need it. */
-        if (!l->tree->tensors[k]->rank && !l->tree->tensors[k]->is_output)
-            weft_append(out, "    (void)in_%s;\n", l->tree->tensors[k]->name);
+    for (int k = 0; k < l->tree->param_count; k++) { /* No launch may need it. */
+        const weft_tensor *param = l->tree->tensors[k];
+        for (int part = 0; weft_is_scalar_input(param) && part <= param->is_complex; part++)
+            weft_append(out, "    (void)%s;\n", spell_scalar(l, param, part));
+    }
     weft_append(out, "    const weft_host_array arrays[] = {\n");
     for (int k = 0; k < l->tree->param_count; k++) {
         const weft_tensor *param = l->tree->tensors[k];
         const char *name = weft_export_param(l->arena, param);
-        if (param->rank || param->is_output)
+        if (!weft_is_scalar_input(param))
             weft_append(out, "        WEFT_HOST_ARRAY(%s, %s, %d, %d),\n", name, weft_spell_bytes(l, param),
-                        param->rank ? WEFT_FULL_ALIGN_BYTES : weft_types[param->type].bytes, param->is_output);
+                        weft_declared_rank(param) ? WEFT_FULL_ALIGN_BYTES : weft_types[param->type].bytes,
+                        param->is_output);
     }
     weft_append(out,
                 "        WEFT_HOST_ARRAY(workspace, %s, %d, 1)};\n"
@@ -91,7 +100,7 @@ static const char *put_argument(weft_text *out, const weft_launcher *l, const we
     case WEFT_ARG_SCALAR: {
         const weft_tensor *param = l->tree->tensors[arg->place.param];
         weft_append(out, "        const %s value%d = %s;\n", weft_spell_host_type(weft_types[param->type].wide), k,
-                    weft_export_param(l->arena, param));
+                    spell_scalar(l, param, arg->part));
     }
     }
     return weft_format(l->arena, "WEFT_HOST_VALUE(value%d)", k);

@@ -279,6 +279,9 @@ weft_sweeps weft_find_sweeps(weft_arena *arena, const weft_tree *tree, const cha
 {
     weft_sweeps all = {.ir = WEFT_NEW(arena, weft_ir), .tree = tree, .form = form};
     all.ir->arena = arena;
+    if (tree->complex_loc.source)
+        weft_throw_at(arena, WEFT_ERR_ARGUMENT, tree->complex_loc, "the export to %s does not take complex numbers",
+                      form);
     if (tree->f8_name)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "the export to %s does not take the type %s", form, tree->f8_name);
     if (tree->block)

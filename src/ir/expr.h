@@ -58,6 +58,7 @@ typedef struct weft_var {
     weft_var_role role;
     const weft_expr *lo, *hi; /* If set, an i64 is in [lo, hi). */
     int position;             /* SIZE: among the dynamic sizes. SCALAR: among the parameters; -1 for a slab. */
+    int part;                 /* SCALAR: 1 for the imaginary part of a complex one. */
     const weft_expr *expr;    /* Itself. */
     bool breaks_ties;         /* STATE: a search's place. A later step's is never less, unless none has been taken. */
     const char *reducer;      /* STATE: the name of its reducer, unless that is one operation. */

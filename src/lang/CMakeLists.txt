@@ -1,4 +1,5 @@
 weft_module(lang weft_base)
+weft_embed(weft_lang weft_complex_source complex.weft)
 
 # What `import` finds if there is no such file beside the program.
 file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.weft)

@@ -145,8 +145,11 @@ static void try_kernel(weft_arena *arena, void *data)
         params[k] = (value){.kind = VALUE_ARRAY, .array = weft_elab_param(e, kernel, k)};
         weft_elab_add_tensor(e, params[k].array->tensor);
     }
-    for (int k = 0; k < kernel->param_count; k++)
+    for (int k = 0; k < kernel->param_count; k++) {
         weft_elab_shape(e, kernel, k, params[k].array->tensor);
+        if (params[k].array->is_complex)
+            weft_elab_interleave(e, params[k].array);
+    }
     weft_elab_body(e, kernel, params);
 }
 

@@ -225,15 +225,31 @@ static value choose(elab *e, weft_loc loc, const value *args)
     if (weft_elab_is_vague(args[1]) || weft_elab_is_vague(args[2]))
         return (value){.kind = VALUE_ANY};
     value chosen[WEFT_MAX_TUPLE], other[WEFT_MAX_TUPLE];
-    int width = weft_elab_flatten(e, args[1], args[1], chosen);
-    weft_elab_flatten(e, args[1], args[2], other);
+    value shape = weft_elab_promote(e, args[1], args[2]);
+    int width = weft_elab_flatten(e, shape, shape, chosen);
+    weft_elab_flatten(e, shape, args[2], other);
     for (int k = 0; k < width; k++) {
         mixture mixed = weft_elab_mix(e, weft_elab_mixture(chosen[k]), weft_elab_mixture(other[k]));
         const weft_node *operands[] = {condition, weft_elab_operand(e, chosen[k], mixed.type), NULL};
         operands[2] = weft_elab_operand(e, other[k], mixed.type);
         chosen[k] = mixed_value(weft_elab_op(e, loc, WEFT_OP_SELECT, mixed.type, operands), mixed);
     }
-    return weft_elab_unflatten(e, args[1], chosen);
+    return weft_elab_unflatten(e, shape, chosen);
+}
+
+static value make_complex(elab *e, const use *u)
+{
+    return weft_elab_complex(e, u->loc, u->args[0], u->args[1]);
+}
+
+static value zero(elab *e, const use *u)
+{
+    return mixed_value(weft_elab_constant(e, u->loc, u->mixed.type, (weft_number){0}), u->mixed);
+}
+
+static value angle_of_real(elab *e, const use *u)
+{
+    return on_floats(e, &(use){u->loc, u->name, WEFT_OP_ATAN2, 2, (value[]){zero(e, u), u->args[0]}, u->mixed});
 }
 
 static const struct builtin {
@@ -305,6 +321,11 @@ static const struct builtin {
     {"sign", 1, WEFT_OP_SELECT, sign},
     {"isinf", 1, WEFT_OP_EQ, against_infinity},
     {"isfinite", 1, WEFT_OP_LT, against_infinity},
+    {"complex", 2, WEFT_OP_CAST, make_complex},
+    {"real", 1, WEFT_OP_CAST, unchanged},
+    {"imag", 1, WEFT_OP_CAST, zero},
+    {"conj", 1, WEFT_OP_CAST, unchanged},
+    {"arg", 1, WEFT_OP_ATAN2, angle_of_real},
     {"uniform", 3, WEFT_OP_UNIFORM, draw},
     {"normal", 3, WEFT_OP_NORMAL, draw},
 };
@@ -338,6 +359,9 @@ value weft_elab_builtin(elab *e, const term *call, const value *args)
     if (*call->name == '?')
         return choose(e, call->loc, args);
     const struct builtin *builtin = find_builtin(e, call);
+    for (int k = 0; k < call->count; k++)
+        if (args[k].is_complex)
+            return weft_elab_on_complex(e, call, builtin->rule == logical ? WEFT_OP_AND : builtin->op, args);
     value scalars[3];
     use u = {call->loc, call->name, builtin->op, call->count, scalars, {WEFT_I64, true, TRAIT_BOOL}};
     for (int k = 0; k < call->count; k++) {
@@ -364,6 +388,8 @@ value weft_elab_bitcast(elab *e, weft_loc loc, weft_type type, value v)
     v = weft_elab_scalar(e, v);
     if (type == WEFT_BOOL)
         REFUSE(e, loc, "bitcast cannot make a bool; bool(x) does");
+    if (weft_is_complex(type))
+        REFUSE(e, loc, "bitcast cannot make a complex number; complex(re, im) does");
     weft_type from = bitcast_source(v, weft_types[type].bytes);
     if (weft_types[from].bytes != weft_types[type].bytes && !e->has_stand_in_types)
         REFUSE(e, loc, "bitcast needs types of one size, but this is from %s to %s", weft_types[from].name,

@@ -54,9 +54,9 @@ static value elaborate_argument(elab *e, const calling *c, int place)
     const term *t = c->call->parts[place];
     value arg = weft_elab_term(e, NULL, t);
     if (!param->rank)
-        return weft_elab_scalar(e, arg);
+        return arg.is_complex ? arg : weft_elab_scalar(e, arg);
     const array *given = arg.kind == VALUE_ARRAY ? arg.array : NULL;
-    if (!given || given->count || given->tensor->rank != param->rank)
+    if (!given || (given->count && !given->is_complex) || given->tensor->rank != param->rank)
         REFUSE(e, t->loc, "'%s' takes a whole array of rank %d as '%s'", c->kernel->name, param->rank, param->name);
     if (!given->is_defined)
         REFUSE(e, t->loc, "the output '%s' is passed before it is defined", given->name);
@@ -96,6 +96,7 @@ static void bind_types(elab *e, const calling *c, weft_type widest_float)
                 continue;
             s->type = param->rank ? arg->array->stored : arg->stored;
             s->type = is_literal && weft_types[s->type].is_float ? WEFT_MAX(widest_float, WEFT_F32) : s->type;
+            s->type = is_literal && weft_is_complex(s->type) ? weft_complex_type(widest_float) : s->type;
             s->origin = weft_format(e->arena, "'%s'", param->name);
         }
     }
@@ -145,11 +146,13 @@ static void require_dims(elab *e, const calling *c, int place, const array *give
 }
 
 /* The parameter becomes the caller's array, with boundary modes of its own. */
-static void share(array *param, array *given)
+static void share(elab *e, array *param, array *given)
 {
     *param->tensor = *given->tensor;
     param->depth = given->depth;
     given->is_read = true;
+    if (given->is_complex)
+        weft_elab_share_parts(e, param, given);
 }
 
 static void make_temporary(elab *e, array *param, const term *target)
@@ -158,6 +161,10 @@ static void make_temporary(elab *e, array *param, const term *target)
     tensor->name = target ? target->name : tensor->name;
     tensor->kind = WEFT_TENSOR_LET;
     tensor->is_input = tensor->is_output = param->is_defined = false;
+    if (param->is_complex) {
+        weft_elab_add_parts(e, param);
+        return;
+    }
     weft_elab_add_tensor(e, weft_copy(e->arena, tensor, 1, sizeof *tensor));
     tensor->id = e->tensors.count - 1;
 }
@@ -188,7 +195,7 @@ static void pass(elab *e, calling *c, int place)
     if (given)
         require_dims(e, c, place, given, loc);
     if (!declared->is_output && !declared->rank) {
-        c->params[place] = weft_elab_widen(e, weft_elab_convert(e, c->args[place], type));
+        c->params[place] = weft_elab_cast_value(e, c->args[place], type);
         return;
     }
     array *home = c->homes[place] = declared->is_output && fits_home(c, place) ? c->homes[place] : NULL;
@@ -196,7 +203,7 @@ static void pass(elab *e, calling *c, int place)
         require_dims(e, c, place, home, c->targets[place]->loc);
     array *shared = declared->is_output ? home : converts ? NULL : given;
     if (shared)
-        share(param, shared);
+        share(e, param, shared);
     else
         make_temporary(e, param, c->targets[place]);
     if (declared->is_input && (!shared || shared != given)) {
@@ -215,6 +222,10 @@ static value results_of(elab *e, const calling *c)
         array *own = c->params[k].array, *result = c->homes[k] ? c->homes[k] : own;
         if (result == own) {
             own->tensor = (weft_tensor *)e->tensors.items[own->tensor->id];
+            for (int part = 0; part < own->count; part++)
+                own->parts[part]->tensor = (weft_tensor *)e->tensors.items[own->parts[part]->tensor->id];
+            if (own->is_complex)
+                weft_elab_follow_parts(e, own);
             own->name = own->tensor->name;
         }
         result->is_defined = true;

@@ -48,6 +48,7 @@ typedef struct value {
     struct array *array;
     int count, width; /* TUPLE: its parts, and the scalars in them. */
     const struct value *parts;
+    bool is_complex; /* TUPLE: it is one number. */
 } value;
 
 /* A parameter, a let or a table. */
@@ -63,6 +64,11 @@ typedef struct array {
     weft_write *defined; /* A let's first write. */
     int count;           /* A let of tuples has parts, and the tensor of the first. */
     struct array **parts;
+    /* A complex array has two parts, which hold its values. Its own tensor has the complex type, and is not in the
+     * tree. It is defined or not as a whole. */
+    bool is_complex;
+    struct array *whole; /* Of such a part, */
+    int part;            /* which is 1 if it is the imaginary one. */
 } array;
 
 /* An axis on which an open index stands alone. */
@@ -128,11 +134,12 @@ typedef struct known_table {
 typedef struct var_type {
     int number;
     mixture type;
+    bool is_complex;
 } var_type;
 
 typedef struct elab {
     weft_arena *arena;
-    const file_syntax *file;
+    const file_syntax *file, *complex_file; /* The second is parsed when it is first needed. */
     bool is_check, has_stand_in_types;
     weft_type widest_float; /* Among the kernel's parameters, if any is a float. An f8 type counts as f16. */
     int64_t work;
@@ -232,6 +239,24 @@ const weft_node *weft_elab_operand(elab *e, value v, weft_type type); /* Convert
 value weft_elab_builtin(elab *e, const term *call, const value *args);
 bool weft_elab_is_builtin(const char *name);
 value weft_elab_bitcast(elab *e, weft_loc loc, weft_type type, value v);
+
+/* complex.c */
+value weft_elab_complex(elab *e, weft_loc loc, value real, value imaginary);
+value weft_elab_as_complex(elab *e, value v);
+value weft_elab_promote(elab *e, value v, value like); /* Makes v complex wherever `like` is. */
+value weft_elab_cast_value(elab *e, value v, weft_type type);
+const definition *weft_elab_complex_definition(elab *e, const char *name);
+value weft_elab_on_complex(elab *e, const term *call, weft_op op, const value *args); /* A built-in operation. */
+
+/* complex_array.c */
+void weft_elab_follow_parts(elab *e, array *whole); /* After a part's type, shape or depth has changed. */
+void weft_elab_interleave(elab *e, array *param);   /* Gives the outermost kernel's parameter its last axis of 2. */
+void weft_elab_share_parts(elab *e, array *param, const array *given);
+void weft_elab_add_parts(elab *e, array *temporary);         /* Gives it two tensors in the tree. */
+value weft_elab_part_for(elab *e, const array *to, value v); /* The scalar that a real array, or a part, takes of v. */
+value weft_elab_first_of_var(elab *e, value v); /* Complex, if a later write has shown that the next var is. */
+/* Leaves a real array and a scalar for each write, by appending those of the imaginary parts. Returns their number. */
+int weft_elab_split_writes(elab *e, int count, weft_write *writes, array **arrays, value *sources);
 
 /* symbol.c: sizes, constants and type variables. */
 symbol *weft_elab_symbol(elab *e, const char *name); /* Makes it if need be. */

@@ -18,8 +18,10 @@ array *weft_elab_param(elab *e, const weft_declared_kernel *kernel, int place)
     *made = (array){.name = tensor->name, .tensor = tensor, .is_defined = tensor->is_input, .stored = tensor->type};
     made->is_input_only = !tensor->is_output;
     made->traits = traits_of_data(tensor->type);
-    if (weft_types[tensor->type].is_float)
-        e->widest_float = WEFT_MAX(e->widest_float, weft_is_f8(tensor->type) ? WEFT_F16 : tensor->type);
+    made->is_complex = weft_is_complex(tensor->type);
+    weft_type part = weft_part_type(tensor->type);
+    if (weft_types[part].is_float)
+        e->widest_float = WEFT_MAX(e->widest_float, weft_is_f8(part) ? WEFT_F16 : part);
     return made;
 }
 
@@ -43,13 +45,19 @@ void weft_elab_shape(elab *e, const weft_declared_kernel *kernel, int place, wef
 void weft_elab_boundary(elab *e, array *of, const boundary_syntax *written)
 {
     weft_tensor *tensor = of->tensor;
-    for (int axis = 0; axis < tensor->rank; axis++) {
+    if (of->is_complex) {
+        for (int k = 0; k < 2; k++)
+            weft_elab_boundary(e, of->parts[k], written);
+        weft_elab_follow_parts(e, of);
+        return;
+    }
+    for (int axis = 0; axis < weft_declared_rank(tensor); axis++) {
         const term *pad = written->pads[axis];
         tensor->edges[axis] = written->edges[axis];
         tensor->pads[axis] = pad && axis && pad == written->pads[axis - 1] ? tensor->pads[axis - 1] : NULL;
         if (!pad || tensor->pads[axis])
             continue;
-        value v = weft_elab_scalar(e, weft_elab_term(e, NULL, pad));
+        value v = weft_elab_part_for(e, of, weft_elab_term(e, NULL, pad));
         v = tensor->kind == WEFT_TENSOR_PARAM ? v : weft_elab_steady(e, "pad", v);
         tensor->pads[axis] = weft_elab_convert(e, v, tensor->type);
         of->depth = WEFT_MAX(of->depth, facts_of(tensor->pads[axis])->depth);

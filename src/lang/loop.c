@@ -130,7 +130,7 @@ static value step(elab *e, making *m)
 /* The state's types depend on the step, which depends on them. They only ever grow, so trying again settles them. */
 static value settle_state(elab *e, making *m, value first, const value *terms)
 {
-    m->shape = first;
+    m->shape = first = terms ? weft_elab_promote(e, first, *terms) : first;
     m->loop->width = weft_elab_flatten(e, first, first, m->first);
     for (int k = 0; k < m->loop->width; k++)
         m->types[k] = weft_elab_mixture(m->first[k]);
@@ -144,9 +144,32 @@ static value settle_state(elab *e, making *m, value first, const value *terms)
         value next = step(e, m);
         if (weft_elab_is_vague(next))
             return (value){.kind = VALUE_ANY};
+        value promoted = weft_elab_promote(e, first, next);
+        if (promoted.width > first.width) {
+            e->tensors.count = tensor_count;
+            return settle_state(e, m, promoted, terms);
+        }
         weft_elab_flatten(e, first, next, m->next);
     } while (mix_into_types(e, m, m->next));
     return finish(e, m);
+}
+
+static value complex_sum(elab *e, making *m, value terms)
+{
+    m->loop->width = weft_elab_flatten(e, terms, terms, m->terms);
+    m->types[0] = m->types[1] = weft_elab_mixture(m->terms[0]);
+    int depth = close_loop(e, m);
+    for (int k = 0; k < 2; k++) {
+        weft_tree_loop *part = weft_copy(e->arena, m->loop, 1, sizeof *part);
+        part->id = e->tree.loop_count++;
+        part->width = 1;
+        part->terms += k;
+        part->whole = m->loop;
+        part->part = k;
+        weft_node result = {.kind = WEFT_NODE_RESULT, .type = m->types[k].type, .loc = m->written->loc, .loop = part};
+        m->next[k] = mixed_value(weft_elab_node(e, result, depth), m->types[k]);
+    }
+    return weft_elab_unflatten(e, terms, m->next);
 }
 
 static weft_loop_kind built_in_kind(elab *e, const term *t)
@@ -248,6 +271,12 @@ value weft_elab_loop(elab *e, const scope *locals, const term *t)
     m->loop->name = t->name;
     m->loop->kind = m->reducer ? WEFT_LOOP_REDUCER : built_in_kind(e, t);
     value terms = weft_elab_term(e, m->inside, t->body);
+    if (terms.is_complex && m->loop->kind == WEFT_LOOP_SUM)
+        return complex_sum(e, m, terms);
+    if (terms.is_complex && m->loop->kind == WEFT_LOOP_PROD) {
+        m->reducer = weft_elab_complex_definition(e, "prod");
+        m->loop->kind = WEFT_LOOP_REDUCER;
+    }
     if ((m->reducer || m->loop->kind == WEFT_LOOP_SUM) && weft_elab_is_vague(terms))
         return (value){.kind = VALUE_ANY};
     if (m->reducer)

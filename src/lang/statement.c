@@ -96,14 +96,20 @@ static value start_var(elab *e, array *var, value source)
     return mixed_value(weft_elab_convert(e, source, type.type), type);
 }
 
-static array *define_let(elab *e, making *m, const term *target, value source)
+static array *define_let(elab *e, making *m, const term *target, value source, array *whole, int part)
 {
     array *made = WEFT_NEW(e->arena, array);
-    *made = (array){.name = target->name, .is_defined = true, .count = source.count};
+    source = m->written->is_var && !whole ? weft_elab_first_of_var(e, source) : source;
+    *made = (array){.name = target->name,
+                    .is_defined = true,
+                    .count = source.count,
+                    .is_complex = source.is_complex,
+                    .whole = whole,
+                    .part = part};
     if (source.kind == VALUE_TUPLE) {
         made->parts = WEFT_NEW_ARRAY(e->arena, array *, source.count);
         for (int k = 0; k < source.count; k++)
-            made->parts[k] = define_let(e, m, target, source.parts[k]);
+            made->parts[k] = define_let(e, m, target, source.parts[k], made->is_complex ? made : NULL, k);
         made->tensor = made->parts[0]->tensor;
         return made;
     }
@@ -153,7 +159,7 @@ static void elaborate_let(elab *e, making *m)
         value named = m->sources[k];
         bool is_fixed = named.kind == VALUE_SCALAR && named.is_literal && facts_of(named.node)->is_fixed;
         if (e->indices.count || !is_fixed || m->written->is_var)
-            named = (value){.kind = VALUE_ARRAY, .array = define_let(e, m, target, named)};
+            named = (value){.kind = VALUE_ARRAY, .array = define_let(e, m, target, named, NULL, 0)};
         e->kernel_scope = weft_elab_declare(e, e->kernel_scope, target->name, named);
     }
 }
@@ -170,9 +176,9 @@ array *weft_elab_writable(elab *e, const term *target)
         REFUSE(e, target->loc, "'%s' is the index of a loop, so it cannot be written", target->name);
     if (!written || written->is_input_only)
         REFUSE(e, target->loc, "'%s' is an input; to update it in place, list it among the outputs too", target->name);
-    if (written->count || written->tensor->is_inline)
+    if ((written->count && !written->is_complex) || written->tensor->is_inline)
         REFUSE(e, target->loc, "'%s' is %s, so it cannot be written again", target->name,
-               written->count ? "a let of tuples" : "an inline let");
+               written->tensor->is_inline ? "an inline let" : "a let of tuples");
     return written;
 }
 
@@ -180,7 +186,7 @@ static void classify_write(elab *e, making *m, int k, bool states_ranges)
 {
     weft_write *write = &m->writes[k];
     const array *written = m->arrays[k];
-    bool is_whole = !m->written->adds && names_every_index(e, write->subscripts, write->tensor->rank);
+    bool is_whole = !m->written->adds && names_every_index(e, write->subscripts, weft_declared_rank(write->tensor));
     if (!written->is_defined && !is_whole)
         REFUSE(e, write->loc,
                m->written->adds
@@ -190,7 +196,7 @@ static void classify_write(elab *e, making *m, int k, bool states_ranges)
     write->kind = m->written->adds ? WEFT_WRITE_ADD : WEFT_WRITE_PART;
     if (is_whole && !(written->is_defined && states_ranges)) {
         write->kind = WEFT_WRITE_DEFINE;
-        for (int axis = 0; axis < write->tensor->rank; axis++)
+        for (int axis = 0; axis < weft_declared_rank(write->tensor); axis++)
             weft_elab_span(e, (index_facts *)write->subscripts[axis]->variable,
                            (index_use){write->tensor, axis, false, m->targets[k]->parts[axis]->loc});
     }
@@ -236,7 +242,7 @@ static void note_write(elab *e, const making *m, int k)
     mixture after = {written->tensor->type, written->is_literal, written->traits};
     if (written->var_number && written->is_read &&
         (after.type != before.type || after.is_literal != before.is_literal || after.traits != before.traits)) {
-        WEFT_PUSH(e->arena, e->var_types, (var_type){written->var_number, after});
+        WEFT_PUSH(e->arena, e->var_types, (var_type){written->var_number, after, false});
         REFUSE(e, m->writes[k].loc, "too many vars change their types; give '%s' its type at the start, as in %s(0)",
                written->name, weft_types[after.type].name);
     }
@@ -245,7 +251,7 @@ static void note_write(elab *e, const making *m, int k)
 static void elaborate_assignment(elab *e, making *m)
 {
     m->write_count = m->target_count;
-    m->writes = WEFT_NEW_ARRAY(e->arena, weft_write, m->write_count);
+    m->writes = WEFT_NEW_ARRAY(e->arena, weft_write, 2 * m->write_count); /* Each may be complex. */
     e->in_target = true;
     for (int k = 0; k < m->write_count; k++) {
         m->arrays[k] = weft_elab_writable(e, m->targets[k]);
@@ -260,10 +266,9 @@ static void elaborate_assignment(elab *e, making *m)
         classify_write(e, m, k, states_ranges);
 
     elaborate_source(e, m);
-    for (int k = 0; k < m->write_count; k++) {
-        m->sources[k] = weft_elab_scalar(e, m->sources[k]);
+    m->write_count = weft_elab_split_writes(e, m->write_count, m->writes, m->arrays, m->sources);
+    for (int k = 0; k < m->write_count; k++)
         note_write(e, m, k);
-    }
     for (int k = 0; k < m->write_count; k++) {
         weft_type type = m->writes[k].tensor->type;
         m->writes[k].value = weft_elab_convert(e, m->sources[k], m->written->adds ? weft_types[type].wide : type);
@@ -273,7 +278,7 @@ static void elaborate_assignment(elab *e, making *m)
     }
 }
 
-static void note_depth(const elab *e, array *written, const weft_write *write)
+static void note_depth(elab *e, array *written, const weft_write *write)
 {
     int depth = WEFT_MAX(written->depth, facts_of(write->value)->depth);
     for (int axis = 0; axis < write->tensor->rank; axis++)
@@ -283,6 +288,8 @@ static void note_depth(const elab *e, array *written, const weft_write *write)
         depth = WEFT_MAX(depth, facts_of((*index)->variable.hi)->depth);
     }
     written->depth = depth + (write->kind != WEFT_WRITE_DEFINE);
+    if (written->whole)
+        weft_elab_follow_parts(e, written->whole);
 }
 
 void weft_elab_statement(elab *e, const line *written)

@@ -100,23 +100,27 @@ static const weft_node *fold_table_read(elab *e, weft_loc loc, const weft_tensor
 
 static value read_array(elab *e, weft_loc loc, array *from, const weft_node *const *subscripts)
 {
+    if (!from->is_defined)
+        REFUSE(e, loc, "the output '%s' is read before it is defined; to update it, list it among the inputs too",
+               from->name);
     if (from->count) {
         value *parts = WEFT_NEW_ARRAY(e->arena, value, from->count);
         for (int k = 0; k < from->count; k++)
             parts[k] = read_array(e, loc, from->parts[k], subscripts);
-        return weft_elab_tuple(e, loc, from->count, parts);
+        return from->is_complex ? weft_elab_complex(e, loc, parts[0], parts[1])
+                                : weft_elab_tuple(e, loc, from->count, parts);
     }
-    if (!from->is_defined)
-        REFUSE(e, loc, "the output '%s' is read before it is defined; to update it, list it among the inputs too",
-               from->name);
     from->is_read = true;
     const weft_tensor *tensor = from->tensor;
     const weft_node *node = tensor->table && !e->is_check ? fold_table_read(e, loc, tensor, subscripts) : NULL;
     if (!node) {
         weft_node read = {.kind = WEFT_NODE_READ, .type = tensor->type, .loc = loc, .tensor = tensor};
+        const weft_node *args[WEFT_MAX_RANK];
+        for (int axis = 0; axis < tensor->rank; axis++)
+            args[axis] = axis < weft_declared_rank(tensor) ? subscripts[axis] : weft_elab_integer(e, loc, from->part);
         read.arg_count = tensor->rank;
-        read.args = subscripts;
-        node = weft_elab_node(e, read, from->depth);
+        read.args = args;
+        node = weft_elab_node(e, read, from->whole ? from->whole->depth : from->depth);
     }
     value result = weft_elab_widen(e, node);
     result.is_literal = from->is_literal;
@@ -211,9 +215,9 @@ static value elaborate_subscript(elab *e, const scope *locals, const term *t)
 void weft_elab_subscripts(elab *e, const scope *locals, const term *read, const weft_tensor *tensor, bool is_write,
                           const weft_node **subscripts)
 {
-    if (tensor && read->count != tensor->rank)
-        REFUSE(e, read->loc, "'%s' takes %d subscript%s, not %d", read->name, tensor->rank,
-               tensor->rank == 1 ? "" : "s", read->count);
+    int rank = tensor ? weft_declared_rank(tensor) : read->count;
+    if (read->count != rank)
+        REFUSE(e, read->loc, "'%s' takes %d subscript%s, not %d", read->name, rank, rank == 1 ? "" : "s", read->count);
     if (read->count > WEFT_MAX_RANK)
         REFUSE(e, read->loc, "there may be at most %d axes", WEFT_MAX_RANK);
     for (int axis = 0; axis < read->count; axis++) {
@@ -301,7 +305,7 @@ static value elaborate_call(elab *e, const scope *locals, const term *t)
     }
     if (weft_elab_type(e, t->name, t->loc, &type)) {
         expect_arguments(e, t, 1);
-        return weft_elab_widen(e, weft_elab_convert(e, weft_elab_term(e, locals, t->parts[0]), type));
+        return weft_elab_cast_value(e, weft_elab_term(e, locals, t->parts[0]), type);
     }
     return weft_elab_builtin(e, t, elaborate_parts(e, locals, t));
 }

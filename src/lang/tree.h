@@ -53,8 +53,25 @@ typedef struct weft_tensor {
     const weft_node *pads[WEFT_MAX_RANK]; /* Of the tensor's type, and steady (see weft_tree_block). */
     bool is_input, is_output;             /* PARAM; both if it is updated in place. */
     bool is_inline;                       /* LET */
-    const weft_number *table;             /* TABLE: the elements, last axis fastest. */
+    bool is_complex; /* PARAM: its last axis holds the two parts. A statement writes both, by constant subscripts. */
+    const weft_number *table; /* TABLE: the elements, last axis fastest. */
 } weft_tensor;
+
+/* As the program and its caller see it. */
+static inline int weft_declared_rank(const weft_tensor *tensor)
+{
+    return tensor->rank - tensor->is_complex;
+}
+
+static inline weft_type weft_declared_type(const weft_tensor *tensor)
+{
+    return tensor->is_complex ? weft_complex_type(tensor->type) : tensor->type;
+}
+
+static inline bool weft_is_scalar_input(const weft_tensor *param)
+{
+    return !weft_declared_rank(param) && !param->is_output;
+}
 
 typedef enum {
     WEFT_LOOP_SUM,
@@ -84,6 +101,10 @@ typedef struct weft_tree_loop {
     int index_count, width;
     const weft_variable *const *indices, *const *state, *const *other;
     const weft_node *const *first, *const *terms, *const *next;
+    /* A complex sum is two SUMs that share their indices and some nodes. Each is then this part of `whole`, which has
+     * width 2, and is not otherwise in the tree. */
+    const struct weft_tree_loop *whole;
+    int part;
 } weft_tree_loop;
 
 static inline bool weft_is_ranking(const weft_tree_loop *loop)
@@ -191,6 +212,7 @@ typedef struct weft_tree {
     const weft_node *ranking;     /* A RESULT of the first LARGEST or SMALLEST, or NULL. */
     const weft_tree_block *block; /* The first, or NULL. */
     bool has_loops, has_while;    /* Among its blocks. */
+    weft_loc complex_loc;         /* Of the first complex parameter or value. Its source is NULL if there is none. */
 } weft_tree;
 
 #endif

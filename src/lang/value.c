@@ -12,6 +12,8 @@ value weft_elab_scalar(elab *e, value v)
 {
     if (v.kind == VALUE_ANY)
         return weft_elab_stand_in(e, v.loc);
+    if (v.is_complex)
+        REFUSE(e, v.loc, "expected a real number, found a complex one; real(z), imag(z) and abs(z) are real");
     if (v.kind == VALUE_TUPLE)
         REFUSE(e, v.loc, "expected a number, found a tuple of %d", v.count);
     if (!v.node)
@@ -82,8 +84,8 @@ bool weft_elab_is_vague(value v)
 
 static void expect_tuple(elab *e, weft_loc loc, int count, value v)
 {
-    if (v.kind != VALUE_TUPLE)
-        REFUSE(e, loc, "expected a tuple of %d, found %s", count, v.node ? "a number" : "an array");
+    if (v.kind != VALUE_TUPLE || v.is_complex)
+        REFUSE(e, loc, "expected a tuple of %d, found %s", count, v.node || v.is_complex ? "a number" : "an array");
     if (v.count != count)
         REFUSE(e, loc, "expected a tuple of %d, found one of %d", count, v.count);
 }
@@ -99,7 +101,10 @@ int weft_elab_flatten(elab *e, value shape, value v, value *scalars)
         *scalars = weft_elab_scalar(e, v);
         return 1;
     }
-    expect_tuple(e, v.loc, shape.count, v);
+    if (shape.is_complex)
+        v = weft_elab_as_complex(e, v);
+    else
+        expect_tuple(e, v.loc, shape.count, v);
     int width = 0;
     for (int k = 0; k < shape.count; k++)
         width += weft_elab_flatten(e, shape.parts[k], v.parts[k], scalars + width);
@@ -110,6 +115,8 @@ value weft_elab_unflatten(elab *e, value shape, const value *scalars)
 {
     if (shape.kind != VALUE_TUPLE)
         return *scalars;
+    if (shape.is_complex)
+        return weft_elab_complex(e, shape.loc, scalars[0], scalars[1]);
     value *parts = WEFT_NEW_ARRAY(e->arena, value, shape.count);
     for (int k = 0; k < shape.count; k++) {
         parts[k] = weft_elab_unflatten(e, shape.parts[k], scalars);

@@ -74,6 +74,10 @@ value weft_elab_read_scalar(elab *e, weft_loc loc, array *from)
 
 value weft_elab_steady(elab *e, const char *name, value v)
 {
+    if (v.is_complex) {
+        value real = weft_elab_steady(e, name, v.parts[0]);
+        return weft_elab_complex(e, v.loc, real, weft_elab_steady(e, name, v.parts[1]));
+    }
     if (facts_of(v.node)->is_steady)
         return v;
     array *stored = weft_elab_temporary(e, v.loc, name, v);

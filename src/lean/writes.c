@@ -284,7 +284,7 @@ void weft_state_writes(weft_theory *t, int param)
             *(write->kind == WEFT_WRITE_DEFINE ? &definitions : &others) += write->tensor == output;
     weft_open_section(t, weft_format(t->arena, "output_%s", output->name),
                       "## Each element of %s is written exactly once", output->name);
-    if (definitions != 1 || others) {
+    if (definitions != 1 + output->is_complex || others) {
         for (int launch = 0; launch < t->plan->launch_count; launch++)
             state_launch(t, output, launch);
         return;

@@ -48,8 +48,11 @@ static void need_value(weft_lowering *l, const weft_expr *e, weft_expr_map *seen
         need_buffer(l, e->buffer, e->buffer == l->stage->relay);
     if (e->var && (e->var->role == WEFT_VAR_SIZE || e->var->role == WEFT_VAR_SCALAR)) {
         bool is_size = e->var->role == WEFT_VAR_SIZE;
-        weft_plan_arg plan = {
-            is_size ? WEFT_ARG_SIZE : WEFT_ARG_SCALAR, {is_size ? 0 : e->var->position, NULL}, e->var->position, NULL};
+        weft_plan_arg plan = {is_size ? WEFT_ARG_SIZE : WEFT_ARG_SCALAR,
+                              {is_size ? 0 : e->var->position, NULL},
+                              e->var->position,
+                              NULL,
+                              e->var->part};
         if (e->var->position < 0)
             plan = (weft_plan_arg){.kind = WEFT_ARG_SLAB};
         WEFT_PUSH(l->arena, l->function->args, (weft_function_arg){.plan = plan, .var = e->var});

@@ -95,6 +95,8 @@ static weft_mdh_body study_body(const weft_mdh_form *form, const weft_lang_bindi
     weft_request *request = WEFT_NEW(arena, weft_request);
     request->tree = weft_lang_bind(arena, form->kernel, bindings);
     weft_pipeline p = {.ir = form->ir, .request = request, .keeps_loops = true};
+    if (request->tree->complex_loc.source)
+        weft_throw_at(arena, WEFT_ERR_ARGUMENT, request->tree->complex_loc, "MDH's form does not take complex numbers");
     if (request->tree->f8_name)
         weft_throw(arena, WEFT_ERR_ARGUMENT, "MDH's form does not take the type %s", request->tree->f8_name);
     if (request->tree->block)

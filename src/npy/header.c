@@ -15,15 +15,16 @@ enum { WORD_BYTES = 32, PREAMBLE_BYTES = 10, DATA_ALIGN_BYTES = 64 };
 static const char native_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
 
 static const char *const type_codes[WEFT_TYPE_COUNT] = {
-    [WEFT_BOOL] = "b1", [WEFT_I8] = "i1",  [WEFT_U8] = "u1",  [WEFT_I16] = "i2", [WEFT_U16] = "u2", [WEFT_I32] = "i4",
-    [WEFT_U32] = "u4",  [WEFT_I64] = "i8", [WEFT_U64] = "u8", [WEFT_F16] = "f2", [WEFT_F32] = "f4", [WEFT_F64] = "f8",
+    [WEFT_BOOL] = "b1", [WEFT_I8] = "i1",  [WEFT_U8] = "u1",  [WEFT_I16] = "i2",   [WEFT_U16] = "u2",
+    [WEFT_I32] = "i4",  [WEFT_U32] = "u4", [WEFT_I64] = "i8", [WEFT_U64] = "u8",   [WEFT_F16] = "f2",
+    [WEFT_F32] = "f4",  [WEFT_F64] = "f8", [WEFT_C64] = "c8", [WEFT_C128] = "c16",
 };
 
 static const struct {
     char code;
     const char *what;
 } foreign_kinds[] = {
-    {'c', "complex numbers; save the real and imaginary parts as arrays"},
+    {'c', "complex numbers of another size; convert them with astype"},
     {'O', "pickled Python objects; convert them to numbers with astype"},
     {'S', "strings"},
     {'U', "strings"},

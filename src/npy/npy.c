@@ -147,9 +147,9 @@ static weft_status read_data(const reader *r, weft_npy *array)
 
 static void swap_bytes(const weft_npy *array)
 {
-    int width = weft_types[array->type].bytes;
+    int width = weft_types[weft_part_type(array->type)].bytes;
     unsigned char *element = array->data;
-    for (int64_t left = weft_npy_count(array); left > 0; left--, element += width) {
+    for (size_t left = weft_npy_bytes(array) / (size_t)width; left > 0; left--, element += width) {
         for (int low = 0, high = width - 1; low < high; low++, high--) {
             unsigned char byte = element[low];
             element[low] = element[high];

@@ -158,7 +158,10 @@ static void translate_body(weft_translator *t, const weft_tree_loop *loop, doubl
     }
     const weft_expr *term = take(t, loop->terms[0], &faults[1]);
     switch (loop->kind) {
-    case WEFT_LOOP_SUM: add_sum(ir, b, term, most_steps); break;
+    case WEFT_LOOP_SUM:
+        for (int k = 0; k < loop->width; k++)
+            add_sum(ir, b, k ? take(t, loop->terms[k], &faults[1]) : term, most_steps);
+        break;
     case WEFT_LOOP_PROD:
         add_plain(ir, b, "product", WEFT_OP_MUL, weft_convert(ir, term->type, weft_int(ir, 1)), term);
         break;

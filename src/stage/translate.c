@@ -39,7 +39,7 @@ static void declare_tensor(weft_translator *t, const weft_tensor *tensor)
     if (request->layouts)
         layout = request->layouts[tensor->id];
     buffer->place.param = tensor->id;
-    if (layout.misaligned || !tensor->rank)
+    if (layout.misaligned || !weft_declared_rank(tensor))
         buffer->align_bytes = weft_types[tensor->type].bytes;
     const weft_expr *bytes = weft_int(t->ir, weft_types[tensor->type].bytes * (tensor->is_input + tensor->is_output));
     for (int k = 0; k < tensor->rank; k++) {
@@ -50,13 +50,15 @@ static void declare_tensor(weft_translator *t, const weft_tensor *tensor)
                 buffer->strides[k] = weft_mul(t->ir, buffer->strides[k], dims[inner]);
         bytes = weft_mul(t->ir, bytes, dims[k]);
     }
-    if (!tensor->rank && !tensor->is_output && !layout.in_memory) {
+    bool is_by_value = weft_is_scalar_input(tensor) && !layout.in_memory;
+    for (int part = 0; is_by_value && part <= tensor->is_complex; part++) {
         weft_var *var = weft_new_var(t->ir, tensor->name, weft_types[tensor->type].wide, WEFT_VAR_SCALAR);
         var->position = tensor->id;
-        t->scalars[tensor->id] = var->expr;
-    } else {
-        t->pipeline->traffic_bytes = weft_add(t->ir, t->pipeline->traffic_bytes, bytes);
+        var->part = part;
+        t->scalars[2 * tensor->id + part] = var->expr;
     }
+    if (!is_by_value)
+        t->pipeline->traffic_bytes = weft_add(t->ir, t->pipeline->traffic_bytes, bytes);
 }
 
 static void add_fault_store(weft_translator *t, weft_stage *stage, const weft_expr *fault)
@@ -217,7 +219,7 @@ void weft_translate(weft_pipeline *p)
                          .uses = WEFT_NEW_ARRAY(arena, int, tree->node_count),
                          .variables = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->variable_count),
                          .sizes = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->size_count),
-                         .scalars = WEFT_NEW_ARRAY(arena, const weft_expr *, tree->tensor_count),
+                         .scalars = WEFT_NEW_ARRAY(arena, const weft_expr *, 2 * tree->tensor_count),
                          .buffers = WEFT_NEW_ARRAY(arena, const weft_buffer *, tree->tensor_count),
                          .is_whole = weft_find_whole_lets(arena, tree),
                          .writes = WEFT_NEW_ARRAY(arena, int, tree->tensor_count),

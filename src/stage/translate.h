@@ -23,7 +23,7 @@ typedef struct weft_translator {
     /* By the ids of the tree. */
     weft_checked *nodes, **loops;
     int *uses;
-    const weft_expr **variables, **sizes, **scalars;
+    const weft_expr **variables, **sizes, **scalars; /* Each tensor has two scalars, for the parts of a complex one. */
     const weft_buffer **buffers;
     const bool *is_whole;
     int *writes;

@@ -66,8 +66,10 @@ static weft_checked translate_read(weft_translator *t, const weft_node *node)
     const weft_tensor *tensor = node->tensor;
     const weft_buffer *buffer = t->buffers[tensor->id];
     const weft_expr *subscripts[WEFT_MAX_RANK], *outside = NULL;
-    if (t->scalars[tensor->id])
-        return (weft_checked){weft_convert(t->ir, tensor->type, t->scalars[tensor->id]), weft_truth(t->ir, false)};
+    const weft_expr *scalar =
+        t->scalars[2 * tensor->id + (tensor->is_complex ? node->args[tensor->rank - 1]->value.i : 0)];
+    if (scalar)
+        return (weft_checked){weft_convert(t->ir, tensor->type, scalar), weft_truth(t->ir, false)};
     const weft_expr *fault = weft_translate_access(t, tensor, node->args, node->loc, false, subscripts);
     const weft_expr *is_unpadded = spell_out_edges(t, tensor, subscripts);
     const weft_let_fault *let = &t->let_faults[tensor->id];
@@ -188,11 +190,12 @@ weft_checked weft_translate_node(weft_translator *t, const weft_node *node)
     case WEFT_NODE_VARIABLE: done->value = t->variables[node->variable->id]; break;
     case WEFT_NODE_READ: *done = translate_read(t, node); break;
     case WEFT_NODE_OP: *done = translate_op(t, node); break;
-    case WEFT_NODE_RESULT:
-        if (!t->loops[node->loop->id])
-            t->loops[node->loop->id] =
-                weft_is_ranking(node->loop) ? weft_translate_ranking(t, node) : weft_translate_loop(t, node->loop);
-        *done = t->loops[node->loop->id][node->position];
+    case WEFT_NODE_RESULT: {
+        const weft_tree_loop *loop = node->loop->whole ? node->loop->whole : node->loop;
+        if (!t->loops[loop->id])
+            t->loops[loop->id] = weft_is_ranking(loop) ? weft_translate_ranking(t, node) : weft_translate_loop(t, loop);
+        *done = t->loops[loop->id][node->position + node->loop->part];
+    }
     }
     return *done;
 }

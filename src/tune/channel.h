@@ -21,7 +21,7 @@ typedef struct weft_image {
     size_t first_bytes; /* From its start to element [0, ..., 0]. */
     bool is_input, is_output, by_value;
     uint8_t poison[2]; /* By an order's is_baseline. */
-    weft_number value;
+    weft_number value, imaginary;
 } weft_image;
 
 typedef struct weft_briefing { /* If it runs, followed by the images once the inputs are in the file. */

@@ -24,7 +24,7 @@ weft_status weft_runner_prepare(weft_runner *r, weft_diag *diag)
     for (int k = 0; !status && k < r->image_count; k++) {
         const weft_image *image = &r->images[k];
         if (image->by_value)
-            r->values[k].number = image->value;
+            r->values[k] = (weft_exec_value){.parts = {image->value, image->imaginary}};
         else if (!(status = weft_device_allocate(r->device, image->bytes, &r->memory[k], diag)))
             r->values[k].address = (char *)r->memory[k] + image->first_bytes;
         if (!status && image->is_input && !image->by_value)

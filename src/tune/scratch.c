@@ -45,7 +45,7 @@ static weft_image lay_out(weft_scratch *s, int param)
                         .first_bytes = (size_t)below * (size_t)bytes,
                         .is_input = tensor->is_input,
                         .is_output = tensor->is_output,
-                        .by_value = !tensor->rank && !tensor->is_output && !layout.in_memory,
+                        .by_value = weft_is_scalar_input(tensor) && !layout.in_memory,
                         .poison = {weft_poison_byte(tensor->type, false), weft_poison_byte(tensor->type, true)}};
     image.before_at = image.is_input ? reserve(s, image.bytes) : 0;
     for (int slot = 0; image.is_output && slot < 2; slot++)
@@ -94,6 +94,8 @@ static weft_status fill(weft_scratch *s, int param, const weft_tune_job *job, we
         status = move_elements(s, param, WEFT_BEFORE, false, watch, diag);
     if (!status && s->images[param].by_value)
         s->images[param].value = weft_number_load(tensor->type, values, 0);
+    if (!status && s->images[param].by_value && tensor->is_complex)
+        s->images[param].imaginary = weft_number_load(tensor->type, values, 1);
     return status;
 }
 

@@ -13,6 +13,8 @@ static void check_tree(weft_arena *arena, const weft_tree *tree, int lanes)
         weft_hw_refuse(&none, tree->block->loc, "'%s'", weft_block_keyword(tree->block));
     if (tree->ranking)
         weft_hw_refuse(&none, tree->ranking->loc, "'%s'", tree->ranking->loop->name);
+    if (tree->complex_loc.source)
+        weft_hw_refuse(&none, tree->complex_loc, "complex numbers");
     if (tree->size_count)
         weft_hw_refuse(&none, tree->loc, "a dynamic size, such as %s", tree->size_names[0]);
     for (int t = 0; t < tree->tensor_count; t++) {

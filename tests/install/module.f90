@@ -11,6 +11,7 @@ program module
     type(weft_diag) :: diag
     type(c_ptr) :: address
     integer(c_int32_t), target :: a(2, 3) = reshape([1, 2, 10, 20, 100, 200], [2, 3]), two(2), three(3), back(2, 3)
+    complex(c_float_complex), target :: z(2, 2) = reshape([(1, 2), (3, 4), (5, 6), (7, 8)], [2, 2]), sums(2)
 
     call weft_program_parse(source, "bad.weft", "kernel k(", diag)
     call require(diag%status == WEFT_ERR_SOURCE .and. index(weft_message(diag), "bad.weft:1:") == 1, "a located error")
@@ -44,6 +45,12 @@ program module
     call require(index(weft_message(diag), "outside") > 0, "a section outside its array is refused")
     call weft_kernel_run(rows, [weft_array(a), weft_value(1), weft_array(three)], diag=diag)
     call require(diag%status == WEFT_ERR_ARGUMENT, "a wrong shape is refused")
+
+    call weft_destroy(rows)
+    call weft_options_define(options, "T", "c64")
+    call weft_kernel_create(rows, context, source, "rows", options)
+    call weft_kernel_verify(rows, [weft_array(z), weft_value((1, 2)), weft_array(sums)])
+    call require(all(abs(sums - (1, 2) * sum(z, 2)) < 1e-6), "complex numbers")
 
     call weft_destroy(rows)
     call weft_destroy(options)

@@ -109,7 +109,7 @@ static void names_what_is_wrong_with_a_header(void **state)
         weft_status status;
         const char *cause;
     } cases[] = {
-        {"'<c8'", "(1,)", WEFT_ERR_FORMAT, "complex"},
+        {"'<c32'", "(1,)", WEFT_ERR_FORMAT, "complex"},
         {"'|O'", "(1,)", WEFT_ERR_FORMAT, "objects"},
         {"'<U2'", "(1,)", WEFT_ERR_FORMAT, "strings"},
         {"'<M8[ns]'", "(1,)", WEFT_ERR_FORMAT, "dates"},
