@@ -15,6 +15,7 @@
     X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                 \
     X(ONLINE, "online", "stage with a sum of exponentials against their maximum")            \
     X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")            \
+    X(STACK, "stack", "stage with sums of products that share their factors")                \
     X(HOIST, "hoist", "stage with a reduction that waits for another")                       \
     X(APART, "apart", "stage that would be fused into another with its axes swapped")        \
     X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \

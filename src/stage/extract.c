@@ -162,5 +162,5 @@ static bool extract_one(weft_pipeline *p, int at)
 void weft_extract_loops(weft_pipeline *p)
 {
     for (int at = 0; at < p->stages.count;)
-        at += !extract_one(p, at);
+        at += !weft_stack_products(p, at) && !extract_one(p, at);
 }
