@@ -22,7 +22,7 @@ from ._native import MAX_RANK, TYPE_NAMES, ArgumentError, make_error
 
 ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}  # NumPy itself lacks these.
 DTYPE_NAMES = {
-    name: ML_DTYPES.get(name) or {"b": "b", "i": "int", "u": "uint", "f": "float"}[name[0]] + name[1:]
+    name: ML_DTYPES.get(name) or {"b": "b", "i": "int", "u": "uint", "f": "float", "c": "complex"}[name[0]] + name[1:]
     for name in TYPE_NAMES
 }
 TYPE_OF_DTYPE_NAME = {dtype: name for name, dtype in DTYPE_NAMES.items()}
@@ -331,11 +331,13 @@ def library_of(array_type: type) -> Library | None:
     return instance(Library) if hasattr(array_type, "__dlpack__") else None
 
 
-def as_number(value: Any, takes_array: bool) -> int | float:
-    if takes_array or not isinstance(value, (np.bool_, numbers.Real)):
+def as_number(value: Any, takes_array: bool) -> int | float | complex:
+    if takes_array or not isinstance(value, (np.bool_, numbers.Complex)):
         wanted = "an array" if takes_array else "a number or an array of shape ()"
         raise ArgumentError(f"it takes {wanted}, not {type(value).__name__}")
-    return int(value) if isinstance(value, (np.bool_, numbers.Integral)) else float(value)
+    if isinstance(value, (np.bool_, numbers.Integral)):
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real) else complex(value)
 
 
 _core.connect(ArgumentError, make_error, library_of, as_number, np.empty(0))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 MAX_RANK = 8
-TYPE_NAMES = tuple("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 f8e4m3 f8e5m2".split())  # noqa: SIM905
+TYPE_NAMES = tuple("bool i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64 f8e4m3 f8e5m2 c64 c128".split())  # noqa: SIM905
 OPTION_MATH, OPTION_DETERMINISTIC, OPTION_IGNORE_TUNED = 1, 2, 3
 MATH_FLAGS = {"tf32": 1, "split": 2, "fast": 4}
 ALL_THREADS = 1

@@ -108,10 +108,14 @@ def _is_tensor(parameter: Parameter) -> bool:
     return bool(parameter.dims) or parameter.is_output
 
 
+def _has_derivatives(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def _check_derivatives(name: str, kernel: Kernel, inputs: tuple[Any, ...]) -> None:
     """Refuses the calls in which PyTorch's custom operators would lose a derivative, or give no clear reason."""
     tensors = [(p, value) for p, value in zip(kernel.inputs, inputs, strict=True) if isinstance(value, torch.Tensor)]
-    writes_floats = any(parameter.is_output and tensor.is_floating_point() for parameter, tensor in tensors)
+    writes_floats = any(p.is_output and _has_derivatives(tensor.dtype) for p, tensor in tensors)
     for parameter, tensor in tensors:
         if _pytorch.has_tangent(tensor):
             raise ArgumentError(f"{parameter.name} has a tangent, but {name} has no forward-mode derivative")
@@ -221,7 +225,7 @@ def _register_backward(made: Any, name: str, forward: Kernel, backward: Kernel) 
         for p, gradient, (shape, dtype, device) in zip(forward.outputs, output_gradients, ctx.outputs, strict=True):
             if f"d{p.name}" in needed:
                 values[f"d{p.name}"] = torch.zeros(shape, dtype=dtype, device=device) if gradient is None else gradient
-            elif gradient is not None and dtype.is_floating_point:
+            elif gradient is not None and _has_derivatives(dtype):
                 raise ArgumentError(f"{p.name} has a gradient, but {backward.name} takes no d{p.name}; detach {p.name}")
         results = _unpack(gradient_operator(*(values[name] for name in needed)))
         gradients = {p.name: gradient for p, gradient in zip(backward.outputs, results, strict=True)}

@@ -42,7 +42,7 @@ static void elaborate_source(elab *e, making *m)
     take_apart(e, m->written->target, source, m->sources);
     WEFT_EACH (index, e->indices)
         weft_elab_close(e, *index);
-    m->writes = m->writes ? m->writes : WEFT_NEW_ARRAY(e->arena, weft_write, WEFT_MAX(source.width, 1));
+    m->writes = m->writes ? m->writes : WEFT_NEW_ARRAY(e->arena, weft_write, 2 * WEFT_MAX(source.width, 1));
 }
 
 /* Whether the subscripts are the statement's indices, each once. */
@@ -124,6 +124,8 @@ static array *define_let(elab *e, making *m, const term *target, value source, a
     made->tensor->type = source.node->type;
     made->tensor->is_inline = m->written->is_inline;
 
+    if (m->write_count == WEFT_MAX_TUPLE)
+        REFUSE(e, target->loc, "a tuple holds at most %d numbers", WEFT_MAX_TUPLE);
     m->arrays[m->write_count] = made;
     made->defined = &m->writes[m->write_count++];
     *made->defined = (weft_write){.kind = WEFT_WRITE_DEFINE, .loc = target->loc, .tensor = made->tensor};

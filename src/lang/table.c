@@ -7,6 +7,8 @@ typedef struct filling {
     weft_tensor *tensor;
     WEFT_LIST(const weft_node *) entries;
     mixture mixed; /* Of the entries, as literals. */
+    int part;      /* Which of a complex entry's it takes. */
+    bool has_complex;
 } filling;
 
 static void fill(elab *e, filling *f, const term *t, int axis)
@@ -19,7 +21,9 @@ static void fill(elab *e, filling *f, const term *t, int axis)
             fill(e, f, t->parts[k], axis + 1);
         return;
     }
-    value entry = weft_elab_scalar(e, weft_elab_apart(e, f->declared, t, t->loc));
+    value entry = weft_elab_apart(e, f->declared, t, t->loc);
+    f->has_complex |= entry.is_complex;
+    entry = entry.is_complex || f->part ? weft_elab_as_complex(e, entry).parts[f->part] : weft_elab_scalar(e, entry);
     if (entry.node->kind != WEFT_NODE_CONST && !e->is_check)
         REFUSE(e, t->loc, "a table's entry must be known when the kernel is compiled");
     weft_type type = weft_types[entry.node->type].is_float ? WEFT_F64 : WEFT_MAX(entry.node->type, WEFT_I64);
@@ -29,17 +33,19 @@ static void fill(elab *e, filling *f, const term *t, int axis)
 }
 
 /* The table in its literal type. It is not among the tree's tensors: its copies in the types that are read are. */
-static value make_table(elab *e, const definition *declared)
+static array *make_part(elab *e, const definition *declared, int part, bool *has_complex)
 {
     weft_tensor *tensor = WEFT_NEW(e->arena, weft_tensor);
     *tensor = (weft_tensor){.name = declared->name, .id = -1, .loc = declared->loc, .kind = WEFT_TENSOR_TABLE};
+    if (part) /* Tables are told apart by the addresses of their names. */
+        tensor->name = weft_format(e->arena, "%s", declared->name);
     for (const term *t = declared->result; t && t->kind == TERM_LIST; t = t->count ? t->parts[0] : NULL) {
         if (tensor->rank == WEFT_MAX_RANK)
             REFUSE(e, t->loc, "there may be at most %d axes", WEFT_MAX_RANK);
         tensor->origins[tensor->rank] = weft_elab_integer(e, t->loc, 0);
         tensor->dims[tensor->rank++] = weft_elab_integer(e, t->loc, t->count);
     }
-    filling f = {.declared = declared, .tensor = tensor, .mixed = {WEFT_I64, true, TRAIT_BOOL}};
+    filling f = {.declared = declared, .tensor = tensor, .mixed = {WEFT_I64, true, TRAIT_BOOL}, .part = part};
     fill(e, &f, declared->result, 0);
     tensor->type = f.mixed.type;
     weft_number *numbers = WEFT_NEW_ARRAY(e->arena, weft_number, f.entries.count);
@@ -51,6 +57,21 @@ static value make_table(elab *e, const definition *declared)
     *table = (array){
         .name = declared->name, .tensor = tensor, .is_literal = true, .is_defined = true, .stored = tensor->type};
     table->traits = f.mixed.traits;
+    *has_complex = f.has_complex;
+    return table;
+}
+
+static value make_table(elab *e, const definition *declared)
+{
+    bool is_complex;
+    array *table = make_part(e, declared, 0, &is_complex);
+    if (is_complex) {
+        array *parts[] = {table, make_part(e, declared, 1, &is_complex)};
+        table = WEFT_NEW(e->arena, array);
+        *table = (array){.name = declared->name, .is_defined = true, .count = 2, .is_complex = true};
+        table->parts = weft_copy(e->arena, parts, 1, sizeof parts);
+        weft_elab_follow_parts(e, table);
+    }
     return (value){.kind = VALUE_ARRAY, .loc = declared->loc, .array = table};
 }
 

@@ -68,6 +68,10 @@ void weft_py_free_object(PyObject *object)
 bool weft_py_take_number(PyObject *number, const weft_param *param, weft_argument *out)
 {
     const char *type = weft_type_name(param->type);
+    if (PyComplex_Check(number)) {
+        *out = weft_argument_complex(PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number));
+        return true;
+    }
     if (!PyLong_Check(number) || (*type != 'i' && *type != 'u' && param->type != WEFT_BOOL)) {
         out->kind = WEFT_REAL;
         out->real = PyFloat_AsDouble(number);

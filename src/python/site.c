@@ -54,7 +54,7 @@ PyObject *weft_py_values(const weft_py_site *site)
     return values;
 }
 
-/* Leaves an int or a float. */
+/* Leaves an int, a float or a complex. */
 static bool look_at_number(weft_py_array *number, const weft_py_param *param, weft_argument *out)
 {
     bool takes_array = param->rank || param->is_output;
