@@ -113,10 +113,8 @@ static void decode_tile(bwc_engine *engine, void *data)
         return;
     bwc_view view = weft_bwc_view(engine, state->field, extent, &part.region);
     if (grid) {
-        for (int parameter = 0; parameter < format->parameters; parameter++) {
-            weft_bwc_synthesise(engine, &tile, grid, parameter, part.resolution);
+        for (int parameter = 0; parameter < format->parameters; parameter++)
             weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
-        }
         weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
     } else {
         weft_bwc_read_whole(engine, &tile, &view, part.resolution, whole);

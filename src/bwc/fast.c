@@ -78,12 +78,16 @@ static void try_levels(bwc_engine *engine, bwc_strand_job job, int wanted, i64 f
     for (int k = 0; k < job.trials; k++)
         job.steps[k] = bwc_bits_float((u32)(first + k * spacing));
     i64 taken = bwc_ceil_div(segments - job.every / 2, job.every);
-    job.totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, job.trials * (i64)sizeof(u64));
+    job.totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, BWC_TRIAL_COUNTERS * sizeof(u64));
     weft_bwc_run(engine, BWC_TRY_STRANDS, &job, bwc_ceil_div(taken * job.trials, engine->team));
-    const u64 *totals = weft_bwc_fetch(engine, job.totals, job.trials * (i64)sizeof(u64));
+    const u64 *totals = weft_bwc_fetch(engine, job.totals, BWC_TRIAL_COUNTERS * sizeof(u64));
     double scale = (double)segments / (double)taken / 8;
-    for (int k = 0; k < job.trials; k++)
-        found[k] = (sample){first + k * spacing, (double)totals[k] * scale};
+    for (int k = 0; k < job.trials; k++) {
+        u64 bits = 0;
+        for (int counter = k; counter < BWC_TRIAL_COUNTERS; counter += BWC_MAX_TRIALS)
+            bits += totals[counter];
+        found[k] = (sample){first + k * spacing, (double)bits * scale};
+    }
 }
 
 /* The finer of the two neighbours that lie around the target. */

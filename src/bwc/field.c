@@ -168,19 +168,24 @@ static bwc_value_job image_job(const bwc_engine *engine, const bwc_tile *tile, c
 }
 
 void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
-                     const bwc_ordinary *ordinary)
+                     const bwc_ordinary *ordinary, i64 gaps)
 {
     enum { SAFE_EXPONENT = 1000 };
     bwc_value_job job = image_job(engine, tile, view, grid, parameter, tile->depth);
-    job.has_gaps = ordinary;
-    if (ordinary)
-        job.ordinary = *ordinary;
+    job.has_gaps = gaps > 0;
+    job.ordinary = *ordinary;
     double half = weft_bwc_half_range(tile, parameter);
     if (half > 0) { /* In two factors, since the range's reciprocal may overflow. */
         job.scale = ldexp(1, -WEFT_MAX(-SAFE_EXPONENT, WEFT_MIN(ilogb(half), SAFE_EXPONENT)));
         job.rescale = ldexp(1, tile->format->q) / (half * job.scale);
     }
-    weft_bwc_run_box(engine, BWC_IMPORT_VALUES, &job.rows);
+    if (gaps == weft_bwc_box_points(&tile->box)) {
+        weft_bwc_clear(engine, job.grid, (char *)weft_bwc_grid_item(engine, job.grid, tile->volume) - (char *)job.grid);
+    } else if (gaps) {
+        weft_bwc_run_box(engine, BWC_IMPORT_VALUES, &job.rows);
+        weft_bwc_fill_gaps(engine, tile, job.grid);
+    }
+    weft_bwc_analyse(engine, tile, grid, parameter, gaps ? NULL : &job);
 }
 
 void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
@@ -190,5 +195,5 @@ void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *v
     job.avoided_bits = tile->format->avoids_fill ? tile->format->fill_bits : unused_nan(job.is_wide);
     job.scale = ldexp(1, -tile->format->q);
     job.rescale = weft_bwc_half_range(tile, parameter);
-    weft_bwc_run_box(engine, BWC_EXPORT_VALUES, &job.rows);
+    weft_bwc_synthesise(engine, tile, grid, parameter, resolution, &job);
 }

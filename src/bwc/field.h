@@ -30,9 +30,9 @@ bwc_value_job weft_bwc_value_job(const bwc_tile *tile, const bwc_view *view, int
 
 double weft_bwc_half_range(const bwc_tile *tile, int parameter);
 
-/* Between the view and the image of a resolution. */
+/* Between the view and the coefficients, through the transform. `gaps` counts the values that are not ordinary. */
 void weft_bwc_import(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
-                     const bwc_ordinary *ordinary); /* NULL if every value is. */
+                     const bwc_ordinary *ordinary, i64 gaps);
 void weft_bwc_export(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid, int parameter,
                      int resolution);
 

@@ -11,7 +11,7 @@ extern const char *const weft_bwc_kernel_texts[]; /* The files of kernels/, up t
 static const struct {
     const char *name;
     bool is_coder;
-} kernels[] = {BWC_REAL_KERNELS(KERNEL_ROW) BWC_DOUBLE_KERNELS(KERNEL_ROW) BWC_SINGLE_KERNELS(KERNEL_ROW)};
+} kernels[] = {BWC_ALL_KERNELS(KERNEL_ROW)};
 
 const char *weft_bwc_gpu_source(weft_arena *arena, bool is_single)
 {
@@ -35,8 +35,9 @@ static void run_on_gpu(bwc_engine *engine, bool is_single, bwc_kernel kernel, co
     if (!status && !*entry)
         status = weft_module_entry(*module, kernels[kernel].name, 0, entry, &diag);
     void *const args[] = {(void *)job, &items, (void *)&engine->tables};
-    weft_launch launch = {.blocks = bwc_ceil_div(items, BWC_GROUP_THREADS / BWC_WARP),
-                          .threads = BWC_GROUP_THREADS,
+    bool is_wide = kernel >= BWC_ANALYSE_VOLUME && kernel < BWC_MEASURE_VALUES;
+    weft_launch launch = {.blocks = is_wide ? items : bwc_ceil_div(items, BWC_GROUP_THREADS / BWC_WARP),
+                          .threads = is_wide ? BWC_WIDE_THREADS : BWC_GROUP_THREADS,
                           .arg_count = WEFT_COUNT(args),
                           .args = args};
     if (status || (status = weft_entry_launch(*entry, &launch, engine->stream, &diag)))

@@ -7,7 +7,7 @@
 void weft_bwc_write_specials(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
                              const bwc_specials *specials, bwc_writer *patches);
 
-/* Returns a job that compares each value with what the decoder will make of the parameter's synthesised image. It lasts
+/* Returns a job that compares each value with what the decoder will make of the parameter's coefficients. It lasts
  * as one from weft_bwc_special_job does. */
 bwc_value_job weft_bwc_compare(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, void *grid,
                                int parameter, const bwc_specials *specials);

@@ -36,19 +36,19 @@ static u8 diagonal_context(int straight, int diagonal)
 
 static void make_contexts(bwc_coder_tables *tables)
 {
-    for (u32 near = 0; near < 512; near++) {
+    for (u32 near = 0; near < BWC_NEIGHBOURHOODS; near++) {
         int in_x = __builtin_popcount(near & 0022), in_y = __builtin_popcount(near & 0500);
         int diagonal = __builtin_popcount(near & 0055);
-        tables->significance[0][near] = straight_context(in_x, in_y, diagonal);
-        tables->significance[1][near] = straight_context(in_y, in_x, diagonal);
-        tables->significance[2][near] = diagonal_context(in_x + in_y, diagonal);
+        tables->contexts[near] = (u8)(straight_context(in_x, in_y, diagonal) << 1);
+        tables->contexts[BWC_NEIGHBOURHOODS + near] = (u8)(straight_context(in_y, in_x, diagonal) << 1);
+        tables->contexts[2 * BWC_NEIGHBOURHOODS + near] = (u8)(diagonal_context(in_x + in_y, diagonal) << 1);
     }
     for (int near = 0; near < 256; near++) {
         int sums[2] = {0, 0}; /* Along y, and along x. */
         for (int side = 0; side < 4; side++)
             sums[side % 2] += (near >> side & 1) * (near >> (4 + side) & 1 ? -1 : 1);
         int lean = 3 * ((sums[1] > 0) - (sums[1] < 0)) + (sums[0] > 0) - (sums[0] < 0);
-        tables->sign[near] = (u8)((9 + (lean < 0 ? -lean : lean)) << 1 | (lean < 0));
+        tables->contexts[BWC_SIGN_CONTEXTS + near] = (u8)((9 + (lean < 0 ? -lean : lean)) << 1 | (lean < 0));
     }
 }
 
@@ -79,7 +79,7 @@ static void make_class(bwc_tables *tables, int index)
 {
     const u16 *shares = frequencies[index];
     u32 count = index < BWC_SIZE_CLASSES ? bwc_escape_token(index) + 1 : 2, starts[BWC_TOKENS], given[BWC_TOKENS] = {0};
-    for (u32 token = 0, start = 0; token < count; start += shares[token++]) {
+    for (u32 token = 0, start = index * BWC_STATES; token < count; start += shares[token++]) {
         u32 most = BWC_STATE_BITS + 1 - bwc_bit_length(shares[token]);
         starts[token] = start;
         tables->pushing.tokens[index][token] =
@@ -90,9 +90,22 @@ static void make_class(bwc_tables *tables, int index)
         for (u32 token = 1; token < count; token++)
             if ((2 * given[token] + 1) * shares[best] < (2 * given[best] + 1) * shares[token])
                 best = token;
-        tables->pushing.states[index][starts[best] + given[best]] = (u16)(BWC_STATES + state);
-        tables->popping.states[index][state] = (u16)(best << 10 | (shares[best] + given[best]));
-        given[best]++;
+        u32 remains = shares[best] + given[best];
+        u8 meaning = (u8)(index >= BWC_SIZE_CLASSES ? 1 - 2 * best : best == count - 1 ? 0 - best : best);
+        tables->pushing.states[starts[best] + given[best]++] = (u16)(BWC_STATES + state);
+        tables->popping.states[index * BWC_STATES + state] =
+            remains << 16 | meaning << 8 | (BWC_STATE_BITS + 1 - bwc_bit_length(remains));
+    }
+}
+
+static void make_empty_class(bwc_tables *tables)
+{
+    enum { START = BWC_EMPTY_CLASS * BWC_STATES };
+    for (int token = 0; token < BWC_TOKENS; token++)
+        tables->pushing.tokens[BWC_EMPTY_CLASS][token] = START << 16;
+    for (u32 state = 0; state < BWC_STATES; state++) {
+        tables->pushing.states[START + state] = (u16)(BWC_STATES + state);
+        tables->popping.states[START + state] = (BWC_STATES + state) << 16;
     }
 }
 
@@ -102,4 +115,5 @@ void weft_bwc_make_tables(bwc_tables *tables)
     make_contexts(&tables->coder);
     for (int index = 0; index < BWC_CLASSES; index++)
         make_class(tables, index);
+    make_empty_class(tables);
 }

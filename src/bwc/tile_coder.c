@@ -11,26 +11,13 @@ void weft_bwc_patch_specials(bwc_engine *engine, bwc_tile_work *work)
                                     &work->patches);
 }
 
-static void transform_tile(bwc_engine *engine, const bwc_tile_work *work)
-{
-    const bwc_tile *tile = &work->tile;
-    for (int parameter = 0; parameter < tile->format->parameters; parameter++) {
-        const bwc_specials *specials = &work->specials[parameter];
-        char *image = weft_bwc_grid_item(engine, work->grid, weft_bwc_image_origin(tile, tile->depth, parameter));
-        weft_bwc_import(engine, tile, &work->view, work->grid, parameter, specials->count ? &specials->ordinary : NULL);
-        if (specials->count == weft_bwc_box_points(&tile->box))
-            weft_bwc_clear(engine, image, (char *)weft_bwc_grid_item(engine, image, tile->volume) - image);
-        else if (specials->count)
-            weft_bwc_fill_gaps(engine, tile, image);
-        weft_bwc_analyse(engine, tile, work->grid, parameter);
-    }
-}
-
 bwc_span weft_bwc_encode_body(bwc_engine *engine, bwc_tile_work *work, bwc_goal *goal)
 {
     const bwc_format *format = work->tile.format;
     work->grid = weft_bwc_reserve_grid(engine, &work->tile);
-    transform_tile(engine, work);
+    for (int parameter = 0; parameter < format->parameters; parameter++)
+        weft_bwc_import(engine, &work->tile, &work->view, work->grid, parameter, &work->specials[parameter].ordinary,
+                        work->specials[parameter].count);
     goal->least_step = format->value_bytes == sizeof(float) ? 0x1p-40 : 0x1p-56;
     return (format->is_fast ? weft_bwc_encode_fast : weft_bwc_encode_standard)(engine, &work->tile, work->grid, goal);
 }
@@ -60,7 +47,6 @@ static bwc_bound bound_in_tile(const bwc_tile_work *work, const bwc_accuracy *ac
 
 static bwc_value_job compare(bwc_engine *engine, const bwc_tile_work *work, int parameter)
 {
-    weft_bwc_synthesise(engine, &work->tile, work->grid, parameter, work->tile.depth);
     return weft_bwc_compare(engine, &work->tile, &work->view, work->grid, parameter, &work->specials[parameter]);
 }
 

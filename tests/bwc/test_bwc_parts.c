@@ -80,12 +80,12 @@ static void transform_is_exact_and_kills_cubics(void **state)
         for (i64 at = 0; at < tile.volume; at++)
             grid[at] = image[at] =
                 pow((double)(at % 45) / 45, 3) + (double)(at / 45 % 7); /* NOLINT(bugprone-integer-division) */
-        weft_bwc_analyse(engine(), &tile, grid, 0);
+        weft_bwc_analyse(engine(), &tile, grid, 0, NULL);
         bwc_band bands[BWC_MAX_BANDS];
         weft_bwc_bands(&tile, tile.depth, bands);
         for (int x = 2; x < 19 && weft_bwc_box_points(&bands[0].box); x++)
             assert_true(fabs(grid[bands[0].origin + x]) < 1e-5);
-        weft_bwc_synthesise(engine(), &tile, grid, 0, tile.depth);
+        weft_bwc_synthesise(engine(), &tile, grid, 0, tile.depth, NULL);
         for (i64 at = 0; at < tile.volume; at++)
             assert_true(fabs(grid[at] - image[at]) < 1e-12);
     }
@@ -99,7 +99,7 @@ static void synthesises_five_three(void **state)
     bwc_tile tile = weft_bwc_tile(&format, 0);
     double *grid = weft_bwc_reserve_grid(engine(), &tile);
     memcpy(grid + weft_bwc_image_origin(&tile, 0, 0), (double[]){10, 20, 4, 8}, 4 * sizeof *grid);
-    weft_bwc_synthesise(engine(), &tile, grid, 0, 1);
+    weft_bwc_synthesise(engine(), &tile, grid, 0, 1, NULL);
     assert_memory_equal(grid, ((double[]){7.5, 16, 16.5, 24.5}), 4 * sizeof *grid);
 }
 

@@ -1,31 +1,47 @@
 /* The bit-plane coder of one code-block (T.800 Annex D, over a stack of slices). One text serves both directions:
- * `encodes` is always a constant.
+ * `encodes` is always a constant, and so is the kind of a pass.
  *
  * A column of a stripe has one word of flags, and for each plane one byte: its four bits, and for the encoder its four
- * signs above them. Both are stored in the order of the scan. The flags hold six rows: row 0 is the last of the stripe
- * above, rows 1 to 4 are the column's own, and row 5 is the first below. So the words to the left and right, which the
- * scan keeps in registers, complete every neighbourhood. */
+ * signs above them. A pass takes a span of columns at a time into fast memory, each with that byte on top of its flags.
+ * There the flags hold six rows: row 0 is the last of the stripe above, rows 1 to 4 are the column's own, and row 5 is
+ * the first below. So the words to the left and right complete every neighbourhood.
+ *
+ * Each turn of the loop over a span codes exactly one symbol, whichever comes next. So the lanes of a warp, which have
+ * a block each, all work until their span is done. */
 #ifndef WEFT_BWC_KERNELS_BLOCK_CODER_H
 #define WEFT_BWC_KERNELS_BLOCK_CODER_H
 
 #include "bwc/kernels/mq.h"
 
-enum { FLAG_SIGN = 6, FLAG_VISITED = 12, FLAG_REFINED = 18, SIX_ROWS = 0x3F, OWN_ROWS = 0x1E };
-enum { CONTEXT_SIGN = 9, CONTEXT_REFINE = 14, CONTEXT_RUN = 17, CONTEXT_UNIFORM = 18 };
+/* Where row 0 would be. */
+enum { FLAG_SIGN = 6, FLAG_VISITED = 12, FLAG_REFINED = 18, FLAG_BIT = 23, FLAG_TRUE_SIGN = 27 };
+enum { SIX_ROWS = 0x3F, OWN_ROWS = 0x1E, UPPER_ROWS = 0x06, ALL_FLAGS = 0xFFFFFF, BOTH_FLAGS = 1 | 1 << FLAG_SIGN };
+enum { CONTEXT_REFINE = 14, CONTEXT_RUN = 17, CONTEXT_UNIFORM = 18 };
 enum { SIGNIFICANCE_PASS, REFINEMENT_PASS, CLEAN_UP_PASS };
+enum { SPAN = 32, CODER_WORDS = BWC_CONTEXTS + 1 + SPAN + BWC_QUAD + 1 };
+
+/* What the next symbol tells. Each but the first is followed by the one before it. */
+enum { TELLS_SIGNIFICANCE, TELLS_SIGN, TELLS_ROW, TELLS_HALF, TELLS_RUN };
 
 typedef struct block_coder {
     bwc_mq mq;
-    const u8 *significance, *sign;
-    int width, height, columns;
-    u32 *flags;
+    const u8 *contexts; /* Each is doubled, and has a 1 added if its symbol is inverted. */
+    u32 facing;         /* Where those for the significance in this subband begin. */
+    int width, pitch, height, columns;
+    u32 *flags, *span; /* The second starts at -1. */
     u8 *planes;
     u32 found; /* The samples that this pass has made significant. */
 } block_coder;
 
+typedef struct block_span {
+    u32 *flags;
+    u8 *bits;
+    int count, above, below; /* The last two lead to the neighbouring stripes' flags, or are 0 where there is none. */
+    u32 rows;                /* Row 1 is in bit 1. */
+} block_span;
+
 typedef struct block_column {
     u32 left, here, right;
-    u32 rows, bits; /* Both have row 1 in bit 1. */
 } block_column;
 
 BWC_INLINE int pass_kind(int pass)
@@ -46,137 +62,172 @@ BWC_INLINE u32 code_symbol(block_coder *coder, int context, u32 symbol, bool enc
     return symbol;
 }
 
+BWC_INLINE block_column column_at(const block_coder *coder, int x)
+{
+    const u32 *here = coder->span + x * BWC_LANE_STRIDE;
+    block_column column = {here[-BWC_LANE_STRIDE], here[0], here[BWC_LANE_STRIDE]};
+    return column;
+}
+
+/* The rows that have a significant neighbour. */
+BWC_INLINE u32 accompanied_rows(block_column column)
+{
+    u32 sides = column.left | column.right, near = sides | column.here;
+    return sides | near << 1 | near >> 1;
+}
+
+BWC_INLINE u32 rows_to_code(block_column column, u32 rows, int kind)
+{
+    u32 unvisited = rows & ~(column.here >> FLAG_VISITED);
+    return kind == SIGNIFICANCE_PASS ? rows & ~column.here & accompanied_rows(column)
+           : kind == REFINEMENT_PASS ? unvisited & column.here
+                                     : unvisited & ~column.here;
+}
+
+/* Of the first of these rows, less 1. The constant lists it for each set of them. */
+BWC_INLINE u32 rows_before(u32 rows)
+{
+    return 0x12131210U >> rows & 3;
+}
+
 /* The significance of three rows to the left (bits 0 to 2), to the right (3 to 5) and in the column (6 to 8). */
-BWC_INLINE u32 neighbourhood(const block_column *column, int row)
+BWC_INLINE u32 neighbourhood(block_column column, u32 before)
 {
-    u32 window = (column->left & SIX_ROWS) | (column->here & SIX_ROWS) << 6 | (column->right & SIX_ROWS) << 12;
-    u32 near = (window >> (row - 1)) & 0x71C7;
-    return (near | near >> 9) & 0x1FF;
+    return (column.left >> before & 7) | (column.right >> before & 7) << 3 | (column.here >> before & 7) << 6;
 }
 
-BWC_INLINE u32 code_significance(block_coder *coder, const block_column *column, int row, bool encodes)
+/* The significance above, left, below and right (bits 0 to 3), then their signs. */
+BWC_INLINE u32 signs_around(block_column column, u32 before)
 {
-    return code_symbol(coder, coder->significance[neighbourhood(column, row)], column->bits >> row & 1, encodes);
+    u32 near = (column.here >> before & 0x145) | (column.left >> before & 0x82) | (column.right >> before & 0x82) << 2;
+    return (near & 0x0F) | (near >> 2 & 0xF0);
 }
 
-/* Codes the sign. Its table takes the significance above, left, below and right (bits 0 to 3), then their signs. */
-BWC_INLINE void become_significant(block_coder *coder, block_column *column, int row, bool encodes)
+BWC_INLINE void refine_span(block_coder *coder, u32 waiting, bool encodes)
 {
-    u32 near = ((column->here >> (row - 1)) & 0x145) | ((column->left >> row) & 0x41) << 1 |
-               ((column->right >> row) & 0x41) << 3;
-    u32 entry = coder->sign[(near & 0x0F) | ((near >> 2) & 0xF0)], flip = entry & 1;
-    u32 is_negative =
-        code_symbol(coder, entry >> 1, (column->bits >> (BWC_STRIPE_ROWS + row) & 1) ^ flip, encodes) ^ flip;
-    column->here |= (1 | is_negative << FLAG_SIGN) << row;
-    if (encodes)
-        coder->found++;
-    else
-        column->bits |= 1U << row;
-}
-
-/* Each of the next three returns whether it changed the column. */
-BWC_INLINE bool significance_column(block_coder *coder, block_column *column, bool encodes)
-{
-    u32 sides = column->left | column->right, near = (sides | column->here) & SIX_ROWS;
-    u32 open = column->rows & ~column->here, todo = (sides | near << 1 | near >> 1) & open;
-    if (!todo)
-        return false;
-    do {
-        int row = BWC_TRAILING_ZEROS(todo);
-        todo &= todo - 1;
-        column->here |= 1U << (FLAG_VISITED + row);
-        if (code_significance(coder, column, row, encodes)) {
-            become_significant(coder, column, row, encodes);
-            todo |= (2U << row) & open;
+    u32 here = 0, todo = 0, contexts = 0;
+    for (int x = 0; todo | waiting;) {
+        if (!todo) {
+            x = BWC_TRAILING_ZEROS(waiting);
+            waiting &= waiting - 1;
+            block_column column = column_at(coder, x);
+            u32 refined = column.here >> FLAG_REFINED & OWN_ROWS;
+            todo = rows_to_code(column, OWN_ROWS, REFINEMENT_PASS);
+            contexts = refined << 8 | (accompanied_rows(column) & OWN_ROWS & ~refined);
+            here = column.here | todo << FLAG_REFINED;
         }
-    } while (todo);
-    return true;
+        u32 row = todo & (0 - todo);
+        int context = CONTEXT_REFINE + (contexts & row << 8 ? 2 : contexts & row ? 1 : 0);
+        u32 bit = code_symbol(coder, context, (here & row << FLAG_BIT) != 0, encodes);
+        todo ^= row;
+        here |= encodes ? 0 : bit * (row << FLAG_BIT);
+        coder->span[x * BWC_LANE_STRIDE] = here;
+    }
 }
 
-BWC_INLINE bool refinement_column(block_coder *coder, block_column *column, bool encodes)
+/* The other two passes. All symbols but a sign tell whether some rows have a 1 bit, and those that have none are done.
+ */
+BWC_INLINE void search_span(block_coder *coder, const block_span *span, u32 waiting, int kind, bool encodes)
 {
-    u32 rows = column->here & ~(column->here >> FLAG_VISITED) & OWN_ROWS;
-    if (!rows)
-        return false;
-    u32 sides = column->left | column->right, near = sides | column->here, refined = column->here >> FLAG_REFINED;
-    u32 accompanied = (sides | near << 1 | near >> 1) & ~refined;
-    for (u32 todo = rows; todo; todo &= todo - 1) {
-        int row = BWC_TRAILING_ZEROS(todo);
-        u32 context = CONTEXT_REFINE + 2 * (refined >> row & 1) + (accompanied >> row & 1);
-        u32 bit = code_symbol(coder, context, column->bits >> row & 1, encodes);
+    block_column column = {0, 0, 0};
+    u32 todo = 0, tells = TELLS_SIGNIFICANCE;
+    for (int x = 0; todo | waiting;) {
+        if (!todo) {
+            x = BWC_TRAILING_ZEROS(waiting);
+            waiting &= waiting - 1;
+            column = column_at(coder, x);
+            todo = rows_to_code(column, span->rows, kind);
+            bool is_quiet = span->rows == OWN_ROWS && !((column.left | column.here | column.right) & SIX_ROWS);
+            tells = kind == CLEAN_UP_PASS && is_quiet ? TELLS_RUN : TELLS_SIGNIFICANCE;
+        }
+        bool is_sign = tells == TELLS_SIGN;
+        u32 before = rows_before(todo), row = 2U << before, asked = row;
+        u32 entry = coder->contexts[is_sign ? BWC_SIGN_CONTEXTS + signs_around(column, before)
+                                            : coder->facing + neighbourhood(column, before)];
+        if (kind == CLEAN_UP_PASS) {
+            entry = tells == TELLS_RUN ? 2 * CONTEXT_RUN : tells >= TELLS_ROW ? 2 * CONTEXT_UNIFORM + 1 : entry;
+            asked = tells == TELLS_RUN ? (u32)OWN_ROWS : tells == TELLS_HALF ? (u32)UPPER_ROWS : row;
+        }
+        u32 truth = (column.here >> (is_sign ? FLAG_TRUE_SIGN : FLAG_BIT) & asked) != 0;
+        u32 answer = code_symbol(coder, (int)(entry >> 1), truth ^ (entry & 1), encodes) ^ (entry & 1);
+        u32 found = is_sign ? row : 0;
+        todo &= is_sign | !answer ? ~asked : ~0U;
+        tells = tells ? tells - 1 : answer;
+        column.here |= found * (1 + (answer << FLAG_SIGN) + (encodes ? 0 : 1 << FLAG_BIT));
+        coder->found += is_sign;
+        if (kind == SIGNIFICANCE_PASS) {
+            bool wakes_next = (found * 7 / 2 & span->rows & ~column.right) != 0;
+            column.here |= row << FLAG_VISITED;
+            todo |= found << 1 & span->rows & ~column.here;
+            waiting |= (u32)wakes_next * 2 << x & ~0U >> (SPAN - span->count);
+        }
+        coder->span[x * BWC_LANE_STRIDE] = column.here;
+    }
+}
+
+/* Takes `count` columns, which may be one more than the span has. Returns those that have rows to code. */
+BWC_INLINE u32 load_span(block_coder *coder, const block_span *span, int count, int kind)
+{
+    u32 from_above = span->above ? BOTH_FLAGS : 0, from_below = span->below ? BOTH_FLAGS << 5 : 0, waiting = 0;
+    BWC_INDEPENDENT
+    for (int x = 0; x < count; x += BWC_QUAD) {
+        const u32 *flags = span->flags + x;
+        word_quad own = *(const word_quad *)flags;
+        word_quad above = *(const word_quad *)(flags + span->above), below = *(const word_quad *)(flags + span->below);
+        u32 bits = *(const u32 *)(span->bits + x);
+        BWC_UNROLL
+        for (int k = 0; k < BWC_QUAD; k++)
+            coder->span[(x + k) * BWC_LANE_STRIDE] = own.words[k] | (above.words[k] >> 4 & from_above) |
+                                                     (below.words[k] << 4 & from_below) | bits >> 8 * k << 24;
+    }
+    if (count == span->count)
+        coder->span[count * BWC_LANE_STRIDE] = 0;
+    BWC_INDEPENDENT
+    for (int x = 0; x < span->count; x++)
+        waiting |= (u32)(rows_to_code(column_at(coder, x), span->rows, kind) != 0) << x;
+    return waiting;
+}
+
+BWC_INLINE void store_span(const block_coder *coder, const block_span *span, int kind, bool encodes)
+{
+    u32 kept = ALL_FLAGS & ~(kind == CLEAN_UP_PASS ? OWN_ROWS << FLAG_VISITED : 0);
+    for (int x = 0; x < span->count; x += BWC_QUAD) {
+        word_quad own;
+        u32 bits = 0;
+        BWC_UNROLL
+        for (int k = 0; k < BWC_QUAD; k++) {
+            u32 here = coder->span[(x + k) * BWC_LANE_STRIDE];
+            own.words[k] = here & kept;
+            bits |= here >> 24 << 8 * k;
+        }
+        *(word_quad *)(span->flags + x) = own;
         if (!encodes)
-            column->bits |= bit << row;
-    }
-    column->here |= rows << FLAG_REFINED;
-    return true;
-}
-
-/* Returns the first row of a quiet column that has a 1 bit, or 0. */
-BWC_INLINE int code_run(block_coder *coder, const block_column *column, bool encodes)
-{
-    if (!code_symbol(coder, CONTEXT_RUN, (column->bits & OWN_ROWS) != 0, encodes))
-        return 0;
-    u32 skipped = encodes ? BWC_TRAILING_ZEROS(column->bits) - 1 : 0;
-    u32 high = code_symbol(coder, CONTEXT_UNIFORM, skipped >> 1, encodes);
-    return 1 + 2 * high + code_symbol(coder, CONTEXT_UNIFORM, skipped & 1, encodes);
-}
-
-BWC_INLINE bool clean_up_column(block_coder *coder, block_column *column, bool encodes)
-{
-    u32 todo = column->rows & ~column->here & ~(column->here >> FLAG_VISITED);
-    int known = 0;
-    if (column->rows == OWN_ROWS && !((column->left | column->here | column->right) & SIX_ROWS)) {
-        known = code_run(coder, column, encodes);
-        if (!known)
-            return false;
-        todo &= ~0U << known;
-    }
-    column->here &= ~((u32)OWN_ROWS << FLAG_VISITED);
-    for (; todo; todo &= todo - 1) {
-        int row = BWC_TRAILING_ZEROS(todo);
-        if (row == known || code_significance(coder, column, row, encodes))
-            become_significant(coder, column, row, encodes);
-    }
-    return true;
-}
-
-/* `above` and `below` lead to the neighbouring stripes' flags, or are 0 where there is none. */
-BWC_INLINE void code_stripe(block_coder *coder, u32 *flags, u8 *bits, u32 rows, int above, int below, int kind,
-                            bool encodes)
-{
-    enum { BOTH = 1 | 1 << FLAG_SIGN };
-    block_column column = {0, 0, *flags, rows, 0};
-    u32 next_bits = *bits;
-    for (int after = coder->width - 1; after >= 0; after--, flags++, bits++) {
-        u32 next = flags[1];
-        column.left = column.here;
-        column.here = column.right;
-        column.right = after ? next : 0;
-        column.bits = next_bits << 1;
-        next_bits = bits[1];
-        bool has_changed = kind == SIGNIFICANCE_PASS ? significance_column(coder, &column, encodes)
-                           : kind == REFINEMENT_PASS ? refinement_column(coder, &column, encodes)
-                                                     : clean_up_column(coder, &column, encodes);
-        if (!has_changed)
-            continue;
-        *flags = column.here;
-        if (!encodes)
-            *bits = (u8)(column.bits >> 1);
-        if (kind != REFINEMENT_PASS && above)
-            flags[above] |= (column.here >> 1 & BOTH) << 5;
-        if (kind != REFINEMENT_PASS && below)
-            flags[below] |= column.here >> 4 & BOTH;
+            *(u32 *)(span->bits + x) = bits;
     }
 }
 
 BWC_INLINE void code_stripes(block_coder *coder, int depth, int kind, bool encodes)
 {
     u8 *bits = coder->planes + (i64)depth * coder->columns;
-    for (int at = 0, y = 0; at < coder->columns; at += coder->width) {
-        int left = coder->height - y, below = left > BWC_STRIPE_ROWS ? coder->width : 0;
-        u32 rows = below ? (u32)OWN_ROWS : (2U << left) - 2;
-        code_stripe(coder, coder->flags + at, bits + at, rows, y ? -coder->width : 0, below, kind, encodes);
-        y = below ? y + BWC_STRIPE_ROWS : 0;
+    for (int at = 0, x = 0, y = 0; at < coder->columns;) {
+        int rows = BWC_MIN(coder->height - y, (int)BWC_STRIPE_ROWS), rest = coder->width - x;
+        block_span span = {coder->flags + at + x,
+                           bits + at + x,
+                           BWC_MIN(rest, (int)SPAN),
+                           y ? -coder->pitch : 0,
+                           y + rows < coder->height ? coder->pitch : 0,
+                           (2U << rows) - 2};
+        coder->span[-BWC_LANE_STRIDE] = x ? coder->span[(SPAN - 1) * BWC_LANE_STRIDE] : 0;
+        u32 waiting = load_span(coder, &span, BWC_MIN(rest, SPAN + 1), kind);
+        if (kind == REFINEMENT_PASS)
+            refine_span(coder, waiting, encodes);
+        else
+            search_span(coder, &span, waiting, kind, encodes);
+        if (waiting || kind == CLEAN_UP_PASS)
+            store_span(coder, &span, kind, encodes);
+        x = rest > SPAN ? x + SPAN : 0;
+        at += x ? 0 : coder->pitch;
+        y = x ? y : span.below ? y + BWC_STRIPE_ROWS : 0;
     }
 }
 
@@ -196,26 +247,28 @@ BWC_INLINE bool code_pass(block_coder *coder, int pass, bool is_resilient, bool 
     return is_sound;
 }
 
-/* The slot's flags must be 0, and for the decoder its planes too. */
+/* The slot's flags must be 0, and for the decoder its planes too. `near` is a lane's array of CODER_WORDS. */
 BWC_INLINE block_coder start_block(const bwc_block_job *job, const bwc_block *block, const bwc_coder_tables *tables,
-                                   u32 *contexts)
+                                   u32 *near)
 {
     block_coder coder;
     coder.mq.bytes = job->code + block->code_at;
     coder.mq.end = (int)block->bytes;
-    coder.mq.contexts = contexts;
+    coder.mq.contexts = near;
     coder.mq.states = tables->states;
     for (int context = 0; context < BWC_CONTEXTS; context++) {
         int state = context == 0 ? 4 : context == CONTEXT_RUN ? 3 : context == CONTEXT_UNIFORM ? 46 : 0;
-        contexts[context * BWC_LANE_STRIDE] = tables->states[2 * state];
+        near[context * BWC_LANE_STRIDE] = tables->states[2 * state];
     }
     int facing = block->orientation & 3;
-    coder.significance = tables->significance[facing == 3 ? 2 : facing & 1];
-    coder.sign = tables->sign;
+    coder.contexts = tables->contexts;
+    coder.facing = (facing == 3 ? 2 : facing & 1) * BWC_NEIGHBOURHOODS;
     coder.width = block->size[0];
+    coder.pitch = bwc_stripe_pitch(block);
     coder.height = block->size[1];
     coder.columns = bwc_block_columns(block);
     coder.flags = (u32 *)(job->slots + block->slot_at);
+    coder.span = near + (BWC_CONTEXTS + 1) * BWC_LANE_STRIDE;
     coder.planes = job->slots + block->slot_at + bwc_slot_bits_at(block);
     coder.found = 0;
     return coder;

@@ -23,6 +23,7 @@ BWC_INLINE bool next_column(column_walk *walk, const bwc_block_job *job, const b
     u32 stripes = (block->size[1] + BWC_STRIPE_ROWS - 1) / BWC_STRIPE_ROWS;
     walk->stripe += (u32)walk->x / block->size[0];
     walk->x = (u32)walk->x % block->size[0];
+    walk->index = walk->stripe * bwc_stripe_pitch(block) + walk->x;
     u32 slice = (u32)walk->stripe / stripes, y = BWC_STRIPE_ROWS * (walk->stripe - slice * stripes);
     u32 t = slice / block->size[2];
     walk->rows = BWC_MIN(block->size[1] - (int)y, BWC_STRIPE_ROWS);
@@ -76,7 +77,8 @@ BWC_INLINE void split_blocks(const bwc_block_job *job, i64 item, bwc_team team)
     column_walk walk = {0, 0, 0, 0, 0};
     for (int advance = team.lane; next_column(&walk, job, &block, advance); advance = BWC_TEAM) {
         u64 magnitudes[BWC_STRIPE_ROWS], signs = load_column(job, &walk, scale, magnitudes);
-        ((u32 *)slot)[walk.index] = 0;
+        for (int k = 0; k <= (walk.x + 1 < block.size[0] ? 0 : ~walk.x & (BWC_QUAD - 1)); k++) /* Also the padding. */
+            ((u32 *)slot)[walk.index + k] = 0;
         for (int done = 0; done < coded; done += AT_ONCE) {
             u64 spread = (signs << BWC_STRIPE_ROWS) * LOW_BIT_OF_EACH_BYTE;
             BWC_UNROLL
@@ -146,12 +148,12 @@ BWC_INLINE i64 lane_block(const bwc_block_job *job, i64 item, int lane)
 
 BWC_INLINE void encode_blocks(const bwc_block_job *job, i64 item, bwc_team team)
 {
-    BWC_LANE_ARRAY(contexts, BWC_CONTEXTS);
+    BWC_LANE_ARRAY(near, CODER_WORDS);
     i64 index = lane_block(job, item, team.lane);
     if (index < 0)
         return;
     const bwc_block *block = &job->blocks[index];
-    block_coder coder = start_block(job, block, (const bwc_coder_tables *)team.tables, contexts);
+    block_coder coder = start_block(job, block, (const bwc_coder_tables *)team.tables, near);
     bwc_mark *marks = (bwc_mark *)(job->slots + block->slot_at + bwc_slot_marks_at(block));
     mq_start_encoding(&coder.mq);
     for (int pass = 0; pass < block->passes; pass++) {
@@ -174,12 +176,12 @@ BWC_INLINE void encode_blocks(const bwc_block_job *job, i64 item, bwc_team team)
 
 BWC_INLINE void decode_blocks(const bwc_block_job *job, i64 item, bwc_team team)
 {
-    BWC_LANE_ARRAY(contexts, BWC_CONTEXTS);
+    BWC_LANE_ARRAY(near, CODER_WORDS);
     i64 index = lane_block(job, item, team.lane);
     if (index < 0)
         return;
     const bwc_block *block = &job->blocks[index];
-    block_coder coder = start_block(job, block, (const bwc_coder_tables *)team.tables, contexts);
+    block_coder coder = start_block(job, block, (const bwc_coder_tables *)team.tables, near);
     mq_start_decoding(&coder.mq);
     bool is_sound = true;
     for (int pass = 0; pass < block->passes; pass++)

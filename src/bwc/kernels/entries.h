@@ -3,10 +3,11 @@
 #define WEFT_BWC_KERNELS_ENTRIES_H
 
 #include "bwc/kernels/blocks.h"
+#include "bwc/kernels/bytes.h"
 #include "bwc/kernels/gaps.h"
 #include "bwc/kernels/patches.h"
 #include "bwc/kernels/strands.h"
-#include "bwc/kernels/wavelet.h"
+#include "bwc/kernels/volume.h"
 
 #ifdef BWC_SINGLE
 #define BWC_OWN_KERNELS(X) BWC_REAL_KERNELS(X) BWC_SINGLE_KERNELS(X)
@@ -32,5 +33,13 @@
             function(&job, item, team);                                                       \
     }
 BWC_OWN_KERNELS(BWC_ENTRY)
+
+#define BWC_WIDE_ENTRY(enumerator, function, job_type, member)                                                      \
+    extern "C" __global__ void __launch_bounds__(BWC_WIDE_THREADS, BWC_WIDE_GROUPS_PER_UNIT * 4 / sizeof(bwc_real)) \
+        bwc_##function(const job_type job, i64, const bwc_tables *)                                                 \
+    {                                                                                                               \
+        function(&job, blockIdx.x);                                                                                 \
+    }
+BWC_WIDE_KERNELS(BWC_WIDE_ENTRY)
 #endif
 #endif

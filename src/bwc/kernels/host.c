@@ -12,5 +12,19 @@
     }
 BWC_OWN_KERNELS(HOST_ENTRY)
 
+#if BWC_TEAM > 1
+#define WIDE_ENTRY(enumerator, function, job_type, member)                                    \
+    static void run_##function(const void *job, const bwc_tables *tables, i64 first, i64 end) \
+    {                                                                                         \
+        (void)tables;                                                                         \
+        for (i64 item = first; item < end; item++)                                            \
+            function(job, item);                                                              \
+    }
+BWC_WIDE_KERNELS(WIDE_ENTRY)
+#define HOST_KERNELS(X) BWC_OWN_KERNELS(X) BWC_WIDE_KERNELS(X)
+#else
+#define HOST_KERNELS BWC_OWN_KERNELS
+#endif
+
 #define TABLE_ROW(enumerator, function, job_type, member) [enumerator] = run_##function,
-const bwc_host_kernels BWC_TABLE = {BWC_TEAM, {BWC_OWN_KERNELS(TABLE_ROW)}};
+const bwc_host_kernels BWC_TABLE = {BWC_TEAM, {HOST_KERNELS(TABLE_ROW)}};

@@ -5,7 +5,7 @@
 
 #include "bwc/kernels/portable.h"
 
-/* X(enumerator, function, its job, the member of bwc_tables that it reads). The first exist for both bwc_reals. */
+/* X(enumerator, function, its job, the member of bwc_tables that it reads). Two lists exist for both bwc_reals. */
 #define BWC_REAL_KERNELS(X)                                       \
     X(BWC_IMPORT_VALUES, import_values, bwc_value_job, none)      \
     X(BWC_EXPORT_VALUES, export_values, bwc_value_job, none)      \
@@ -16,6 +16,13 @@
     X(BWC_ANALYSE_LINES, analyse_lines, bwc_filter_job, none)     \
     X(BWC_SYNTHESISE_ROWS, synthesise_rows, bwc_filter_job, none) \
     X(BWC_SYNTHESISE_LINES, synthesise_lines, bwc_filter_job, none)
+#define BWC_WIDE_KERNELS(X)                                           \
+    X(BWC_ANALYSE_VOLUME, analyse_volume, bwc_volume_job, none)       \
+    X(BWC_ANALYSE_FLOATS, analyse_floats, bwc_volume_job, none)       \
+    X(BWC_ANALYSE_DOUBLES, analyse_doubles, bwc_volume_job, none)     \
+    X(BWC_SYNTHESISE_VOLUME, synthesise_volume, bwc_volume_job, none) \
+    X(BWC_SYNTHESISE_FLOATS, synthesise_floats, bwc_volume_job, none) \
+    X(BWC_SYNTHESISE_DOUBLES, synthesise_doubles, bwc_volume_job, none)
 #define BWC_DOUBLE_KERNELS(X)                                    \
     X(BWC_MEASURE_VALUES, measure_values, bwc_value_job, none)   \
     X(BWC_COUNT_LITERALS, count_literals, bwc_value_job, none)   \
@@ -36,31 +43,31 @@
     X(BWC_PACK_STRANDS, pack_strands, bwc_strand_job, none)        \
     X(BWC_DECODE_STRANDS, decode_strands, bwc_strand_job, popping)
 
+#define BWC_ALL_KERNELS(X) BWC_REAL_KERNELS(X) BWC_WIDE_KERNELS(X) BWC_DOUBLE_KERNELS(X) BWC_SINGLE_KERNELS(X)
+
 #define BWC_ENUMERATOR(enumerator, function, job, tables) enumerator,
-typedef enum {
-    BWC_REAL_KERNELS(BWC_ENUMERATOR) BWC_DOUBLE_KERNELS(BWC_ENUMERATOR) BWC_SINGLE_KERNELS(BWC_ENUMERATOR) BWC_KERNELS
-} bwc_kernel;
+typedef enum { BWC_ALL_KERNELS(BWC_ENUMERATOR) BWC_KERNELS } bwc_kernel;
 
 enum { BWC_AXES = 4 };
 
 /* ---- Tables ---- */
 
-enum { BWC_MQ_STATES = 47, BWC_CONTEXTS = 19 };
-enum { BWC_SIZE_CLASSES = 12, BWC_CLASSES = 18 }; /* The later ones are for signs. */
+enum { BWC_MQ_STATES = 47, BWC_CONTEXTS = 19, BWC_NEIGHBOURHOODS = 512, BWC_SIGN_CONTEXTS = 3 * BWC_NEIGHBOURHOODS };
+enum { BWC_SIZE_CLASSES = 12, BWC_CLASSES = 18, BWC_EMPTY_CLASS = BWC_CLASSES }; /* The later ones are for signs. */
 enum { BWC_TOKENS = 16, BWC_STATE_BITS = 9, BWC_STATES = 1 << BWC_STATE_BITS };
 
 typedef struct bwc_coder_tables {
-    u32 states[2 * BWC_MQ_STATES];      /* See mq.h. */
-    u8 significance[3][512], sign[256]; /* See block_coder.h. */
+    u32 states[2 * BWC_MQ_STATES];        /* See mq.h. */
+    u8 contexts[BWC_SIGN_CONTEXTS + 256]; /* See block_coder.h. */
 } bwc_coder_tables;
 
-typedef struct bwc_pushing_tables { /* See strands.h, for the next too. */
-    u32 tokens[BWC_CLASSES][BWC_TOKENS];
-    u16 states[BWC_CLASSES][BWC_STATES];
+typedef struct bwc_pushing_tables { /* See strand_coder.h, for the next too. */
+    u32 tokens[BWC_CLASSES + 1][BWC_TOKENS];
+    u16 states[(BWC_CLASSES + 1) * BWC_STATES];
 } bwc_pushing_tables;
 
 typedef struct bwc_popping_tables {
-    u16 states[BWC_CLASSES][BWC_STATES];
+    u32 states[(BWC_CLASSES + 1) * BWC_STATES];
 } bwc_popping_tables;
 
 typedef struct bwc_tables {
@@ -185,6 +192,17 @@ typedef struct bwc_filter_job {
     bool is_five_three;
 } bwc_filter_job;
 
+enum { BWC_TILE_X = 64, BWC_TILE_Y = 32 };
+enum { BWC_WIDE_GROUPS_PER_UNIT = 2 }; /* Of floats. Doubles take twice the registers. */
+
+/* Three axes of a resolution whose first point has even coordinates. The image's rows count slabs in the place of z.
+ * Its values are the caller's or the grid's, and a plane of them spans fewer than 2^32 items. */
+typedef struct bwc_volume_job {
+    bwc_value_job image;
+    void *bands;             /* With the grid's strides. */
+    int planes, slab_planes; /* The second is even. */
+} bwc_volume_job;
+
 /* ---- Code-blocks ---- */
 
 enum { BWC_MAX_PLANES = 64, BWC_STRIPE_ROWS = 4, BWC_LEVELS = 2048, BWC_LEVEL_SHIFT = 49, BWC_SLOPES = 1 << 16 };
@@ -231,9 +249,15 @@ typedef struct bwc_block_job {
     u64 *damaged; /* Counts the blocks with a wrong segmentation symbol. */
 } bwc_block_job;
 
+/* A stripe is stored in whole quads of columns. */
+BWC_INLINE int bwc_stripe_pitch(const bwc_block *block)
+{
+    return (block->size[0] + BWC_QUAD - 1) / BWC_QUAD * BWC_QUAD;
+}
+
 BWC_INLINE int bwc_block_columns(const bwc_block *block)
 {
-    return block->size[0] * ((block->size[1] + BWC_STRIPE_ROWS - 1) / BWC_STRIPE_ROWS) * block->size[2] *
+    return bwc_stripe_pitch(block) * ((block->size[1] + BWC_STRIPE_ROWS - 1) / BWC_STRIPE_ROWS) * block->size[2] *
            block->size[3];
 }
 
@@ -243,15 +267,15 @@ BWC_INLINE int bwc_coded_planes(const bwc_block *block)
 }
 
 /* A slot has a word of flags for each column, then a byte for each coded plane and column, then the encoder's marks.
- * The scan reads one item past each of the first two. */
+ * Each of them is aligned for a word_quad. */
 BWC_INLINE i64 bwc_slot_bits_at(const bwc_block *block)
 {
-    return 4 * ((i64)bwc_block_columns(block) + 1);
+    return 4 * (i64)bwc_block_columns(block);
 }
 
 BWC_INLINE i64 bwc_slot_marks_at(const bwc_block *block)
 {
-    return (bwc_slot_bits_at(block) + (i64)bwc_block_columns(block) * bwc_coded_planes(block) + 8) / 8 * 8;
+    return (bwc_slot_bits_at(block) + (i64)bwc_block_columns(block) * bwc_coded_planes(block) + 15) / 16 * 16;
 }
 
 /* Two logarithms, from a double's own bits: 8 levels to an octave of weight, and 256 ranks to one of slope. */
@@ -270,7 +294,8 @@ BWC_INLINE u32 bwc_slope_rank(double slope)
 
 /* ---- Strands of the fast stream ---- */
 
-enum { BWC_QUAD = 4, BWC_MOST_QUAD_BYTES = 31, BWC_BUNDLE = 32, BWC_SEGMENTS = 8, BWC_MAX_TRIALS = 16 };
+enum { BWC_MOST_QUAD_BYTES = 31, BWC_BUNDLE = 32, BWC_SEGMENTS = 8, BWC_MAX_TRIALS = 16 };
+enum { BWC_TRIAL_COUNTERS = 512 }; /* Each trial has several, since atomics on one line of a cache take turns. */
 
 typedef struct bwc_strand_band {
     i64 origin;
@@ -292,7 +317,7 @@ typedef struct bwc_strand_job {
     u8 *slots;
     i64 slot_bytes;
     u8 *lengths;       /* Two bytes for each strand, as in the stream. */
-    u64 *totals;       /* The bits of each trial, or the bytes of each bundle. The decoder counts damage here. */
+    u64 *totals;       /* The bits of the trials, or the bytes of each bundle. The decoder counts damage here. */
     const i64 *starts; /* Of each bundle's code, and the end of the last. */
     u8 *code;
 } bwc_strand_job;

@@ -14,6 +14,7 @@ typedef struct bwc_mq {
     u32 width, code;
     int free_bits; /* Until the next byte moves. */
     u32 byte;      /* The encoder's pending byte, or the one that the decoder took last. */
+    u32 next;      /* The one after that, which the decoder loads early. */
     int at, end;   /* The place of that byte, and the length or room of the codeword. */
     u8 *bytes;
     u32 *contexts;
@@ -29,25 +30,27 @@ BWC_INLINE void mq_adapt(bwc_mq *mq, int context, u32 row, u32 is_unlikely)
 
 /* ---- Decoding ---- */
 
+BWC_INLINE u32 mq_byte_at(const bwc_mq *mq, int at)
+{
+    return at < mq->end ? mq->bytes[at] : 0xFF;
+}
+
 BWC_INLINE void mq_take_byte(bwc_mq *mq)
 {
-    u32 next = mq->at + 1 < mq->end ? mq->bytes[mq->at + 1] : 0xFF;
-    if (mq->byte == 0xFF && next >= MQ_FIRST_MARKER) {
-        mq->code += 0xFF00;
-        mq->free_bits = 8;
-        return;
-    }
-    int is_stuffed = mq->byte == 0xFF;
-    mq->code += next << (8 + is_stuffed);
+    bool is_marker = (mq->byte << 8 | mq->next) >= 0xFF00 + MQ_FIRST_MARKER;
+    int is_stuffed = (mq->byte == 0xFF) & !is_marker;
+    mq->byte = is_marker ? 0xFF : mq->next;
+    mq->code += mq->byte << (8 + is_stuffed);
     mq->free_bits = 8 - is_stuffed;
-    mq->byte = next;
-    mq->at++;
+    mq->at += !is_marker;
+    mq->next = mq_byte_at(mq, mq->at + 1);
 }
 
 BWC_INLINE void mq_start_decoding(bwc_mq *mq)
 {
     mq->at = 0;
-    mq->byte = mq->end ? mq->bytes[0] : 0xFF;
+    mq->byte = mq_byte_at(mq, 0);
+    mq->next = mq_byte_at(mq, 1);
     mq->code = mq->byte << 16;
     mq_take_byte(mq);
     mq->code <<= 7;

@@ -2,12 +2,16 @@
  *
  * A kernel is a function that each lane of a team calls for one item of a job. On a GPU a team is 32 threads of a warp.
  * On the CPU it is one thread, and its loops are left to the vectoriser. Lanes meet only in the two bwc_team_ folds, so
- * a test can run the 32 lanes of a GPU one after another. For a GPU the host joins the files into one text, in which
- * BWC_ON_GPU is defined and nothing is included. */
+ * a test can run the 32 lanes of a GPU one after another.
+ *
+ * An item of a wide kernel has a whole work-group, and only GPUs use such kernels. Their work between two barriers
+ * stands under BWC_EACH_THREAD, which the test's CPU makes a loop.
+ *
+ * For a GPU the host joins the files into one text, in which BWC_ON_GPU is defined and nothing is included. */
 #ifndef WEFT_BWC_KERNELS_PORTABLE_H
 #define WEFT_BWC_KERNELS_PORTABLE_H
 
-enum { BWC_WARP = 32, BWC_GROUP_THREADS = 128 };
+enum { BWC_WARP = 32, BWC_GROUP_THREADS = 128, BWC_WIDE_THREADS = 256, BWC_QUAD = 4 };
 
 /* A run-time compiler has no <stdint.h>. */
 typedef unsigned char u8;
@@ -23,11 +27,25 @@ typedef float bwc_real;
 typedef double bwc_real;
 #endif
 
+/* A GPU moves these with one instruction for 16 bytes. */
+typedef struct __attribute__((aligned(16))) real_quad {
+    bwc_real values[BWC_QUAD];
+} real_quad;
+
+typedef struct __attribute__((aligned(16))) word_quad {
+    u32 words[BWC_QUAD];
+} word_quad;
+
 #ifdef BWC_ON_GPU
 #define BWC_INLINE static __device__ inline __attribute__((always_inline))
 #define BWC_UNROLL _Pragma("unroll")
 #define BWC_INDEPENDENT _Pragma("unroll 4") /* Keeps several loads in flight. */
-#define BWC_TEAM BWC_WARP
+#define BWC_TEAM 32
+#define BWC_SHARED __shared__
+#define BWC_BARRIER() __syncthreads()
+#define BWC_EACH_THREAD(thread) for (int thread = (int)threadIdx.x, once = 1; once; once = 0)
+#define BWC_PRIVATE(type, name) type name[1]
+#define BWC_OWN(name, thread) (name)
 /* An array of each lane's own that a variable may index. Its items lie BWC_LANE_STRIDE apart. */
 #define BWC_LANE_ARRAY(name, count)                          \
     __shared__ u32 name##_of_all[(count)*BWC_GROUP_THREADS]; \
@@ -42,6 +60,7 @@ typedef double bwc_real;
 #define BWC_EXCHANGE(value, distance) __shfl_xor(value, distance, BWC_WARP)
 #define BWC_ANY(condition) __any(condition)
 #define memcpy __builtin_memcpy
+#define memset __builtin_memset
 #else
 #define BWC_EXCHANGE(value, distance) __shfl_xor_sync(~0U, value, distance)
 #define BWC_ANY(condition) __any_sync(~0U, condition)
@@ -60,6 +79,11 @@ typedef double bwc_real;
 #ifndef BWC_TEAM
 #define BWC_TEAM 1
 #endif
+#define BWC_SHARED
+#define BWC_BARRIER()
+#define BWC_EACH_THREAD(thread) for (int thread = 0; (thread) < BWC_WIDE_THREADS; (thread)++)
+#define BWC_PRIVATE(type, name) type name[BWC_WIDE_THREADS]
+#define BWC_OWN(name, thread) ((name) + (thread))
 #define BWC_LANE_ARRAY(name, count) u32 name[count]
 #define BWC_LANE_STRIDE 1
 #define BWC_LEADING_ZEROS(value) __builtin_clz(value)
@@ -87,6 +111,35 @@ BWC_INLINE int bwc_bit_length(u64 value)
     return 64 - BWC_LEADING_ZEROS_64(value | 1) - (value == 0);
 }
 
+/* The two words as one, shifted by the low five bits of `count`. The first gives the high word, the second the low. */
+BWC_INLINE u32 bwc_funnel_left(u32 high, u32 low, u32 count)
+{
+#ifdef __CUDA_ARCH__
+    return __funnelshift_l(low, high, count);
+#else
+    return (u32)(((u64)high << 32 | low) << (count & 31) >> 32);
+#endif
+}
+
+BWC_INLINE u32 bwc_funnel_right(u32 high, u32 low, u32 count)
+{
+#ifdef __CUDA_ARCH__
+    return __funnelshift_r(low, high, count);
+#else
+    return (u32)(((u64)high << 32 | low) >> (count & 31));
+#endif
+}
+
+/* Any address will do. */
+BWC_INLINE void bwc_prefetch(const void *place, i64 offset_bytes)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)place + offset_bytes));
+#else
+    (void)place, (void)offset_bytes;
+#endif
+}
+
 #define BWC_BIT_CAST(name, from, to)           \
     BWC_INLINE to name(from value)             \
     {                                          \
@@ -112,7 +165,7 @@ BWC_INLINE void bwc_team_raise(u64 *place, u64 value, int lane)
         u64 other = BWC_EXCHANGE(value, distance);
         value = BWC_MAX(value, other);
     }
-    if (lane == 0)
+    if (lane == 0 && value > *(volatile u64 *)place) /* Atomics on one place take turns. */
         atomicMax(place, value);
 #else
     (void)lane;

@@ -1,32 +1,59 @@
 /* The entropy coder of the fast stream: tabled asymmetric numeral systems (Duda, 2013) with fixed tables, chosen by the
- * magnitudes and signs nearby. A symbol costs two look-ups and no loop, so the lanes of a warp stay together.
+ * magnitudes and signs nearby. A symbol costs two look-ups and no branch, so the lanes of a warp stay together. A
+ * symbol that is not there is coded in BWC_EMPTY_CLASS, which takes no bits and leaves the state as it is.
  *
- * The code is a stack of bits: the encoder pushes a strand from its end, and the decoder pops it from its start. */
+ * The code is a stack of bits: the encoder pushes a strand from its end, and the decoder pops it from its start. Both
+ * go through a window of 32 bits, which holds two samples unless they are large. */
 #ifndef WEFT_BWC_KERNELS_STRAND_CODER_H
 #define WEFT_BWC_KERNELS_STRAND_CODER_H
 
 #include "bwc/kernels/jobs.h"
 
 enum { MAGNITUDE_BITS = 24, MAX_MAGNITUDE = (1 << MAGNITUDE_BITS) - 1, FIRST_SCALED_CLASS = BWC_SIZE_CLASSES - 2 };
+enum { SIGN_TOKEN_BITS = 4, SHORT_SHIFT = 16 - BWC_STATE_BITS - SIGN_TOKEN_BITS };
 
 typedef struct strand_quad {
     u32 magnitudes[BWC_QUAD];
-    u32 present, signs; /* A bit for each magnitude that is not 0. Signs are stored so that neighbours tend to agree. */
+    int signs[BWC_QUAD]; /* 1 or -1, and 0 for no magnitude. They are stored so that neighbours tend to agree. */
+    u32 sum;             /* Of the magnitudes. */
+    int agreement;       /* Of the signs that are neighbours, less their disagreement. */
 } strand_quad;
+
+BWC_INLINE void sum_up_quad(strand_quad *quad)
+{
+    const int *signs = quad->signs;
+    quad->sum = quad->magnitudes[0] + quad->magnitudes[1] + quad->magnitudes[2] + quad->magnitudes[3];
+    quad->agreement = signs[0] * signs[1] + signs[1] * signs[2] + signs[2] * signs[3];
+}
 
 typedef struct strand_class {
     u32 index, shift; /* So many low bits of the magnitude are stored as they are. */
 } strand_class;
 
-/* From the two quads before, and from what precedes the sample in its own. The weights add up to 16. */
-BWC_INLINE strand_class classify(const strand_quad *own, const strand_quad *last, const strand_quad *earlier, int k)
+/* Twice the octave of a number of at least 2, less 2, plus its second bit. A GPU converts faster than it counts. */
+BWC_INLINE u32 half_octaves(u32 number)
+{
+#ifdef __CUDA_ARCH__
+    return (bwc_float_bits(__uint2float_rz(number)) >> 22) - 2 * (127 + 1);
+#else
+    u32 octave = 30 - BWC_LEADING_ZEROS(number);
+    return 2 * octave + (number >> octave & 1);
+#endif
+}
+
+/* From the two quads before, and from what precedes the sample in its own. The weights add up to 16. Only the quad's
+ * first `width` samples exist. */
+BWC_INLINE strand_class classify(const strand_quad *own, const strand_quad *last, const strand_quad *earlier, int k,
+                                 int width)
 {
     const u32 *a = last->magnitudes, *b = earlier->magnitudes;
     u32 left = k > 0 ? own->magnitudes[k - 1] : a[1], further = k > 1 ? own->magnitudes[k - 2] : a[k];
-    u32 activity = 2 + a[0] + a[1] + a[2] + a[3] + b[0] + b[1] + b[2] + b[3] + 3 * (a[k] + left) + b[k] + further;
-    u32 octave = 30 - BWC_LEADING_ZEROS(activity), half = activity >> octave & 1;
-    strand_class found = {BWC_MIN(2 * octave, (u32)FIRST_SCALED_CLASS) + half,
-                          BWC_MAX(octave, FIRST_SCALED_CLASS / 2 - 1U) - (FIRST_SCALED_CLASS / 2 - 1)};
+    u32 level = half_octaves(2 + last->sum + earlier->sum + 3 * a[k] + b[k] + further + 3 * left);
+    strand_class found = {BWC_MIN(level, FIRST_SCALED_CLASS | (level & 1)),
+                          (u32)BWC_MAX((int)(level >> 1) - (FIRST_SCALED_CLASS / 2 - 1), 0)};
+    bool exists = k == 0 || k < width;
+    found.index = exists ? found.index : (u32)BWC_EMPTY_CLASS;
+    found.shift = exists ? found.shift : 0;
     return found;
 }
 
@@ -38,154 +65,199 @@ typedef struct sign_weights {
 
 BWC_INLINE sign_weights weigh_signs(const strand_quad *last, const strand_quad *earlier)
 {
-    u32 present = last->present | earlier->present << BWC_QUAD, signs = last->signs | earlier->signs << BWC_QUAD;
-    u32 across = present & present >> 1 & 0x77, down = last->present & earlier->present;
-    sign_weights weights = {2 + BWC_ONES(across) - 2 * BWC_ONES(across & (signs ^ signs >> 1)),
-                            3 + BWC_ONES(down) - 2 * BWC_ONES(down & (last->signs ^ earlier->signs))};
+    const int *a = last->signs, *b = earlier->signs;
+    sign_weights weights = {2 + last->agreement + earlier->agreement,
+                            3 + a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]};
     return weights;
 }
 
-/* Returns the class of a sample's sign, and sets the sign that is expected. */
-BWC_INLINE u32 classify_sign(const strand_quad *own, const strand_quad *last, sign_weights weights, int k,
-                             u32 *expected)
+BWC_INLINE int vote_on_sign(const strand_quad *own, const strand_quad *last, sign_weights weights, int k)
 {
-    int vote = !(last->present >> k & 1) ? 0 : last->signs >> k & 1 ? -weights.above : weights.above;
-    if (k > 0)
-        vote += !(own->present >> (k - 1) & 1) ? 0 : own->signs >> (k - 1) & 1 ? -weights.left : weights.left;
-    *expected = vote < 0;
-    return BWC_MIN(BWC_SIZE_CLASSES + (u32)(vote < 0 ? -vote : vote) / 2, BWC_CLASSES - 1U);
+    return weights.above * last->signs[k] + (k > 0 ? weights.left * own->signs[k - 1] : 0);
+}
+
+BWC_INLINE u32 classify_sign(int vote, u32 magnitude)
+{
+    u32 strength = BWC_MIN((u32)BWC_MAX(vote, -vote) / 2, BWC_CLASSES - BWC_SIZE_CLASSES - 1U);
+    return BWC_SIZE_CLASSES + BWC_MAX(strength, magnitude ? 0U : BWC_EMPTY_CLASS - BWC_SIZE_CLASSES);
 }
 
 /* ---- Encoding ---- */
 
 typedef struct strand_writer {
-    u64 bits;
-    u32 count, words, state;
+    u32 window, held; /* The newest bits, at its top. Only the low six bits of their count mean anything. */
+    u32 bits, count;  /* Those before them that do not fill a word, and the count of all before them. */
+    u32 state;
     u32 *slot; /* NULL to count only. */
 } strand_writer;
 
-BWC_INLINE void push_bits(strand_writer *writer, u32 value, u32 count) /* At most 32. */
+BWC_INLINE void push_bits(strand_writer *writer, u32 value, u32 count) /* Its low bits, and at most 31. */
 {
-    writer->bits |= (u64)value << writer->count;
-    writer->count += count;
-    if (writer->count < 32)
-        return;
-    if (writer->slot)
-        writer->slot[writer->words] = (u32)writer->bits;
-    writer->words++;
-    writer->bits >>= 32;
-    writer->count -= 32;
+    writer->window = bwc_funnel_right(value, writer->window, count);
+    writer->held += count;
+}
+
+BWC_INLINE void empty_window(strand_writer *writer)
+{
+    u32 held = writer->held & 63, before = writer->count & 31;
+    u64 bits = writer->bits | ((u64)writer->window << held >> 32) << before;
+    bool is_full = before + held >= 32;
+    if (is_full && writer->slot)
+        writer->slot[writer->count / 32] = (u32)bits;
+    writer->bits = is_full ? (u32)(bits >> 32) : (u32)bits;
+    writer->count += held;
+    writer->held = 0;
+}
+
+BWC_INLINE void push_long(strand_writer *writer, u32 value, u32 count)
+{
+    empty_window(writer);
+    push_bits(writer, value, count);
 }
 
 /* An entry of `tokens` has in its low half what, added to the state, leaves the count of bits to shed above bit 10;
  * and in its high half where the token's next states are, less its frequency, plus BWC_STATES. */
-BWC_INLINE void push_token(strand_writer *writer, const bwc_pushing_tables *tables, strand_class kind, u32 token,
-                           u32 low)
+BWC_INLINE void push_token(strand_writer *writer, const bwc_pushing_tables *tables, u32 entry)
 {
-    u32 entry = tables->tokens[kind.index][token], shed = (writer->state + (entry & 0xFFFF)) >> 10;
-    push_bits(writer, low | (writer->state & ((1U << shed) - 1)) << kind.shift, shed + kind.shift);
-    writer->state = tables->states[kind.index][(writer->state >> shed) + (entry >> 16) - BWC_STATES];
+    u32 shed = (writer->state + entry) >> 10;
+    push_bits(writer, writer->state, shed);
+    writer->state = tables->states[(writer->state >> (shed & 31)) + (entry >> 16) - BWC_STATES];
 }
 
 BWC_INLINE void push_magnitude(strand_writer *writer, const bwc_pushing_tables *tables, strand_class kind,
                                u32 magnitude)
 {
-    u32 high = magnitude >> kind.shift, escape = bwc_escape_token(kind.index);
-    if (high >= escape) {
-        u32 rest = high - escape + 1, length = 31 - BWC_LEADING_ZEROS(rest);
-        push_bits(writer, rest - (1U << length), length);
-        push_bits(writer, 1, length + 1);
+    u32 high = magnitude >> kind.shift, escape = bwc_escape_token(kind.index), shift = kind.shift;
+    u32 entry = tables->tokens[kind.index][BWC_MIN(high, escape)];
+    if (__builtin_expect((high >= escape) | (shift > SHORT_SHIFT), 0)) {
+        if (high >= escape) {
+            u32 rest = high - escape + 1, length = 31 - BWC_LEADING_ZEROS(rest);
+            push_long(writer, rest, length + 1);
+            push_long(writer, 0, length);
+        }
+        push_long(writer, magnitude, shift);
+        empty_window(writer);
+        shift = 0;
     }
-    push_token(writer, tables, kind, BWC_MIN(high, escape), magnitude & ((1U << kind.shift) - 1));
+    push_bits(writer, magnitude, shift);
+    push_token(writer, tables, entry);
 }
 
-/* Its first `width` samples exist. */
 BWC_INLINE void push_quad(strand_writer *writer, const bwc_pushing_tables *tables, const strand_quad *own,
                           const strand_quad *last, const strand_quad *earlier, int width)
 {
     sign_weights weights = weigh_signs(last, earlier);
     BWC_UNROLL
     for (int k = BWC_QUAD - 1; k >= 0; k--) {
-        if (own->magnitudes[k]) {
-            u32 expected;
-            strand_class kind = {classify_sign(own, last, weights, k, &expected), 0};
-            push_token(writer, tables, kind, (own->signs >> k & 1) ^ expected, 0);
-        }
-        if (k < width)
-            push_magnitude(writer, tables, classify(own, last, earlier, k), own->magnitudes[k]);
+        int vote = vote_on_sign(own, last, weights, k);
+        push_token(writer, tables,
+                   tables->tokens[classify_sign(vote, own->magnitudes[k])][(u32)(own->signs[k] ^ vote) >> 31]);
+        push_magnitude(writer, tables, classify(own, last, earlier, k, width), own->magnitudes[k]);
+        if (k % 2 == 0)
+            empty_window(writer);
     }
 }
 
 /* ---- Decoding ---- */
 
 typedef struct strand_reader {
-    u64 bits;        /* The next is the top one. */
-    int count, left; /* `left` bytes are still to be taken; below 0, zeros stand in for them. */
+    u32 window;   /* The next bit is its top one. */
+    u32 used;     /* Of the first word. Only its low byte means anything. */
+    u32 words[3]; /* The last of them is on its way. */
+    int at;       /* Its index. Below 0, the stream is damaged, and the word at 0 stands in. */
     u32 state;
-    const u8 *bytes;
+    const u32 *code;
 } strand_reader;
 
-BWC_INLINE void refill(strand_reader *reader, int needed) /* At most 32. */
+BWC_INLINE u32 word_at(const strand_reader *reader, int at)
 {
-    if (reader->count >= needed)
-        return;
-    u32 word = 0;
-    reader->left -= 4;
-    BWC_UNROLL
-    for (int k = 0; k < 4; k++)
-        word |= reader->left + k >= 0 ? (u32)reader->bytes[reader->left + k] << 8 * k : 0;
-    reader->bits |= (u64)word << (32 - reader->count);
-    reader->count += 32;
+    return reader->code[BWC_MAX(at, 0)];
 }
 
-BWC_INLINE u32 pop_bits(strand_reader *reader, u32 count) /* At most 31. */
+/* At most 32 bits may be popped between two of these. */
+BWC_INLINE void fill_window(strand_reader *reader)
 {
-    u32 value = (u32)(reader->bits >> 33) >> (31 - count);
-    reader->bits <<= count;
-    reader->count -= (int)count;
+    if (reader->used & 32) {
+        reader->words[0] = reader->words[1];
+        reader->words[1] = reader->words[2];
+        reader->words[2] = word_at(reader, --reader->at);
+    }
+    reader->used &= 31;
+    reader->window = bwc_funnel_left(reader->words[0], reader->words[1], reader->used);
+}
+
+/* Reads no byte after the code, and up to seven before it. There must be a byte of code. */
+BWC_INLINE strand_reader start_reading(const u8 *code, int bytes)
+{
+    int before = 4 + (int)((u64)code % 4), last = before + bytes - 1;
+    strand_reader reader = {0, 24 - 8 * ((u32)last % 4), {0, 0, 0}, last / 4 - 2, 0, (const u32 *)(code - before)};
+    for (int k = 0; k <= last % 4; k++)
+        reader.words[0] |= (u32)code[last / 4 * 4 + k - before] << 8 * k;
+    reader.words[1] = word_at(&reader, reader.at + 1);
+    reader.words[2] = word_at(&reader, reader.at);
+    fill_window(&reader);
+    return reader;
+}
+
+BWC_INLINE bool has_read_all(const strand_reader *reader, const u8 *code)
+{
+    return 32 * (reader->at + 3) - (int)reader->used == 8 * (code - (const u8 *)reader->code);
+}
+
+/* Returns `high` followed by the bits. Of the count, only the low five bits may be set in its low byte. */
+BWC_INLINE u32 pop_bits(strand_reader *reader, u32 high, u32 count)
+{
+    u32 value = bwc_funnel_left(high, reader->window, count);
+    reader->window <<= count & 31;
+    reader->used += count;
     return value;
 }
 
-/* An entry of `states` has the token above bit 10, and below it what remains of the state. */
-BWC_INLINE u32 pop_token(strand_reader *reader, const bwc_popping_tables *tables, u32 index)
+BWC_INLINE u32 pop_long(strand_reader *reader, u32 high, u32 count)
 {
-    u32 entry = tables->states[index][reader->state - BWC_STATES], remains = entry & 0x3FF;
-    u32 shed = BWC_LEADING_ZEROS(remains) - (31 - BWC_STATE_BITS);
-    reader->state = remains << shed | pop_bits(reader, shed);
-    return entry >> 10;
+    fill_window(reader);
+    return pop_bits(reader, high, count);
+}
+
+/* An entry of `states` has the bits to shed in its first byte, and what remains of the state in its high half. Between
+ * them is the token, which is negative for an escape. That of a sign is its factor. */
+BWC_INLINE int pop_token(strand_reader *reader, const bwc_popping_tables *tables, u32 index)
+{
+    u32 entry = tables->states[index * BWC_STATES + reader->state - BWC_STATES];
+    reader->state = pop_bits(reader, entry >> 16, entry);
+    return (signed char)(entry >> 8);
 }
 
 BWC_INLINE u32 pop_magnitude(strand_reader *reader, const bwc_popping_tables *tables, strand_class kind)
 {
-    refill(reader, BWC_STATE_BITS + (int)kind.shift);
-    u32 high = pop_token(reader, tables, kind.index), low = pop_bits(reader, kind.shift);
-    if (high == bwc_escape_token(kind.index)) {
-        refill(reader, 32);
-        u32 length = BWC_LEADING_ZEROS((u32)(reader->bits >> 32) | 1U << (31 - MAGNITUDE_BITS));
-        pop_bits(reader, length);
-        refill(reader, (int)length + 1);
-        high += pop_bits(reader, length + 1) - 1;
+    int token = pop_token(reader, tables, kind.index);
+    if (__builtin_expect((token >= 0) & (kind.shift <= SHORT_SHIFT), 1))
+        return pop_bits(reader, (u32)token, kind.shift);
+    u32 magnitude = pop_long(reader, (u32)BWC_MAX(token, -token), kind.shift);
+    fill_window(reader);
+    if (token < 0) {
+        u32 length = BWC_LEADING_ZEROS(reader->window | 1U << (31 - MAGNITUDE_BITS));
+        pop_bits(reader, 0, length);
+        magnitude += (pop_long(reader, 0, length + 1) - 1) << kind.shift;
+        fill_window(reader);
     }
-    return (high << kind.shift | low) & MAX_MAGNITUDE;
+    return magnitude & MAX_MAGNITUDE;
 }
 
 BWC_INLINE strand_quad pop_quad(strand_reader *reader, const bwc_popping_tables *tables, const strand_quad *last,
                                 const strand_quad *earlier, int width)
 {
-    strand_quad own = {{0, 0, 0, 0}, 0, 0};
+    strand_quad own = {{0, 0, 0, 0}, {0, 0, 0, 0}, 0, 0};
     sign_weights weights = weigh_signs(last, earlier);
-    refill(reader, 32); /* Here the lanes of a warp do it together, and then seldom within the quad. */
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
-        if (k < width)
-            own.magnitudes[k] = pop_magnitude(reader, tables, classify(&own, last, earlier, k));
-        if (own.magnitudes[k]) {
-            u32 expected, index = classify_sign(&own, last, weights, k, &expected);
-            refill(reader, BWC_STATE_BITS);
-            own.signs |= (pop_token(reader, tables, index) ^ expected) << k;
-            own.present |= 1U << k;
-        }
+        own.magnitudes[k] = pop_magnitude(reader, tables, classify(&own, last, earlier, k, width));
+        int vote = vote_on_sign(&own, last, weights, k);
+        own.signs[k] = pop_token(reader, tables, classify_sign(vote, own.magnitudes[k])) * (vote >> 31 | 1);
+        if (k % 2)
+            fill_window(reader);
     }
+    sum_up_quad(&own);
     return own;
 }
 

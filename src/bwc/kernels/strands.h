@@ -1,28 +1,21 @@
 /* The kernels of the fast stream. A strand is some hundred quads of a subband, which one lane codes. A quad is
  * four neighbours in x, and a strand runs down the rows: so neighbouring lanes touch neighbouring memory. */
-#ifndef WEFT_BWC_KERNELS_STRANDS_H
+#if !defined(WEFT_BWC_KERNELS_STRANDS_H) && defined(BWC_SINGLE)
 #define WEFT_BWC_KERNELS_STRANDS_H
 
 #include "bwc/kernels/bytes.h"
 #include "bwc/kernels/strand_coder.h"
 
 #define STRAND_ROUNDING 0.375F
-#define LONELY_ROUNDING                                                                          \
-    0.2F /* Among small neighbours a 1 costs more bits, so it has to be nearer to be worth them. \
-          */
+/* Among small neighbours a 1 costs more bits, so it has to be nearer to be worth them. */
+#define LONELY_ROUNDING 0.2F
 #define LONELY_SUM 2.0F
-#define STRAND_OFFSET 0.09375F
-enum { SEED_BITS = 5 };
-
-typedef struct __attribute__((aligned(16))) real_quad {
-    float values[BWC_QUAD];
-} real_quad;
+enum { SEED_BITS = 5, OFFSET_PARTS = 32, OFFSET = 3 }; /* A magnitude stands for OFFSET / OFFSET_PARTS more. */
 
 typedef struct strand_walk {
     const bwc_strand_band *band;
     int orientation, first_x, first_row, rows, quads;
     int run, width; /* The quads that a plain step still reaches, and the samples in each of them. */
-    u32 flips;      /* Of the signs: along a high-pass axis, neighbours tend to differ. */
     float *place;
 } strand_walk;
 
@@ -41,14 +34,13 @@ BWC_INLINE strand_walk find_strand(const bwc_strand_job *job, int strand)
     int first_row = within / band->across * band->rows;
     int rows = BWC_MIN(band->rows, band->size[1] * band->size[2] * band->size[3] - first_row);
     int columns = BWC_MIN(band->columns, (band->size[0] - first_x - 1) / BWC_QUAD + 1);
-    strand_walk walk = {band, band->orientation, first_x, first_row, rows, rows * columns, 0, 0, 0, job->grid};
+    strand_walk walk = {band, band->orientation, first_x, first_row, rows, rows * columns, 0, 0, job->grid};
     return walk;
 }
 
 /* Goes to a quad, which is the one after the last in the direction of the walk, or the first. */
 BWC_INLINE void walk_to(strand_walk *walk, const bwc_strand_job *job, u32 quad, bool is_forward)
 {
-    walk->flips = (walk->orientation & 1 ? 0xA : 0) ^ (walk->orientation >> 1 & quad & 1 ? 0xF : 0);
     if (walk->run > 0) {
         walk->run--;
         walk->place += is_forward ? job->strides[1] : -job->strides[1];
@@ -74,29 +66,39 @@ BWC_INLINE float band_step(const strand_walk *walk, float step)
     return BWC_MAX(step * walk->band->step, 0x1p-22F * (float)(1 << BWC_ONES(walk->orientation)));
 }
 
-/* `beside` carries the sum of the magnitudes from one quad to the next. */
-BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale, float *beside)
+/* Along a high-pass axis, neighbours tend to differ. So a stored sign is the true one times this. */
+BWC_INLINE int sign_factor(const strand_walk *walk, int quad, int k)
 {
+    return (1 - (walk->orientation & quad << 1 & 2)) * (1 - 2 * (walk->orientation & k & 1));
+}
+
+BWC_INLINE real_quad load_quad(const strand_walk *walk)
+{
+    if (is_whole_quad(walk))
+        return *(const real_quad *)walk->place;
     real_quad real;
-    if (is_whole_quad(walk)) {
-        real = *(const real_quad *)walk->place;
-    } else {
-        BWC_UNROLL
-        for (int k = 0; k < BWC_QUAD; k++)
-            real.values[k] = k < walk->width ? walk->place[k] : 0;
-    }
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++)
+        real.values[k] = k < walk->width ? walk->place[k] : 0;
+    return real;
+}
+
+/* `beside` carries the sum of the magnitudes from one quad to the next. */
+BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, int index, real_quad real, float scale, float *beside)
+{
     float sum = (fabsf(real.values[0]) + fabsf(real.values[1]) + fabsf(real.values[2]) + fabsf(real.values[3])) * scale;
     float lonely_above = sum + *beside - LONELY_SUM;
     *beside = sum;
-    strand_quad quad = {{0, 0, 0, 0}, 0, walk->flips};
+    strand_quad quad;
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
         float magnitude = fabsf(real.values[k]) * scale;
         magnitude += magnitude > lonely_above ? LONELY_ROUNDING : STRAND_ROUNDING;
         quad.magnitudes[k] = (u32)(int)BWC_MIN(magnitude, (float)MAX_MAGNITUDE);
-        quad.present |= (u32)(quad.magnitudes[k] != 0) << k;
-        quad.signs ^= bwc_float_bits(real.values[k]) >> 31 << k;
+        quad.signs[k] = ((int)bwc_float_bits(real.values[k]) >> 31 | 1) * sign_factor(walk, index, k) *
+                        (int)BWC_MIN(quad.magnitudes[k], 1U);
     }
+    sum_up_quad(&quad);
     return quad;
 }
 
@@ -104,42 +106,47 @@ BWC_INLINE strand_quad quantise_quad(const strand_walk *walk, float scale, float
 BWC_INLINE strand_quad seed_quad(u32 seed)
 {
     u32 magnitude = (1U << BWC_MIN(seed, (u32)MAGNITUDE_BITS)) >> 1;
-    strand_quad quad = {{magnitude, magnitude, magnitude, magnitude}, 0, 0};
+    strand_quad quad = {{magnitude, magnitude, magnitude, magnitude}, {0, 0, 0, 0}, BWC_QUAD * magnitude, 0};
     return quad;
 }
 
-/* Codes one of so many segments of a strand. Returns its bits, or 0 if every magnitude is 0. */
+/* Codes one of so many segments of a strand. Returns its bits, or 0 if every magnitude is 0.
+ *
+ * While a quad is coded, the second before it is quantised, and the third is on its way from memory. */
 BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables *tables, int strand, float step,
                              int segment, int segments, u32 *slot)
 {
+    enum { PREFETCHED_ROWS = 4 };
     strand_walk walk = find_strand(job, strand);
     float scale = 1 / band_step(&walk, step), beside = 0;
     walk_to(&walk, job, 0, false);
-    strand_quad own = quantise_quad(&walk, scale, &beside);
-    u32 seed = bwc_bit_length((own.magnitudes[0] + own.magnitudes[1] + own.magnitudes[2] + own.magnitudes[3] + 1) / 4);
+    real_quad ahead = load_quad(&walk);
+    u32 seed = bwc_bit_length((quantise_quad(&walk, 0, ahead, scale, &beside).sum + 1) / 4);
     strand_quad last = seed_quad(seed), earlier = last;
-    strand_writer writer = {0, 0, 0, BWC_STATES, slot};
-    u32 any = 0, widths = 0; /* Of the three quads, four bits each. */
+    strand_writer writer = {0, 0, 0, 0, BWC_STATES, slot};
+    u32 any = 0, widths = 0; /* Of the four quads, four bits each. */
     int first = walk.quads * segment / segments, end = walk.quads * (segment + 1) / segments;
-    for (int quad = end + 1; quad >= first; quad--) {
-        own = last;
+    for (int quad = end + 2; quad >= first; quad--) {
+        strand_quad own = last;
         last = earlier;
-        earlier = seed_quad(seed);
+        earlier = quad >= 2 && quad < end + 2 ? quantise_quad(&walk, quad - 2, ahead, scale, &beside) : seed_quad(seed);
         widths >>= 4;
-        if (quad >= 2) {
-            walk_to(&walk, job, quad - 2, false);
-            earlier = quantise_quad(&walk, scale, &beside);
-            widths |= (u32)walk.width << 8;
+        if (quad >= 3) {
+            walk_to(&walk, job, quad - 3, false);
+            ahead = load_quad(&walk);
+            bwc_prefetch(walk.place, -PREFETCHED_ROWS * job->strides[1] * (i64)sizeof(float));
+            widths |= (u32)walk.width << 12;
         }
         if (quad < end)
             push_quad(&writer, tables, &own, &last, &earlier, (int)(widths & 0xF));
-        any |= own.present;
+        any |= own.sum;
     }
     push_bits(&writer, writer.state - BWC_STATES, BWC_STATE_BITS);
     push_bits(&writer, 1U << SEED_BITS | seed, SEED_BITS + 1);
+    empty_window(&writer);
     if (slot)
-        slot[writer.words] = (u32)writer.bits;
-    return any ? 32 * writer.words + writer.count : 0;
+        slot[writer.count / 32] = writer.bits;
+    return any ? writer.count : 0;
 }
 
 /* A segment is done sooner than a strand. Neighbouring lanes try it with different steps, and so share its loads. */
@@ -157,7 +164,7 @@ BWC_INLINE void try_strands(const bwc_strand_job *job, i64 item, bwc_team team)
     u32 bits = encode_strand(job, (const bwc_pushing_tables *)team.tables, (int)(segment / BWC_SEGMENTS), step,
                              (int)(segment % BWC_SEGMENTS), BWC_SEGMENTS, (u32 *)0);
     if (bits)
-        BWC_ATOMIC_ADD(&job->totals[trial], (u64)(bits - SURPLUS_BITS));
+        BWC_ATOMIC_ADD(&job->totals[(item * BWC_MAX_TRIALS + trial) % BWC_TRIAL_COUNTERS], (u64)(bits - SURPLUS_BITS));
 }
 
 BWC_INLINE void encode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
@@ -166,6 +173,8 @@ BWC_INLINE void encode_strands(const bwc_strand_job *job, i64 item, bwc_team tea
     u32 bytes = 0;
     if (strand < job->count) {
         u32 *slot = (u32 *)(job->slots + strand * job->slot_bytes);
+        if (!slot)
+            __builtin_unreachable();
         bytes =
             (encode_strand(job, (const bwc_pushing_tables *)team.tables, (int)strand, job->steps[0], 0, 1, slot) + 7) /
             8;
@@ -195,15 +204,15 @@ BWC_INLINE void pack_strands(const bwc_strand_job *job, i64 item, bwc_team team)
                team.lane);
 }
 
-BWC_INLINE void store_quad(const strand_walk *walk, const strand_quad *quad, float step)
+/* The step is divided by OFFSET_PARTS. */
+BWC_INLINE void store_quad(const strand_walk *walk, int index, const strand_quad *quad, float step)
 {
     real_quad real;
     BWC_UNROLL
-    for (int k = 0; k < BWC_QUAD; k++) {
-        float size = ((float)(int)quad->magnitudes[k] + (quad->magnitudes[k] ? STRAND_OFFSET : 0)) * step;
+    for (int k = 0; k < BWC_QUAD; k++)
         real.values[k] =
-            bwc_bits_float(bwc_float_bits(size) | ((quad->signs ^ walk->flips) & quad->present) >> k << 31);
-    }
+            (float)(((int)quad->magnitudes[k] * OFFSET_PARTS + OFFSET) * quad->signs[k] * sign_factor(walk, index, k)) *
+            step;
     if (is_whole_quad(walk)) {
         *(real_quad *)walk->place = real;
         return;
@@ -214,6 +223,29 @@ BWC_INLINE void store_quad(const strand_walk *walk, const strand_quad *quad, flo
             walk->place[k] = real.values[k];
 }
 
+/* Returns whether the code ends where it should. */
+BWC_INLINE bool decode_strand(const bwc_strand_job *job, const bwc_popping_tables *tables, strand_walk walk,
+                              const u8 *code, int bytes)
+{
+    enum { PREFETCHED_WORDS = 32 };
+    float step = band_step(&walk, job->steps[0]) / OFFSET_PARTS;
+    strand_reader reader = start_reading(code, bytes);
+    pop_bits(&reader, 0, BWC_LEADING_ZEROS(reader.window | 1U << 24) + 1);
+    strand_quad last = seed_quad(pop_bits(&reader, 0, SEED_BITS)), earlier = last;
+    reader.state = pop_bits(&reader, 1, BWC_STATE_BITS);
+    fill_window(&reader);
+    for (int quad = 0; quad < walk.quads; quad++) {
+        if (quad % 8 == 0)
+            bwc_prefetch(reader.code, (reader.at - PREFETCHED_WORDS) * (i64)sizeof(u32));
+        walk_to(&walk, job, quad, true);
+        strand_quad own = pop_quad(&reader, tables, &last, &earlier, walk.width);
+        store_quad(&walk, quad, &own, step);
+        earlier = last;
+        last = own;
+    }
+    return reader.state == BWC_STATES && has_read_all(&reader, code);
+}
+
 BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
 {
     i64 strand = item * BWC_TEAM + team.lane;
@@ -221,25 +253,18 @@ BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team tea
         return;
     i64 start = strand_start(job, strand);
     int bytes = strand_bytes(job, strand);
-    bool fits = start + bytes <= job->starts[strand / BWC_BUNDLE + 1], is_coded = fits && bytes;
-    strand_reader reader = {0, 0, is_coded ? bytes : 0, 0, job->code + (fits ? start : 0)};
-    refill(&reader, 32);
-    pop_bits(&reader, BWC_LEADING_ZEROS((u32)(reader.bits >> 32) | 1U << 24) + 1);
-    strand_quad last = seed_quad(pop_bits(&reader, SEED_BITS)), earlier = last;
-    reader.state = BWC_STATES + pop_bits(&reader, BWC_STATE_BITS);
-
     strand_walk walk = find_strand(job, (int)strand);
-    float step = band_step(&walk, job->steps[0]);
-    for (int quad = 0; quad < walk.quads; quad++) {
-        walk_to(&walk, job, quad, true);
-        strand_quad own = seed_quad(0);
-        if (is_coded)
-            own = pop_quad(&reader, (const bwc_popping_tables *)team.tables, &last, &earlier, walk.width);
-        store_quad(&walk, &own, step);
-        earlier = last;
-        last = own;
+    bool is_sound = start + bytes <= job->starts[strand / BWC_BUNDLE + 1];
+    if (is_sound && bytes) {
+        is_sound = decode_strand(job, (const bwc_popping_tables *)team.tables, walk, job->code + start, bytes);
+    } else {
+        const strand_quad zeros = seed_quad(0);
+        for (int quad = 0; quad < walk.quads; quad++) {
+            walk_to(&walk, job, quad, true);
+            store_quad(&walk, quad, &zeros, 0);
+        }
     }
-    if (!fits || (is_coded && (reader.state != BWC_STATES || 8 * reader.left + reader.count != 0)))
+    if (!is_sound)
         BWC_ATOMIC_ADD(job->totals, 1ULL);
 }
 

@@ -29,6 +29,26 @@ BWC_INLINE void store_bits(void *values, i64 index, u64 bits, bool is_wide)
         ((u32 *)values)[index] = (u32)bits;
 }
 
+/* Stores the first `count` of a quad. */
+BWC_INLINE void store_quad_bits(void *values, i64 index, const u64 *bits, int count, bool is_wide)
+{
+    u32 *place = (u32 *)values + index * (1 + is_wide);
+    if (count >= BWC_QUAD && (u64)place % sizeof(word_quad) == 0) {
+        BWC_UNROLL
+        for (int half = 0; half <= is_wide; half++) {
+            const u64 *pair = bits + 2 * half;
+            word_quad narrow = {{(u32)bits[0], (u32)bits[1], (u32)bits[2], (u32)bits[3]}};
+            word_quad wide = {{(u32)pair[0], (u32)(pair[0] >> 32), (u32)pair[1], (u32)(pair[1] >> 32)}};
+            ((word_quad *)place)[half] = is_wide ? wide : narrow;
+        }
+        return;
+    }
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++)
+        if (k < count)
+            store_bits(place, k, bits[k], is_wide);
+}
+
 BWC_INLINE double bwc_value_of(u64 bits, bool is_wide)
 {
     return is_wide ? bwc_bits_double(bits) : (double)bwc_bits_float((u32)bits);
@@ -108,11 +128,21 @@ BWC_INLINE void measure_values(const bwc_value_job *job, i64 item, bwc_team team
     }
 }
 
+BWC_INLINE double imported(const bwc_value_job *job, u64 bits, bool is_wide)
+{
+    return (bwc_value_of(bits, is_wide) - job->middle) * job->scale * job->rescale;
+}
+
+BWC_INLINE u64 exported(const bwc_value_job *job, bwc_real real, bool is_wide)
+{
+    u64 bits = bwc_bits_of(real * job->scale * job->rescale + job->middle, is_wide);
+    return bits ^ (is_wide ? bits == job->avoided_bits : (u32)bits == (u32)job->avoided_bits);
+}
+
 /* Special values become NaN, for gaps.h to replace. */
 BWC_INLINE void import_strip(const bwc_value_job *job, bwc_strip strip, const void *__restrict__ values,
                              bwc_real *__restrict__ grid, bool is_wide, bool has_gaps)
 {
-    double middle = job->middle, scale = job->scale, rescale = job->rescale;
     bwc_ordinary ordinary = job->ordinary;
     for (int y = strip.y; y < strip.y_end; y++) {
         i64 from = bwc_row_offset(job->value_strides, y, strip.z, strip.t);
@@ -121,7 +151,7 @@ BWC_INLINE void import_strip(const bwc_value_job *job, bwc_strip strip, const vo
         for (int x = strip.x; x < strip.x_end; x += BWC_TEAM) {
             u64 bits = load_bits(values, from + x, is_wide);
             u64 gap = 0 - (u64)(has_gaps && is_special(bits, ordinary, is_wide));
-            double scaled = (bwc_value_of(bits, is_wide) - middle) * scale * rescale;
+            double scaled = imported(job, bits, is_wide);
             grid[to + x] = (bwc_real)bwc_bits_double(bwc_double_bits(scaled) | (gap & BWC_QUIET_NAN));
         }
     }
@@ -144,16 +174,12 @@ BWC_INLINE void import_values(const bwc_value_job *job, i64 item, bwc_team team)
 BWC_INLINE void export_strip(const bwc_value_job *job, bwc_strip strip, const bwc_real *__restrict__ grid,
                              void *__restrict__ values, bool is_wide)
 {
-    double middle = job->middle, scale = job->scale, rescale = job->rescale;
-    u64 avoided = job->avoided_bits;
     for (int y = strip.y; y < strip.y_end; y++) {
         const bwc_real *row = grid + bwc_row_offset(job->strides, y, strip.z, strip.t);
         i64 to = bwc_row_offset(job->value_strides, y, strip.z, strip.t);
         BWC_INDEPENDENT
-        for (int x = strip.x; x < strip.x_end; x += BWC_TEAM) {
-            u64 bits = bwc_bits_of(row[x] * scale * rescale + middle, is_wide);
-            store_bits(values, to + x, bits ^ (is_wide ? bits == avoided : (u32)bits == (u32)avoided), is_wide);
-        }
+        for (int x = strip.x; x < strip.x_end; x += BWC_TEAM)
+            store_bits(values, to + x, exported(job, row[x], is_wide), is_wide);
     }
 }
 

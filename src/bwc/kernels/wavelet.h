@@ -16,7 +16,7 @@
 #define LIFT_KAPPA ((bwc_real)0x1.3aecbp+0)
 #define LIFT_LAMBDA ((bwc_real)0x1.a03386p-1)
 
-enum { HALO = 4, ROW_WINDOW = 2 + 2 * HALO, LINE_WINDOW = 2 * BWC_LINE_PAIRS + 2 * HALO };
+enum { LIFTS = 4, HALO = 4, ROW_WINDOW = 2 + 2 * HALO, LINE_WINDOW = 2 * BWC_LINE_PAIRS + 2 * HALO };
 
 /* Every other sample from `first` becomes (own * itself + near * its neighbours) * after. */
 BWC_INLINE void lift(bwc_real *w, int count, int first, bwc_real own, bwc_real near, bwc_real after)
@@ -26,31 +26,44 @@ BWC_INLINE void lift(bwc_real *w, int count, int first, bwc_real own, bwc_real n
         w[k] = (own * w[k] + near * (w[k - 1] + w[k + 1])) * after;
 }
 
-/* The window starts at an even coordinate. All but HALO samples at each end come out right. The analysis divides by
- * the synthesis's factors, which makes it the true inverse. */
+/* The analysis divides by the synthesis's factors, which makes it the true inverse. */
+BWC_INLINE void lift_step(bwc_real *w, int count, int first, int step, bool analyses)
+{
+    if (step == 0)
+        lift(w, count, first, analyses ? 1 : LIFT_KAPPA, analyses ? LIFT_ALPHA : -LIFT_DELTA, 1);
+    else if (step == 1)
+        lift(w, count, first, analyses ? 1 : LIFT_LAMBDA, analyses ? LIFT_BETA : -LIFT_GAMMA, 1);
+    else if (step == 2)
+        lift(w, count, first, 1, analyses ? LIFT_GAMMA : -LIFT_BETA, analyses ? 1 / LIFT_LAMBDA : 1);
+    else
+        lift(w, count, first, 1, analyses ? LIFT_DELTA : -LIFT_ALPHA, analyses ? 1 / LIFT_KAPPA : 1);
+}
+
+/* The window starts at an even coordinate. All but HALO samples at each end come out right. */
 BWC_INLINE void filter_window(bwc_real *w, int count, bool analyses)
 {
-    if (analyses) {
-        lift(w, count, 1, 1, LIFT_ALPHA, 1);
-        lift(w, count, 2, 1, LIFT_BETA, 1);
-        lift(w, count, 3, 1, LIFT_GAMMA, 1 / LIFT_LAMBDA);
-        lift(w, count, 4, 1, LIFT_DELTA, 1 / LIFT_KAPPA);
-    } else {
-        lift(w, count, 2, LIFT_KAPPA, -LIFT_DELTA, 1);
-        lift(w, count, 3, LIFT_LAMBDA, -LIFT_GAMMA, 1);
-        lift(w, count, 4, 1, -LIFT_BETA, 1);
-        lift(w, count, 5, 1, -LIFT_ALPHA, 1);
-    }
+    BWC_UNROLL
+    for (int step = 0; step < LIFTS; step++)
+        lift_step(w, count, step + 2 - analyses, step, analyses);
+}
+
+BWC_INLINE int split_index(int position, int length, int parity)
+{
+    return (position >> 1) + ((position ^ parity) & 1) * ((length + 1 - parity) >> 1);
 }
 
 /* Where the sample at `position` of the mirrored line is stored. */
-BWC_INLINE int line_index(const bwc_filter_job *job, int position, bool is_split)
+BWC_INLINE int mirrored_index(int position, int length, int parity, bool is_split)
 {
-    int last = job->length - 1;
+    int last = length - 1;
     while (position < 0 || position > last)
         position = last == 0 ? 0 : position < 0 ? -position : last - (position - last);
-    int lows = (job->length + 1 - job->parity) >> 1;
-    return is_split ? (position >> 1) + ((position ^ job->parity) & 1) * lows : position;
+    return is_split ? split_index(position, length, parity) : position;
+}
+
+BWC_INLINE int line_index(const bwc_filter_job *job, int position, bool is_split)
+{
+    return mirrored_index(position, job->length, job->parity, is_split);
 }
 
 /* Any pair of any line, slowly: at the ends of rows, in lines of one sample, and for the 5/3 wavelet. */
