@@ -5,13 +5,6 @@
 #include "bwc/engine.h"
 #include "bwc/rate.h"
 
-/* Bytes of a stream. */
-typedef struct bwc_span {
-    const u8 *bytes;
-    i64 count;
-    bool is_on_device;
-} bwc_span;
-
 /* What to decode of a tile. */
 typedef struct bwc_part {
     int layers, resolution;
@@ -26,6 +19,7 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
 /* The body is the start of `rest`. Returns its true length. */
 i64 weft_bwc_decode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span rest, i64 stated_bytes,
                              const bwc_part *part);
-void weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span body, const bwc_part *part);
+/* Returns where the strands end. */
+i64 weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span body, const bwc_part *part);
 
 #endif

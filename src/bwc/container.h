@@ -28,6 +28,7 @@ typedef struct bwc_format {
     /* Weft's extension. */
     bool is_extended, has_fill, has_max_error;
     bool has_lossy_bound; /* For the writer: the bound may be above 0, once it is known. */
+    bool has_corrections; /* In the bodies of a fast stream. */
     bool avoids_fill;     /* A decoded value that happens to equal the fill value gives way to its neighbour. */
     int rank;
     u64 fill_bits;

@@ -85,7 +85,8 @@ static void read_start(bwc_reader *reader, bwc_format *format)
     if (!format->is_compact && !format->is_fast)
         weft_throw(reader->arena, WEFT_ERR_FORMAT, "this is not a BigWhoop stream");
     u64 version = weft_bwc_take(reader, 1);
-    if (format->is_fast && version != FAST_VERSION)
+    format->has_corrections = format->is_fast && version == CORRECTED_VERSION;
+    if (format->is_fast && version != FAST_VERSION && !format->has_corrections)
         too_new(reader, "the fast stream's version", version);
     if (format->is_compact && version != COMPACT_VERSION)
         too_new(reader, "the compact stream's version", version);

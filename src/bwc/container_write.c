@@ -84,7 +84,8 @@ void weft_bwc_write_header(bwc_writer *writer, const bwc_format *format, i64 str
         return;
     }
     if (format->is_fast)
-        weft_bwc_put(writer, FAST_MAGIC << 8 | FAST_VERSION, FAST_MAGIC_BYTES + 1);
+        weft_bwc_put(writer, FAST_MAGIC << 8 | (format->has_corrections ? CORRECTED_VERSION : FAST_VERSION),
+                     FAST_MAGIC_BYTES + 1);
     else
         weft_bwc_put(writer, MARKER_START, 2);
     weft_bwc_put(writer, (u64)stream_bytes, 8);

@@ -1,12 +1,8 @@
 /* Decompression, a tile at a time. */
 #include "bwc/codec.h"
+#include "bwc/corrections.h"
 #include "bwc/patch.h"
 #include "bwc/whole.h"
-
-static const u8 *fetch(void *engine, const u8 *from, i64 count)
-{
-    return weft_bwc_fetch(engine, from, count);
-}
 
 static bwc_part select_part(weft_arena *arena, const bwc_format *format, const weft_bwc_selection *selection)
 {
@@ -35,11 +31,8 @@ static bwc_part select_part(weft_arena *arena, const bwc_format *format, const w
 bwc_opened *weft_bwc_open(bwc_engine *engine, weft_bwc_buffer stream, const weft_bwc_selection *selection)
 {
     bwc_opened *opened = WEFT_NEW(engine->arena, bwc_opened);
-    opened->reader = (bwc_reader){.arena = engine->arena,
-                                  .bytes = stream.bytes,
-                                  .size = stream.bytes ? (i64)WEFT_MIN(stream.size_bytes, (size_t)INT64_MAX / 2) : 0,
-                                  .fetch = stream.is_on_device && engine->is_remote ? fetch : NULL,
-                                  .fetch_data = engine};
+    i64 size = stream.bytes ? (i64)WEFT_MIN(stream.size_bytes, (size_t)INT64_MAX / 2) : 0;
+    opened->reader = weft_bwc_reader(engine, (bwc_span){stream.bytes, size, stream.is_on_device});
     weft_bwc_read_header(&opened->reader, &opened->format);
     opened->part = select_part(engine->arena, &opened->format, selection);
     return opened;
@@ -61,7 +54,7 @@ static weft_bytes whole_values(weft_bytes patches)
 
 /* Takes the body from the reader. Returns the coefficients, or NULL if none is needed. */
 static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile *tile, const bwc_tile_header *header,
-                         const bwc_part *part)
+                         const bwc_part *part, bwc_span *corrections)
 {
     const bwc_format *format = tile->format;
     i64 start = reader->at;
@@ -80,10 +73,12 @@ static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile 
     if (whole_values(header->patches).count)
         return NULL;
     void *grid = is_wanted ? weft_bwc_reserve_grid(engine, tile) : NULL;
-    if (format->is_fast)
-        weft_bwc_decode_fast(engine, tile, grid, rest, part);
-    else
+    if (format->is_fast) {
+        i64 used = weft_bwc_decode_fast(engine, tile, grid, rest, part);
+        *corrections = (bwc_span){rest.bytes + used, rest.count - used, true};
+    } else {
         reader->at = start + weft_bwc_decode_standard(engine, tile, grid, rest, (i64)header->body_bytes, part);
+    }
     return grid;
 }
 
@@ -101,10 +96,11 @@ static void decode_tile(bwc_engine *engine, void *data)
     bool is_wanted = weft_bwc_box_points(&part.region) > 0;
     bwc_tile_header header = {0};
     void *grid = NULL;
+    bwc_span corrections = {0};
     if (!format->is_compact) {
         weft_bwc_read_tile_header(&reader, format, state->index, &header);
         part.is_centred &= !weft_bwc_has_corrections(header.patches); /* They fit only the values that were checked. */
-        grid = decode_body(engine, &reader, &tile, &header, &part);
+        grid = decode_body(engine, &reader, &tile, &header, &part, &corrections);
     }
     weft_bytes whole = format->is_compact ? weft_bwc_read_compact_tile(&reader, state->index, is_wanted)
                                           : whole_values(header.patches);
@@ -115,6 +111,8 @@ static void decode_tile(bwc_engine *engine, void *data)
     if (grid) {
         for (int parameter = 0; parameter < format->parameters; parameter++)
             weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
+        if (part.resolution == tile.depth)
+            weft_bwc_apply_corrections(engine, &tile, &view, corrections);
         weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
     } else {
         weft_bwc_read_whole(engine, &tile, &view, part.resolution, whole);

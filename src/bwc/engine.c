@@ -79,6 +79,18 @@ void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes)
     return engine->pools[pool].address = address;
 }
 
+void *weft_bwc_enlarge(bwc_engine *engine, bwc_pool pool, i64 kept_bytes, i64 bytes)
+{
+    if (bytes <= engine->pools[pool].bytes)
+        return engine->pools[pool].address;
+    weft_bwc_reserve(engine, BWC_POOL_SPARE, bytes);
+    __typeof__(engine->scratch) former = engine->pools[pool];
+    engine->pools[pool] = engine->pools[BWC_POOL_SPARE];
+    engine->pools[BWC_POOL_SPARE] = former;
+    weft_bwc_move(engine, engine->pools[pool].address, true, former.address, true, kept_bytes);
+    return engine->pools[pool].address;
+}
+
 void *weft_bwc_scratch(bwc_engine *engine, i64 bytes)
 {
     if (engine->scratch.address && bytes <= engine->scratch.bytes)
@@ -133,6 +145,20 @@ const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes)
     void *copy = weft_alloc(engine->arena, (size_t)bytes + 1, 1);
     weft_bwc_move(engine, copy, false, from, true, bytes);
     return copy;
+}
+
+static const u8 *fetch_window(void *engine, const u8 *from, i64 count)
+{
+    return weft_bwc_fetch(engine, from, count);
+}
+
+bwc_reader weft_bwc_reader(bwc_engine *engine, bwc_span span)
+{
+    return (bwc_reader){.arena = engine->arena,
+                        .bytes = span.bytes,
+                        .size = span.count,
+                        .fetch = span.is_on_device && engine->is_remote ? fetch_window : NULL,
+                        .fetch_data = engine};
 }
 
 void weft_bwc_finish(bwc_engine *engine)

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "bwc/kernels/jobs.h"
+#include "bwc/octets.h"
 #include "runtime/device.h"
 
 #include <weft/bwc.h>
@@ -34,6 +35,7 @@ typedef enum {
     BWC_POOL_HEADERS,
     BWC_POOL_BODY,
     BWC_POOL_COUNTS,
+    BWC_POOL_SPARE,
     BWC_POOLS
 } bwc_pool;
 
@@ -57,6 +59,13 @@ typedef struct bwc_engine {
     double tile_start, tile_share, reported; /* Fractions of the call. */
 } bwc_engine;
 
+/* Bytes of a stream. */
+typedef struct bwc_span {
+    const u8 *bytes;
+    i64 count;
+    bool is_on_device;
+} bwc_span;
+
 void weft_bwc_start_engine(bwc_engine *engine, weft_device *device);
 void weft_bwc_stop_engine(bwc_engine *engine);
 const char *weft_bwc_gpu_source(weft_arena *arena, bool is_single);
@@ -67,11 +76,13 @@ void weft_bwc_scoped(bwc_engine *engine, void (*work)(bwc_engine *, void *), voi
 void weft_bwc_report(bwc_engine *engine, double fraction_of_tile);
 
 void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes);
+void *weft_bwc_enlarge(bwc_engine *engine, bwc_pool pool, i64 kept_bytes, i64 bytes);
 void *weft_bwc_scratch(bwc_engine *engine, i64 bytes); /* Like a pool, in host memory. */
 void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes);
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes);
 /* The same bytes for the host to read, until the device next writes there. */
 const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes);
+bwc_reader weft_bwc_reader(bwc_engine *engine, bwc_span span); /* It fetches only what is read. */
 void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *from, bool from_device, i64 bytes);
 void weft_bwc_clear(bwc_engine *engine, void *to, i64 bytes);
 void weft_bwc_finish(bwc_engine *engine);

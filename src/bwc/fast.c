@@ -198,28 +198,20 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
     return (bwc_span){body, code_at + code_bytes, true};
 }
 
-static bwc_reader read_head(bwc_engine *engine, bwc_span body, i64 bytes)
-{
-    bwc_reader head = {.arena = engine->arena, .size = WEFT_MIN(body.count, bytes)};
-    head.bytes = weft_bwc_fetch(engine, body.bytes, head.size);
-    return head;
-}
-
-void weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span body, const bwc_part *part)
+i64 weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_span body, const bwc_part *part)
 {
     float steps[WEFT_BWC_MAX_PARAMETERS];
     int parameters = tile->format->parameters;
-    bwc_reader head = read_head(engine, body, 4 * parameters);
+    bwc_reader head = weft_bwc_reader(engine, body);
     for (int parameter = 0; parameter < parameters; parameter++)
         steps[parameter] = bwc_bits_float((u32)weft_bwc_take(&head, 4));
     strand_plan plan = plan_strands(engine, tile, grid, steps, part->resolution);
     bwc_strand_job *job = &plan.job;
-    head = read_head(engine, body, plan.head_bytes);
-    weft_bwc_skip(&head, 4ULL * parameters);
     i64 *starts = WEFT_NEW_ARRAY(engine->arena, i64, plan.bundles + 1), code_at = plan.head_bytes + 2LL * job->count;
     for (i64 bundle = 0; bundle < plan.bundles; bundle++)
         starts[bundle + 1] = starts[bundle] + (i64)weft_bwc_take(&head, 4);
-    if (code_at + starts[plan.bundles] != body.count)
+    i64 end = code_at + starts[plan.bundles];
+    if (end > body.count || (end < body.count && !tile->format->has_corrections))
         weft_bwc_damaged(engine->arena, "a tile's strands do not add up to its body");
     job->starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (plan.bundles + 1) * (i64)sizeof *starts);
     job->lengths = (u8 *)body.bytes + plan.head_bytes;
@@ -230,4 +222,5 @@ void weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, 
     u64 damaged = *(const u64 *)weft_bwc_fetch(engine, job->totals, sizeof(u64));
     if (damaged)
         weft_bwc_damaged(engine->arena, "%llu strands do not end where they should", damaged);
+    return end;
 }

@@ -41,7 +41,7 @@ void weft_bwc_skip(bwc_reader *reader, u64 count)
 
 const u8 *weft_bwc_take_bytes(bwc_reader *reader, u64 count)
 {
-    enum { WINDOW_BYTES = 4096 };
+    enum { WINDOW_BYTES = 1 << 15 };
     i64 at = reader->at;
     weft_bwc_skip(reader, count);
     if (!reader->fetch)

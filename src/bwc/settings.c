@@ -61,6 +61,7 @@ static void choose_goal(weft_arena *arena, const weft_bwc_settings *settings, bw
     weft_bwc_check_goal(arena, settings);
     format->has_max_error = !settings->rate_count && !(settings->psnr > 0);
     format->has_lossy_bound = format->has_max_error && !weft_bwc_is_lossless(settings);
+    format->has_corrections = format->is_fast && format->has_lossy_bound && !settings->is_chunk;
     format->max_error = settings->has_max_error ? settings->max_error : 0;
     format->has_fill = settings->has_fill && isfinite(settings->fill);
     format->fill_bits = format->has_fill ? bwc_bits_of(settings->fill, format->value_bytes == sizeof(double)) : 0;

@@ -67,9 +67,8 @@ i64 weft_bwc_decode_standard(bwc_engine *engine, const bwc_tile *tile, void *gri
                              const bwc_part *part)
 {
     bwc_layout layout = weft_bwc_layout(engine->arena, tile, part->resolution, &part->region, WEFT_ERR_FORMAT);
-    bwc_reader body = {.arena = engine->arena};
-    body.size = WEFT_MIN(rest.count, (i64)weft_bwc_body_limit(&layout, (u64)stated_bytes));
-    body.bytes = rest.is_on_device ? weft_bwc_fetch(engine, rest.bytes, body.size) : rest.bytes;
+    rest.count = WEFT_MIN(rest.count, (i64)weft_bwc_body_limit(&layout, (u64)stated_bytes));
+    bwc_reader body = weft_bwc_reader(engine, rest);
     bwc_pieces pieces = weft_bwc_read_packets(&body, &layout, part->layers);
     if (body.at < stated_bytes)
         weft_bwc_damaged(engine->arena, "a tile's packets end before its body does");

@@ -1,5 +1,6 @@
 #include "bwc/tile_coder.h"
 
+#include "bwc/corrections.h"
 #include "bwc/patch.h"
 #include "bwc/whole.h"
 
@@ -108,8 +109,11 @@ bwc_span weft_bwc_encode_to_bound(bwc_engine *engine, bwc_tile_work *work, const
     bwc_span body = encode_and_decode(engine, work, accuracies);
     i64 ordinary_bytes = 0;
     for (int parameter = 0; parameter < tile->format->parameters; parameter++) {
-        weft_bwc_write_corrections(engine, tile, compare(engine, work, parameter), parameter,
-                                   bound_in_tile(work, accuracies, parameter), &work->patches);
+        bwc_value_job job = compare(engine, work, parameter);
+        bwc_bound bound = bound_in_tile(work, accuracies, parameter);
+        bool has_steps = tile->format->has_corrections && bound.error > 0 && !bound.is_on_lattice;
+        if (!has_steps || !weft_bwc_append_corrections(engine, tile, job, parameter, &body))
+            weft_bwc_write_corrections(engine, tile, job, parameter, bound, &work->patches);
         ordinary_bytes +=
             (weft_bwc_box_points(&tile->box) - work->specials[parameter].count) * tile->format->value_bytes;
     }

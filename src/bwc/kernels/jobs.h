@@ -37,11 +37,15 @@
     X(BWC_JOIN_BLOCKS, join_blocks, bwc_block_job, none)         \
     X(BWC_COPY_PIECES, copy_pieces, bwc_copy_job, none)          \
     X(BWC_SUM_BYTES, sum_bytes, bwc_sum_job, none)
-#define BWC_SINGLE_KERNELS(X)                                      \
-    X(BWC_TRY_STRANDS, try_strands, bwc_strand_job, pushing)       \
-    X(BWC_ENCODE_STRANDS, encode_strands, bwc_strand_job, pushing) \
-    X(BWC_PACK_STRANDS, pack_strands, bwc_strand_job, none)        \
-    X(BWC_DECODE_STRANDS, decode_strands, bwc_strand_job, popping)
+#define BWC_SINGLE_KERNELS(X)                                               \
+    X(BWC_TRY_STRANDS, try_strands, bwc_strand_job, pushing)                \
+    X(BWC_ENCODE_STRANDS, encode_strands, bwc_strand_job, pushing)          \
+    X(BWC_PACK_STRANDS, pack_strands, bwc_strand_job, none)                 \
+    X(BWC_DECODE_STRANDS, decode_strands, bwc_strand_job, popping)          \
+    X(BWC_FIND_CORRECTIONS, find_corrections, bwc_correction_job, none)     \
+    X(BWC_ENCODE_CORRECTIONS, encode_corrections, bwc_correction_job, none) \
+    X(BWC_DECODE_CORRECTIONS, decode_corrections, bwc_correction_job, none) \
+    X(BWC_APPLY_CORRECTIONS, apply_corrections, bwc_correction_job, none)
 
 #define BWC_ALL_KERNELS(X) BWC_REAL_KERNELS(X) BWC_WIDE_KERNELS(X) BWC_DOUBLE_KERNELS(X) BWC_SINGLE_KERNELS(X)
 
@@ -321,6 +325,22 @@ typedef struct bwc_strand_job {
     const i64 *starts; /* Of each bundle's code, and the end of the last. */
     u8 *code;
 } bwc_strand_job;
+
+/* ---- Its corrections ---- */
+
+enum { BWC_STRETCH_POINTS = 1 << 14, BWC_STRETCH_BYTES = 1 << 13, BWC_MAP_WORD_POINTS = 32, BWC_APPLIED_WORDS = 64 };
+
+typedef struct bwc_correction_job {
+    bwc_value_job field;                 /* Of a region of the tile. */
+    int size[BWC_AXES], start[BWC_AXES]; /* Of the tile, and of the region in it. */
+    u32 points;
+    int stretches;
+    u64 *map;
+    u64 *counts;       /* The decoder counts damage here. */
+    u8 *code;          /* For the encoder, a slot of BWC_STRETCH_BYTES for each stretch. */
+    u32 *lengths;      /* For the encoder. */
+    const u32 *starts; /* For the decoder: of each stretch's code, and the end of the last. */
+} bwc_correction_job;
 
 /* ---- Bytes ---- */
 

@@ -53,6 +53,12 @@ BWC_INLINE u64 literal_bits(const bwc_value_job *job, u64 entry)
     return ((job->base_bits + number / 2) & (sign - 1)) | (number & 1) * sign;
 }
 
+BWC_INLINE u64 stepped(u64 bits, u64 entry, double error, bool is_wide)
+{
+    double shift = (double)((entry + 1) >> 1) * 2 * error;
+    return bwc_bits_of(bwc_value_of(bits, is_wide) + (entry & 1 ? shift : -shift), is_wide);
+}
+
 /* The bits of a value once an entry is applied to it. Only that of a move may be 0. */
 BWC_INLINE u64 patched(const bwc_value_job *job, u64 bits, u64 entry)
 {
@@ -65,10 +71,8 @@ BWC_INLINE u64 patched(const bwc_value_job *job, u64 bits, u64 entry)
         i64 count = (i64)((entry + 1) >> 1 & (MAX_STEPS - 1)), moves = count > 1 ? count - 1 : count * BWC_ERROR_CELLS;
         return bwc_snap(bits, entry & 1 ? moves : -moves, job->bound.level, is_wide);
     }
-    if (job->kind == BWC_STEPS) {
-        double shift = (double)((entry + 1) >> 1) * 2 * job->bound.error;
-        return bwc_bits_of(bwc_value_of(bits, is_wide) + (entry & 1 ? shift : -shift), is_wide);
-    }
+    if (job->kind == BWC_STEPS)
+        return stepped(bits, entry, job->bound.error, is_wide);
     u64 quiet = quiet_bit(is_wide);
     u64 mantissa = entry < SPECIAL_INFINITY ? quiet : (entry - SPECIAL_INFINITY) / 2 & (2 * quiet - 1);
     return entry == SPECIAL_FILL ? job->ordinary.fill_bits

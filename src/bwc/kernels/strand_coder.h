@@ -199,9 +199,10 @@ BWC_INLINE strand_reader start_reading(const u8 *code, int bytes)
     return reader;
 }
 
-BWC_INLINE bool has_read_all(const strand_reader *reader, const u8 *code)
+/* Just after the window is filled. */
+BWC_INLINE int unread_bits(const strand_reader *reader, const u8 *code)
 {
-    return 32 * (reader->at + 3) - (int)reader->used == 8 * (code - (const u8 *)reader->code);
+    return 32 * (reader->at + 3) - (int)reader->used - 8 * (int)(code - (const u8 *)reader->code);
 }
 
 /* Returns `high` followed by the bits. Of the count, only the low five bits may be set in its low byte. */

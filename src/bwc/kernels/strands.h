@@ -243,7 +243,7 @@ BWC_INLINE bool decode_strand(const bwc_strand_job *job, const bwc_popping_table
         earlier = last;
         last = own;
     }
-    return reader.state == BWC_STATES && has_read_all(&reader, code);
+    return reader.state == BWC_STATES && unread_bits(&reader, code) == 0;
 }
 
 BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team team)

@@ -1,0 +1,227 @@
+/* The fast stream's corrections: the few values that its coefficients leave outside the bound. Nearly all of them need
+ * one step up or down, and the others are stored exactly.
+ *
+ * A map has two bits for each point of the tile. One lane codes a stretch of it, as an adaptive Golomb-Rice code of the
+ * gaps between corrections. That is laid out like a strand's code, from its last byte to its first. */
+#if !defined(WEFT_BWC_KERNELS_CORRECTIONS_H) && defined(BWC_SINGLE)
+#define WEFT_BWC_KERNELS_CORRECTIONS_H
+
+#include "bwc/kernels/patches.h"
+#include "bwc/kernels/strand_coder.h"
+
+enum { STEP_UP = 1, STEP_DOWN = 2, EXACT_VALUE = 3, STRETCH_WORDS = BWC_STRETCH_POINTS / BWC_MAP_WORD_POINTS };
+enum { UNARY_GAPS = 4, EXACT_ZEROS = 18, MEMORY_SHIFT = 3, FIRST_MEAN_GAP = 128 };
+
+/* Where a point of the tile is among the job's values, or -1 if they are of a region that lacks it. */
+BWC_INLINE i64 place_of_point(const bwc_correction_job *job, u32 point)
+{
+    i64 place = 0;
+    bool is_inside = true;
+    BWC_UNROLL
+    for (int axis = 0; axis < BWC_AXES; axis++) {
+        u32 rest = axis < BWC_AXES - 1 ? point / (u32)job->size[axis] : 0;
+        u32 at = point - rest * job->size[axis] - job->start[axis];
+        is_inside &= at < (u32)job->field.rows.size[axis];
+        place += at * job->field.value_strides[axis];
+        point = rest;
+    }
+    return is_inside ? place : -1;
+}
+
+/* ---- Between the values and the map ---- */
+
+BWC_INLINE u32 correction_of(const bwc_value_job *field, u64 bits, u64 decoded, bool is_wide)
+{
+    bwc_bound bound = {field->bound.error, 0, false, false};
+    u64 fill_bits = field->ordinary.fill_bits;
+    if (is_special(bits, field->ordinary, is_wide) || bwc_is_within(bound, bits, decoded, fill_bits, is_wide))
+        return 0;
+    u32 step = bwc_value_of(bits, is_wide) > bwc_value_of(decoded, is_wide) ? STEP_UP : STEP_DOWN;
+    return bwc_is_within(bound, bits, stepped(decoded, step, bound.error, is_wide), fill_bits, is_wide)
+               ? step
+               : (u32)EXACT_VALUE;
+}
+
+/* Returns the corrections, and those among them that are exact values in the high half. */
+BWC_INLINE u64 find_in_row(const bwc_correction_job *job, bwc_strip strip, bool is_wide)
+{
+    enum { AT_ONCE = BWC_TEAM > 1 ? 8 : 1 }; /* No load is moved ahead of an atomic. */
+    const bwc_value_job *field = &job->field;
+    i64 from = bwc_row_offset(field->value_strides, strip.y, strip.z, strip.t);
+    i64 to = bwc_row_offset(field->strides, strip.y, strip.z, strip.t);
+    u32 row = (u32)((strip.t * job->size[2] + strip.z) * job->size[1] + strip.y) * job->size[0];
+    u64 counts = 0;
+    for (int x = strip.x; x < strip.x_end; x += AT_ONCE * BWC_TEAM) {
+        u64 bits[AT_ONCE], decoded[AT_ONCE];
+        BWC_UNROLL
+        for (int k = 0; k < AT_ONCE; k++) {
+            bool exists = x + k * BWC_TEAM < strip.x_end;
+            bits[k] = exists ? load_bits(field->values, from + x + k * BWC_TEAM, is_wide) : 0;
+            decoded[k] = exists ? load_bits(field->decoded, to + x + k * BWC_TEAM, is_wide) : 0;
+        }
+        BWC_UNROLL
+        for (int k = 0; k < AT_ONCE; k++) {
+            u32 found = correction_of(field, bits[k], decoded[k], is_wide), point = row + x + k * BWC_TEAM;
+            if (!found)
+                continue;
+            BWC_ATOMIC_ADD(&job->map[point / BWC_MAP_WORD_POINTS], (u64)found << point % BWC_MAP_WORD_POINTS * 2);
+            counts += 1 + ((u64)(found == EXACT_VALUE) << 32);
+        }
+    }
+    return counts;
+}
+
+/* The map must be 0. */
+BWC_INLINE void find_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
+{
+    bwc_strip strip = bwc_strip_of(&job->field.rows, item);
+    u64 counts = 0;
+    for (strip.x += team.lane; strip.y < strip.y_end; strip.y++)
+        counts += job->field.is_wide ? find_in_row(job, strip, true) : find_in_row(job, strip, false);
+    bwc_team_add(job->counts, counts, team.lane);
+}
+
+/* Removes the first correction from a word of the map, and sets its point within the word. */
+BWC_INLINE u32 take_correction(u64 *word, u32 *point)
+{
+    *point = (u32)(63 - BWC_LEADING_ZEROS_64(*word & (0 - *word))) / 2;
+    u32 found = (u32)(*word >> 2 * *point) & 3;
+    *word ^= (u64)found << 2 * *point;
+    return found;
+}
+
+/* An item is BWC_APPLIED_WORDS of the map. */
+BWC_INLINE void apply_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
+{
+    const bwc_value_job *field = &job->field;
+    for (u32 at = (u32)item * BWC_APPLIED_WORDS + team.lane; at < (item + 1) * BWC_APPLIED_WORDS; at += BWC_TEAM) {
+        for (u64 word = job->map[at]; word;) {
+            u32 point, step = take_correction(&word, &point);
+            i64 place = place_of_point(job, at * BWC_MAP_WORD_POINTS + point);
+            if (place < 0)
+                continue;
+            u64 bits = load_bits(field->values, place, field->is_wide);
+            store_bits(field->values, place, stepped(bits, step, field->bound.error, field->is_wide), field->is_wide);
+        }
+    }
+}
+
+/* ---- Between the map and the code ---- */
+
+/* The memory is 2^MEMORY_SHIFT times a running mean of the gaps. */
+BWC_INLINE u32 rice_parameter(u32 memory)
+{
+    return 31 - BWC_LEADING_ZEROS(memory >> MEMORY_SHIFT | 1);
+}
+
+BWC_INLINE u32 remember_gap(u32 memory, u32 gap)
+{
+    return memory + gap - (memory >> MEMORY_SHIFT);
+}
+
+typedef struct gap_writer {
+    u64 bits; /* The newest is the lowest. */
+    u32 count;
+    u32 *end; /* Of the slot. Words that it cannot hold are only counted. */
+} gap_writer;
+
+BWC_INLINE void put_bits(gap_writer *writer, u32 value, u32 count) /* At most 32. */
+{
+    u32 words = writer->count / 32 + 1;
+    writer->bits = writer->bits << count | value;
+    writer->count += count;
+    if (writer->count / 32 == words && 4 * words <= BWC_STRETCH_BYTES)
+        *(writer->end - words) = (u32)(writer->bits >> writer->count % 32);
+}
+
+BWC_INLINE void put_exact_value(gap_writer *writer, const bwc_correction_job *job, u32 point)
+{
+    u64 bits = load_bits(job->field.values, place_of_point(job, point), job->field.is_wide);
+    put_bits(writer, 0, EXACT_ZEROS);
+    put_bits(writer, (u32)(bits >> 32), job->field.is_wide ? 32 : 0);
+    put_bits(writer, (u32)bits, 32);
+}
+
+/* Leaves each code at the end of its slot, and notes its bytes. */
+BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
+{
+    i64 stretch = item * BWC_TEAM + team.lane;
+    if (stretch >= job->stretches)
+        return;
+    const u64 *map = job->map + stretch * STRETCH_WORDS;
+    gap_writer writer = {0, 0, (u32 *)(job->code + (stretch + 1) * BWC_STRETCH_BYTES)};
+    u64 word = 0, ahead = map[0];
+    u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = 0, taken = 0;
+    while (word || taken < STRETCH_WORDS) {
+        if (!word) {
+            word = ahead;
+            ahead = map[++taken % STRETCH_WORDS];
+        }
+        if (word) {
+            u32 point, found = take_correction(&word, &point), low_bits = rice_parameter(memory);
+            u32 gap = (taken - 1) * BWC_MAP_WORD_POINTS + point - next, high = gap >> low_bits;
+            if (found == EXACT_VALUE)
+                put_exact_value(&writer, job, (u32)stretch * BWC_STRETCH_POINTS + next + gap);
+            u32 rest = BWC_MAX(high, (u32)UNARY_GAPS) - UNARY_GAPS + 1, length = 31 - BWC_LEADING_ZEROS(rest);
+            put_bits(&writer, rest, BWC_MIN(high, (u32)UNARY_GAPS) + 2 * length + 1);
+            put_bits(&writer, (gap - (high << low_bits)) << 1 | (found == STEP_DOWN), low_bits + 1);
+            memory = remember_gap(memory, gap);
+            next += gap + 1;
+        }
+    }
+    job->lengths[stretch] = (writer.count + 7) / 8;
+    put_bits(&writer, 0, (0 - writer.count) % 32);
+}
+
+BWC_INLINE u64 pop_exact_value(strand_reader *reader, bool is_wide)
+{
+    u64 bits = pop_bits(reader, 0, EXACT_ZEROS);
+    for (int part = 0; part < (is_wide ? 4 : 2); part++)
+        bits = bits << 16 | pop_long(reader, 0, 16);
+    fill_window(reader);
+    return bits;
+}
+
+/* Stores the exact values, and leaves the steps in the map. Returns whether the code is sound. */
+BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u8 *code, int bytes)
+{
+    strand_reader reader = start_reading(code, bytes);
+    u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = first, end = BWC_MIN(first + BWC_STRETCH_POINTS, job->points);
+    u32 word_index = 0;
+    u64 word = 0;
+    for (int left; (left = unread_bits(&reader, code)) > 0; fill_window(&reader)) {
+        if (left < 8 && !(reader.window >> (32 - left)))
+            return true;
+        bool is_exact = !(reader.window >> (32 - EXACT_ZEROS));
+        u64 bits = is_exact ? pop_exact_value(&reader, job->field.is_wide) : 0;
+        u32 zeros = BWC_LEADING_ZEROS(reader.window | 1U << (32 - EXACT_ZEROS)), low_bits = rice_parameter(memory);
+        u32 unary = BWC_MIN(zeros, (u32)UNARY_GAPS);
+        u32 high = pop_bits(&reader, 0, 2 * zeros - unary + 1) + unary - 1;
+        u32 gap = pop_long(&reader, high, low_bits), step = STEP_UP + pop_bits(&reader, 0, 1), point = next + gap;
+        if (gap >= end - next)
+            return false;
+        word = point / BWC_MAP_WORD_POINTS == word_index ? word : 0;
+        word_index = point / BWC_MAP_WORD_POINTS;
+        i64 place = is_exact ? place_of_point(job, point) : -1;
+        if (place >= 0)
+            store_bits(job->field.values, place, bits, job->field.is_wide);
+        if (!is_exact)
+            job->map[word_index] = word |= (u64)step << point % BWC_MAP_WORD_POINTS * 2;
+        memory = remember_gap(memory, gap);
+        next = point + 1;
+    }
+    return unread_bits(&reader, code) == 0;
+}
+
+/* The map must be 0. */
+BWC_INLINE void decode_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
+{
+    i64 stretch = item * BWC_TEAM + team.lane;
+    if (stretch >= job->stretches)
+        return;
+    u32 start = job->starts[stretch], bytes = job->starts[stretch + 1] - start;
+    if (bytes && !decode_stretch(job, (u32)stretch * BWC_STRETCH_POINTS, job->code + start, (int)bytes))
+        BWC_ATOMIC_ADD(job->counts, 1ULL);
+}
+
+#endif
