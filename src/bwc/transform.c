@@ -59,7 +59,7 @@ static bool is_fused(const bwc_engine *engine, const bwc_tile *tile, int resolut
     bwc_box box = weft_bwc_resolution(tile, resolution);
     weft_bwc_box_size(&box, size);
     return is_volume(engine, tile, resolution) && memcmp(size, values->rows.size, sizeof size) == 0 &&
-           values->value_strides[1] * size[1] <= UINT32_MAX;
+           values->value_strides[2] * size[2] <= UINT32_MAX;
 }
 
 /* Each slab also filters the planes around it. The fewest planes in all the waves of work-groups win. */

@@ -125,43 +125,80 @@ BWC_INLINE void refine_span(block_coder *coder, u32 waiting, bool encodes)
     }
 }
 
-/* The other two passes. All symbols but a sign tell whether some rows have a 1 bit, and those that have none are done.
- */
+/* Where the other two passes stand. */
+typedef struct block_search {
+    block_column column;
+    int x;
+    u32 todo, waiting; /* Its rows, and the columns after it. */
+} block_search;
+
+/* These return what the next symbol tells. */
+BWC_INLINE u32 enter_column(const block_coder *coder, const block_span *span, block_search *search, int kind)
+{
+    search->x = BWC_TRAILING_ZEROS(search->waiting);
+    search->waiting &= search->waiting - 1;
+    block_column column = search->column = column_at(coder, search->x);
+    search->todo = rows_to_code(column, span->rows, kind);
+    bool is_quiet = span->rows == OWN_ROWS && !((column.left | column.here | column.right) & SIX_ROWS);
+    return kind == CLEAN_UP_PASS && is_quiet ? TELLS_RUN : TELLS_SIGNIFICANCE;
+}
+
+/* All symbols but a sign tell whether some rows have a 1 bit, and those that have none are done. */
+BWC_INLINE u32 search_on(block_coder *coder, const block_span *span, block_search *search, u32 tells, int kind,
+                         bool encodes)
+{
+    block_column *column = &search->column;
+    bool is_sign = tells == TELLS_SIGN;
+    u32 before = rows_before(search->todo), row = 2U << before, asked = row;
+    u32 entry = coder->contexts[bwc_select(is_sign, BWC_SIGN_CONTEXTS + signs_around(*column, before),
+                                           coder->facing + neighbourhood(*column, before))];
+    if (kind == CLEAN_UP_PASS) {
+        entry = tells == TELLS_RUN ? 2 * CONTEXT_RUN : tells >= TELLS_ROW ? 2 * CONTEXT_UNIFORM + 1 : entry;
+        asked = tells == TELLS_RUN ? (u32)OWN_ROWS : tells == TELLS_HALF ? (u32)UPPER_ROWS : row;
+    }
+    u32 truth = (column->here >> (is_sign ? FLAG_TRUE_SIGN : FLAG_BIT) & asked) != 0;
+    u32 answer = code_symbol(coder, (int)(entry >> 1), truth ^ (entry & 1), encodes) ^ (entry & 1);
+    u32 found = is_sign ? row : 0;
+    search->todo &= is_sign | !answer ? ~asked : ~0U;
+    column->here |= found * (1 + (answer << FLAG_SIGN) + (encodes ? 0 : 1 << FLAG_BIT));
+    coder->found += is_sign;
+    if (kind == SIGNIFICANCE_PASS) {
+        bool wakes_next = (found * 7 / 2 & span->rows & ~column->right) != 0;
+        column->here |= row << FLAG_VISITED;
+        search->todo |= found << 1 & span->rows & ~column->here;
+        search->waiting |= (u32)wakes_next * 2 << search->x & ~0U >> (SPAN - span->count);
+    }
+    return tells ? tells - 1 : answer;
+}
+
+/* A CPU does better to branch on what each symbol tells. */
+BWC_INLINE void search_column(block_coder *coder, const block_span *span, block_search *search, u32 tells, int kind,
+                              bool encodes)
+{
+    if (tells == TELLS_RUN) {
+        search_on(coder, span, search, TELLS_RUN, kind, encodes);
+        if (!search->todo)
+            return;
+        search_on(coder, span, search, TELLS_HALF, kind, encodes);
+        search_on(coder, span, search, TELLS_ROW, kind, encodes);
+        search_on(coder, span, search, TELLS_SIGN, kind, encodes);
+    }
+    while (search->todo)
+        if (search_on(coder, span, search, TELLS_SIGNIFICANCE, kind, encodes) == TELLS_SIGN)
+            search_on(coder, span, search, TELLS_SIGN, kind, encodes);
+}
+
 BWC_INLINE void search_span(block_coder *coder, const block_span *span, u32 waiting, int kind, bool encodes)
 {
-    block_column column = {0, 0, 0};
-    u32 todo = 0, tells = TELLS_SIGNIFICANCE;
-    for (int x = 0; todo | waiting;) {
-        if (!todo) {
-            x = BWC_TRAILING_ZEROS(waiting);
-            waiting &= waiting - 1;
-            column = column_at(coder, x);
-            todo = rows_to_code(column, span->rows, kind);
-            bool is_quiet = span->rows == OWN_ROWS && !((column.left | column.here | column.right) & SIX_ROWS);
-            tells = kind == CLEAN_UP_PASS && is_quiet ? TELLS_RUN : TELLS_SIGNIFICANCE;
-        }
-        bool is_sign = tells == TELLS_SIGN;
-        u32 before = rows_before(todo), row = 2U << before, asked = row;
-        u32 entry = coder->contexts[is_sign ? BWC_SIGN_CONTEXTS + signs_around(column, before)
-                                            : coder->facing + neighbourhood(column, before)];
-        if (kind == CLEAN_UP_PASS) {
-            entry = tells == TELLS_RUN ? 2 * CONTEXT_RUN : tells >= TELLS_ROW ? 2 * CONTEXT_UNIFORM + 1 : entry;
-            asked = tells == TELLS_RUN ? (u32)OWN_ROWS : tells == TELLS_HALF ? (u32)UPPER_ROWS : row;
-        }
-        u32 truth = (column.here >> (is_sign ? FLAG_TRUE_SIGN : FLAG_BIT) & asked) != 0;
-        u32 answer = code_symbol(coder, (int)(entry >> 1), truth ^ (entry & 1), encodes) ^ (entry & 1);
-        u32 found = is_sign ? row : 0;
-        todo &= is_sign | !answer ? ~asked : ~0U;
-        tells = tells ? tells - 1 : answer;
-        column.here |= found * (1 + (answer << FLAG_SIGN) + (encodes ? 0 : 1 << FLAG_BIT));
-        coder->found += is_sign;
-        if (kind == SIGNIFICANCE_PASS) {
-            bool wakes_next = (found * 7 / 2 & span->rows & ~column.right) != 0;
-            column.here |= row << FLAG_VISITED;
-            todo |= found << 1 & span->rows & ~column.here;
-            waiting |= (u32)wakes_next * 2 << x & ~0U >> (SPAN - span->count);
-        }
-        coder->span[x * BWC_LANE_STRIDE] = column.here;
+    block_search search = {{0, 0, 0}, 0, 0, waiting};
+    for (u32 tells = TELLS_SIGNIFICANCE; search.todo | search.waiting;) {
+        if (!search.todo)
+            tells = enter_column(coder, span, &search, kind);
+        if (BWC_TEAM > 1)
+            tells = search_on(coder, span, &search, tells, kind, encodes);
+        else
+            search_column(coder, span, &search, tells, kind, encodes);
+        coder->span[search.x * BWC_LANE_STRIDE] = search.column.here;
     }
 }
 

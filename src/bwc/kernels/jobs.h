@@ -200,7 +200,7 @@ enum { BWC_TILE_X = 64, BWC_TILE_Y = 32 };
 enum { BWC_WIDE_GROUPS_PER_UNIT = 2 }; /* Of floats. Doubles take twice the registers. */
 
 /* Three axes of a resolution whose first point has even coordinates. The image's rows count slabs in the place of z.
- * Its values are the caller's or the grid's, and a plane of them spans fewer than 2^32 items. */
+ * Its values are the caller's or the grid's, and those of one t span fewer than 2^32 items. */
 typedef struct bwc_volume_job {
     bwc_value_job image;
     void *bands;             /* With the grid's strides. */

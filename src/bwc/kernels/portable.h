@@ -130,6 +130,15 @@ BWC_INLINE u32 bwc_funnel_right(u32 high, u32 low, u32 count)
 #endif
 }
 
+/* Unlike a conditional, this makes no branch, in which a warp's lanes would wait for each other. */
+BWC_INLINE u32 bwc_select(bool condition, u32 chosen, u32 otherwise)
+{
+#ifdef __CUDA_ARCH__
+    asm("" : "+r"(chosen), "+r"(otherwise));
+#endif
+    return condition ? chosen : otherwise;
+}
+
 /* Any address will do. */
 BWC_INLINE void bwc_prefetch(const void *place, i64 offset_bytes)
 {

@@ -137,8 +137,9 @@ BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables
             bwc_prefetch(walk.place, -PREFETCHED_ROWS * job->strides[1] * (i64)sizeof(float));
             widths |= (u32)walk.width << 12;
         }
-        if (quad < end)
-            push_quad(&writer, tables, &own, &last, &earlier, (int)(widths & 0xF));
+        if (quad >= end)
+            continue;
+        push_quad(&writer, tables, &own, &last, &earlier, (int)(widths & 0xF));
         any |= own.sum;
     }
     push_bits(&writer, writer.state - BWC_STATES, BWC_STATE_BITS);

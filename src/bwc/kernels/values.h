@@ -57,8 +57,10 @@ BWC_INLINE double bwc_value_of(u64 bits, bool is_wide)
 /* Rounds to the type. What would overflow becomes its largest number. */
 BWC_INLINE u64 bwc_bits_of(double value, bool is_wide)
 {
-    u64 bits = is_wide ? bwc_double_bits(value) : bwc_float_bits((float)value);
-    return bits - ((bits & ~bwc_sign_mask(is_wide)) == bwc_infinity_bits(is_wide));
+    u64 wide = bwc_double_bits(value);
+    u32 narrow = bwc_float_bits((float)value);
+    return is_wide ? wide - (wide << 1 == bwc_infinity_bits(true) << 1)
+                   : narrow - (narrow << 1 == (u32)bwc_infinity_bits(false) << 1);
 }
 
 /* Integers in the order of the values. No finite value gives 0, or all ones. */

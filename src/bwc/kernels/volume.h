@@ -8,12 +8,12 @@
 #include "bwc/kernels/values.h"
 #include "bwc/kernels/wavelet.h"
 
-enum { OUTER_X = BWC_TILE_X + 2 * HALO, OUTER_Y = BWC_TILE_Y + 2 * HALO, OUTER_POINTS = OUTER_X * OUTER_Y };
-enum { OUTER_SHARE = (OUTER_POINTS + BWC_WIDE_THREADS - 1) / BWC_WIDE_THREADS };
-enum { INNER_SHARE = BWC_TILE_X * BWC_TILE_Y / BWC_WIDE_THREADS, LONG_RUN = 16, FRONT = 6 };
-
+enum { OUTER_X = BWC_TILE_X + 2 * HALO, OUTER_Y = BWC_TILE_Y + 2 * HALO };
 /* Rows of an odd number of quads fall into different banks. */
 enum { OUTER_PITCH = OUTER_X + BWC_QUAD, INNER_PITCH = BWC_TILE_X + BWC_QUAD };
+/* A thread's points of the tile with its halo, and without. Spare ones repeat others. */
+enum { OUTER_SHARE = (OUTER_PITCH * OUTER_Y + BWC_WIDE_THREADS - 1) / BWC_WIDE_THREADS };
+enum { INNER_SHARE = BWC_TILE_X * BWC_TILE_Y / BWC_WIDE_THREADS, LONG_RUN = 16, FRONT = 6 };
 
 /* How the image is stored. It is always a constant. */
 typedef struct image_form {
@@ -21,14 +21,22 @@ typedef struct image_form {
 } image_form;
 
 typedef struct volume_slab {
-    int x, y, z, z_end, t;
+    int x, y, z, z_end;
+    void *image; /* These two are at the slab's t. */
+    bwc_real *bands;
 } volume_slab;
 
-BWC_INLINE volume_slab slab_of(const bwc_volume_job *job, i64 item)
+BWC_INLINE volume_slab slab_of(const bwc_volume_job *job, i64 item, image_form form)
 {
-    bwc_strip strip = bwc_strip_of(&job->image.rows, item);
-    volume_slab slab = {strip.x, strip.y, strip.z * job->slab_planes, 0, strip.t};
-    slab.z_end = BWC_MIN(slab.z + job->slab_planes, job->planes);
+    const bwc_value_job *image = &job->image;
+    bwc_strip strip = bwc_strip_of(&image->rows, item);
+    int z = strip.z * job->slab_planes;
+    volume_slab slab = {strip.x,
+                        strip.y,
+                        z,
+                        BWC_MIN(z + job->slab_planes, job->planes),
+                        (char *)image->values + strip.t * image->value_strides[3] * (form.is_wide ? 8 : 4),
+                        (bwc_real *)job->bands + strip.t * image->strides[3]};
     return slab;
 }
 
@@ -66,13 +74,12 @@ typedef struct analysis_thread {
     bwc_real fronts[INNER_SHARE][FRONT];
 } analysis_thread;
 
-BWC_INLINE void fetch_image(const bwc_volume_job *job, analysis_thread *own, int z, int t, image_form form)
+BWC_INLINE void fetch_image(const bwc_volume_job *job, volume_slab slab, analysis_thread *own, int z, image_form form)
 {
-    i64 plane = bwc_row_offset(job->image.value_strides, 0, mirrored_index(z, job->planes, 0, false), t);
-    const char *values = (const char *)job->image.values + plane * (form.is_wide ? 8 : 4);
+    u32 plane = mirrored_index(z, job->planes, 0, false) * (u32)job->image.value_strides[2];
     BWC_UNROLL
     for (int k = 0; k < OUTER_SHARE; k++)
-        own->ahead[k] = load_bits(values, own->sources[k], form.is_wide);
+        own->ahead[k] = load_bits(slab.image, plane + own->sources[k], form.is_wide);
 }
 
 BWC_INLINE void start_analysis(const bwc_volume_job *job, volume_slab slab, analysis_thread *own, int thread)
@@ -81,10 +88,10 @@ BWC_INLINE void start_analysis(const bwc_volume_job *job, volume_slab slab, anal
     memset(own->fronts, 0, sizeof own->fronts);
     BWC_UNROLL
     for (int k = 0; k < OUTER_SHARE; k++) {
-        int point = BWC_MIN(thread + k * BWC_WIDE_THREADS, OUTER_POINTS - 1);
+        int point = BWC_MIN(thread + k * BWC_WIDE_THREADS, OUTER_PITCH * OUTER_Y - 1);
         own->sources[k] =
-            mirrored_index(slab.x - HALO + point % OUTER_X, size[0], 0, false) +
-            mirrored_index(slab.y - HALO + point / OUTER_X, size[1], 0, false) * (u32)job->image.value_strides[1];
+            mirrored_index(slab.x - HALO + BWC_MIN(point % OUTER_PITCH, OUTER_X - 1), size[0], 0, false) +
+            mirrored_index(slab.y - HALO + point / OUTER_PITCH, size[1], 0, false) * (u32)job->image.value_strides[1];
     }
 }
 
@@ -92,13 +99,9 @@ BWC_INLINE void share_image(const bwc_value_job *image, const analysis_thread *o
                             image_form form)
 {
     BWC_UNROLL
-    for (int k = 0; k < OUTER_SHARE; k++) {
-        u32 point = thread + k * BWC_WIDE_THREADS;
-        if (point < OUTER_POINTS)
-            outer[point + point / OUTER_X * (OUTER_PITCH - OUTER_X)] =
-                form.is_values ? (bwc_real)imported(image, own->ahead[k], form.is_wide)
-                               : (bwc_real)bwc_value_of(own->ahead[k], form.is_wide);
-    }
+    for (int k = 0; k < OUTER_SHARE; k++)
+        outer[thread + k * BWC_WIDE_THREADS] = (bwc_real)(form.is_values ? imported(image, own->ahead[k], form.is_wide)
+                                                                         : bwc_value_of(own->ahead[k], form.is_wide));
 }
 
 /* Leaves each row with its low-pass half first. */
@@ -117,77 +120,85 @@ BWC_INLINE void analyse_run(const bwc_real *outer, bwc_real *inner, u32 run)
     }
 }
 
-/* Filters a piece of a column along y. An even plane then completes a pair of planes, HALO before it. */
-BWC_INLINE void analyse_column(const bwc_volume_job *job, volume_slab slab, int z, analysis_thread *own, u32 thread,
-                               const bwc_real *inner)
+/* Filters a piece of a column along y, and hands it to the fronts at `place`. */
+BWC_INLINE void analyse_column(analysis_thread *own, u32 thread, const bwc_real *inner, int place)
 {
-    const int *size = job->image.rows.size;
-    int column = thread % BWC_TILE_X, row = thread / BWC_TILE_X * INNER_SHARE;
+    u32 column = thread % BWC_TILE_X, row = thread / BWC_TILE_X * INNER_SHARE;
     bwc_real w[INNER_SHARE + 2 * HALO];
     BWC_UNROLL
     for (int k = 0; k < INNER_SHARE + 2 * HALO; k++)
         w[k] = inner[(row + k) * INNER_PITCH + column];
     filter_window(w, INNER_SHARE + 2 * HALO, true);
-    if (z & 1) {
-        BWC_UNROLL
-        for (int k = 0; k < INNER_SHARE; k++)
-            own->fronts[k][FRONT - 2] = w[HALO + k];
-        return;
-    }
-    int x = slab.x + column % (BWC_TILE_X / 2) * 2 + column / (BWC_TILE_X / 2), y = slab.y + row, done = z - HALO;
-    int rows = x < size[0] && done >= slab.z ? size[1] - y : 0;
-    const i64 *strides = job->image.strides;
-    bwc_real *low =
-        (bwc_real *)job->bands + split_index(x, size[0], 0) + bwc_row_offset(strides, y / 2, done / 2, slab.t);
-    u32 to_high_row = (size[1] + 1) / 2 * (u32)strides[1], to_high_plane = (job->planes + 1) / 2 * (u32)strides[2];
+    BWC_UNROLL
+    for (int k = 0; k < INNER_SHARE; k++)
+        own->fronts[k][place] = w[HALO + k];
+}
+
+/* Completes the even plane `z` and the one after it. */
+BWC_INLINE void analyse_fronts(const bwc_volume_job *job, volume_slab slab, int z, analysis_thread *own, u32 thread)
+{
+    const int *size = job->image.rows.size;
+    int column = thread % BWC_TILE_X, x = slab.x + column % (BWC_TILE_X / 2) * 2 + column / (BWC_TILE_X / 2);
+    int y = slab.y + thread / BWC_TILE_X * INNER_SHARE, rows = x < size[0] && z >= slab.z ? size[1] - y : 0;
+    int high_rows = z + 1 < job->planes ? rows : 0;
+    u32 row_stride = (u32)job->image.strides[1], plane_stride = (u32)job->image.strides[2];
+    u32 low = split_index(x, size[0], 0) + y / 2 * row_stride + z / 2 * plane_stride;
     BWC_UNROLL
     for (int k = 0; k < INNER_SHARE; k++) {
         bwc_real *front = own->fronts[k];
-        front[FRONT - 1] = w[HALO + k];
         lift_front(front, true);
-        u32 at = k / 2 * (u32)strides[1] + k % 2 * to_high_row;
+        u32 at = low + split_index(k, size[1], 0) * row_stride;
         if (k < rows)
-            low[at] = front[1];
-        if (k < rows && done + 1 < job->planes)
-            low[at + to_high_plane] = front[2];
+            slab.bands[at] = front[1];
+        if (k < high_rows)
+            slab.bands[at + split_index(1, job->planes, 0) * plane_stride] = front[2];
         slide_front(front);
     }
 }
 
 BWC_INLINE void analyse_slab(const bwc_volume_job *job, volume_slab slab, image_form form)
 {
-    BWC_SHARED real_quad outer[OUTER_Y * OUTER_PITCH / BWC_QUAD], inner[OUTER_Y * INNER_PITCH / BWC_QUAD];
+    BWC_SHARED real_quad outer[OUTER_SHARE * BWC_WIDE_THREADS / BWC_QUAD], inner[OUTER_Y * INNER_PITCH / BWC_QUAD];
     BWC_PRIVATE(analysis_thread, threads);
     BWC_EACH_THREAD (thread) {
         start_analysis(job, slab, BWC_OWN(threads, thread), thread);
-        fetch_image(job, BWC_OWN(threads, thread), slab.z - HALO, slab.t, form);
+        fetch_image(job, slab, BWC_OWN(threads, thread), slab.z - HALO - 1, form);
     }
-    for (int z = slab.z - HALO; z < slab.z_end + HALO; z++) {
-        BWC_EACH_THREAD (thread) {
-            share_image(&job->image, BWC_OWN(threads, thread), thread, (bwc_real *)outer, form);
-            fetch_image(job, BWC_OWN(threads, thread), z + 1, slab.t, form);
+    for (int z = slab.z - 2 * HALO; z < slab.z_end; z += 2) {
+        BWC_UNROLL
+        for (int half = 0; half < 2; half++) {
+            BWC_EACH_THREAD (thread) {
+                share_image(&job->image, BWC_OWN(threads, thread), thread, (bwc_real *)outer, form);
+                fetch_image(job, slab, BWC_OWN(threads, thread), z + HALO + half, form);
+            }
+            BWC_BARRIER();
+            BWC_EACH_THREAD (thread)
+                if (thread < OUTER_Y * BWC_TILE_X / LONG_RUN)
+                    analyse_run((bwc_real *)outer, (bwc_real *)inner, thread);
+            BWC_BARRIER();
+            BWC_EACH_THREAD (thread)
+                analyse_column(BWC_OWN(threads, thread), thread, (bwc_real *)inner, FRONT - 2 + half);
         }
-        BWC_BARRIER();
         BWC_EACH_THREAD (thread)
-            if (thread < OUTER_Y * BWC_TILE_X / LONG_RUN)
-                analyse_run((bwc_real *)outer, (bwc_real *)inner, thread);
-        BWC_BARRIER();
-        BWC_EACH_THREAD (thread)
-            analyse_column(job, slab, z, BWC_OWN(threads, thread), thread, (bwc_real *)inner);
+            analyse_fronts(job, slab, z, BWC_OWN(threads, thread), thread);
     }
 }
 
 /* ---- Synthesis ---- */
 
+/* It does not need the first row and column of the halo. */
+enum { NEEDED_X = OUTER_X - 1, NEEDED_POINTS = NEEDED_X * (OUTER_Y - 1) };
+enum { NEEDED_SHARE = (NEEDED_POINTS + BWC_WIDE_THREADS - 1) / BWC_WIDE_THREADS };
+
 typedef struct synthesis_thread {
-    u32 sources[OUTER_SHARE];
-    bwc_real fronts[OUTER_SHARE][FRONT]; /* The last two are on their way while two planes are filtered. */
+    u32 sources[NEEDED_SHARE];
+    bwc_real fronts[NEEDED_SHARE][FRONT]; /* The last two are on their way while two planes are filtered. */
 } synthesis_thread;
 
 /* The tile's rows have their low-pass half first. */
 BWC_INLINE u32 interleaved(u32 column)
 {
-    return column % (OUTER_X / 2) * 2 + column / (OUTER_X / 2);
+    return (column + 1) % (OUTER_X / 2) * 2 + (column + 1) / (OUTER_X / 2);
 }
 
 BWC_INLINE void start_synthesis(const bwc_volume_job *job, volume_slab slab, synthesis_thread *own, int thread)
@@ -195,52 +206,45 @@ BWC_INLINE void start_synthesis(const bwc_volume_job *job, volume_slab slab, syn
     const int *size = job->image.rows.size;
     memset(own->fronts, 0, sizeof own->fronts);
     BWC_UNROLL
-    for (int k = 0; k < OUTER_SHARE; k++) {
-        int point = BWC_MIN(thread + k * BWC_WIDE_THREADS, OUTER_POINTS - 1);
+    for (int k = 0; k < NEEDED_SHARE; k++) {
+        int point = BWC_MIN(thread + k * BWC_WIDE_THREADS, NEEDED_POINTS - 1);
         own->sources[k] =
-            mirrored_index(slab.x - HALO + (int)interleaved(point % OUTER_X), size[0], 0, true) +
-            mirrored_index(slab.y - HALO + point / OUTER_X, size[1], 0, true) * (u32)job->image.strides[1];
+            mirrored_index(slab.x - HALO + (int)interleaved(point % NEEDED_X), size[0], 0, true) +
+            mirrored_index(slab.y - HALO + 1 + point / NEEDED_X, size[1], 0, true) * (u32)job->image.strides[1];
     }
 }
 
-BWC_INLINE void fetch_bands(const bwc_volume_job *job, synthesis_thread *own, int z, int t)
+BWC_INLINE void fetch_bands(const bwc_volume_job *job, volume_slab slab, synthesis_thread *own, int z)
 {
     BWC_UNROLL
-    for (int is_high = 0; is_high < 2; is_high++) {
-        const bwc_real *plane =
-            (const bwc_real *)job->bands +
-            bwc_row_offset(job->image.strides, 0, mirrored_index(z + is_high, job->planes, 0, true), t);
+    for (int half = 0; half < 2; half++) {
+        u32 plane = mirrored_index(z + half, job->planes, 0, true) * (u32)job->image.strides[2];
         BWC_UNROLL
-        for (int k = 0; k < OUTER_SHARE; k++)
-            own->fronts[k][FRONT - 2 + is_high] = plane[own->sources[k]];
+        for (int k = 0; k < NEEDED_SHARE; k++)
+            own->fronts[k][FRONT - 2 + half] = slab.bands[plane + own->sources[k]];
     }
 }
 
-/* For an odd plane it lifts, which also completes the even plane that follows. */
-BWC_INLINE void share_plane(const bwc_volume_job *job, int z, int t, synthesis_thread *own, u32 thread, bwc_real *outer)
+/* Shares the odd plane `z`, and leaves the one after it first in the fronts. */
+BWC_INLINE void synthesise_fronts(const bwc_volume_job *job, volume_slab slab, int z, synthesis_thread *own, u32 thread,
+                                  bwc_real *outer)
 {
-    if (!(z & 1)) {
-        BWC_UNROLL
-        for (int k = 0; k < OUTER_SHARE; k++)
-            outer[thread + k * BWC_WIDE_THREADS] = own->fronts[k][0];
-        return;
-    }
     BWC_UNROLL
-    for (int k = 0; k < OUTER_SHARE; k++) {
+    for (int k = 0; k < NEEDED_SHARE; k++) {
         lift_front(own->fronts[k], false);
         outer[thread + k * BWC_WIDE_THREADS] = own->fronts[k][1];
         slide_front(own->fronts[k]);
     }
-    fetch_bands(job, own, z + HALO + 1, t);
+    fetch_bands(job, slab, own, z + HALO + 1);
 }
 
 BWC_INLINE void synthesise_run(const bwc_real *outer, bwc_real *inner, u32 run)
 {
-    u32 column = run % OUTER_X, y = run / OUTER_X * LONG_RUN;
+    u32 column = run % NEEDED_X, y = run / NEEDED_X * LONG_RUN;
     bwc_real w[LONG_RUN + 2 * HALO];
     BWC_UNROLL
     for (int k = 0; k < LONG_RUN + 2 * HALO; k++)
-        w[k] = outer[(y + k) * OUTER_X + column];
+        w[k] = k ? outer[(y + k - 1) * NEEDED_X + column] : 0;
     filter_window(w, LONG_RUN + 2 * HALO, false);
     BWC_UNROLL
     for (int k = 0; k < LONG_RUN; k++)
@@ -261,34 +265,46 @@ BWC_INLINE void synthesise_quad(const bwc_value_job *image, volume_slab slab, in
         bits[k] = form.is_values ? exported(image, w[HALO + k], form.is_wide)
                   : form.is_wide ? bwc_double_bits(w[HALO + k])
                                  : bwc_float_bits((float)w[HALO + k]);
-    i64 at = bwc_row_offset(image->value_strides, 0, z, slab.t) + (x + y * (u32)image->value_strides[1]);
-    store_quad_bits(image->values, at, bits, y < image->rows.size[1] ? image->rows.size[0] - x : 0, form.is_wide);
+    u32 at = x + y * (u32)image->value_strides[1] + z * (u32)image->value_strides[2];
+    store_quad_bits(slab.image, at, bits, y < image->rows.size[1] ? image->rows.size[0] - x : 0, form.is_wide);
+}
+
+BWC_INLINE void synthesise_plane(const bwc_volume_job *job, volume_slab slab, int z, const bwc_real *outer,
+                                 bwc_real *inner, image_form form)
+{
+    if (z < slab.z || z >= slab.z_end)
+        return;
+    BWC_BARRIER();
+    BWC_EACH_THREAD (thread)
+        if (thread < NEEDED_X * BWC_TILE_Y / LONG_RUN)
+            synthesise_run(outer, inner, thread);
+    BWC_BARRIER();
+    BWC_EACH_THREAD (thread) {
+        BWC_UNROLL
+        for (int k = 0; k < INNER_SHARE / BWC_QUAD; k++)
+            synthesise_quad(&job->image, slab, z, inner, thread + k * BWC_WIDE_THREADS, form);
+    }
 }
 
 BWC_INLINE void synthesise_slab(const bwc_volume_job *job, volume_slab slab, image_form form)
 {
-    BWC_SHARED bwc_real outer[OUTER_SHARE * BWC_WIDE_THREADS];
+    BWC_SHARED bwc_real outer[NEEDED_SHARE * BWC_WIDE_THREADS];
     BWC_SHARED real_quad inner[BWC_TILE_Y * OUTER_X / BWC_QUAD];
     BWC_PRIVATE(synthesis_thread, threads);
     BWC_EACH_THREAD (thread) {
         start_synthesis(job, slab, BWC_OWN(threads, thread), thread);
-        fetch_bands(job, BWC_OWN(threads, thread), slab.z - HALO, slab.t);
+        fetch_bands(job, slab, BWC_OWN(threads, thread), slab.z - HALO);
     }
-    for (int z = slab.z - 2 * HALO + 1; z < slab.z_end; z++) {
+    for (int z = slab.z - 2 * HALO + 1; z < slab.z_end; z += 2) {
         BWC_EACH_THREAD (thread)
-            share_plane(job, z, slab.t, BWC_OWN(threads, thread), thread, outer);
-        if (z < slab.z)
-            continue;
-        BWC_BARRIER();
-        BWC_EACH_THREAD (thread)
-            if (thread < OUTER_X * BWC_TILE_Y / LONG_RUN)
-                synthesise_run(outer, (bwc_real *)inner, thread);
-        BWC_BARRIER();
+            synthesise_fronts(job, slab, z, BWC_OWN(threads, thread), thread, outer);
+        synthesise_plane(job, slab, z, outer, (bwc_real *)inner, form);
         BWC_EACH_THREAD (thread) {
             BWC_UNROLL
-            for (int k = 0; k < INNER_SHARE / BWC_QUAD; k++)
-                synthesise_quad(&job->image, slab, z, (bwc_real *)inner, thread + k * BWC_WIDE_THREADS, form);
+            for (int k = 0; k < NEEDED_SHARE; k++)
+                outer[thread + k * BWC_WIDE_THREADS] = BWC_OWN(threads, thread)->fronts[k][0];
         }
+        synthesise_plane(job, slab, z + 1, outer, (bwc_real *)inner, form);
     }
 }
 
@@ -296,7 +312,7 @@ BWC_INLINE void synthesise_slab(const bwc_volume_job *job, volume_slab slab, ima
     BWC_INLINE void name(const bwc_volume_job *job, i64 item) \
     {                                                         \
         image_form form = {is_values, is_wide};               \
-        filter(job, slab_of(job, item), form);                \
+        filter(job, slab_of(job, item, form), form);          \
     }
 VOLUME_KERNEL(analyse_volume, analyse_slab, false, sizeof(bwc_real) == sizeof(double))
 VOLUME_KERNEL(analyse_floats, analyse_slab, true, false)
