@@ -4,7 +4,8 @@
 
 bwc_block_set weft_bwc_block_set(bwc_block *blocks, int count, void *grid, const i64 *strides)
 {
-    return (bwc_block_set){blocks, count, {.grid = grid, .strides = {strides[0], strides[1], strides[2], strides[3]}}};
+    return (bwc_block_set){
+        blocks, count, 0, {.grid = grid, .strides = {strides[0], strides[1], strides[2], strides[3]}}};
 }
 
 static void send_blocks(bwc_engine *engine, bwc_block_set *set)
@@ -53,7 +54,7 @@ static i64 send_order(bwc_engine *engine, bwc_block_set *set)
     return bwc_ceil_div(job->count, job->group);
 }
 
-const bwc_cut *weft_bwc_encode_blocks(bwc_engine *engine, bwc_block_set *set)
+void weft_bwc_encode_blocks(bwc_engine *engine, bwc_block_set *set)
 {
     enum { SPARE_BYTES = 32 };
     bwc_block_job *job = &set->job;
@@ -78,7 +79,7 @@ const bwc_cut *weft_bwc_encode_blocks(bwc_engine *engine, bwc_block_set *set)
     i64 items = send_order(engine, set);
     weft_bwc_run(engine, BWC_SPLIT_BLOCKS, job, job->count);
     weft_bwc_run(engine, BWC_ENCODE_BLOCKS, job, items);
-    return weft_bwc_fetch(engine, job->cuts, cuts * (i64)sizeof(bwc_cut));
+    set->cut_count = cuts;
 }
 
 void weft_bwc_decode_blocks(bwc_engine *engine, bwc_block_set *set, const u8 *code)

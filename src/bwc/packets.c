@@ -26,11 +26,11 @@ struct bwc_packer {
     weft_arena *arena;
     const bwc_layout *layout;
     tag (*tags)[TREES];
-    u8 *widths, *sent;                     /* For each block: the bits of its lengths, and its passes so far. */
+    u8 *widths;                            /* For each block, the bits of its lengths. */
+    bwc_cut *sent;                         /* For each block. A reader does not count the bytes. */
     WEFT_LIST(contribution) contributions; /* To the packet at hand. */
     bit_port port;
     bwc_reader *reader; /* NULL when writing. */
-    const bwc_cut *cuts;
     bwc_body_plan plan;
 };
 
@@ -115,35 +115,30 @@ static u64 code_length_safely(bwc_packer *packer, const contribution *share, boo
     return bytes;
 }
 
-static u32 cut_bytes(const bwc_packer *packer, int block, int passes)
+/* `kept` is NULL when reading. */
+static void code_header(bwc_packer *packer, const bwc_precinct *precinct, int layer, const bwc_cut *kept)
 {
-    return passes ? packer->cuts[packer->layout->blocks[block].cut_at + passes - 1].bytes : 0;
-}
-
-/* `passes` is NULL when reading. */
-static void code_header(bwc_packer *packer, const bwc_precinct *precinct, int layer, const u8 *passes)
-{
-    int last = passes ? precinct->end_block - 1 : -1;
-    while (last >= precinct->first_block && passes[last] == packer->sent[last])
+    int last = kept ? precinct->end_block - 1 : -1;
+    while (last >= precinct->first_block && kept[last].passes == packer->sent[last].passes)
         last--;
     packer->port = (bit_port){0};
     packer->contributions.count = 0;
     int end = code_bits(packer, last >= precinct->first_block, 1) ? precinct->end_block : 0;
     for (int index = precinct->first_block; index < end; index++) {
         bwc_block *block = &packer->layout->blocks[index];
-        int sent = packer->sent[index], limit = packer->layout->leaves[index].plane_limit;
-        contribution share = {index, passes ? passes[index] - sent : 0, 0};
-        if (sent ? !code_bits(packer, share.passes > 0, 1) : code_tag(packer, INCLUSION, index, layer + 1) > layer)
+        bwc_cut sent = packer->sent[index], wanted = kept ? kept[index] : sent;
+        int limit = packer->layout->leaves[index].plane_limit;
+        contribution share = {index, wanted.passes - sent.passes, wanted.bytes - sent.bytes};
+        if (sent.passes ? !code_bits(packer, share.passes > 0, 1)
+                        : code_tag(packer, INCLUSION, index, layer + 1) > layer)
             continue;
-        int planes = sent ? block->planes : limit - code_tag(packer, MISSING_PLANES, index, limit);
+        int planes = sent.passes ? block->planes : limit - code_tag(packer, MISSING_PLANES, index, limit);
         share.passes = code_pass_count(packer, share.passes);
-        if (planes > BWC_MAX_PLANES || sent + share.passes > 3 * planes - 2)
+        if (planes > BWC_MAX_PLANES || sent.passes + share.passes > 3 * planes - 2)
             weft_bwc_damaged(packer->arena, "a code-block has impossible planes or passes");
-        if (passes)
-            share.bytes = cut_bytes(packer, index, passes[index]) - cut_bytes(packer, index, sent);
         share.bytes = code_length_safely(packer, &share, index == last);
         block->planes = (u8)planes;
-        packer->sent[index] = (u8)(sent + share.passes);
+        packer->sent[index] = (bwc_cut){.bytes = wanted.bytes, .passes = (u16)(sent.passes + share.passes)};
         WEFT_PUSH(packer->arena, packer->contributions, share);
     }
     code_bits(packer, 0, packer->port.left);
@@ -155,7 +150,7 @@ static void restart(bwc_packer *packer)
 {
     memset(packer->tags, 0, (size_t)packer->layout->node_count * sizeof *packer->tags);
     memset(packer->widths, FIRST_WIDTH, (size_t)packer->layout->block_count);
-    memset(packer->sent, 0, (size_t)packer->layout->block_count);
+    memset(packer->sent, 0, (size_t)packer->layout->block_count * sizeof *packer->sent);
 }
 
 bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
@@ -165,18 +160,18 @@ bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
                            .layout = layout,
                            .tags = weft_alloc(arena, (size_t)layout->node_count, sizeof *packer->tags),
                            .widths = WEFT_NEW_ARRAY(arena, u8, layout->block_count),
-                           .sent = WEFT_NEW_ARRAY(arena, u8, layout->block_count),
+                           .sent = WEFT_NEW_ARRAY(arena, bwc_cut, layout->block_count),
                            .plan.headers.arena = arena};
     return packer;
 }
 
-static void plant_trees(bwc_packer *packer, const u8 *passes, int layers)
+static void plant_trees(bwc_packer *packer, const bwc_cut *kept, int layers)
 {
     const bwc_layout *layout = packer->layout;
     for (int node = 0; node < layout->node_count; node++)
         packer->tags[node][INCLUSION].value = packer->tags[node][MISSING_PLANES].value = UNKNOWN;
     for (int index = 0; index < layout->block_count; index++) {
-        for (int layer = layers - 1; layer >= 0 && passes[(i64)layer * layout->block_count + index]; layer--)
+        for (int layer = layers - 1; layer >= 0 && kept[(i64)layer * layout->block_count + index].passes; layer--)
             packer->tags[index][INCLUSION].value = (short)layer;
         packer->tags[index][MISSING_PLANES].value =
             (short)(layout->leaves[index].plane_limit - layout->blocks[index].planes);
@@ -189,7 +184,7 @@ static void plant_trees(bwc_packer *packer, const u8 *passes, int layers)
     }
 }
 
-static void write_packet(bwc_packer *packer, i64 number, const u8 *passes)
+static void write_packet(bwc_packer *packer, i64 number, const bwc_cut *kept)
 {
     const bwc_layout *layout = packer->layout;
     bwc_body_plan *plan = &packer->plan;
@@ -197,30 +192,29 @@ static void write_packet(bwc_packer *packer, i64 number, const u8 *passes)
     if (layout->format->is_resilient)
         weft_bwc_put(&plan->headers, (u64)MARKER_PACKET << 48 | (u64)PACKET_LENGTH << 32 | (u32)number, 8);
     code_header(packer, &layout->precincts[number % layout->precinct_count], (int)(number / layout->precinct_count),
-                passes);
+                kept);
     if (layout->format->is_resilient)
         weft_bwc_put(&plan->headers, MARKER_PACKET_BODY, 2);
     WEFT_PUSH(packer->arena, plan->header_pieces, (bwc_piece){start, plan->bytes, plan->headers.count - start});
     plan->bytes += plan->headers.count - start;
     WEFT_EACH (share, packer->contributions) {
-        i64 end = layout->blocks[share->block].code_at + cut_bytes(packer, share->block, passes[share->block]);
+        i64 end = layout->blocks[share->block].code_at + kept[share->block].bytes;
         WEFT_PUSH(packer->arena, plan->code_pieces,
                   (bwc_piece){end - (i64)share->bytes, plan->bytes, (i64)share->bytes});
         plan->bytes += (i64)share->bytes;
     }
 }
 
-const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *cuts, const u8 *passes, int layers)
+const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *kept, int layers)
 {
     const bwc_layout *layout = packer->layout;
     bwc_body_plan *plan = &packer->plan;
     plan->bytes = plan->headers.count = plan->header_pieces.count = plan->code_pieces.count = 0;
-    packer->cuts = cuts;
     restart(packer);
-    plant_trees(packer, passes, layers);
+    plant_trees(packer, kept, layers);
     for (i64 number = 0; number < (i64)layout->format->layers * layout->precinct_count; number++)
         write_packet(packer, number,
-                     passes + WEFT_MIN(number / layout->precinct_count, layers - 1) * layout->block_count);
+                     kept + WEFT_MIN(number / layout->precinct_count, layers - 1) * layout->block_count);
     return plan;
 }
 
@@ -258,7 +252,7 @@ static bool read_packet(bwc_packer *packer, const bwc_precinct *precinct, int la
             weft_bwc_damaged(packer->arena, "a codeword is impossibly long");
         if (!kept || !packer->layout->leaves[share->block].is_needed)
             continue;
-        block->passes = packer->sent[share->block];
+        block->passes = (u8)packer->sent[share->block].passes;
         block->bytes += (u32)share->bytes;
         WEFT_PUSH(packer->arena, *kept, (bwc_piece){body->at - (i64)share->bytes, share->block, (i64)share->bytes});
     }

@@ -17,9 +17,9 @@ typedef struct bwc_packer bwc_packer;
 
 bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout);
 
-/* `passes` has, for each of the first `layers` and each block, how many passes the block has after that layer. Later
- * layers are empty. The plan lasts until the next call. */
-const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *cuts, const u8 *passes, int layers);
+/* `kept` has, for each of the first `layers` and each block, where the block ends after that layer. Later layers are
+ * empty. The plan lasts until the next call. */
+const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *kept, int layers);
 
 i64 weft_bwc_empty_layer_bytes(const bwc_layout *layout);
 

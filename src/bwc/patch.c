@@ -63,7 +63,8 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
     weft_bwc_survey(engine, &set);
     for (int k = 0; k < set.count; k++)
         set.blocks[k].passes = all_passes(set.blocks[k].planes);
-    const bwc_cut *cuts = weft_bwc_encode_blocks(engine, &set);
+    weft_bwc_encode_blocks(engine, &set);
+    const bwc_cut *cuts = weft_bwc_fetch(engine, set.job.cuts, set.cut_count * (i64)sizeof *cuts);
 
     weft_bwc_put(out, (u64)parameter << 8 | job->kind, 2);
     if (job->kind == BWC_LITERALS)

@@ -2,6 +2,7 @@
 #ifndef WEFT_BWC_RATE_H
 #define WEFT_BWC_RATE_H
 
+#include "bwc/block_set.h"
 #include "bwc/packets.h"
 
 /* The estimated bytes of a tile's body at the steps 2^14, 2^12, ..., 2^-56. */
@@ -34,12 +35,13 @@ void weft_bwc_plan_passes(const bwc_layout *layout, double step);
 /* The slope of distortion against bytes that such planes have. */
 u32 weft_bwc_slope_at(double step);
 
-/* Fills `passes`, as weft_bwc_write_packets takes it, with the steepest cuts that fit the budgets; a budget that is too
- * small gets nothing. Returns the slope of the first cut that the last layer had no room for, or 0. */
-u32 weft_bwc_allot(weft_arena *arena, const bwc_layout *layout, bwc_packer *packer, const bwc_cut *cuts,
-                   const i64 *budgets, u8 *passes);
+/* The packets of the steepest cuts that fit the budgets; a budget that is too small gets nothing. Sets the slope of the
+ * first cut that the last layer had no room for, or 0. */
+const bwc_body_plan *weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
+                                    const i64 *budgets, u32 *stopped_at);
 
-/* Fills one layer with every cut of at least this slope. */
-void weft_bwc_keep_slopes(const bwc_layout *layout, const bwc_cut *cuts, u32 slope, u8 *passes);
+/* The packets of one layer with every cut of at least this slope. */
+const bwc_body_plan *weft_bwc_keep_slopes(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
+                                          u32 slope);
 
 #endif

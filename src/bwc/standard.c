@@ -12,30 +12,30 @@ static bwc_block_set block_set_of(const bwc_tile *tile, const bwc_layout *layout
 static const double depth_margin = 0.8;
 
 /* Codes only as deep as the survey says that the budget reaches, and deeper if that proves too little. */
-static const bwc_cut *code_to_budget(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set, const u64 *costs,
-                                     bwc_packer *packer, bwc_goal *goal, u8 *passes)
+static const bwc_body_plan *code_to_budget(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set,
+                                           const u64 *costs, bwc_goal *goal)
 {
     i64 budget = goal->budgets[layout->format->layers - 1];
     double step = depth_margin * weft_bwc_estimate_step(costs, budget + budget / 16);
     for (int attempt = 1;; attempt++) {
         weft_bwc_plan_passes(layout, WEFT_MAX(step, goal->least_step));
-        const bwc_cut *cuts = weft_bwc_encode_blocks(engine, set);
-        u32 slope = weft_bwc_allot(engine->arena, layout, packer, cuts, goal->budgets, passes);
+        weft_bwc_encode_blocks(engine, set);
+        u32 slope;
+        const bwc_body_plan *plan = weft_bwc_allot(engine, layout, set, goal->budgets, &slope);
         goal->is_sated = slope == 0;
         if (step <= goal->least_step || slope >= weft_bwc_slope_at(step * depth_margin))
-            return cuts;
+            return plan;
         step = ldexp(step, -attempt);
     }
 }
 
 static const double common_step = 0x1p-32; /* For an error bound. Slopes near its square have ranks. */
 
-static const bwc_cut *code_to_steps(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set, u8 *passes)
+static const bwc_body_plan *code_to_steps(bwc_engine *engine, const bwc_layout *layout, bwc_block_set *set)
 {
     weft_bwc_plan_passes(layout, common_step * depth_margin);
-    const bwc_cut *cuts = weft_bwc_encode_blocks(engine, set);
-    weft_bwc_keep_slopes(layout, cuts, weft_bwc_slope_at(common_step), passes);
-    return cuts;
+    weft_bwc_encode_blocks(engine, set);
+    return weft_bwc_keep_slopes(engine, layout, set, weft_bwc_slope_at(common_step));
 }
 
 bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void *grid, bwc_goal *goal)
@@ -51,11 +51,8 @@ bwc_span weft_bwc_encode_standard(bwc_engine *engine, const bwc_tile *tile, void
         weft_bwc_trace_curve(costs, goal);
     if (goal->curve && !goal->budgets)
         return (bwc_span){0};
-    bwc_packer *packer = weft_bwc_packer(engine->arena, &layout);
-    u8 *passes = WEFT_NEW_ARRAY(engine->arena, u8, (i64)layers * layout.block_count);
-    const bwc_cut *cuts = goal->budgets ? code_to_budget(engine, &layout, &set, costs, packer, goal, passes)
-                                        : code_to_steps(engine, &layout, &set, passes);
-    const bwc_body_plan *plan = weft_bwc_write_packets(packer, cuts, passes, layers);
+    const bwc_body_plan *plan =
+        goal->budgets ? code_to_budget(engine, &layout, &set, costs, goal) : code_to_steps(engine, &layout, &set);
     u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, plan->bytes);
     const u8 *headers = weft_bwc_send(engine, BWC_POOL_HEADERS, plan->headers.bytes, plan->headers.count);
     weft_bwc_copy_pieces(engine, body, headers, plan->header_pieces.items, plan->header_pieces.count);

@@ -119,7 +119,8 @@ static void every_cut_of_a_block_decodes(void **state)
         set.job.is_resilient = trial & 4;
         weft_bwc_survey(engine(), &set);
         int passes = block.passes = (u8)(3 * block.planes - 2);
-        const bwc_cut *cuts = weft_bwc_encode_blocks(engine(), &set);
+        weft_bwc_encode_blocks(engine(), &set);
+        const bwc_cut *cuts = set.job.cuts;
         for (int pass = 0; pass < passes; pass++) {
             block.passes = (u8)(pass + 1);
             for (int is_cut = 0; is_cut < 2; is_cut++) {
@@ -135,17 +136,19 @@ static void every_cut_of_a_block_decodes(void **state)
 }
 
 /* Blocks with made-up cuts, whose slopes fall as their passes go on. */
-static bwc_cut *invent_cuts(const bwc_layout *layout, u32 *seed)
+static bwc_block_set invent_cuts(const bwc_layout *layout, u32 most_bytes, u32 *seed)
 {
     bwc_cut *cuts = WEFT_NEW_ARRAY(&test_arena, bwc_cut, layout->block_count * 3 * BWC_MAX_PLANES), *next = cuts;
     for (bwc_block *block = layout->blocks; block < layout->blocks + layout->block_count; block++) {
         block->planes = (u8)(next_random(seed) % 20);
         block->passes = (u8)WEFT_MAX(3 * block->planes - 2, 0);
         block->cut_at = (u32)(next - cuts);
-        for (u32 pass = 0, bytes = 1; pass < block->passes; pass++)
-            *next++ = (bwc_cut){bytes += next_random(seed) % 40, 100 * (block->passes - pass) + next_random(seed) % 99};
+        for (u32 pass = 0, bytes = 1; pass < block->passes; pass++) {
+            bytes += next_random(seed) % most_bytes;
+            *next++ = (bwc_cut){bytes, (u16)(100 * (block->passes - pass) + next_random(seed) % 99), (u16)(pass + 1)};
+        }
     }
-    return cuts;
+    return (bwc_block_set){layout->blocks, layout->block_count, next - cuts, {.blocks = layout->blocks, .cuts = cuts}};
 }
 
 static void packets_hold_what_rate_control_allots(void **state)
@@ -159,12 +162,11 @@ static void packets_hold_what_rate_control_allots(void **state)
         bwc_format format = format_of((int64_t[BWC_AXES]){20, 9, 2, 13}, settings);
         bwc_tile tile = weft_bwc_tile(&format, 0);
         bwc_layout layout = weft_bwc_layout(&test_arena, &tile, tile.depth, &tile.box, WEFT_ERR_ARGUMENT);
-        const bwc_cut *cuts = invent_cuts(&layout, &seed);
-        bwc_packer *packer = weft_bwc_packer(&test_arena, &layout);
-        u8 *passes = WEFT_NEW_ARRAY(&test_arena, u8, LAYERS * layout.block_count);
-        const i64 budgets[LAYERS] = {1000, 9000, 30000 + trial};
-        assert_int_not_equal(weft_bwc_allot(&test_arena, &layout, packer, cuts, budgets, passes), 0);
-        const bwc_body_plan *plan = weft_bwc_write_packets(packer, cuts, passes, LAYERS);
+        u32 scale = trial % 5 ? 1 : 300, stopped_at; /* With large cuts, only those near the budgets are listed. */
+        bwc_block_set set = invent_cuts(&layout, 40 * scale, &seed);
+        const i64 budgets[LAYERS] = {1000 * scale, 9000 * scale, 30000 * scale + trial};
+        const bwc_body_plan *plan = weft_bwc_allot(engine(), &layout, &set, budgets, &stopped_at);
+        assert_int_not_equal(stopped_at, 0);
         assert_in_range(plan->bytes, budgets[LAYERS - 1] * 995 / 1000, budgets[LAYERS - 1]);
 
         u8 *body = weft_alloc(&test_arena, (size_t)plan->bytes, 1);
@@ -178,11 +180,15 @@ static void packets_hold_what_rate_control_allots(void **state)
         bwc_reader reader = {.arena = &test_arena, .bytes = body, .size = plan->bytes};
         weft_bwc_read_packets(&reader, &read, layers);
         assert_int_equal(reader.at, plan->bytes);
+        i64 bytes = 0;
         for (int index = 0; index < layout.block_count; index++) {
-            int kept = passes[(layers - 1) * layout.block_count + index];
-            assert_int_equal(read.blocks[index].passes, kept);
-            assert_int_equal(read.blocks[index].bytes, kept ? cuts[layout.blocks[index].cut_at + kept - 1].bytes : 0);
+            int kept = read.blocks[index].passes;
+            const bwc_cut *cuts = set.job.cuts + layout.blocks[index].cut_at;
+            assert_int_equal(read.blocks[index].bytes, kept ? cuts[kept - 1].bytes : 0);
+            assert_true(layers < LAYERS || kept == layout.blocks[index].passes || cuts[kept].slope <= stopped_at);
+            bytes += read.blocks[index].bytes;
         }
+        assert_in_range(bytes, budgets[layers - 1] / 2, budgets[layers - 1]);
     }
 }
 

@@ -167,8 +167,9 @@ BWC_INLINE void encode_blocks(const bwc_block_job *job, i64 item, bwc_team team)
     u32 later = ~0U; /* A prefix that decodes a pass decodes those before it. */
     for (int pass = block->passes - 1; pass >= 0; pass--) {
         u32 bytes = mq_shortest_prefix(&coder.mq, &marks[pass]);
-        cuts[pass].bytes = later = BWC_MIN(bytes, later);
-        cuts[pass].slope = 0;
+        later = BWC_MIN(bytes, later);
+        bwc_cut cut = {later, 0, (u16)(pass + 1)};
+        cuts[pass] = cut;
     }
     weigh_passes(block, job->surveys + index * BWC_MAX_PLANES, marks);
     trace_hull(block, marks, cuts);

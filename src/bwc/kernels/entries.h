@@ -5,6 +5,7 @@
 #include "bwc/kernels/blocks.h"
 #include "bwc/kernels/bytes.h"
 #include "bwc/kernels/corrections.h"
+#include "bwc/kernels/cuts.h"
 #include "bwc/kernels/gaps.h"
 #include "bwc/kernels/patches.h"
 #include "bwc/kernels/strands.h"

@@ -33,6 +33,8 @@
     X(BWC_ESTIMATE_BLOCKS, estimate_blocks, bwc_block_job, none) \
     X(BWC_SPLIT_BLOCKS, split_blocks, bwc_block_job, none)       \
     X(BWC_ENCODE_BLOCKS, encode_blocks, bwc_block_job, coder)    \
+    X(BWC_TALLY_CUTS, tally_cuts, bwc_cut_job, none)             \
+    X(BWC_LIST_CUTS, list_cuts, bwc_cut_job, none)               \
     X(BWC_DECODE_BLOCKS, decode_blocks, bwc_block_job, coder)    \
     X(BWC_JOIN_BLOCKS, join_blocks, bwc_block_job, none)         \
     X(BWC_COPY_PIECES, copy_pieces, bwc_copy_job, none)          \
@@ -226,7 +228,8 @@ typedef struct bwc_block {
 /* A place where a codeword may end: one for each pass. */
 typedef struct bwc_cut {
     u32 bytes; /* The shortest prefix that decodes the pass; more than the room if it did not fit. */
-    u32 slope; /* As bwc_slope_rank gives it, on the convex hull of length and error; 0 off the hull. */
+    u16 slope; /* As bwc_slope_rank gives it, on the convex hull of length and error; 0 off the hull. */
+    u16 passes;
 } bwc_cut;
 
 /* What the encoder notes at the end of a pass. */
@@ -295,6 +298,32 @@ BWC_INLINE u32 bwc_slope_rank(double slope)
     i64 rank = (i64)(bwc_double_bits(slope) >> 44) - ((1023 - 160) << 8);
     return (u32)BWC_MAX(1, BWC_MIN(rank, BWC_SLOPES - 1));
 }
+
+/* ---- Rate control ---- */
+
+enum { BWC_SLOPES_IN_A_BIN = 32, BWC_SLOPE_BINS = BWC_SLOPES / BWC_SLOPES_IN_A_BIN, BWC_CUT_ITEM_BLOCKS = 64 };
+
+/* The bytes from one cut of a block to a later one, with a guess at those of its header. */
+BWC_INLINE u32 bwc_cost_of_cut(bwc_cut from, bwc_cut to)
+{
+    enum { FIRST_HEADER_BYTES = 3 };
+    return to.bytes - from.bytes + (from.passes ? 0 : FIRST_HEADER_BYTES);
+}
+
+typedef struct bwc_cut_run { /* A block's part of the list. */
+    u32 at, count;
+} bwc_cut_run;
+
+typedef struct bwc_cut_job {
+    const bwc_block *blocks;
+    i64 count;
+    const bwc_cut *cuts;
+    u64 *bytes;                  /* For each bin of slopes. */
+    u32 sure_slope, least_slope; /* The second is above 0, and not above the first. */
+    bwc_cut_run *runs;
+    bwc_cut *listed;
+    u32 *listed_count;
+} bwc_cut_job;
 
 /* ---- Strands of the fast stream ---- */
 

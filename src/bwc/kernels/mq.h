@@ -30,9 +30,9 @@ BWC_INLINE void mq_adapt(bwc_mq *mq, int context, u32 row, u32 is_unlikely)
 
 /* ---- Decoding ---- */
 
-BWC_INLINE u32 mq_byte_at(const bwc_mq *mq, int at)
+BWC_INLINE void mq_look_ahead(bwc_mq *mq)
 {
-    return at < mq->end ? mq->bytes[at] : 0xFF;
+    mq->next = mq->at + 1 < mq->end ? mq->bytes[mq->at + 1] : 0xFF;
 }
 
 BWC_INLINE void mq_take_byte(bwc_mq *mq)
@@ -43,19 +43,28 @@ BWC_INLINE void mq_take_byte(bwc_mq *mq)
     mq->code += mq->byte << (8 + is_stuffed);
     mq->free_bits = 8 - is_stuffed;
     mq->at += !is_marker;
-    mq->next = mq_byte_at(mq, mq->at + 1);
 }
 
 BWC_INLINE void mq_start_decoding(bwc_mq *mq)
 {
     mq->at = 0;
-    mq->byte = mq_byte_at(mq, 0);
-    mq->next = mq_byte_at(mq, 1);
+    mq->byte = mq->end ? mq->bytes[0] : 0xFF;
     mq->code = mq->byte << 16;
+    mq_look_ahead(mq);
     mq_take_byte(mq);
+    mq_look_ahead(mq);
     mq->code <<= 7;
     mq->free_bits -= 7;
     mq->width = MQ_HALF;
+}
+
+/* Returns what is left of the shift. */
+BWC_INLINE int mq_shift_to_byte(bwc_mq *mq, int shift)
+{
+    mq->code <<= mq->free_bits;
+    shift -= mq->free_bits;
+    mq_take_byte(mq);
+    return shift;
 }
 
 BWC_INLINE u32 mq_decode(bwc_mq *mq, int context)
@@ -67,10 +76,13 @@ BWC_INLINE u32 mq_decode(bwc_mq *mq, int context)
     mq_adapt(mq, context, row, is_unlikely);
     int shift = BWC_LEADING_ZEROS(mq->width) - 16;
     mq->width <<= shift;
-    while (shift > mq->free_bits) {
-        mq->code <<= mq->free_bits;
-        shift -= mq->free_bits;
-        mq_take_byte(mq);
+    if (shift > mq->free_bits) { /* In a plain loop, a GPU would wait for the last look ahead at once. */
+        shift = mq_shift_to_byte(mq, shift);
+        while (shift > mq->free_bits) {
+            mq_look_ahead(mq);
+            shift = mq_shift_to_byte(mq, shift);
+        }
+        mq_look_ahead(mq);
     }
     mq->code <<= shift;
     mq->free_bits -= shift;

@@ -23,7 +23,7 @@ typedef struct image_form {
 typedef struct volume_slab {
     int x, y, z, z_end;
     void *image; /* These two are at the slab's t. */
-    bwc_real *bands;
+    u32 bands_at;
 } volume_slab;
 
 BWC_INLINE volume_slab slab_of(const bwc_volume_job *job, i64 item, image_form form)
@@ -36,7 +36,7 @@ BWC_INLINE volume_slab slab_of(const bwc_volume_job *job, i64 item, image_form f
                         z,
                         BWC_MIN(z + job->slab_planes, job->planes),
                         (char *)image->values + strip.t * image->value_strides[3] * (form.is_wide ? 8 : 4),
-                        (bwc_real *)job->bands + strip.t * image->strides[3]};
+                        strip.t * (u32)image->strides[3]};
     return slab;
 }
 
@@ -142,16 +142,16 @@ BWC_INLINE void analyse_fronts(const bwc_volume_job *job, volume_slab slab, int 
     int y = slab.y + thread / BWC_TILE_X * INNER_SHARE, rows = x < size[0] && z >= slab.z ? size[1] - y : 0;
     int high_rows = z + 1 < job->planes ? rows : 0;
     u32 row_stride = (u32)job->image.strides[1], plane_stride = (u32)job->image.strides[2];
-    u32 low = split_index(x, size[0], 0) + y / 2 * row_stride + z / 2 * plane_stride;
+    u32 low = slab.bands_at + split_index(x, size[0], 0) + y / 2 * row_stride + z / 2 * plane_stride;
     BWC_UNROLL
     for (int k = 0; k < INNER_SHARE; k++) {
         bwc_real *front = own->fronts[k];
         lift_front(front, true);
         u32 at = low + split_index(k, size[1], 0) * row_stride;
         if (k < rows)
-            slab.bands[at] = front[1];
+            ((bwc_real *)job->bands)[at] = front[1];
         if (k < high_rows)
-            slab.bands[at + split_index(1, job->planes, 0) * plane_stride] = front[2];
+            ((bwc_real *)job->bands)[at + split_index(1, job->planes, 0) * plane_stride] = front[2];
         slide_front(front);
     }
 }
@@ -218,10 +218,10 @@ BWC_INLINE void fetch_bands(const bwc_volume_job *job, volume_slab slab, synthes
 {
     BWC_UNROLL
     for (int half = 0; half < 2; half++) {
-        u32 plane = mirrored_index(z + half, job->planes, 0, true) * (u32)job->image.strides[2];
+        u32 plane = slab.bands_at + mirrored_index(z + half, job->planes, 0, true) * (u32)job->image.strides[2];
         BWC_UNROLL
         for (int k = 0; k < NEEDED_SHARE; k++)
-            own->fronts[k][FRONT - 2 + half] = slab.bands[plane + own->sources[k]];
+            own->fronts[k][FRONT - 2 + half] = ((bwc_real *)job->bands)[plane + own->sources[k]];
     }
 }
 
