@@ -2,8 +2,6 @@
  * it lies in its arrays. Each lane then works out the elements of its own fragments. */
 #include "lower/fragments.h"
 
-enum { MANTISSA_BITS = 23, EXPONENT_OF_UNITS = 150, WIDEST_FIELD_BITS = 8, SMALL_INTEGER = 1 << 20 };
-
 extern const char weft_support_halves[];
 
 void weft_stage_sources(weft_tile_lowering *t, const weft_expr *factor, weft_side side)
@@ -65,61 +63,13 @@ weft_decoding weft_begin_decoding(weft_tile_lowering *t, const weft_tile_op *dot
     return d;
 }
 
-static const weft_expr *word(weft_ir *ir, int32_t bits)
-{
-    return weft_const(ir, WEFT_I32, (weft_number){.i = bits});
-}
-
-static const weft_expr *as_f32(weft_ir *ir, const weft_expr *bits)
-{
-    return weft_operate(ir, WEFT_OP_BITCAST, WEFT_F32, &bits);
-}
-
-/* A conversion has a fraction of the rate of an addition. A field of a few bits can instead stay where it lies in its
- * word, under the exponent that makes its lowest bit a unit. Any other small integer is added to such a mantissa. */
-static const weft_expr *convert_by_bits(weft_ir *ir, const weft_expr *e)
-{
-    bool is_shifted =
-        (weft_is_op(e, WEFT_OP_ADD) || weft_is_op(e, WEFT_OP_SUB)) && weft_is_const(e->args[1]) && e->exact;
-    const weft_expr *field = is_shifted ? e->args[0] : e;
-    if (!weft_is_op(field, WEFT_OP_BIT_AND) || !weft_is_const(field->args[1]) ||
-        (uint64_t)field->args[1]->value.i >> WIDEST_FIELD_BITS) {
-        const weft_expr *middle = word(ir, EXPONENT_OF_UNITS << MANTISSA_BITS | 1 << (MANTISSA_BITS - 1));
-        return weft_sub(ir, as_f32(ir, weft_add(ir, weft_convert(ir, WEFT_I32, e), middle)), as_f32(ir, middle));
-    }
-    const weft_expr *bits = field->args[0], *shift = word(ir, 0);
-    if (weft_is_op(bits, WEFT_OP_SHR) && !bits->args[1]->has_memory &&
-        !weft_uses_role(bits->args[1], WEFT_VAR_THREAD) && bits->args[1]->least >= 0 &&
-        bits->args[1]->most <= MANTISSA_BITS - WIDEST_FIELD_BITS) {
-        shift = weft_convert(ir, WEFT_I32, bits->args[1]);
-        bits = bits->args[0];
-    }
-    const weft_expr *mask = weft_operate2(ir, WEFT_OP_SHL, word(ir, (int32_t)field->args[1]->value.i), shift);
-    const weft_expr *exponent =
-        weft_operate2(ir, WEFT_OP_SHL, weft_sub(ir, word(ir, EXPONENT_OF_UNITS), shift), word(ir, MANTISSA_BITS));
-    const weft_expr *bias =
-        weft_f32(ir, !is_shifted ? 0 : (double)e->args[1]->value.i * (e->op == WEFT_OP_SUB ? 1 : -1));
-    bits = weft_invoke(ir, WEFT_I32, "weft_masked_or", WEFT_ARGS(weft_convert(ir, WEFT_I32, bits), mask, exponent));
-    return weft_sub(ir, as_f32(ir, bits), weft_add(ir, as_f32(ir, exponent), bias));
-}
-
-static const weft_expr *conversion_rule(void *data, const weft_expr *e)
-{
-    const weft_expr *from = weft_is_op(e, WEFT_OP_CAST) && e->type == WEFT_F32 ? e->args[0] : NULL;
-    if (e->kind != WEFT_EXPR_OP)
-        return e;
-    bool is_small =
-        from && !weft_types[from->type].is_float && from->least > -SMALL_INTEGER && from->most < SMALL_INTEGER;
-    return is_small ? convert_by_bits(data, from) : NULL;
-}
-
 static const weft_expr *two_halves(weft_lowering *l, const weft_decoding *d, const weft_expr *value)
 {
     weft_ir *ir = l->ir;
     bool is_rounded = weft_is_op(value, WEFT_OP_CAST) && weft_types[value->args[0]->type].wide != WEFT_F64 &&
                       (weft_types[value->args[0]->type].is_float || weft_types[value->args[0]->type].bytes < 4);
     const weft_expr *wide = weft_convert(ir, WEFT_F32, is_rounded ? value->args[0] : value);
-    wide = weft_rewrite(&(weft_rewriter){.ir = ir, .rule = conversion_rule, .data = ir}, wide);
+    wide = weft_convert_by_bits(l, wide);
     wide = weft_select(ir, d->exists, wide, weft_f32(ir, 0));
     return weft_invoke(
         ir, WEFT_U32, value->type == WEFT_F16 ? "weft_two_f16s" : "weft_two_bf16s",
@@ -128,12 +78,12 @@ static const weft_expr *two_halves(weft_lowering *l, const weft_decoding *d, con
 
 static const weft_expr *four_bytes(weft_ir *ir, const weft_decoding *d, const weft_expr *value)
 {
-    const weft_expr *all = word(ir, 0);
+    const weft_expr *all = weft_i32(ir, 0);
     value = weft_select(ir, d->exists, weft_convert(ir, WEFT_I32, weft_convert(ir, WEFT_U8, value)), all);
     for (int k = 0; k < 4; k++)
         all = weft_operate2(
             ir, WEFT_OP_BIT_OR, all,
-            weft_operate2(ir, WEFT_OP_SHL, weft_at(ir, value, d->element, weft_int(ir, k)), word(ir, 8 * k)));
+            weft_operate2(ir, WEFT_OP_SHL, weft_at(ir, value, d->element, weft_int(ir, k)), weft_i32(ir, 8 * k)));
     return weft_convert(ir, WEFT_U32, all);
 }
 

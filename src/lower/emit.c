@@ -37,6 +37,16 @@ void weft_support(weft_lowering *l, const char *text)
     WEFT_PUSH(l->arena, l->unit->support, text);
 }
 
+void weft_rewrite_values(weft_block block, weft_rewriter *rewriter)
+{
+    WEFT_EACH (each, block) {
+        weft_stmt *s = *each;
+        s->value = s->value ? weft_rewrite(rewriter, s->value) : NULL;
+        weft_rewrite_values(s->body, rewriter);
+        weft_rewrite_values(s->otherwise, rewriter);
+    }
+}
+
 static weft_frame *open_block(weft_lowering *l, weft_block *block, bool repeats)
 {
     weft_frame *outer = l->frame;

@@ -46,6 +46,11 @@ static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep
     bool early = false;
     WEFT_EACH (store, placed->stores)
         early |= placed->stores.count > 1 && weft_stage_reads(ir, l->stage, store->buffer);
+    WEFT_EACH (store, placed->stores) { /* A load after a quotient's branch would wait for the loads before it. */
+        if (store->in_sweep == in_sweep && !l->is_cpu &&
+            !weft_is_int(weft_assume(ir, store->guard, l->frame->facts), 0))
+            weft_lower(l, store->value);
+    }
     WEFT_EACH (store, placed->stores) {
         const weft_expr *subscripts[WEFT_MAX_RANK];
         if (store->in_sweep != in_sweep)

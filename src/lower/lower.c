@@ -103,6 +103,7 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
         WEFT_PUSH(arena, l.vectors, l.pace.run);
     (l.is_cpu ? weft_lower_cpu : choice->fuse == WEFT_FUSE_BACK_TO_BACK ? weft_lower_chain : drivers[choice->unit])(&l);
     weft_divide_by_constants(&l);
+    weft_convert_fields(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
     return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks), l.tile_program};
 }

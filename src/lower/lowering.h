@@ -75,6 +75,11 @@ typedef struct weft_lowering {
         __VA_ARGS__                                                         \
     }
 
+static inline const weft_expr *weft_i32(weft_ir *ir, int32_t value)
+{
+    return weft_const(ir, WEFT_I32, (weft_number){.i = value});
+}
+
 /* ---- emit.c: statements. Each weft_open_ returns the frame to go back to with weft_close. ---- */
 
 weft_stmt *weft_put(weft_lowering *l, weft_stmt s);
@@ -82,6 +87,7 @@ void weft_put_comment(weft_lowering *l, const char *text);
 void weft_put_barrier(weft_lowering *l);
 void weft_put_call(weft_lowering *l, const char *callee, int count, const weft_expr *const *args);
 void weft_support(weft_lowering *l, const char *text); /* Once, however often it is asked for. */
+void weft_rewrite_values(weft_block block, weft_rewriter *rewriter);
 void weft_close(weft_lowering *l, weft_frame *outer);
 weft_frame *weft_open_if(weft_lowering *l, const weft_expr *condition);
 void weft_open_else(weft_lowering *l); /* In the frame of a weft_open_if whose condition is not constant. */
@@ -284,6 +290,12 @@ void weft_keep_row(weft_lowering *l, weft_stage *placed);
 const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value); /* It is lowered. The same bits. */
 void weft_divide_by_constants(weft_lowering *l); /* Throughout the function, once it is made. The same bits. */
 const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *exponent); /* The same exponential. */
+
+/* ---- conversion.c: each gives the same bits. ---- */
+
+const weft_expr *weft_convert_by_bits(weft_lowering *l,
+                                      const weft_expr *value); /* Its small integers. It is lowered. */
+void weft_convert_fields(weft_lowering *l); /* Those that are masked, throughout the function, once it is made. */
 
 /* ---- roll.c ---- */
 

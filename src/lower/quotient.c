@@ -78,8 +78,12 @@ static const weft_expr *in_batches(dividing *d, const weft_expr *e, const char *
     int least = second ? LEAST_CONSTANT_SHARERS : LEAST_SHARERS;
     if (!d->may_batch || count > WEFT_MIN(registers / 3, MOST_QUOTIENTS) || count < least * divisors)
         return NULL;
+    const weft_expr *known = weft_recall(l, e);
+    if (known && known->kind == WEFT_EXPR_LOAD)
+        return known;
     const weft_expr *dividend = weft_rewrite(&d->exact, e->args[0]);
     const weft_expr *values = weft_fragment(l, "quotient", WEFT_F32, all);
+    weft_remember(l, e, values);
     weft_assign_all(l, values, dividend);
     weft_support(l, support);
     weft_frame *outer = weft_open_digits(l, rows, false);
@@ -162,18 +166,8 @@ const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *expo
     return weft_rewrite(&start_dividing(l, false)->tolerant, exponent);
 }
 
-static void divide_in_block(dividing *d, weft_block block)
-{
-    WEFT_EACH (each, block) {
-        weft_stmt *s = *each;
-        s->value = s->value ? weft_rewrite(&d->exact, s->value) : NULL;
-        divide_in_block(d, s->body);
-        divide_in_block(d, s->otherwise);
-    }
-}
-
 void weft_divide_by_constants(weft_lowering *l)
 {
     if (l->machine->dialect == WEFT_DIALECT_CUDA)
-        divide_in_block(start_dividing(l, false), l->function->body);
+        weft_rewrite_values(l->function->body, &start_dividing(l, false)->exact);
 }

@@ -44,7 +44,8 @@ void weft_plan_pipeline(weft_tile_lowering *t)
                             .cluster = c->cluster,
                             .repeats = l->frame->repeats || c->unit == WEFT_UNIT_WGMMA,
                             .alternates_in_loop = c->fuse == WEFT_FUSE_BACK_TO_BACK,
-                            .overlaps = c->overlap};
+                            .overlaps = c->overlap && c->unit == WEFT_UNIT_WGMMA,
+                            .loads_last = c->overlap && c->unit == WEFT_UNIT_MMA};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);
     l->tile_program = t->program = weft_pipeline_tiles(l->ir, t->written, plan);

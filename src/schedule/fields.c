@@ -62,7 +62,7 @@ static const field fields[] = {
      "a stage that has such products, and unit=wgmma; back_to_back also takes unit=mma"},
     {OLDER(chain, 0), NULL},
     {OLDER(twins, 0), NULL},
-    {SWITCH(overlap, NULL), "unit=wgmma, and fuse=back_to_back"},
+    {SWITCH(overlap, NULL), "unit=wgmma with fuse=back_to_back, or unit=mma with 3 stages or more"},
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma, and has no sliding window"},
     {WORD(decode, NULL, 3, "none|m|n|both"),

@@ -96,7 +96,8 @@ static int held_in_chain(const weft_chain *chain, const weft_choice *c, int colu
     int scores = WEFT_MAX(chain->inner_count, chain->outer_count) * c->tile_k, weights = 0;
     for (int k = 0; k < chain->outer_count; k++)
         weights += chain->outers[k].terms * c->tile_k / 2;
-    return chain->outer_count * columns + (c->overlap ? scores + weights : WEFT_MAX(scores, weights));
+    return chain->outer_count * columns +
+           (c->overlap && c->unit == WEFT_UNIT_WGMMA ? scores + weights : WEFT_MAX(scores, weights));
 }
 
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
@@ -164,7 +165,7 @@ static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_c
     if (c->unit == WEFT_UNIT_MMA) {
         int rows = c->tile[stage->chain->axes[WEFT_SIDE_M]], columns = c->tile[stage->chain->axes[WEFT_SIDE_N]];
         c->warps_n = 1;
-        c->peel = c->overlap = 0;
+        c->peel = 0;
         REQUIRE(is_power_of_two(rows), "in back-to-back products the rows of a tile are a power of two");
         REQUIRE((int64_t)rows * held_in_chain(stage->chain, c, columns) <=
                     2LL * WEFT_FRAGMENT_POINTS * MAX_WGMMA_SUMS * c->warps_m,
@@ -288,7 +289,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->team = c->run = 1;
     const weft_stage *form = weft_form_of(stage, c);
     c->fuse = form == stage->fused || (!stage->fused && c->fuse == stage->fusion) ? c->fuse : WEFT_FUSE_NONE;
-    c->overlap &= c->fuse == WEFT_FUSE_BACK_TO_BACK;
+    c->overlap &=
+        c->unit == WEFT_UNIT_MMA ? c->copy == WEFT_COPY_ASYNC && c->stages > 2 : c->fuse == WEFT_FUSE_BACK_TO_BACK;
     stage = form;
     c->unfold = stage->reduction != NULL;
     c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;

@@ -85,6 +85,7 @@ void weft_release_slot(pass *p, const channel *c, const weft_expr *slot, const w
 const weft_expr *weft_k_block_of_tile(pass *p, const weft_expr *k);
 void weft_put_loads(pass *p, weft_tile_op_kind kind, const channel *c, const weft_expr *k_block, const weft_expr *slot);
 void weft_load_k_block(pass *p, const weft_expr *k); /* With NULL, the resident tiles. */
+void weft_load_or_repeat(pass *p, const weft_expr *k);
 void weft_load_if_any(pass *p, const weft_expr *k);
 
 /* waits.c */

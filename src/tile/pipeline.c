@@ -61,14 +61,18 @@ static void put_async_loop(pass *p)
         put(p, (weft_tile_op){WEFT_TILE_WAIT, .ring = p->channels->ring, .value = weft_int(ir, ahead - 1)});
         put_barrier(p);
     }
-    if (loads)
+    if (loads && !p->plan.loads_last)
         weft_load_if_any(p, weft_addi(ir, k, ahead));
     weft_put_loop_body(p);
+    if (p->plan.loads_last)
+        weft_load_or_repeat(p, weft_addi(ir, k, ahead));
     if (p->pending.count)
         weft_wait_for_dots(p, p->pending.count, NULL);
     weft_release_last_slots(p, k);
     weft_advance_readers(p, false);
     p->out = outer;
+    if (p->plan.loads_last)
+        put(p, (weft_tile_op){WEFT_TILE_WAIT, .ring = p->channels->ring, .value = weft_int(ir, 0)});
     if (by_group && p->plan.repeats)
         put_barrier(p);
 }

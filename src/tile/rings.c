@@ -179,3 +179,13 @@ void weft_load_if_any(pass *p, const weft_expr *k)
     if (completes(p, WEFT_BY_GROUP))
         put(p, (weft_tile_op){WEFT_TILE_COMMIT, .ring = p->channels->ring});
 }
+
+/* Past the end the last K block is fetched again. Without a branch, the copies can start between the dot's
+ * instructions. */
+void weft_load_or_repeat(pass *p, const weft_expr *k)
+{
+    const weft_expr *count = p->loop->value,
+                    *next = let(p, "next", weft_min(p->ir, k, weft_addi(p->ir, count, -1)), count);
+    weft_put_loads(p, WEFT_TILE_LOAD, p->channels, weft_k_block_of_tile(p, next), weft_modi(p->ir, k, p->plan.slots));
+    put(p, (weft_tile_op){WEFT_TILE_COMMIT, .ring = p->channels->ring});
+}

@@ -109,6 +109,7 @@ typedef struct weft_pipelining {
     /* The dots that end the loop's body are put off until after those that begin the next K block, and so run while
      * its maps do. The loop must have at least one K block. */
     bool overlaps;
+    bool loads_last; /* By group: the copies of a later K block start after this one's dots, not before them. */
 } weft_pipelining;
 
 typedef struct weft_tile_role { /* What some warps do before, for, and after the block's output tiles. */

@@ -7,13 +7,6 @@ static __device__ __forceinline__ float weft_power_of_two(float a)
     return a;
 }
 
-/* One instruction, of which the compiler would make two if both `mask` and `others` are constants. */
-static __device__ __forceinline__ int weft_masked_or(int bits, int mask, int others)
-{
-    asm("lop3.b32 %0, %0, %1, %2, 234;" : "+r"(bits) : "r"(mask), "r"(others));
-    return bits;
-}
-
 static __device__ __forceinline__ unsigned weft_two_f16s(float low, float high)
 {
 #if __CUDA_ARCH__ >= 800
