@@ -131,6 +131,13 @@ template <int count> WEFT_DEVICE void weft_fence_registers(int *values)
         asm volatile("" : "+r"(values[k])::"memory");
 }
 
+template <int count> WEFT_DEVICE void weft_fence_registers(unsigned *weights)
+{
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("" : "+r"(weights[k])::"memory");
+}
+
 WEFT_DEVICE void weft_tma_load_2d(void *tile, const weft_tensor_map *map, void *barrier, int x0, int x1)
 {
     asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
