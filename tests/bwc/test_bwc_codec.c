@@ -32,6 +32,22 @@ static void meets_the_rate(void **state)
     }
 }
 
+/* A GPU filters these in tiles of x and y, and converts the values on the way, unless it is asked for a region. */
+static void filters_volumes_as_the_cpu_does(void **state)
+{
+    (void)state;
+    static const int64_t sizes[][BWC_AXES] = {{131, 35, 17}, {32, 17, 8, 3}};
+    for (int k = 0; k < 4; k++) {
+        weft_bwc_field field = wavy_field(k % 3 ? WEFT_F64 : WEFT_F32, sizes[k / 2], 1);
+        weft_bwc_buffer stream;
+        round_trip(&field, (weft_bwc_settings){RATES(1), .is_fast = k % 2}, &stream);
+        weft_bwc_selection selection = {.reduce = k % 2, .start = {k / 2}};
+        weft_bwc_field part = decompressed(tested_codec(), stream, selection),
+                       expected = decompressed(reference_codec(), stream, selection);
+        assert_same_values(&part, &expected);
+    }
+}
+
 static void shares_the_size_among_unlike_tiles(void **state)
 {
     (void)state;
@@ -230,6 +246,36 @@ static void decodes_regions_and_resolutions(void **state)
     }
 }
 
+static bool has_patches(weft_bwc_buffer stream)
+{
+    bwc_reader reader = {.arena = &test_arena, .bytes = stream.bytes, .size = (i64)stream.size_bytes};
+    bwc_format format;
+    bwc_tile_header header;
+    weft_bwc_read_header(&reader, &format);
+    weft_bwc_read_tile_header(&reader, &format, 0, &header);
+    return header.patches.count > 0;
+}
+
+/* The last place of these values is 2^-18. Rounding defeats a few steps of the first bound, and many of the second. */
+static void corrects_a_fast_stream_in_its_body(void **state)
+{
+    (void)state;
+    const double bounds[] = {1051.9 * 0x1p-18, 54.9 * 0x1p-18};
+    weft_bwc_field field = wavy_field(WEFT_F32, (int64_t[BWC_AXES]){67, 50, 5}, 2);
+    for (i64 index = 0; index < field_count(&field); index++)
+        set_value(&field, index, value_at(&field, index) + 40);
+    for (int k = 0; k < WEFT_COUNT(bounds); k++) {
+        weft_bwc_buffer stream;
+        weft_bwc_field whole =
+            round_trip(&field, (weft_bwc_settings){.has_max_error = 1, .max_error = bounds[k], .is_fast = 1}, &stream);
+        assert_true(largest_error(&field, &whole) <= bounds[k]);
+        assert_int_equal(has_patches(stream), k);
+        weft_bwc_selection selection = {.start = {5, 7, 1}, .count = {60, 0, 3}};
+        weft_bwc_field part = decompressed(tested_codec(), stream, selection);
+        assert_is_region(&whole, &part, selection.start);
+    }
+}
+
 static void note_progress(void *data, double fraction)
 {
     assert_true(fraction > *(double *)data && fraction <= 1);
@@ -311,6 +357,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(meets_the_rate),
+        cmocka_unit_test(filters_volumes_as_the_cpu_does),
         cmocka_unit_test(shares_the_size_among_unlike_tiles),
         cmocka_unit_test(shares_the_size_by_content),
         cmocka_unit_test(keeps_all_without_a_rate),
@@ -321,6 +368,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(restores_special_values),
         cmocka_unit_test(decodes_by_layer),
         cmocka_unit_test(decodes_regions_and_resolutions),
+        cmocka_unit_test(corrects_a_fast_stream_in_its_body),
         cmocka_unit_test(works_in_device_memory),
         cmocka_unit_test(refuses_what_it_cannot_do),
     };

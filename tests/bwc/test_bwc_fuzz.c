@@ -27,9 +27,9 @@ static void survives_changes_to(const char *name)
 static void survives_changed_streams(void **state)
 {
     (void)state;
-    const char *const names[] = {"layers-1.bwc",   "bounded-1.bwc",        "fast-1.bwc",  "fast-bounded-1.bwc",
-                                 "literals-1.bwc", "fast-literals-1.bwc",  "moves-1.bwc", "whole-1.bwc",
-                                 "compact-1.bwc",  "compact-indices-1.bwc"};
+    const char *const names[] = {"layers-1.bwc",   "bounded-1.bwc",         "fast-1.bwc",          "fast-bounded-1.bwc",
+                                 "literals-1.bwc", "fast-literals-1.bwc",   "moves-1.bwc",         "whole-1.bwc",
+                                 "compact-1.bwc",  "compact-indices-1.bwc", "fast-corrected-2.bwc"};
     for (int k = 0; k < WEFT_COUNT(names); k++)
         survives_changes_to(names[k]);
 }

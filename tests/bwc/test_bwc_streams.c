@@ -47,11 +47,12 @@ static void decodes_every_released_format(void **state)
     static const struct {
         const char *name;
         u64 checksum;
-    } stored[] = {{"layers-1.bwc", 0x66DF894C036139FFULL},   {"bounded-1.bwc", 0x2D78194F942A9FCCULL},
-                  {"fast-1.bwc", 0x9757E832CCC28421ULL},     {"fast-bounded-1.bwc", 0xF965CE63001764D1ULL},
-                  {"literals-1.bwc", 0xFE3BFADF83C62213ULL}, {"fast-literals-1.bwc", 0xBDC91B854A264459ULL},
-                  {"moves-1.bwc", 0x7B9679B89887E514ULL},    {"whole-1.bwc", 0x3DA4FF82F0E5BBA4ULL},
-                  {"compact-1.bwc", 0xA380AEB189D76DBFULL},  {"compact-indices-1.bwc", 0xCBEBCCBD7F918104ULL}};
+    } stored[] = {{"layers-1.bwc", 0x66DF894C036139FFULL},        {"bounded-1.bwc", 0x2D78194F942A9FCCULL},
+                  {"fast-1.bwc", 0x9757E832CCC28421ULL},          {"fast-bounded-1.bwc", 0xF965CE63001764D1ULL},
+                  {"literals-1.bwc", 0xFE3BFADF83C62213ULL},      {"fast-literals-1.bwc", 0xBDC91B854A264459ULL},
+                  {"moves-1.bwc", 0x7B9679B89887E514ULL},         {"whole-1.bwc", 0x3DA4FF82F0E5BBA4ULL},
+                  {"compact-1.bwc", 0xA380AEB189D76DBFULL},       {"compact-indices-1.bwc", 0xCBEBCCBD7F918104ULL},
+                  {"fast-corrected-2.bwc", 0xC9B85C1E86067225ULL}};
     const char *source = weft_environment("WEFT_SOURCE");
     const char *folder = weft_format(&test_arena, "%s/tests/bwc/streams", source ? source : WEFT_SOURCE_DIR);
     for (int k = 0; k < WEFT_COUNT(stored); k++) {

@@ -65,7 +65,9 @@ def test_calls_pass_whole_arrays_by_value(tmp_path, target):
 
 
 def test_a_call_fuses_like_any_statement(tmp_path):
-    source = "kernel main(X: T[M,K]) -> (Y: T[M,K]) {\n let A[y,x] = 2 * X[y,x]\n let B = shift(A, 1)\n Y = shift(B, 2)\n}"
+    source = (
+        "kernel main(X: T[M,K]) -> (Y: T[M,K]) {\n let A[y,x] = 2 * X[y,x]\n let B = shift(A, 1)\n Y = shift(B, 2)\n}"
+    )
     file = program(tmp_path, LIBRARY + source)
     options = defines(T="f32", M=512, K=512)
     assert "launch 1 of 1" in weft("explain", file, "main", "--arch", "sm_90a", "--no-roofline", *options).stdout

@@ -41,7 +41,18 @@ def rows(inputs, values):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_nothing_overflows_before_numpys_does(tmp_path, target, dtype):
     limits = np.finfo(dtype)
-    sizes = [0, 1e-3, 0.6, 0.8, 1, 3, limits.max / 3, limits.tiny * 7, np.sqrt(limits.max) * 9, np.sqrt(limits.tiny) / 9]
+    sizes = [
+        0,
+        1e-3,
+        0.6,
+        0.8,
+        1,
+        3,
+        limits.max / 3,
+        limits.tiny * 7,
+        np.sqrt(limits.max) * 9,
+        np.sqrt(limits.tiny) / 9,
+    ]
     parts = np.array([*sizes, *np.negative(sizes)], limits.dtype)
     grid = np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
     z, w = np.tile(grid, 8), np.random.default_rng(0).permutation(np.tile(grid, 8))
@@ -189,7 +200,9 @@ def test_exports_refuse_them_by_name(form):
 
 def test_files_in_any_order(tmp_path):
     z = np.asfortranarray(noise(3, 4)).astype(">c16")
-    got = outputs_of("ref", tmp_path, "kernel k(Z: T[M,N], s: T) -> (Y: T[M,N]) { Y[i,j] = Z[i,j] * s }", Z=z, s=z[0, 0])
+    got = outputs_of(
+        "ref", tmp_path, "kernel k(Z: T[M,N], s: T) -> (Y: T[M,N]) { Y[i,j] = Z[i,j] * s }", Z=z, s=z[0, 0]
+    )
     assert_all_close(got, Y=z * z[0, 0])
     printed = weft("run", tmp_path / "k.weft", "--target", "ref", f"Z={tmp_path}/Z.npy", "s=(0j)").stdout
     assert printed.startswith("Y: c128[3,4] = [") and "0j, " in printed

@@ -71,8 +71,15 @@ def qkv(*shape):
 
 
 @DEVICES
-@pytest.mark.parametrize("fields", [OVERLAPPED, f"{CHAIN} tile=64 tile_k=128 stages=2 warps_m=3 split_k=2",
-f"{ON_MMA} tile=128,16 warps_m=4 tile_k=32 stages=2 copy=cp.async persistent=1", f"{ON_MMA} tile=32,16 warps_m=2 tile_k=48 stages=2 split_k=2"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        OVERLAPPED,
+        f"{CHAIN} tile=64 tile_k=128 stages=2 warps_m=3 split_k=2",
+        f"{ON_MMA} tile=128,16 warps_m=4 tile_k=32 stages=2 copy=cp.async persistent=1",
+        f"{ON_MMA} tile=32,16 warps_m=2 tile_k=48 stages=2 split_k=2",
+    ],
+)
 def test_a_range_from_data_may_fall(run, fields):
     first = np.repeat(np.int32([0, 150, 20, 290]), [150, 70, 60, 20])
     first[40], first[200] = 41, 3
@@ -104,7 +111,14 @@ def pages(page):
 
 
 @DEVICES
-@pytest.mark.parametrize(("page", "unit"), [(8, f"{CHAIN} tile=64 overlap=on"), (64, f"{CHAIN} tile=64 overlap=on"), (6, f"{ON_MMA} tile=16,64 copy=cp.async")])
+@pytest.mark.parametrize(
+    ("page", "unit"),
+    [
+        (8, f"{CHAIN} tile=64 overlap=on"),
+        (64, f"{CHAIN} tile=64 overlap=on"),
+        (6, f"{ON_MMA} tile=16,64 copy=cp.async"),
+    ],
+)
 def test_keys_come_in_pages(run, page, unit):
     run.check(PAGED, RANGES, f"stage O {unit} tile_k=128 stages=2 split_k=2", **pages(page))
 
@@ -117,7 +131,14 @@ def test_a_bad_page_is_a_bounds_error(run):
 
 
 @DEVICES
-@pytest.mark.parametrize(("width", "fields"), [(64, f"{OVERLAPPED} epilogue=tma balance=on"), (72, ""), (40, f"{ON_MMA} tile=64,48 warps_m=2 tile_k=32 balance=on")])
+@pytest.mark.parametrize(
+    ("width", "fields"),
+    [
+        (64, f"{OVERLAPPED} epilogue=tma balance=on"),
+        (72, ""),
+        (40, f"{ON_MMA} tile=64,48 warps_m=2 tile_k=32 balance=on"),
+    ],
+)
 def test_gradients_share_their_tiles(run, width, fields):
     given = dict(zip(["Q", "K", "V", "O", "dO"], normal(5, 150, width), strict=True))
     lines = [f"stage {name} {fields or f'{CHAIN} tile=128 tile_k=64 stages=2'}" for name in ("dQ", "dK")]

@@ -64,8 +64,18 @@ def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, i
 @pytest.mark.parametrize(
     ("arch", "parameters", "term", "fields"),
     [
-        ("sm_80", "W: u8[N,K/2], s: f16[N,K/64]", "f16(((W[j,k/2] >> 4 * i32(k % 2) & 15) - 8) * s[j,k/64])", "stages=3 copy=cp.async"),
-        ("sm_86", "W: i32[K/8,N], s: f16[N,K/64]", "f16((W[k/8,j] >> 4 * i32(k % 8) & 15) * s[j,k/64])", "stages=2 copy=cp.async split_k=2"),
+        (
+            "sm_80",
+            "W: u8[N,K/2], s: f16[N,K/64]",
+            "f16(((W[j,k/2] >> 4 * i32(k % 2) & 15) - 8) * s[j,k/64])",
+            "stages=3 copy=cp.async",
+        ),
+        (
+            "sm_86",
+            "W: i32[K/8,N], s: f16[N,K/64]",
+            "f16((W[k/8,j] >> 4 * i32(k % 8) & 15) * s[j,k/64])",
+            "stages=2 copy=cp.async split_k=2",
+        ),
         ("sm_75", "W: u8[N,K/2], s: f16[16]", "s[W[j,k/2] >> 4 * i32(k % 2) & 15]", "stages=2"),
         ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", "stages=2 copy=cp.async stream_k=1"),
     ],
@@ -78,7 +88,9 @@ def test_weights_are_decoded_in_registers(tmp_path, arch, parameters, term, fiel
         inputs[name] = generator.integers(*((-4, 4) if element == "f16" else (-(2**31), 2**31)), shape).astype(dtype)
     source = f"kernel k({parameters}) -> (Y: f32[M,N]) {{ Y[i,j] = sum[k](X[i,k] * {term}) }}"
     (tmp_path / "s").write_text(f"weft-schedule 2\nstage unit=mma decode=n tile=32,64 warps_n=2 tile_k=128 {fields}")
-    found = outputs_of("cuda", tmp_path, source, "--schedule", tmp_path / "s", env=stand_in(tmp_path, cuda=arch), **inputs)
+    found = outputs_of(
+        "cuda", tmp_path, source, "--schedule", tmp_path / "s", env=stand_in(tmp_path, cuda=arch), **inputs
+    )
     np.testing.assert_array_equal(found["Y"], outputs_of("ref", tmp_path, source, **inputs)["Y"])
 
 

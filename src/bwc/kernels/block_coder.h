@@ -159,7 +159,7 @@ BWC_INLINE u32 search_on(block_coder *coder, const block_span *span, block_searc
     u32 truth = (column->here >> (is_sign ? FLAG_TRUE_SIGN : FLAG_BIT) & asked) != 0;
     u32 answer = code_symbol(coder, (int)(entry >> 1), truth ^ (entry & 1), encodes) ^ (entry & 1);
     u32 found = is_sign ? row : 0;
-    search->todo &= is_sign | !answer ? ~asked : ~0U;
+    search->todo &= (is_sign | !answer) ? ~asked : ~0U;
     column->here |= found * (1 + (answer << FLAG_SIGN) + (encodes ? 0 : 1 << FLAG_BIT));
     coder->found += is_sign;
     if (kind == SIGNIFICANCE_PASS) {
