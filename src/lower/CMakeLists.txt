@@ -1,4 +1,4 @@
 weft_module(lower weft_schedule weft_tile)
-foreach(name async bit_field cluster halves hopper ldmatrix prefetch quotient relay team tiny_quotient turns)
+foreach(name async bit_field cluster halves hopper keys ldmatrix prefetch quotient relay team tiny_quotient turns)
   weft_embed(weft_lower weft_support_${name} ptx/${name}.cuh)
 endforeach()

@@ -39,7 +39,7 @@ static weft_exprs digits_of_points(weft_lowering *l, bool in_sweep)
     return points;
 }
 
-static void put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, const weft_expr *mask)
+void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, const weft_expr *mask)
 {
     weft_ir *ir = l->ir;
     WEFT_LIST(ready_store) ready = {0};
@@ -105,7 +105,7 @@ static void sweep_step(weft_lowering *l, void *data, const weft_expr *index, con
         weft_reduce_states(l, here, s->place);
         mask = weft_and(l->ir, mask, weft_eqi(l->ir, l->pace.member, 0));
     }
-    put_stores(l, here, true, mask);
+    weft_put_stores(l, here, true, mask);
 }
 
 static void put_sweep(weft_lowering *l, const weft_stage *placed)
@@ -148,8 +148,8 @@ static void finish(weft_lowering *l, weft_stage *placed)
     }
     if (placed->reduction)
         weft_gather_points(l, placed);
-    put_stores(l, placed, false, weft_eqi(l->ir, l->pace.member, 0));
-    if (placed->swept)
+    weft_put_stores(l, placed, false, weft_eqi(l->ir, l->pace.member, 0));
+    if (placed->swept && !weft_sweep_keyed(l, placed))
         put_sweep(l, placed);
 }
 

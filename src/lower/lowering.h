@@ -243,8 +243,13 @@ weft_exprs weft_guards_of(weft_lowering *l, const weft_stage *placed);
 /* ---- finish.c ---- */
 
 void weft_finish_points(weft_lowering *l); /* The stage's remaining loops, its sweep and its stores. */
+void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, const weft_expr *mask);
 void weft_open_private_sums(weft_lowering *l);
 void weft_close_private_sums(weft_lowering *l);
+
+/* ---- keyed.c ---- */
+
+bool weft_sweep_keyed(weft_lowering *l, const weft_stage *placed); /* Returns false unless the stage counts by key. */
 
 /* ---- kept.c ---- */
 

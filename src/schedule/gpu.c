@@ -1,5 +1,6 @@
 /* Proposals for a GPU, for stages that memory bounds. Their costs only rank them, after those of products. */
 #include "schedule/profile.h"
+#include "stage/keyed.h"
 #include "stage/stencil.h"
 
 #include <math.h>
@@ -292,9 +293,29 @@ static void propose_states(weft_profile *s, int threads, double fill)
     offer(s, &c);
 }
 
+static void propose_keyed(weft_profile *s, weft_keyed keyed, int threads)
+{
+    weft_choice c = weft_plain_choice();
+    if (keyed.ranks && s->machine->dialect != WEFT_DIALECT_CUDA) {
+        fill_block(s, &c, WARP_THREADS);
+    } else {
+        c.fast = 0;
+        c.team = threads;
+        c.run = 2;
+        c.unroll = (int)WEFT_MAX(WEFT_MIN(weft_trips(s->pipeline, keyed.loop) / (2 * threads), 8), 1);
+    }
+    weft_offer(s, &c, 0);
+}
+
 void weft_propose_for_gpu(weft_profile *s)
 {
     int threads = WEFT_MIN(256, s->machine->max_threads);
+    weft_keyed keyed = weft_find_keyed(s->pipeline->ir, s->stage);
+    if (keyed.loop) {
+        propose_keyed(s, keyed, threads);
+        propose_keyed(s, keyed, WEFT_MIN(2 * threads, s->machine->max_threads));
+        return;
+    }
     if (s->has_reuse)
         weft_propose_products(s);
     if (s->stage->fused)

@@ -2,6 +2,7 @@
 #include "schedule/schedule.h"
 
 #include "stage/chain.h"
+#include "stage/keyed.h"
 #include "stage/series.h"
 #include "stage/stencil.h"
 #include "stage/sums.h"
@@ -179,11 +180,32 @@ static void settle_chain(const weft_pipeline *p, const weft_stage *stage, weft_c
             "in back-to-back products the columns and tile_k are each 64, 128, 192 or 256");
 }
 
+/* Each thread has one point, and a team is the whole block. One that ranks needs CUDA's votes, and takes one step. */
+static void settle_keyed(const weft_pipeline *p, const weft_stage *stage, bool ranks, weft_choice *c)
+{
+    weft_dialect_id dialect = p->request->machine.dialect;
+    int64_t steps = stage->swept->hi->value.i;
+    if (dialect == WEFT_DIALECT_C ||
+        (ranks && (dialect != WEFT_DIALECT_CUDA || steps % c->team || c->team < WEFT_WARP_THREADS)))
+        c->team = 1;
+    c->unroll = c->team == 1 ? 1 : ranks ? (int)(steps / c->team) : c->unroll;
+    c->run = c->team == 1 || ranks ? 1 : c->run;
+    c->cluster = 1;
+    c->prefetch = c->peel = 0;
+    for (int k = 0; k < stage->axis_count; k++) {
+        c->vector[k] = 1;
+        c->tile[k] = c->threads[k] = c->team > 1 ? 1 : c->threads[k];
+    }
+}
+
 static void settle_scalar_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     bool is_cpu = p->request->machine.dialect == WEFT_DIALECT_C;
     const weft_expr *scan = weft_stage_scan(p->ir, stage);
     weft_exprs loops = weft_outer_loops(p->ir, stage);
+    weft_keyed keyed = weft_find_keyed(p->ir, stage);
+    if (keyed.loop)
+        settle_keyed(p, stage, keyed.ranks, c);
     bool is_shared = stage->swept;
     WEFT_EACH (loop, loops)
         is_shared |= (*loop)->loop->terms || (!stage->swept && weft_reduction_in_fold(p, *loop));

@@ -1,6 +1,7 @@
 /* A sum over the rows of an array that another stage walks anyway, as for the gradient of a gain or a bias, is begun in
  * that stage. Each of its blocks takes a group of rows in order, and keeps their sum in registers. The stage of the sum
  * then only adds up the groups. */
+#include "stage/keyed.h"
 #include "stage/product.h"
 #include "stage/sums.h"
 
@@ -26,7 +27,8 @@ static bool is_plain(const weft_pipeline *p, const weft_stage *stage)
 {
     const weft_expr *main = weft_main_loop(p, stage);
     bool plain = !stage->is_serial && !stage->only_checks && !stage->fused && !stage->kept.count && !stage->slabs &&
-                 !stage->serial_axis && !weft_stage_scan(p->ir, stage) && !weft_can_be_absorbed(p, stage) &&
+                 !stage->serial_axis && !weft_find_keyed(p->ir, stage).loop && !weft_stage_scan(p->ir, stage) &&
+                 !weft_can_be_absorbed(p, stage) &&
                  !(main && (weft_has_reuse(p, stage, main) || weft_holds_product(p, main)));
     for (int k = 0; k < stage->axis_count; k++)
         plain &= weft_host_knows(stage->axes[k]->hi);

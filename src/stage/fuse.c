@@ -1,5 +1,6 @@
 /* Joins a stage to the one before it, where each point needs only what that same point has computed. The later stage
  * may have one more axis, which is then swept: a row is reduced and used in one visit. */
+#include "stage/keyed.h"
 #include "stage/product.h"
 
 #include <string.h>
@@ -141,7 +142,8 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
     weft_stage *joint = weft_copy_stage(ir->arena, early), *late = weft_copy_stage(ir->arena, later);
     if (early->only_checks != late->only_checks || early->is_serial || late->is_serial || late->swept)
         return "one of them is a scan, runs on one thread, or only checks subscripts";
-    if (early->axis_count >= WEFT_MAX_INDICES || !align_axes(ir, joint, late, &swaps))
+    if (early->axis_count >= WEFT_MAX_INDICES || weft_find_keyed(ir, early).loop ||
+        !align_axes(ir, joint, late, &swaps))
         return "they have different axes";
     forwarding f = {p, early, false};
     weft_rewrite_stage(late, &(weft_rewriter){.ir = ir, .rule = forward_rule, .data = &f});

@@ -1,5 +1,5 @@
 /* Questions about stages. */
-#include "stage/stage.h"
+#include "stage/keyed.h"
 
 enum {
     GUESSED_SIZE = 16384, /* For a dynamic size of which nothing is known. */
@@ -157,7 +157,7 @@ weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, co
             continue;
         WEFT_PUSH(ir->arena, inside, *loop);
         in_sweep |= stage->swept && weft_uses(*loop, stage->swept);
-        if (!stage->swept || !weft_is_scan(*loop, stage->swept))
+        if (!stage->swept || !(weft_is_scan(*loop, stage->swept) || weft_counts_keys(*loop)))
             add_once(ir->arena, &indices, (*loop)->loop->index->expr);
     }
     for (int k = 0; k < stage->axis_count; k++)

@@ -229,6 +229,7 @@ void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 bool weft_stack_products(weft_pipeline *p, int at); /* A step of the next. Returns whether it has changed anything. */
 void weft_extract_loops(weft_pipeline *p);
+void weft_sweep_keys(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
 /* e with the values that the stage stores at its own point, in place of their reads. NULL if it reads others. */
 const weft_expr *weft_forward_stores(weft_pipeline *p, const weft_stage *stage, const weft_expr *e);

@@ -68,6 +68,16 @@ template <class T> static T stand_in_shuffle(T value, int lane, int width)
     return value;
 }
 
+static unsigned __ballot_sync(unsigned, bool vote)
+{
+    unsigned long long all[64];
+    unsigned votes = 0;
+    stand_in_now->exchange(vote, 32, all);
+    for (int lane = 0; lane < 32; lane++)
+        votes |= all[lane] << lane;
+    return votes;
+}
+
 template <class T> static T __shfl_xor(T value, int distance, int width = stand_in_now->warp)
 {
     return stand_in_shuffle(value, (threadIdx.x % width) ^ distance, width);

@@ -39,7 +39,8 @@ def assert_ranked(found, x, places):
     [
         ("sort", np.float32, 7, 7, None, "ref cpu"),
         ("sort", np.uint64, 70, 70, "by counting", "ref cpu opencl cuda"),
-        ("sort", np.float16, 1300, 1300, "radix sort", "ref cpu cuda"),
+        ("sort", np.float16, 1300, 1300, "radix sort", "ref cpu opencl cuda"),
+        ("sort", np.float64, 4500, 4500, "radix sort", "cpu cuda"),
         ("top_k", np.float32, 9001, 20, "winner", "ref cpu cuda hip"),
         ("top_k", np.float64, 400, 3, "winner", "cpu opencl"),
         ("top_k", np.int16, 2000, 150, "up to a rank", "cpu cuda"),
