@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { ITERATIONS_ON_RANDOM_DATA = 100 }; /* It may never end a `while` by itself. */
+
 static weft_npy shape_of(const weft_argument *argument)
 {
     weft_npy array = {.type = argument->type, .rank = argument->rank};
@@ -112,6 +114,10 @@ weft_status job_make_call(job *work, const invocation *call, bool as_outline, fa
     for (int p = 0; p < work->call.argument_count && !status; p++)
         if (!as_outline || work->given[p] || work->arguments[p].rank == 0)
             status = place_argument(work, p, call->seed, &why->diag);
+    work->call.max_iterations = call->max_iterations;
+    for (int p = 0; p < work->call.argument_count && !call->max_iterations; p++)
+        if (weft_kernel_param(work->kernel, p)->is_input && !work->given[p])
+            work->call.max_iterations = ITERATIONS_ON_RANDOM_DATA;
     why->was_running = !status;
     return status;
 }

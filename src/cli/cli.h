@@ -31,7 +31,7 @@ typedef struct invocation {
     weft_options *options; /* With all that the flags say. */
     const char *target, *arch, *form, *pass, *name, *output_path, *ptx_path, *plot_path;
     unsigned math, flags;
-    int threads, compilers, lanes;
+    int threads, compilers, lanes, max_iterations;
     uint64_t seed;
     double seconds;
     bool help, random, check, json, verbose, no_roofline, mdh;

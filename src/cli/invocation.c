@@ -26,6 +26,7 @@ typedef enum {
     OPTION_PLOT,
     OPTION_WARM,
     OPTION_SEED,
+    OPTION_MAX_ITERATIONS,
     OPTION_TO,
     OPTION_NAME,
     OPTION_ARCH,
@@ -66,6 +67,8 @@ static const struct option {
     [OPTION_PLOT] = {"--plot", "FILE.svg", BENCH, "draw the kernel on the device's roofline"},
     [OPTION_WARM] = {"--warm", NULL, TUNE | BENCH, "do not empty a GPU's L2 cache before each sample"},
     [OPTION_SEED] = {"--seed", "N", RUN | TUNE | BENCH, "the seed of the random values (0)"},
+    [OPTION_MAX_ITERATIONS] = {"--max-iterations", "N", RUN | BENCH,
+                               "end a while loop after so many (100 if an input is random)"},
     [OPTION_TO] = {"--to", "FORM", EMIT, EMIT_FORMS},
     [OPTION_NAME] = {"--name", "NAME", EMIT, "for the files and the functions, in place of the kernel's"},
     [OPTION_ARCH] = {"--arch", "ARCH", EMIT | EXPLAIN | CHECK,
@@ -194,6 +197,7 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
         return take_count(id, value, &call->lanes, diag)
                    ? WEFT_ERR_ARGUMENT
                    : weft_options_set(call->options, WEFT_OPTION_LANES, call->lanes, diag);
+    case OPTION_MAX_ITERATIONS: return take_count(id, value, &call->max_iterations, diag);
     case OPTION_SEED: return take_seed(value, &call->seed, diag);
     case OPTION_DEFINE: return take_define(call, value, diag);
     case OPTION_MATH: return take_math(call, value, diag);

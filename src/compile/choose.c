@@ -82,12 +82,13 @@ static void try_presuming(search *s, unsigned kinds, unsigned needed)
         try_graph(s, (weft_graph){.presumed = kinds});
 }
 
-/* The decisions of one staging, without its slabs. What a change brings up is presumed, if that is algebra. */
+/* The decisions of one staging, without its slabs and time tiles. What a change brings up is presumed, if that is
+ * algebra. */
 static weft_graph graph_of(search *s, int number)
 {
     weft_graph graph = {.presumed = ALGEBRA};
     WEFT_EACH (d, s->tried.items[number].pipeline->decisions) {
-        if (d->kind != WEFT_SLABS)
+        if (!weft_has_size(d->kind))
             WEFT_PUSH(s->arena, graph.stated, *d);
     }
     return graph;
@@ -119,6 +120,20 @@ static void try_slabs(search *s, int number)
     }
 }
 
+/* The stages of a time tile have other names than those that were weighed. So all lets are recomputed, or none. */
+static void try_time_tiles(search *s, int number)
+{
+    static const int steps[] = {2, 3, 4, 6, 8};
+    const weft_decision *recomputed = NULL;
+    WEFT_EACH (d, s->tried.items[number].pipeline->decisions)
+        recomputed = d->kind == WEFT_RECOMPUTE && d->value ? d : recomputed;
+    for (int k = 0; k < WEFT_COUNT(steps) && s->offered & BIT(TIME_TILE); k++) {
+        s->graph = (weft_graph){.presumed = ALGEBRA | BIT(TIME_TILE) | (recomputed ? BIT(RECOMPUTE) : 0),
+                                .time_steps = steps[k]};
+        weft_try(s->arena, NULL, weigh, s);
+    }
+}
+
 static void sort_by_cost(weft_stagings list)
 {
     for (int k = 1; k < list.count; k++) {
@@ -142,6 +157,7 @@ weft_stagings weft_choose_staging(weft_arena *arena, const weft_request *request
     try_presuming(s, ALGEBRA | BIT(KEEP), BIT(KEEP));
     climb(s);
     int best = s->best;
+    try_time_tiles(s, best);
     try_slabs(s, best);
     if (best)
         try_slabs(s, 0);

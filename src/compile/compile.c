@@ -126,7 +126,7 @@ static const weft_expr *flops_asked_for(const weft_pipeline *p)
 {
     bool may_repeat = false;
     WEFT_EACH (d, p->decisions)
-        may_repeat |= d->value && (d->kind == WEFT_RECOMPUTE || d->kind == WEFT_NARROW || d->kind == WEFT_SLABS);
+        may_repeat |= d->value && (d->kind == WEFT_RECOMPUTE || d->kind == WEFT_NARROW || weft_has_size(d->kind));
     if (!may_repeat)
         return p->flops;
     weft_request *request = weft_copy(p->ir->arena, p->request, 1, sizeof *request);

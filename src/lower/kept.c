@@ -106,7 +106,7 @@ static void put_point(weft_lowering *l, void *data)
     const weft_stage *point = data;
     WEFT_EACH (store, point->stores)
         weft_assign_all(l, weft_load(l->ir, store->buffer, weft_offset(l->ir, store->buffer, store->subscripts)),
-                        weft_share_divisors(l, weft_lower(l, store->value)));
+                        weft_share_divisors(l, weft_lower(l, weft_assume_inner(l, store->value))));
 }
 
 static void put_producer(keeping *k, const weft_stage *producer)
@@ -140,7 +140,10 @@ static void put_producer(keeping *k, const weft_stage *producer)
             store->subscripts[d] = at[d];
     }
     l->nesting++;
-    weft_put_versions(l, weft_guards_of(l, point), put_point, point);
+    weft_exprs guards = weft_guards_of(l, point), inner = weft_inner_conditions(l, producer);
+    WEFT_EACH (condition, inner)
+        weft_conjuncts(l->arena, weft_rewrite(&k->rewriter, *condition), &guards);
+    weft_put_versions(l, guards, put_point, point);
     l->nesting--;
     weft_close(l, outer);
     for (int s = 0; s < point->stores.count; s++)

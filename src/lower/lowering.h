@@ -255,6 +255,11 @@ bool weft_sweep_keyed(weft_lowering *l, const weft_stage *placed); /* Returns fa
 
 void weft_put_kept(weft_lowering *l); /* Once the origins are set. Replaces the stage by one that reads what is kept. */
 
+/* ---- inner.c ---- */
+
+weft_exprs weft_inner_conditions(weft_lowering *l, const weft_stage *stage); /* Of its axes. They hold in its middle. */
+const weft_expr *weft_assume_inner(weft_lowering *l, const weft_expr *e);    /* By the facts of the open version. */
+
 /* ---- gather.c ---- */
 
 void weft_gather_points(weft_lowering *l, weft_stage *placed); /* Makes its stores those of the thread's parts. */
@@ -321,6 +326,7 @@ const weft_loop *weft_as_comparison(weft_lowering *l, const weft_loop *loop);
 void weft_place_axis(weft_lowering *l, int axis, const weft_expr *warp,
                      const weft_expr *lane); /* For the scalar unit. */
 void weft_lower_simt(weft_lowering *l);
+void weft_lower_wavefront(weft_lowering *l);
 void weft_lower_cpu(weft_lowering *l);
 void weft_lower_mma(weft_lowering *l);
 void weft_lower_wgmma(weft_lowering *l);

@@ -132,6 +132,10 @@ static void put_points(weft_lowering *l, void *data)
 
 void weft_lower_simt(weft_lowering *l)
 {
+    if (l->stage->kept.count && l->choice->window > 1) {
+        weft_lower_wavefront(l);
+        return;
+    }
     weft_plan_grid(l, -1);
     place_threads(l);
     if (l->choice->cluster > 1)

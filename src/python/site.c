@@ -230,13 +230,26 @@ bool weft_py_prepare(weft_py_site *site)
     return is_bound || !is_asynchronous(&site->place) || take_workspace(site);
 }
 
+/* Leaves what a signal's handler raises as the thread's exception. */
+static int was_interrupted(void *data)
+{
+    PyThreadState **thread = data;
+    PyEval_RestoreThread(*thread);
+    int has_raised = PyErr_CheckSignals();
+    *thread = PyEval_SaveThread();
+    return has_raised;
+}
+
 bool weft_py_launch(const weft_py_site *site)
 {
     weft_diag diag;
     PyThreadState *thread = PyEval_SaveThread();
-    weft_status status = weft_kernel_launch(site->kernel, &site->call, &diag);
+    weft_call call = site->call;
+    call.stop = was_interrupted;
+    call.stop_data = &thread;
+    weft_status status = weft_kernel_launch(site->kernel, &call, &diag);
     PyEval_RestoreThread(thread);
-    return !status || weft_py_raise(&diag);
+    return !status || (!PyErr_Occurred() && weft_py_raise(&diag));
 }
 
 PyObject *weft_py_result(const weft_py_site *site, bool with_inputs)

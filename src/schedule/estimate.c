@@ -15,8 +15,9 @@ enum {
     ISSUING_THREADS = 128,
     STEPS_OF_A_SHARE = 4,
     LEAST_ROW_POINTS = 8,
-    TILE_SIDE = 64,        /* Points of a product's tile that share an operand. */
-    TILE_POINTS = 16,      /* Along an axis of a tile that keeps a producer. */
+    TILE_SIDE = 64,   /* Points of a product's tile that share an operand. */
+    TILE_POINTS = 16, /* Along an axis of a tile that keeps a producer. */
+    TIME_TILE_POINTS = 128,
     POINTS_OF_A_PART = 128 /* Of an unfolded reduction. */
 };
 
@@ -193,13 +194,20 @@ static void add_stores(tally *t, const weft_stage *stage)
     }
 }
 
+/* Along each axis. A time tile is a wavefront on a GPU, and fills a core's cache on the CPU. */
+static double tile_points(const weft_pipeline *p, const weft_stage *stage)
+{
+    bool is_long = stage->kept.items[0]->is_time_step && (p->request->machine.dialect == WEFT_DIALECT_C ||
+                                                          stage->axis_count == 1 || weft_fits_wavefront(p, stage));
+    return !is_long ? TILE_POINTS : stage->axis_count < 3 ? TIME_TILE_POINTS : TIME_TILE_POINTS / 4;
+}
+
 /* How many times each point of a kept producer is worked out, with the halos of its tiles. */
-static double repeats_of(const weft_stage *kept)
+static double repeats_of(const weft_stage *kept, double tile)
 {
     double repeats = 1.1;
     for (int k = 0; k < kept->axis_count; k++)
-        repeats *=
-            kept->windows[k].axis < 0 ? 1 : 1 + (double)(kept->windows[k].most - kept->windows[k].least) / TILE_POINTS;
+        repeats *= kept->windows[k].axis < 0 ? 1 : 1 + (double)(kept->windows[k].most - kept->windows[k].least) / tile;
     return repeats;
 }
 
@@ -301,9 +309,11 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
     } else {
         add_arithmetic(&t, stage, 1);
     }
+    double tile = stage->kept.count ? tile_points(p, stage) : 0;
     WEFT_EACH (kept, stage->kept) {
-        add_arithmetic(&t, *kept, repeats_of(*kept));
-        t.operations += (8 + t.rates.read_cost * (*kept)->stores.count) * repeats_of(*kept) * weft_points(p, *kept);
+        double repeats = repeats_of(*kept, tile), indexing = tile > TILE_POINTS ? 0 : 8;
+        add_arithmetic(&t, *kept, repeats);
+        t.operations += (indexing + t.rates.read_cost * (*kept)->stores.count) * repeats * weft_points(p, *kept);
     }
     add_reads(&t, stage);
     add_stores(&t, stage);

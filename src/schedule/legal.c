@@ -302,6 +302,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         *c = weft_plain_choice();
         return;
     }
+    if (weft_settle_wavefront(p, stage, c))
+        return;
     if (stage->kept.count || stage->serial_axis) { /* Its tile reads what is kept as it lies, or its rows in order. */
         c->unit = WEFT_UNIT_SCALAR;
         c->tile_k = c->pack = 0;

@@ -244,6 +244,7 @@ static weft_profile with_proposals(const weft_pipeline *p, const weft_stage *sta
         weft_choice choice = weft_choice_for_kept(&s, k);
         weft_offer(&s, &choice, k);
     }
+    weft_propose_wavefronts(&s);
     if (!stage->kept.count)
         (s.machine->dialect == WEFT_DIALECT_C ? weft_propose_for_cpu : weft_propose_for_gpu)(&s);
     return s;

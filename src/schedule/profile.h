@@ -45,9 +45,10 @@ void weft_spread(const weft_profile *s, weft_side side, int points, int *tile);
 enum { WEFT_KEPT_VARIANTS = 3 };
 weft_choice weft_choice_for_kept(const weft_profile *s, int variant); /* kept.c */
 
-void weft_propose_products(weft_profile *s); /* gpu_product.c */
-void weft_propose_fusion(weft_profile *s);   /* gpu_wgmma.c */
-void weft_propose_for_gpu(weft_profile *s);  /* gpu.c */
-void weft_propose_for_cpu(weft_profile *s);  /* cpu.c */
+void weft_propose_wavefronts(weft_profile *s); /* wavefront.c */
+void weft_propose_products(weft_profile *s);   /* gpu_product.c */
+void weft_propose_fusion(weft_profile *s);     /* gpu_wgmma.c */
+void weft_propose_for_gpu(weft_profile *s);    /* gpu.c */
+void weft_propose_for_cpu(weft_profile *s);    /* cpu.c */
 
 #endif

@@ -91,6 +91,10 @@ bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage);          
 /* Resets the fields that do not apply, and throws WEFT_ERR_SCHEDULE for what no lowering could take. */
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
 
+/* wavefront.c. The first settles a choice that asks for one, if the stage is one. */
+bool weft_settle_wavefront(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
+bool weft_fits_wavefront(const weft_pipeline *p, const weft_stage *stage); /* It is one, and fits the registers. */
+
 /* Gives the stage in a form that wgmma can take with this choice, and for each factor NULL or a stage that must copy it
  * first. Only the lowering knows what that takes. It may throw WEFT_ERR_SCHEDULE. */
 typedef const weft_stage *weft_feeder(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice,

@@ -34,7 +34,7 @@ const char *weft_format_schedule(const weft_pipeline *p, const weft_choice *choi
         if (!d->value)
             continue;
         weft_append(&text, "%s %s", weft_decision_kinds[d->kind].word, d->subject);
-        if (d->kind == WEFT_SLABS)
+        if (weft_has_size(d->kind))
             weft_append(&text, " %" PRId64, d->value);
         weft_append(&text, "\n");
     }
@@ -86,7 +86,7 @@ static void read_decision(weft_arena *arena, contents *c, int line, weft_strings
         WEFT_REFUSE_LINE(arena, line, "expected 'stage'%s, not '%.40s'",
                          c->version > 1 ? " or a decision such as 'recompute'" : "", words.items[0]);
     weft_number value = {.i = 1};
-    bool has_size = kind == WEFT_SLABS;
+    bool has_size = weft_has_size(kind);
     if (words.count != 2 + has_size || (has_size && !weft_number_parse(WEFT_I64, words.items[2], &value)) ||
         value.i < 1)
         WEFT_REFUSE_LINE(arena, line, "%s takes one name%s", words.items[0], has_size ? ", and a size from 1" : "");

@@ -67,7 +67,8 @@ static void vary_pace(walk *w, const weft_profile *s, bool up)
         step(w)->run = scaled(b->run, up);
     if (!up || b->split_k > 1 || weft_count_tiles(s, b) < 4.0 * s->machine->units)
         step(w)->split_k = scaled(b->split_k, up);
-    if (b->look_back || (b->cluster > 1 && b->team > 1) || s->stage->serial_axis) {
+    if (b->look_back || (b->cluster > 1 && b->team > 1) || s->stage->serial_axis ||
+        (b->window > 1 && s->stage->kept.count)) {
         step(w)->prefetch = WEFT_MIN(WEFT_MAX(b->prefetch + (up ? 1 : -1), 0), 64);
         step(w)->resident = WEFT_MAX(b->resident + (up ? 1 : -1), 0);
     }
@@ -243,6 +244,10 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
         c.window = 2 + below(state, 4);
         c.threads[marching] = 1;
         c.tile[marching] = 1 + below(state, 3);
+    }
+    if (stage->kept.count && below(state, 4)) {
+        c.window = 2 + below(state, 12);
+        c.prefetch = below(state, 3);
     }
     if (stage->fusion == WEFT_FUSE_BACK_TO_BACK && p->request->machine.sm && below(state, 8))
         choose_chain(target, stage->fused, state, &c);

@@ -21,6 +21,7 @@
     X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \
     X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
     X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \
+    X(TIME_TILE, "time_tile", "array that a loop updates by a stencil")                      \
     X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")        \
     X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")          \
     X(ACCUMULATE, "accumulate", "stage with a sum over rows that another stage walks")
@@ -32,7 +33,7 @@ typedef enum { WEFT_DECISIONS(WEFT_DECISION_ENUMERATOR) WEFT_DECISION_KINDS } we
 typedef struct weft_decision {
     weft_decision_kind kind;
     const char *subject; /* The name of a stage as the pass found it. */
-    int64_t value;       /* 0 if it is not taken. For slabs it is the KiB of their temporaries, and else 1. */
+    int64_t value;       /* 0 if it is not taken. Else 1; but the KiB of slabs, or the turns of a time tile. */
     int line;            /* In a schedule's text, or 0. */
 } weft_decision;
 
@@ -42,12 +43,18 @@ typedef struct weft_graph {
     weft_decisions stated;
     unsigned presumed; /* A bit for each kind that is taken where nothing is stated. */
     int64_t slab_kib;  /* The size of slabs that are presumed. */
+    int time_steps;    /* The turns of time tiles that are presumed. */
     uint64_t seed;     /* If not 0, what is not stated is left to chance, for tests. */
 } weft_graph;
 
 extern const struct weft_decision_info {
     const char *word, *subject;
 } weft_decision_kinds[WEFT_DECISION_KINDS];
+
+static inline bool weft_has_size(weft_decision_kind kind)
+{
+    return kind == WEFT_SLABS || kind == WEFT_TIME_TILE;
+}
 
 weft_decision *weft_find_decision(weft_decisions list, weft_decision_kind kind, const char *subject); /* Or NULL. */
 

@@ -142,6 +142,8 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
     weft_stage *joint = weft_copy_stage(ir->arena, early), *late = weft_copy_stage(ir->arena, later);
     if (early->only_checks != late->only_checks || early->is_serial || late->is_serial || late->swept)
         return "one of them is a scan, runs on one thread, or only checks subscripts";
+    if (early->is_time_step != late->is_time_step)
+        return "only one of them is a step of a time tile";
     if (early->axis_count >= WEFT_MAX_INDICES || weft_find_keyed(ir, early).loop ||
         !align_axes(ir, joint, late, &swaps))
         return "they have different axes";

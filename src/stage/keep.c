@@ -4,7 +4,15 @@
 
 #include <string.h>
 
-enum { WIDEST_HALO = 32, MOST_WHOLE_POINTS = 4096, LONGEST_LOOP = 64, LARGEST_STEP = 8, MOST_KEPT = 16, FAR = 1 << 30 };
+enum {
+    WIDEST_HALO = 32,
+    MOST_WHOLE_POINTS = 4096,
+    LONGEST_LOOP = 64,
+    LARGEST_STEP = 8,
+    MOST_KEPT = 16,
+    MOST_KEPT_STEPS = 48,
+    FAR = 1 << 30
+};
 
 int64_t weft_window_length(const weft_window *window, const int *tile)
 {
@@ -151,11 +159,12 @@ void weft_keep_producers(weft_pipeline *p)
 {
     for (int last = p->stages.count - 1; last > 0; last--) {
         weft_stage *consumer = p->stages.items[last];
-        for (int at = last - 1;
-             at >= WEFT_MAX(last - MOST_KEPT, 0) && is_plain(consumer) && consumer->kept.count < MOST_KEPT; at--) {
+        int most = p->stages.items[last - 1]->is_time_step ? MOST_KEPT_STEPS : MOST_KEPT;
+        for (int at = last - 1; at >= WEFT_MAX(last - most, 0) && is_plain(consumer) && consumer->kept.count < most;
+             at--) {
             weft_stage *producer = p->stages.items[at];
             const weft_window *windows = can_move(p, at, last) ? find_windows(p->ir, producer, consumer) : NULL;
-            if (!windows || !weft_decide(p, WEFT_KEEP, at))
+            if (!windows || !(producer->is_time_step || weft_decide(p, WEFT_KEEP, at)))
                 continue;
             weft_forget_fusion(p, at);
             weft_forget_fusion(p, last);

@@ -2,10 +2,9 @@
 #include "stage/region.h"
 #include "stage/translate.h"
 
-#include <math.h>
 #include <string.h>
 
-enum { GUESSED_TURNS = 100 }; /* Of a loop that data ends. */
+enum { GUESSED_TURNS = 121 }; /* Of a loop that data ends. It leaves one turn over, however many are taken at once. */
 
 const weft_var *weft_new_turn(weft_ir *ir, const weft_region *region)
 {
@@ -127,13 +126,24 @@ void weft_run_on_segments(weft_pipeline *p, void (*pass)(weft_pipeline *))
     p->earlier = (weft_stages){0};
 }
 
+static const weft_expr *guess_rule(void *data, const weft_expr *e)
+{
+    weft_ir *ir = data;
+    bool is_given = e->kind == WEFT_EXPR_READ || (e->var && e->var->role == WEFT_VAR_SCALAR && !e->var->hi);
+    return is_given ? weft_convert(ir, e->type, weft_int(ir, GUESSED_TURNS)) : NULL;
+}
+
+static double guess_turns(const weft_pipeline *p, const weft_expr *count)
+{
+    return (double)weft_typical(p,
+                                weft_rewrite(&(weft_rewriter){.ir = p->ir, .rule = guess_rule, .data = p->ir}, count));
+}
+
 double weft_typical_turns(const weft_pipeline *p, const weft_region *region)
 {
     if (!region)
         return 1;
-    double own = !weft_repeats(region)                         ? 1
-                 : !region->count || region->count->has_memory ? GUESSED_TURNS
-                                                               : (double)weft_typical(p, region->count);
+    double own = !weft_repeats(region) ? 1 : !region->count ? GUESSED_TURNS : guess_turns(p, region->count);
     return own * weft_typical_turns(p, region->outer);
 }
 

@@ -43,6 +43,9 @@ double weft_typical_runs(const weft_pipeline *p, const weft_stage *stage);
 const weft_expr *weft_fixed_turns(weft_ir *ir,
                                   const weft_region *region); /* Likewise. One that sizes do not fix is 1. */
 
+/* time_tile.c */
+void weft_tile_time(weft_pipeline *p);
+
 /* control.c */
 void weft_control_regions(weft_pipeline *p);
 

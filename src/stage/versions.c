@@ -3,7 +3,7 @@
 #include "ir/affine.h"
 #include "stage/region.h"
 
-enum { MOST_TWINS = 32 };
+enum { MOST_TWINS = 32, NEAR = 4 };
 
 static const weft_expr *at_axis_0(weft_ir *ir, const weft_expr *subscript, const weft_var *axis)
 {
@@ -56,6 +56,28 @@ weft_coverage weft_coverage_of(const weft_stage *stage, const weft_buffer *array
     return stores && is_all ? WEFT_COVERS_ALL : stores == 1 ? WEFT_COVERS_BOX : WEFT_COVERS_OTHER;
 }
 
+typedef struct {
+    int axis;
+    const weft_expr *at, *place; /* Where the two are equal. */
+    const weft_buffer *written;
+    weft_rewriter rewriter;
+} anchoring;
+
+/* A row that is set from its neighbour, as in U[0,x] = U[1,x], then reads that as a stencil does. */
+static const weft_expr *anchor_rule(void *data, const weft_expr *e)
+{
+    anchoring *a = data;
+    weft_ir *ir = a->rewriter.ir;
+    if (e->kind != WEFT_EXPR_READ || e->buffer->rank != a->written->rank)
+        return NULL;
+    const weft_expr *args[WEFT_MAX_RANK + 1], *distance = weft_sub(ir, e->args[a->axis], a->at);
+    for (int k = 0; k < e->count; k++)
+        args[k] = weft_rewrite(&a->rewriter, e->args[k]);
+    if (weft_is_const(distance) && distance->least >= -NEAR && distance->most <= NEAR)
+        args[a->axis] = weft_add(ir, a->place, distance);
+    return weft_read(ir, e->buffer, args, args[e->count - 1]);
+}
+
 static void widen_to_all(weft_ir *ir, weft_stage *whole)
 {
     const weft_stage box = *whole;
@@ -69,6 +91,8 @@ static void widen_to_all(weft_ir *ir, weft_stage *whole)
         store->subscripts[d] = weft_add_axis(ir, whole, name, store->buffer->dims[d])->expr;
         if (axis < 0) {
             inside = weft_and(ir, inside, weft_within(ir, store->subscripts[d], at, weft_addi(ir, at, 1)));
+            anchoring a = {d, at, store->subscripts[d], store->buffer, {.ir = ir, .rule = anchor_rule, .data = &a}};
+            store->value = weft_rewrite(&a.rewriter, store->value);
             continue;
         }
         values[axis] = weft_sub(ir, store->subscripts[d], at_axis_0(ir, at, box.axes[axis]));
@@ -280,7 +304,7 @@ void weft_swap_updates(weft_pipeline *p)
             weft_stage *stage = old.items[at];
             if (at + 1 < end && stage->stores.count == 1 && old.items[at + 1]->stores.count)
                 skip_copy(ir, stage, old.items[at + 1]);
-            if (weft_repeats(stage->region) && !stage->stands_alone && !stage->is_time_step)
+            if (weft_repeats(stage->region) && !stage->stands_alone)
                 add_to_loop(p, &all, start, stage);
             else
                 WEFT_PUSH(ir->arena, p->stages, stage);
