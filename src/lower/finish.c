@@ -1,6 +1,6 @@
 /* What a thread does for its points once they are placed: the loops, the sweep and the stores. */
 #include "ir/affine.h"
-#include "lower/lowering.h"
+#include "lower/parts.h"
 
 enum { MAX_PRIVATE_ELEMENTS = 1 << 18 };
 
@@ -74,8 +74,12 @@ void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, 
         WEFT_PUSH(l->arena, ready, (ready_store){store, to, value});
     }
     WEFT_EACH (each, ready) {
+        bool has_next = each + 1 < ready.items + ready.count && !each[1].store->adds;
         if (each->store->adds)
             put_addition(l, each, digits_of_points(l, in_sweep));
+        else if (has_next && weft_put_parts(l, (const weft_expr *[]){each->to, each[1].to},
+                                            (const weft_expr *[]){each->value, each[1].value}))
+            each++;
         else
             weft_put_store(l, each->to, each->value);
     }

@@ -1,5 +1,5 @@
 /* Lowers expressions: reads become guarded loads, and loops become statements. */
-#include "lower/lowering.h"
+#include "lower/parts.h"
 
 const void *weft_recall(const weft_lowering *l, const weft_expr *e)
 {
@@ -84,6 +84,7 @@ static const weft_expr *lower_read(weft_lowering *l, const weft_expr *read)
     if (l->is_cpu || load->kind != WEFT_EXPR_LOAD || load->buffer != read->buffer)
         return load;
     const weft_expr *fetched = weft_fetch(l, load);
+    fetched = fetched == load ? weft_fetch_part(l, read, load) : fetched;
     if (fetched != load || load->args[0]->has_memory)
         return fetched;
     fetched = lower_coarse(l, load);

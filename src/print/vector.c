@@ -87,14 +87,33 @@ static weft_code load_run(weft_printer *p, const weft_buffer *buffer, const weft
     return weft_code_prefix(p, weft_format(p->arena, "(%s)", weft_spell_type(p, buffer->type, lanes)), code);
 }
 
+/* Lanes that all come from one vector of registers. No text if they do not. */
+static weft_code permute_registers(weft_printer *p, const weft_buffer *buffer, const weft_expr *offset)
+{
+    const weft_expr *first = weft_substitute1(p->ir, offset, p->lane, weft_int(p->ir, 0));
+    const weft_expr *start = weft_muli(p->ir, weft_divi(p->ir, first, p->lanes), p->lanes);
+    weft_text places = {.arena = p->arena};
+    for (int k = 0; k < p->lanes; k++) {
+        const weft_expr *place = weft_sub(p->ir, weft_substitute1(p->ir, offset, p->lane, weft_int(p->ir, k)), start);
+        if (buffer->lanes != p->lanes || !weft_is_const(place) || place->value.i < 0 || place->value.i >= p->lanes)
+            return (weft_code){0};
+        weft_append(&places, ", %d", (int)place->value.i);
+    }
+    const char *vector = vector_at(p, buffer, start, p->lanes), *type = weft_spell_type(p, buffer->type, p->lanes);
+    return weft_code_of(WEFT_BINDS_ATOM, buffer->type, p->lanes,
+                        weft_format(p->arena, "weft_shuffle(%s, %s, %s%s)", type, vector, vector, places.bytes));
+}
+
 /* Lanes that lie close together in a fixed pattern, such as every third or each twice, are picked from two runs. These
  * start at the lowest and end at the highest, so they stay within the array. No text if there is no such pattern. */
 static weft_code load_pattern(weft_printer *p, const weft_buffer *buffer, const weft_expr *offset)
 {
     const weft_expr *first = weft_substitute1(p->ir, offset, p->lane, weft_int(p->ir, 0));
     int64_t *places = WEFT_NEW_ARRAY(p->arena, int64_t, p->lanes), least = 0, most = 0;
-    if (weft_buffer_lanes(p, buffer) > 1 || weft_varies(p, first))
+    if (weft_varies(p, first))
         return (weft_code){0};
+    if (weft_buffer_lanes(p, buffer) > 1)
+        return permute_registers(p, buffer, offset);
     for (int k = 1; k < p->lanes; k++) {
         const weft_expr *gap = weft_sub(p->ir, weft_substitute1(p->ir, offset, p->lane, weft_int(p->ir, k)), first);
         if (!weft_is_const(gap) || !weft_fits_i32(gap))

@@ -80,11 +80,16 @@ static double matrix_rate(const weft_pipeline *p, weft_type type)
     return op ? SHARE_OF_PEAK * request->machine.units * op->rate / (weft_takes_halves(request, type) ? 3 : 1) : 0;
 }
 
-static double sharers_of(const weft_pipeline *p, const weft_stage *stage, const weft_expr *e)
+/* A packed factor is worked out once. */
+static double sharers_of(const weft_pipeline *p, const weft_stage *stage, const weft_expr *e, weft_exprs packed)
 {
     double points = 1;
     for (int k = 0; k < stage->axis_count; k++)
         points *= weft_uses(e, stage->axes[k]) ? 1 : (double)weft_typical(p, stage->axes[k]->hi);
+    WEFT_EACH (factor, packed) {
+        if (weft_contains(p->ir, *factor, e))
+            return points;
+    }
     return fmin(points, TILE_SIDE);
 }
 
@@ -151,6 +156,20 @@ static void add_reads(tally *t, const weft_stage *stage)
     }
 }
 
+/* The matrix units get a copy of each factor that is not dense, or else wait as long for it. Gives those. */
+static weft_exprs add_packing(tally *t, const weft_stage *stage, const weft_product *product)
+{
+    weft_exprs packed = {0};
+    for (int side = 0; side < 2; side++) {
+        if (weft_is_dense_factor(t->p, stage, product, side))
+            continue;
+        double bytes = 2 * reach_of(t->p, product->factors[side]) * weft_types[product->type].bytes;
+        t->cycles += t->rates.launch_cycles + bytes / t->rates.memory_bytes;
+        WEFT_PUSH(t->p->ir->arena, packed, product->factors[side]);
+    }
+    return packed;
+}
+
 static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
 {
     const weft_pipeline *p = t->p;
@@ -158,14 +177,16 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
     const weft_expr *main = weft_main_loop(p, stage), *multiplied = NULL;
     bool is_tiled = main && !stage->swept && weft_has_reuse(p, stage, main);
     weft_product product;
+    weft_exprs packed = {0};
     if (is_tiled && weft_match_any_product(p, weft_mask_triangle(p, stage), &product) && matrix_rate(p, product.type)) {
         t->cycles += weft_points(p, stage) * (double)weft_trips(p, main) / matrix_rate(p, product.type);
+        packed = add_packing(t, stage, &product);
         multiplied = main;
     }
     for (weft_expr_kind kind = WEFT_EXPR_OP; kind <= WEFT_EXPR_READ; kind++) {
         weft_exprs nodes = weft_stage_find(p->ir, stage, kind);
         WEFT_EACH (e, nodes) {
-            double sharers = is_tiled && weft_binds(main, *e) ? sharers_of(p, stage, *e)
+            double sharers = is_tiled && weft_binds(main, *e) ? sharers_of(p, stage, *e, packed)
                              : loops.count                    ? 1
                                                               : sharers_in_row(p, stage, *e);
             if (multiplied && weft_binds(main, *e) &&

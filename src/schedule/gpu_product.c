@@ -286,9 +286,7 @@ static void propose_whole_rows(weft_profile *s)
 static bool wants_packing(const weft_profile *s, const weft_product *product, weft_side side, const double *sides)
 {
     const weft_expr *factor = product->factors[side];
-    bool is_dense = weft_stride_along(s->pipeline, factor, product->loop->loop->index) == 1;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        is_dense |= s->sides[k] == side && weft_stride_along(s->pipeline, factor, s->stage->axes[k]) == 1;
+    bool is_dense = weft_is_dense_factor(s->pipeline, s->stage, product, side);
     weft_exprs reads = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_READ);
     double points = s->points / sides[!side] * (double)s->trips;
     const weft_var *index = product->loop->loop->index;

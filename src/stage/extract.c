@@ -2,6 +2,7 @@
  * if that lets a reduction over a product be unfolded. */
 #include "stage/product.h"
 #include "stage/scan.h"
+#include "stage/stack.h"
 
 enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
 
@@ -161,6 +162,8 @@ static bool extract_one(weft_pipeline *p, int at)
 
 void weft_extract_loops(weft_pipeline *p)
 {
+    for (int after = 0; after < p->stages.count; after++)
+        weft_stack_choices(p, p->stages.count - 1 - after);
     for (int at = 0; at < p->stages.count;)
         at += !weft_stack_products(p, at) && !extract_one(p, at);
 }

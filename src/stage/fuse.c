@@ -13,6 +13,14 @@ typedef struct {
     bool failed;
 } forwarding;
 
+/* Of its array, or of its part of a complex one. */
+static bool is_only_store(const weft_pipeline *p, const weft_stage *stage, const weft_store *store)
+{
+    int param = store->buffer->place.param;
+    return weft_stage_writes(stage, store->buffer) == 1 ||
+           (param >= 0 && p->request->tree->tensors[param]->is_complex && weft_has_own_elements(stage, store));
+}
+
 static const weft_expr *forward_rule(void *data, const weft_expr *e)
 {
     forwarding *f = data;
@@ -20,8 +28,8 @@ static const weft_expr *forward_rule(void *data, const weft_expr *e)
     if (!writes)
         return e->has_memory ? NULL : e;
     WEFT_EACH (store, f->early->stores) {
-        if (writes == 1 && weft_reads_own(store, e) && !store->adds && weft_is_int(store->guard, 1) &&
-            weft_is_one_to_one(f->early, store))
+        if (weft_reads_own(store, e) && is_only_store(f->p, f->early, store) && !store->adds &&
+            weft_is_int(store->guard, 1) && weft_is_one_to_one(f->early, store))
             return store->value;
     }
     f->failed = true;
@@ -88,12 +96,13 @@ static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late, bool *s
     return true;
 }
 
-static bool is_safe(weft_ir *ir, const weft_stage *joint)
+static bool is_safe(const weft_pipeline *p, const weft_stage *joint)
 {
+    weft_ir *ir = p->ir;
     WEFT_EACH (store, joint->stores) {
         if (store->buffer->place.param == WEFT_IN_FAULT_FLAG)
             continue;
-        if (weft_stage_writes(joint, store->buffer) > 1 || weft_has_hazard(ir, joint, store) ||
+        if (!is_only_store(p, joint, store) || weft_has_hazard(ir, joint, store) ||
             (joint->swept && !store->in_sweep && weft_stage_reads(ir, joint, store->buffer)))
             return false;
     }
@@ -153,7 +162,7 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
         WEFT_PUSH(ir->arena, joint->stores, *store);
     joint->why = early->why ? early->why : late->why;
     const char *why =
-        f.failed || !is_safe(ir, joint) ? "a point reads what other points write" : why_slower(p, early, joint);
+        f.failed || !is_safe(p, joint) ? "a point reads what other points write" : why_slower(p, early, joint);
     if (!why && swaps && weft_decide_value(p, WEFT_APART, name, 1))
         return "one of them would walk its arrays across their rows";
     if (!why)

@@ -233,6 +233,12 @@ int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const wef
     const weft_expr *offset = weft_offset(ir, read->buffer, read->args);
     const weft_expr *step = weft_sub(ir, weft_substitute1(ir, offset, var, weft_int(ir, 1)),
                                      weft_substitute1(ir, offset, var, weft_int(ir, 0)));
+    if (!weft_coefficient(offset, var, &(int64_t){0})) { /* The first step may only be from one part to the other. */
+        const weft_expr *two = weft_sub(ir, weft_substitute1(ir, offset, var, weft_int(ir, 2)),
+                                        weft_substitute1(ir, offset, var, weft_int(ir, 0)));
+        if (weft_is_const(two) && two->value.i >= 2 && (!weft_is_const(step) || weft_is_int(step, 1)))
+            return two->value.i / 2;
+    }
     if (weft_is_const(step) && step->value.i < 0 && step->value.i > INT64_MIN)
         return -step->value.i;
     return step->has_memory ? INT32_MAX : weft_typical(p, step);

@@ -63,6 +63,10 @@ void weft_gather_stage(weft_ir *ir, const weft_stage *stage, const weft_expr *pa
 
 /* ---- repack.c ---- */
 
+/* Whether the factor runs through memory along the reduction or along an axis of its side, with no choice among reads.
+ */
+bool weft_is_dense_factor(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_side side);
+
 /* Returns a stage that stores one factor in rows of whole cache lines, and makes `stage` read it from there. The rows
  * run along the reduction, or along the factor's last axis. */
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,

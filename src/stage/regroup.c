@@ -2,6 +2,7 @@
  * several sums, and three or more factors are contracted in pairs, in the order with the least work. The result is sums
  * of products of two factors, nested; extract.c gives the inner ones stages of their own. */
 #include "ir/range.h"
+#include "stage/complex.h"
 #include "stage/product.h"
 
 #include <math.h>
@@ -267,9 +268,24 @@ static const weft_expr *distribute(regrouping *r, const weft_loop *loop)
     return sum;
 }
 
+static const weft_expr *regroup_rule(void *data, const weft_expr *e);
+
+static const weft_expr *regroup_complex(regrouping *r, const weft_expr *e)
+{
+    weft_ir *ir = r->p->ir;
+    const weft_expr *loop = e->args[0], *sum = weft_sum_of_placeholders(ir, loop->loop), *parts[2];
+    if (!sum || weft_is_recomputed(r->p, loop) || !(sum = regroup_rule(r, sum)))
+        return NULL;
+    weft_resolve_placeholders(ir, loop->loop, sum, parts);
+    weft_map_put(ir->arena, &r->rewriter.done, weft_result(ir, loop, !e->value.i), parts[!e->value.i]);
+    return parts[e->value.i];
+}
+
 static const weft_expr *regroup_rule(void *data, const weft_expr *e)
 {
     regrouping *r = data;
+    if (e->kind == WEFT_EXPR_RESULT && e->args[0]->loop->width == 2)
+        return regroup_complex(r, e);
     if (!is_sum(r->p, e) || weft_trips(r->p, e->args[0]) < LEAST_STEPS)
         return e->has_loop ? NULL : e;
     const weft_loop *loop = e->args[0]->loop;

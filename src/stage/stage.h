@@ -218,6 +218,7 @@ void weft_translate(weft_pipeline *p);
 void weft_narrow_ranges(weft_pipeline *p);
 void weft_inline_lets(weft_pipeline *p);
 void weft_unroll_short_axes(weft_pipeline *p);
+void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis);                    /* Its extent is a constant. */
 void weft_write_out(weft_ir *ir, const weft_loop *loop, const weft_expr **results); /* Its length is a constant. */
 const weft_expr *weft_write_out_short_loops(weft_ir *ir, const weft_expr *e);
 void weft_merge_checks(weft_pipeline *p);
@@ -227,7 +228,7 @@ void weft_regroup_sums(weft_pipeline *p);
 void weft_narrow_factors(weft_pipeline *p);
 void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
-bool weft_stack_products(weft_pipeline *p, int at); /* A step of the next. Returns whether it has changed anything. */
+bool weft_has_own_elements(const weft_stage *stage, const weft_store *store); /* No other store can reach them. */
 void weft_extract_loops(weft_pipeline *p);
 void weft_sweep_keys(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);

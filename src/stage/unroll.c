@@ -66,7 +66,7 @@ static int find_short_axis(const weft_stage *stage, int64_t most)
     return found >= 0 && stage->axes[found]->hi->most <= WEFT_MIN(most, longest - 1) ? found : -1;
 }
 
-static void unroll_axis(weft_ir *ir, weft_stage *stage, int axis)
+void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis)
 {
     const weft_stage whole = *stage;
     const weft_var *var = stage->axes[axis];
@@ -100,7 +100,7 @@ void weft_unroll_short_axes(weft_pipeline *p)
         weft_rewrite_stage(stage, &writer);
         for (int axis; (axis = find_short_axis(stage, room)) >= 0;) {
             room = WEFT_MIN(room / stage->axes[axis]->hi->value.i, MOST_FURTHER_POINTS);
-            unroll_axis(ir, stage, axis);
+            weft_unroll_axis(ir, stage, axis);
         }
     }
 }

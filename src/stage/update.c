@@ -104,6 +104,18 @@ static void write_later(weft_pipeline *p, int at, const char *why)
     weft_insert_stage(p, at + 1, later);
 }
 
+bool weft_has_own_elements(const weft_stage *stage, const weft_store *store)
+{
+    WEFT_EACH (other, stage->stores) {
+        bool is_apart = other == store || other->buffer != store->buffer;
+        for (int k = 0; !is_apart && k < store->buffer->rank; k++)
+            is_apart = never_meet(store->subscripts[k], other->subscripts[k]);
+        if (!is_apart)
+            return false;
+    }
+    return true;
+}
+
 /* Returns whether it has added a stage. */
 static bool settle_store(weft_pipeline *p, int at, weft_store *store)
 {
@@ -122,7 +134,7 @@ static bool settle_store(weft_pipeline *p, int at, weft_store *store)
             read_from_snapshot(p, at, buffer, why);
         return true;
     }
-    if (store->adds && weft_is_one_to_one(stage, store) && weft_stage_writes(stage, buffer) == 1) {
+    if (store->adds && weft_is_one_to_one(stage, store) && weft_has_own_elements(stage, store)) {
         const weft_expr *old = weft_convert(ir, wide, weft_read(ir, buffer, store->subscripts, NULL));
         store->value = weft_convert(ir, buffer->type, weft_add(ir, old, store->value));
         store->adds = false;

@@ -75,6 +75,12 @@ static void every_staging_agrees(void **state)
     assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft", NULL), 0);
 }
 
+static void complex_numbers_agree(void **state)
+{
+    (void)state;
+    assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/complex.weft", NULL), 0);
+}
+
 static void products_agree_on_the_matrix_units(void **state)
 {
     (void)state;
@@ -87,8 +93,9 @@ static void products_agree_on_the_matrix_units(void **state)
                      "gated turned_product bytes_product prologue window_attention two_layers channels_first "
                      "triangle upper_triangles best_match misfit farthest byte_weights scattered_factor mixed_bytes "
                      "experts scaled_bytes eighths quantised") +
+            try_file(WEFT_SOURCE_DIR "/tests/property/complex.weft", "complex_product complex_gemm complex_by_real") +
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
-                     "two_products wide_factor head expected dropped uncast grouped scaled_groups gradients documents "
+                     "stacked two_products wide_factor head expected dropped uncast grouped scaled_groups gradients documents "
                      "grouped_heads nibbles gathered_experts"),
         0);
 }
@@ -161,7 +168,7 @@ int main(int count, char **words)
                                        cmocka_unit_test(products_agree_on_the_matrix_units),
                                        cmocka_unit_test(random_programs_agree),
                                        cmocka_unit_test(programs_of_mixed_types_agree),
-                                       cmocka_unit_test(every_staging_agrees),
+                                       cmocka_unit_test(every_staging_agrees), cmocka_unit_test(complex_numbers_agree),
                                        cmocka_unit_test(rankings_agree),
                                        cmocka_unit_test(respelled_programs_agree)};
     char *arch = count > 1 ? words[1] : NULL;

@@ -177,6 +177,8 @@ static weft_status make_argument(trial *t, int p)
     argument->data = t->memory[p] + margin + first * bytes;
     if (!param->rank && !param->is_output && param->type == WEFT_F32 && one_in(t, 2))
         *argument = weft_argument_real(*(float *)values);
+    if (!param->rank && !param->is_output && param->type == WEFT_C64 && one_in(t, 2))
+        *argument = weft_argument_complex(((float *)values)[0], ((float *)values)[1]);
     return status;
 }
 

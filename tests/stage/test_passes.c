@@ -31,6 +31,11 @@ static const example examples[] = {
     {"regroup", WEFT_REGROUP,
      "kernel k(A: f32[90,90], B: f32[90,90], x: f32[90]) -> (y: f32[90]) { y[i] = sum[j, k](A[i,j] * B[j,k] * x[k]) }",
      "sum[k in 0..90](B[j, k] * x[k])", NULL},
+    {"regroup", WEFT_REGROUP,
+     "kernel k(A: c64[90,90], B: c64[90,90], x: c64[90]) -> (y: c64[90]) { y[i] = sum[j, k](A[i,j] * B[j,k] * x[k]) }",
+     "B[j, k, 0] * x[k, 0]", "8100"},
+    {"extract", WEFT_STACK, "kernel k(A: c64[64,48], B: c64[48,32]) -> (C: c64[64,32]) { C[i,j] = sum[k](A[i,k] * B[k,j]) }",
+     "C[i, j / 2, j % 2] = sum[k in 0..96](A[i, k / 2, k % 2] * ", "C[i, j, 1]"},
     {"narrow", WEFT_NARROW, PRODUCT("bf16", "A[i,k] * g[k] * B[k,j]"), "bf16(", NULL},
     {"online", WEFT_ONLINE,
      "kernel k(X: f32[70,20], W: f32[900,20]) -> (y: f32[70]) {\n"
