@@ -4,7 +4,10 @@
 
 #include <stdlib.h>
 
-enum { GREATEST_DIVISOR = 128 }; /* Most tiles divide it. */
+enum {
+    GREATEST_DIVISOR = 128, /* Most tiles divide it. */
+    MANY_TILES = 8          /* For each core. One more or less then hardly counts. */
+};
 
 static int64_t divisor_of(int64_t size)
 {
@@ -80,4 +83,28 @@ weft_size_facts weft_facts_of_class(weft_size_class class)
 {
     weft_size_class octave = octave_of(class.most);
     return (weft_size_facts){WEFT_MIN(octave.least, class.most), octave.most, class.divisor};
+}
+
+void weft_widen_classes(const weft_kernel *kernel, weft_size_class *classes)
+{
+    for (int k = 0; k < kernel->tree->size_count; k++) {
+        weft_size_facts facts = weft_facts_of_class(classes[k]);
+        classes[k].least = facts.least;
+        classes[k].most = facts.most;
+    }
+}
+
+bool weft_plan_suits_classes(const weft_kernel *kernel, const weft_plan *plan, const weft_size_class *classes)
+{
+    int64_t least[WEFT_MAX_DYNAMIC_SIZES], most[WEFT_MAX_DYNAMIC_SIZES], cores = kernel->context->machine.units;
+    for (int k = 0; k < kernel->tree->size_count; k++) {
+        least[k] = classes[k].least;
+        most[k] = classes[k].most;
+    }
+    for (int k = 0; k < plan->launch_count && cores > 1; k++) {
+        int64_t fewest = weft_expr_evaluate(plan->launches[k].blocks, least);
+        if (fewest < weft_expr_evaluate(plan->launches[k].blocks, most) && fewest < MANY_TILES * cores)
+            return false;
+    }
+    return true;
 }

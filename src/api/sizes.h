@@ -18,6 +18,11 @@ typedef struct weft_size_class {
 void weft_classify_sizes(weft_kernel *kernel, const weft_site *site, weft_size_class *classes);
 bool weft_sizes_are_in(const weft_kernel *kernel, const weft_site *site, const weft_size_class *classes);
 
-weft_size_facts weft_facts_of_class(weft_size_class class);
+weft_size_facts weft_facts_of_class(weft_size_class class); /* They hold up to the next power of two. */
+
+/* A CPU's schedule follows the sizes closely, so each class needs compiling. That pays only where it shares the work
+ * more evenly among the cores: not if the number of tiles stays the same, or if each core has many. */
+void weft_widen_classes(const weft_kernel *kernel, weft_size_class *classes);
+bool weft_plan_suits_classes(const weft_kernel *kernel, const weft_plan *plan, const weft_size_class *classes);
 
 #endif

@@ -261,6 +261,20 @@ static weft_status choose(const new_call *call, weft_variant **out, weft_diag *d
     return find_or_plan(call, NULL, WEFT_SCHEDULE_DEFAULT, out, diag);
 }
 
+static bool choose_for_wide_classes(new_call *call, weft_variant **out)
+{
+    new_call wide = *call;
+    weft_widen_classes(call->kernel, wide.classes);
+    if (choose(&wide, out, NULL))
+        return false;
+    if (!weft_plan_suits_classes(call->kernel, (*out)->plan, wide.classes)) {
+        weft_resident_release(&(*out)->resident);
+        return false;
+    }
+    *call = wide;
+    return true;
+}
+
 static weft_status find_or_choose(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)
 {
     weft_status status = WEFT_OK;
@@ -268,7 +282,8 @@ static weft_status find_or_choose(weft_kernel *kernel, const weft_site *site, we
     weft_lock_acquire(&kernel->compile_lock);
     weft_classify_sizes(kernel, site, call.classes);
     *out = follow_route(kernel, site);
-    if (!*out && !(status = choose(&call, out, diag)))
+    bool may_widen = kernel->is_adapted && !kernel->context->info.is_gpu;
+    if (!*out && ((may_widen && choose_for_wide_classes(&call, out)) || !(status = choose(&call, out, diag))))
         status = add_route(&call, *out, diag);
     weft_lock_release(&kernel->compile_lock);
     return status;

@@ -51,7 +51,7 @@ void weft_keep_row(weft_lowering *l, weft_stage *placed)
     weft_ir *ir = l->ir;
     const weft_var *swept = placed->swept;
     int64_t turn = weft_digit_count(l->pace.unroll) * weft_digit_count(l->pace.run);
-    if (!l->is_cpu || !swept || swept->hi->most <= turn || swept->hi->most > LONGEST_ROW || !weft_is_const(swept->hi) ||
+    if (!l->is_cpu || !swept || swept->hi->most <= turn || swept->hi->most > LONGEST_ROW ||
         weft_stage_scan(ir, l->stage))
         return;
     weft_exprs operations = weft_stage_find(ir, placed, WEFT_EXPR_OP),
