@@ -104,12 +104,14 @@ static weft_plan_launch *list_launches(weft_build *build, weft_plan *plan)
             f->follows = built[-1].lowered.function->leads = true;
         WEFT_PUSH(p->ir->arena, build->unit.functions, f);
         bool shares_memory = machine->dialect == WEFT_DIALECT_CUDA || machine->dialect == WEFT_DIALECT_HIP;
-        launches[k] = (weft_plan_launch){.entry = f->name,
-                                         .stage = built->stage_number,
-                                         .blocks = built->lowered.blocks,
-                                         .threads = f->threads,
-                                         .shared_bytes = shares_memory ? f->shared_bytes : 0,
-                                         .follows = f->follows};
+        launches[k] = (weft_plan_launch){
+            .entry = f->name,
+            .stage = built->stage_number,
+            .blocks = built->lowered.blocks,
+            .tiles = built->lowered.tiles && weft_host_knows(built->lowered.tiles) ? built->lowered.tiles : NULL,
+            .threads = f->threads,
+            .shared_bytes = shares_memory ? f->shared_bytes : 0,
+            .follows = f->follows};
         first = k && slabs == p->stages.items[built[-1].stage_number]->slabs ? first : k;
         if (slabs && (k == build->launches.count - 1 || p->stages.items[built[1].stage_number]->slabs != slabs)) {
             launches[k].slabs = slabs->count;

@@ -53,6 +53,7 @@ typedef struct weft_plan_launch {
     const char *entry;
     int stage;               /* The stage, and so the line of the schedule, that it belongs to. */
     const weft_expr *blocks; /* With 0 the launch is skipped. */
+    const weft_expr *tiles;  /* That its blocks or cores share. NULL if the data decide. */
     int threads;
     int64_t shared_bytes; /* Dynamic shared memory (CUDA and HIP). Clusters are declared in the source. */
     int arg_count;

@@ -27,12 +27,8 @@ static bool may_step_back(const weft_lowering *l, int axis)
 {
     const weft_expr *extent = l->stage->axes[axis]->hi;
     int points = cell_points(l, axis);
-    int tile = l->choice->tile[axis];
-    bool has_room = weft_is_const(extent)
-                        ? extent->value.i % points && extent->value.i % tile > points
-                        : weft_known_divisor(extent) % points && extent->least > points && extent->most <= tile;
-    bool may =
-        !l->choice->tile_k && !l->choice->unfold && !l->choice->nontemporal && l->choice->vector[axis] > 1 && has_room;
+    bool may = !l->choice->tile_k && !l->choice->unfold && !l->choice->nontemporal && l->choice->vector[axis] > 1 &&
+               weft_is_const(extent) && extent->value.i % points && extent->value.i % l->choice->tile[axis] > points;
     WEFT_EACH (store, l->stage->stores)
         may = may && !store->adds && !weft_stage_reads(l->ir, l->stage, store->buffer);
     return may;
@@ -374,4 +370,5 @@ void weft_lower_cpu(weft_lowering *l)
         weft_close_private_sums(l);
     l->blocks = weft_int(l->ir, 1);
     weft_roll_loops(l);
+    weft_partition_loops(l, l->function->body);
 }

@@ -105,5 +105,5 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
     weft_divide_by_constants(&l);
     weft_convert_fields(&l);
     need_block(&l, function->body, &(weft_expr_map){0});
-    return (weft_lowered){function, l.blocks, weft_text_string(&l.remarks), l.tile_program};
+    return (weft_lowered){function, l.blocks, l.tiles, weft_text_string(&l.remarks), l.tile_program};
 }

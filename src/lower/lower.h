@@ -7,7 +7,7 @@
 
 typedef struct weft_lowered {
     weft_function *function; /* An argument in the workspace has a buffer, but no offset yet. */
-    const weft_expr *blocks;
+    const weft_expr *blocks, *tiles;
     const char *remarks;                          /* Lines for the explanation. */
     const struct weft_tile_program *tile_program; /* Once pipelined; NULL if no operand goes through shared memory. */
 } weft_lowered;

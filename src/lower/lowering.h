@@ -311,6 +311,10 @@ void weft_convert_fields(weft_lowering *l); /* Those that are masked, throughout
 
 void weft_roll_loops(weft_lowering *l); /* Of a finished CPU function, if it would take too long to compile. */
 
+/* ---- partition.c ---- */
+
+void weft_partition_loops(weft_lowering *l, weft_block block);
+
 /* ---- pairs.c ---- */
 
 void weft_pair_steps(weft_lowering *l); /* Replaces the stage by one whose main loop takes two at once, if it can. */

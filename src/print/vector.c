@@ -151,10 +151,31 @@ weft_code weft_vector_load(weft_printer *p, const weft_expr *load)
     return weft_code_choice(p, condition, code, weft_code_as(p, weft_value(p, load->args[2]), load->type, p->lanes));
 }
 
+/* The end of a row of dynamic length. With a constant length, the lanes that count become plain stores. */
+static bool put_masked_store(weft_printer *p, const weft_stmt *branch)
+{
+    const weft_stmt *s = branch->body.count == 1 && !branch->otherwise.count ? branch->body.items[0] : NULL;
+    if (!s || s->kind != WEFT_STMT_STORE || !weft_uses_role(branch->value, WEFT_VAR_SIZE) ||
+        weft_buffer_lanes(p, s->buffer) > 1 ||
+        (s->value->count && (s->value->kind != WEFT_EXPR_LOAD || s->value->buffer->space != WEFT_SPACE_REGISTER)))
+        return false;
+    weft_type type = s->buffer->type;
+    const weft_expr *first = first_of_run(p, s->buffer, s->offset);
+    const char *name = weft_helper_name(p, "store_some", type, p->lanes);
+    if (!first || first->has_memory || !weft_has_helper(p, name))
+        return false;
+    const char *mask = weft_code_mask(p, weft_value(p, branch->value), type, p->lanes).text;
+    const char *value = weft_code_as(p, weft_value(p, s->value), type, p->lanes).text;
+    weft_put_line(p, "%s(&%s, %s, %s);", name, weft_element(p, s->buffer, first), mask, value);
+    return true;
+}
+
 bool weft_put_vector_statement(weft_printer *p, const weft_stmt *s)
 {
     if (s->kind == WEFT_STMT_LET || (s->kind == WEFT_STMT_IF && !weft_varies(p, s->value)))
         return false;
+    if (s->kind == WEFT_STMT_IF && put_masked_store(p, s))
+        return true;
     bool adds = s->kind == WEFT_STMT_ADD && !weft_adds_atomically(p, s->buffer);
     const weft_expr *first = s->kind == WEFT_STMT_STORE || adds ? first_of_run(p, s->buffer, s->offset) : NULL;
     if (first && adds) { /* Unsigned, integers wrap. */
