@@ -46,6 +46,11 @@ def known_type(dtype_name: str) -> str:
     return TYPE_OF_DTYPE_NAME[dtype_name]
 
 
+@functools.cache
+def type_of_dtype(dtype: object) -> str:
+    return known_type(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))
+
+
 class Accessors(NamedTuple):
     """The functions of PyTorch that the extension module calls. Each is written in C."""
 
@@ -97,6 +102,13 @@ class Library:
 
     def view(self, array: Any, is_written: bool) -> View:
         return View(*_core.view(array, is_written))
+
+    def type_and_shape(self, array: Any) -> tuple[str, tuple[int, ...]]:
+        """These are known even of an array that is being traced."""
+        return _core.view(array, False)[:2] if type(self) is Library else (type_of_dtype(array.dtype), array.shape)
+
+    def permute(self, array: Any, axes: Sequence[int]) -> Any:
+        return array.transpose(axes) if type(self) is not Library else array.__array_namespace__().permute_dims(array, tuple(axes))
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         namespace = getattr(like, "__array_namespace__", None)
@@ -214,7 +226,7 @@ class PyTorch(Library):
             raise ArgumentError("it is lazily negated or conjugated; pass its resolve_neg().resolve_conj()")
         if tensor.layout != self.torch.strided or tensor.is_nested:
             raise ArgumentError("it is sparse or nested, so its memory does not hold its values in order")
-        known_type(str(tensor.dtype).removeprefix("torch."))
+        type_of_dtype(tensor.dtype)
         if tensor.ndim > MAX_RANK:
             raise ArgumentError(f"it has {tensor.ndim} axes, and the most is {MAX_RANK}")
         try:
@@ -234,6 +246,9 @@ class PyTorch(Library):
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[type_name], device=like.device)
+
+    def permute(self, array: Any, axes: Sequence[int]) -> Any:
+        return array.permute(axes)
 
     def note_write(self, array: Any) -> None:
         self.torch.autograd.graph.increment_version(array)
@@ -281,7 +296,11 @@ class Jax(Library):
         self.jax = importlib.import_module("jax")
 
     def is_traced(self, array: Any) -> bool:
-        return False
+        """Under jit, even what is made from a constant is traced."""
+        return isinstance(array, self.jax.core.Tracer) or not self.jax._src.core.trace_state_clean()
+
+    def trace(self, kernel: Any, values: tuple[Any, ...]) -> Any:
+        return importlib.import_module("._xla", __package__).trace(self, kernel, values)
 
     def device(self, array: Any) -> str:
         if isinstance(array, self.jax.core.Tracer):

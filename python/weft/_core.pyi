@@ -41,3 +41,11 @@ def connect(
     """Hands the module what it needs of the package."""
 
 def view(array: Any, is_written: bool, /) -> tuple[str, tuple[int, ...], tuple[int, ...] | None, int, object]: ...
+def xla_handler(on_gpu: bool, /) -> object:
+    """A capsule for jax.ffi.register_ffi_target."""
+
+def xla_offer(kernel: Kernel, gpu: int, key: int, /) -> None:
+    """Lets the handler find a kernel by its key, on a CUDA device or, with -1, on the CPU."""
+
+def xla_outline(kernel: Kernel, gpu: int, inputs: list[Any], /) -> tuple[tuple[str, tuple[int, ...], bytes], ...]:
+    """Each parameter's type, shape and record for the handler. An input is a number, or a type's number and dims."""

@@ -1,5 +1,6 @@
 /* weft._core: the path of a call from Python. python/weft/_core.pyi says what each part is for. */
 #include "python/site.h"
+#include "python/xla.h"
 
 static PyObject *connect(PyObject *module, PyObject *arguments)
 {
@@ -65,8 +66,12 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    static PyMethodDef functions[] = {
-        {"connect", connect, METH_VARARGS, NULL}, {"view", view, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"connect", connect, METH_VARARGS, NULL},
+                                      {"view", view, METH_VARARGS, NULL},
+                                      {"xla_handler", weft_py_xla_handler, METH_O, NULL},
+                                      {"xla_offer", weft_py_xla_offer, METH_VARARGS, NULL},
+                                      {"xla_outline", weft_py_xla_outline, METH_VARARGS, NULL},
+                                      {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "weft._core", .m_size = -1,
                                      .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);

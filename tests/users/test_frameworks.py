@@ -148,18 +148,3 @@ def test_a_bound_call_changes_no_jax_array(device):
     x.delete()
     with pytest.raises(weft.ArgumentError, match="deleted"):
         step()
-
-
-@pytest.mark.parametrize("call", [lambda x: weft.einsum("i->", x), lambda x: weft.kernel(BUMP_AND_DOUBLE)(x)[1].sum()])
-def test_what_jax_traces_is_refused(call):
-    jax = pytest.importorskip("jax")
-    x = jax.numpy.ones(3)
-    for transformed in (
-        lambda: jax.grad(call)(x),
-        lambda: jax.jvp(call, (x,), (x,)),
-        lambda: jax.vmap(call)(x[None]),
-        lambda: jax.jit(call)(x),
-        jax.jit(lambda: call(x)),
-    ):
-        with pytest.raises(weft.ArgumentError, match="tracing"):
-            transformed()
