@@ -7,7 +7,7 @@ array([3., 3.])
 
 from . import bwc
 from ._binding import Parameter
-from ._einsum import einsum
+from ._einsum import einsum, tensordot, transpose
 from ._kernel import Kernel, Plan, Timing, Tuned, Verdict
 from ._native import (
     ArgumentError,
@@ -52,4 +52,6 @@ __all__ = [
     "library",
     "load",
     "parse",
+    "tensordot",
+    "transpose",
 ]
