@@ -18,7 +18,7 @@ weft_test(null LIBRARIES weft_static)
 
 # These run on the CPU without a target. The stand-in driver keeps launches queued until something waits for them.
 set(stand_in ${PROJECT_BINARY_DIR}/tests/stand_in)
-foreach(name faults eviction)
+foreach(name faults eviction families)
   weft_test(${name} SOURCES test_${name}.c fixture.c LIBRARIES weft_static pthread DEPENDS stand_ins)
   weft_test_command(${name}_cuda $<TARGET_FILE:test_${name}> cuda)
   set_tests_properties(${name}_cuda PROPERTIES LABELS gpu)

@@ -174,6 +174,27 @@ static void questions(void **state)
     assert_int_equal(weft_kernel_replace_ptx(cuda_kernel, NULL, NULL, "", 0, &diag), WEFT_ERR_ARGUMENT);
 }
 
+static void families(void **state)
+{
+    (void)state;
+    weft_family *family;
+    weft_kernel *member = kernel;
+    const weft_argument x = weft_argument_array(NULL, WEFT_F32, 1, &(int64_t){4}, NULL);
+    assert_refused(weft_family_create(NULL, program, NULL, NULL, &family, &diag));
+    assert_refused(weft_family_create(context, NULL, NULL, NULL, &family, &diag));
+    assert_refused(weft_family_create(context, program, NULL, NULL, NULL, &diag));
+    assert_ok(weft_family_create(context, program, NULL, NULL, &family, &diag));
+    assert_refused(weft_family_kernel(NULL, &x, 1, 0, &member, &diag));
+    assert_null(member);
+    assert_refused(weft_family_kernel(family, NULL, 1, 0, &member, &diag));
+    assert_refused(weft_family_kernel(family, &x, 1, 0, NULL, &diag));
+    assert_refused(weft_family_run(NULL, &x, 1, NULL, &diag));
+    assert_refused(weft_family_synchronize(NULL, NULL, &diag));
+    weft_family_destroy_later(family);
+    weft_family_destroy_later(NULL);
+    weft_family_destroy(NULL);
+}
+
 static void exports(void **state)
 {
     (void)state;
@@ -205,7 +226,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(programs), cmocka_unit_test(contexts),  cmocka_unit_test(settings), cmocka_unit_test(kernels),
-        cmocka_unit_test(calls),    cmocka_unit_test(questions), cmocka_unit_test(exports),
+        cmocka_unit_test(calls),    cmocka_unit_test(questions), cmocka_unit_test(exports),  cmocka_unit_test(families),
     };
     return cmocka_run_group_tests(tests, make_handles, destroy_handles);
 }

@@ -230,6 +230,18 @@ static const char *draw_short_schedule(trial *t, const weft_request *request)
     return shortest;
 }
 
+/* Half of the kernels with dynamic sizes are planned as a family's are, with what is known of those sizes. */
+static weft_status create_kernel(trial *t)
+{
+    weft_status status = weft_kernel_create(t->context, t->program, weft_program_kernel_name(t->program, t->number),
+                                            t->options, &t->kernel, &t->diag);
+    if (!status && t->kernel->tree->size_count && one_in(t, 2)) {
+        t->kernel->is_adapted = true;
+        weft_append(&t->story, " (adapted)");
+    }
+    return status;
+}
+
 static weft_status draw_schedule(trial *t)
 {
     weft_site site;
@@ -241,8 +253,7 @@ static weft_status draw_schedule(trial *t)
     weft_append(&t->story, "\n%s", schedule);
     weft_options_schedule(t->options, schedule, NULL);
     weft_kernel_destroy(t->kernel);
-    return weft_kernel_create(t->context, t->program, weft_program_kernel_name(t->program, t->number), t->options,
-                              &t->kernel, &t->diag);
+    return create_kernel(t);
 }
 
 /* The check evaluates only what its samples need. This runs every statement. */
@@ -283,8 +294,7 @@ static void perform(weft_arena *arena, void *data)
     t->story.arena = arena;
     draw_bindings(t);
     weft_description description = {.struct_bytes = sizeof description};
-    weft_status status = weft_kernel_create(t->context, t->program, weft_program_kernel_name(t->program, t->number),
-                                            t->options, &t->kernel, &t->diag);
+    weft_status status = create_kernel(t);
     status = status ? status : weft_kernel_describe(t->kernel, NULL, &description, &t->diag);
     if (status == WEFT_ERR_SOURCE || status == WEFT_ERR_ARGUMENT) {
         t->result = TRIAL_REFUSED;
