@@ -47,7 +47,10 @@ def main(device: str = "cpu", seconds: str = "0.1", *names: str) -> None:
             kernels: list[Any] = [weft.library(program).kernel(name, untuned=True) for _ in range(2)]
             for earlier in inputs[:-1]:
                 kernels[1].explain(*earlier)
-            times = [[k.time(*inputs[-1], seconds=float(seconds) / ROUNDS).min_us for k in kernels] for _ in range(ROUNDS)]
+            torch.testing.assert_close(*(kernel(*inputs[-1]) for kernel in kernels), rtol=0.01, atol=0.01 * size**0.5)
+            times = [
+                [k.time(*inputs[-1], seconds=float(seconds) / ROUNDS).min_us for k in kernels] for _ in range(ROUNDS)
+            ]
             fixed, adapted = map(min, zip(*times, strict=True))
             is_dynamic = len({k.explain(*inputs[-1]).source for k in kernels}) > 1
             ratio = f"{fixed / adapted:.2f}" if is_dynamic else "stays fixed"

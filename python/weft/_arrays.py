@@ -108,7 +108,11 @@ class Library:
         return _core.view(array, False)[:2] if type(self) is Library else (type_of_dtype(array.dtype), array.shape)
 
     def permute(self, array: Any, axes: Sequence[int]) -> Any:
-        return array.transpose(axes) if type(self) is not Library else array.__array_namespace__().permute_dims(array, tuple(axes))
+        return (
+            array.transpose(axes)
+            if type(self) is not Library
+            else array.__array_namespace__().permute_dims(array, tuple(axes))
+        )
 
     def empty(self, shape: tuple[int, ...], type_name: str, like: Any) -> Any:
         namespace = getattr(like, "__array_namespace__", None)

@@ -35,7 +35,9 @@ def offer(kernel: Kernel) -> tuple[int, int]:
     The key is the same in the next run of a script, so that JAX's own cache of compilations serves.
     """
     options = kernel.options
-    gpus = [device.local_hardware_id for device in jax.local_devices() if "cuda" in device.client.platform_version.lower()]
+    gpus = [
+        device.local_hardware_id for device in jax.local_devices() if "cuda" in device.client.platform_version.lower()
+    ]
     devices = [] if options.interpret else gpus
     if not (devices and options.arch):
         devices.append(CPU)

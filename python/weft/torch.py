@@ -109,7 +109,7 @@ def _is_tensor(parameter: Parameter) -> bool:
 
 
 def _has_derivatives(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
+    return bool(dtype.is_floating_point or dtype.is_complex)
 
 
 def _check_derivatives(name: str, kernel: Kernel, inputs: tuple[Any, ...]) -> None:

@@ -152,7 +152,8 @@ static weft_member *adapted_member(const new_shape *shape, uint32_t adapted, wef
             return NULL;
     }
     member->last_use = shape->family->clock;
-    return member->kernel ? member : NULL;
+    weft_site site; /* A dynamic size has requirements that a constant lacks, such as to fit beside an i32. */
+    return member->kernel && !weft_site_from_outline(&site, member->kernel, shape->inputs, NULL) ? member : NULL;
 }
 
 /* Tries all the sizes, and then all but one, from the last: those tend to be the lengths of rows and of sums. */
