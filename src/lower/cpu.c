@@ -173,7 +173,7 @@ static void take_packed_steps(weft_lowering *l, const packing *p, const weft_loo
                               const weft_expr *from, const weft_expr *to)
 {
     const weft_expr *zero = weft_int(l->ir, 0);
-    weft_pace pace = {zero, zero, zero, l->choice->unroll, NULL};
+    weft_pace pace = {zero, zero, zero, l->choice->unroll, NULL, false};
     weft_frame *outer = l->frame;
     if (!weft_is_const(p->has_no_nan)) {
         weft_open_if(l, p->has_no_nan);
@@ -208,7 +208,7 @@ static void take_chunk(weft_lowering *l, const packing *p, const weft_loop *chun
     }
     const weft_expr *from = step_at(l, p, whole->lo, true), *to = step_at(l, p, whole->hi, false);
     const weft_expr *first = step_at(l, p, whole->lo, false), *end = step_at(l, p, whole->hi, true);
-    weft_pace pace = {zero, zero, zero, 1, NULL};
+    weft_pace pace = {zero, zero, zero, 1, NULL, false};
     weft_take_steps(l, masked, state, first, from, pace);
     take_packed_steps(l, p, chunk, state, from, to);
     weft_take_steps(l, masked, state, weft_max(l->ir, from, to), end, pace);

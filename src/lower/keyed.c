@@ -63,7 +63,7 @@ static void store_step(weft_lowering *l, void *data, const weft_expr *index, con
 static void count_in_order(weft_lowering *l, counting *c)
 {
     const weft_expr *zero = weft_int(l->ir, 0), *keys = weft_int(l->ir, WEFT_KEYS);
-    weft_pace single = {zero, l->pace.member, zero, 1, NULL};
+    weft_pace single = {zero, l->pace.member, zero, 1, NULL, false};
     bool is_shared = l->pace.member->var;
     c->counters = is_shared ? weft_new_shared(l, "counters", WEFT_I32, WEFT_KEYS, WEFT_VECTOR_BYTES)
                             : weft_fragment(l, "counters", WEFT_I32,

@@ -97,8 +97,12 @@ weft_lowered weft_lower_stage(const weft_pipeline *p, const weft_stage *stage, c
                        .colleague = zero,
                        .shuffle_width = 1,
                        .stencil = choice->window > 1 ? weft_find_stencil(p, stage) : (weft_stencil){.axis = -1}};
-    l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->tile_k ? 1 : choice->unroll), zero,
-                         weft_new_digit(&l, "run", choice->run), 0, NULL};
+    l.pace = (weft_pace){weft_new_digit(&l, "unroll", choice->tile_k ? 1 : choice->unroll),
+                         zero,
+                         weft_new_digit(&l, "run", choice->run),
+                         0,
+                         NULL,
+                         false};
     if (l.pace.run->var)
         WEFT_PUSH(arena, l.vectors, l.pace.run);
     (l.is_cpu ? weft_lower_cpu : choice->fuse == WEFT_FUSE_BACK_TO_BACK ? weft_lower_chain : drivers[choice->unit])(&l);

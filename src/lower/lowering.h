@@ -26,6 +26,7 @@ typedef struct weft_pace {
     const weft_expr *unroll, *member, *run; /* Digits, or 0. */
     int hint;                               /* For the backend's unrolling of the steps. */
     const struct weft_sum_blocks *blocks;   /* NULL, or sums to flush along the way. */
+    bool is_ragged;                         /* A team shares a reduction whose length comes from data. */
 } weft_pace;
 
 /* The chunks of its tile's main loop that a block takes in one turn, by stream K or in a triangle; else {0}. */
@@ -116,6 +117,7 @@ weft_buffer *weft_new_shared(weft_lowering *l, const char *name, weft_type type,
 
 const weft_expr *weft_lower(weft_lowering *l, const weft_expr *e); /* From thread space to the loop IR. */
 void weft_hoist(weft_lowering *l, const weft_expr *e);             /* Lowers the parts that need no index or state. */
+void weft_name_places(weft_lowering *l, const weft_expr *loop);    /* The bounds and offsets that it reads from data. */
 const void *weft_recall(const weft_lowering *l, const weft_expr *e);
 void weft_remember(weft_lowering *l, const weft_expr *e, const void *lowered);
 const weft_expr *weft_guarded_load(weft_lowering *l, const weft_expr *read,

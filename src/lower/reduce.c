@@ -51,6 +51,11 @@ void weft_put_steps(weft_lowering *l, const weft_expr *lo, const weft_expr *hi, 
             weft_open_if(l, counts);
         body(l, data, weft_add(ir, lo, place), counts);
         weft_close(l, outer);
+    } else if (pace.is_ragged) {
+        /* Ragged rows are mostly short, so every turn has a mask. */
+        place = weft_add(ir, weft_muli(ir, open_turns(l, weft_ceil_div(ir, length, chunk), pace), chunk), place);
+        body(l, data, weft_add(ir, lo, place), weft_lt(ir, place, length));
+        weft_close(l, outer);
     } else {
         const weft_expr *step = open_turns(l, whole, pace);
         body(l, data, weft_add(ir, lo, weft_add(ir, weft_muli(ir, step, chunk), place)), weft_truth(ir, true));
@@ -129,6 +134,18 @@ static bool has_one_mask(weft_lowering *l, const stepping *s, const weft_expr *c
     return true;
 }
 
+/* A masked step loads nothing. The loads of the others then go ahead together, without a branch between them. */
+static void mask_reads(weft_lowering *l, const weft_loop *loop, weft_rewriter *at_index, const weft_expr *mask)
+{
+    weft_exprs reads = weft_collect(l->ir, loop->terms, loop->width, WEFT_EXPR_READ);
+    WEFT_EACH (each, reads) {
+        const weft_expr *read = weft_rewrite(at_index, *each);
+        if (read != *each && read->kind == WEFT_EXPR_READ && !read->has_loop && !weft_uses_role(read, WEFT_VAR_INDEX) &&
+            !weft_uses_role(read, WEFT_VAR_STATE))
+            weft_remember(l, read, weft_keep(l, read->buffer->name, weft_fetch(l, weft_guarded_load(l, read, mask))));
+    }
+}
+
 static void take_step(weft_lowering *l, void *data, const weft_expr *index, const weft_expr *mask)
 {
     const stepping *s = data;
@@ -136,6 +153,8 @@ static void take_step(weft_lowering *l, void *data, const weft_expr *index, cons
     const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, loop->width);
     weft_rewriter at_index = weft_substitution(l->ir, 1, &loop->index, &index);
     weft_rewriter at_state = weft_substitution(l->ir, loop->width, loop->state, s->state);
+    if (s->pace.is_ragged)
+        mask_reads(l, loop, &at_index, mask);
     for (int k = 0; k < loop->width; k++) {
         next[k] = weft_rewrite(&at_index, loop->terms ? loop->terms[k] : loop->next[k]);
         next[k] = weft_lower(l, weft_rewrite(&at_state, next[k]));
@@ -163,9 +182,14 @@ void weft_take_steps(weft_lowering *l, const weft_loop *loop, weft_state state, 
 static weft_pace pace_of(weft_lowering *l, const weft_loop *loop, const weft_expr *length)
 {
     const weft_expr *zero = weft_int(l->ir, 0);
-    weft_pace pace = {zero, zero, zero, 0, NULL};
-    if (!l->nesting && loop->terms)
-        return l->pace;
+    weft_pace pace = {zero, zero, zero, 0, NULL, false};
+    if (!l->nesting && loop->terms) {
+        pace = l->pace;
+        pace.is_ragged =
+            !l->is_cpu && weft_sub(l->ir, loop->hi, loop->lo)->has_memory && pace.member->var && !pace.run->var;
+        pace.hint = pace.is_ragged ? 1 : pace.hint;
+        return pace;
+    }
     if (!l->nesting && !l->choice->tile_k)
         pace.hint = l->choice->unroll;
     if (!weft_is_const(length) || length->value.i <= 0 || !l->nesting || l->nesting > MAX_UNROLLED_NESTING)
@@ -206,6 +230,9 @@ const weft_expr *weft_lower_end(weft_lowering *l, const weft_loop *loop, const w
 static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
 {
     const weft_loop *loop = e->loop;
+    bool is_ragged = weft_sub(l->ir, loop->hi, loop->lo)->has_memory;
+    if (is_ragged)
+        weft_name_places(l, e);
     weft_hoist(l, e);
     const weft_expr *lo = weft_lower(l, loop->lo), *hi = weft_lower_end(l, loop, lo, loop->hi);
     weft_exprs digits = weft_digits_of(l, 1, &e), of_bounds = weft_digits_of(l, WEFT_ARGS(lo, hi));
@@ -231,8 +258,7 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
         weft_plan_sum_blocks(l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product});
     weft_open_sum_blocks(l, &blocks, digits, NULL);
     weft_frame *outer = l->frame;
-    if (l->is_cpu && hi->has_memory && !l->nesting &&
-        !weft_is_const(blocks.is_long)) { /* Ragged rows are mostly short. */
+    if (is_ragged && !l->nesting && !weft_is_const(blocks.is_long)) { /* Ragged rows are mostly short. */
         weft_open_if(l, weft_not(l->ir, blocks.is_long));
         weft_take_steps(l, blocks.loop, blocks.accumulators, lo, hi, pace);
         weft_open_else(l);

@@ -62,8 +62,9 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
     }
     const weft_expr *loop = weft_loop_expr(ir, t->blocks.loop);
     const weft_loop *chunk = weft_chunk_loop(l, loop, operands, loads, index, base);
-    weft_pace pace = {zero, zero, weft_new_digit(l, "run", run),
-                      l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run, NULL};
+    weft_pace pace = {
+        zero, zero, weft_new_digit(l, "run", run), l->choice->unroll > 1 ? l->choice->unroll : MAX_UNROLLED_DEPTH / run,
+        NULL, false};
     if (pace.run->var)
         WEFT_PUSH(l->arena, l->vectors, pace.run);
     const weft_loop *whole = loop->loop;
@@ -81,7 +82,7 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
         weft_close(l, outer);
     if (!weft_is_int(is_whole, 1))
         weft_take_steps(l, weft_within_bounds(l, chunk, whole, base), t->blocks.accumulators, zero,
-                        weft_min(ir, left, index->hi), (weft_pace){zero, zero, zero, 1, NULL});
+                        weft_min(ir, left, index->hi), (weft_pace){zero, zero, zero, 1, NULL, false});
     weft_close(l, outer);
 }
 

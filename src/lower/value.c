@@ -1,4 +1,5 @@
 /* Lowers expressions: reads become guarded loads, and loops become statements. */
+#include "ir/range.h"
 #include "lower/parts.h"
 
 const void *weft_recall(const weft_lowering *l, const weft_expr *e)
@@ -127,4 +128,34 @@ static void hoist(weft_lowering *l, const weft_expr *e, weft_expr_map *seen)
 void weft_hoist(weft_lowering *l, const weft_expr *e)
 {
     hoist(l, e, &(weft_expr_map){0});
+}
+
+static void name_places(weft_lowering *l, const weft_expr *e, weft_expr_map *seen)
+{
+    if (!e->has_memory || weft_map_get(seen, e))
+        return;
+    weft_map_put(l->arena, seen, e, e);
+    bool is_fixed =
+        !weft_uses_role(e, WEFT_VAR_INDEX) && !weft_uses_role(e, WEFT_VAR_STATE) && !weft_digits_of(l, 1, &e).count;
+    if (!is_fixed || e->has_loop || e->type != WEFT_I64 || e->least < -WEFT_SIZE_LIMIT || e->most > WEFT_SIZE_LIMIT ||
+        weft_known_divisor(e) > 1) {
+        for (int k = 0; k < e->count && !(is_fixed && e->has_loop); k++)
+            name_places(l, e->args[k], seen);
+        return;
+    }
+    const weft_expr *value = weft_lower(l, e);
+    if (!value->has_memory || weft_glance(l->ir, &e, 1, WEFT_EXPR_LOAD).count) /* A loop's state may change. */
+        return;
+    const weft_var *var =
+        weft_new_index(l->ir, "place", weft_uses_role(e, WEFT_VAR_THREAD) ? WEFT_VAR_THREAD : WEFT_VAR_LOCAL,
+                       weft_int(l->ir, value->least), weft_int(l->ir, value->most + 1));
+    weft_put(l, (weft_stmt){.kind = WEFT_STMT_LET, .var = var, .value = value});
+    weft_remember(l, e, var->expr);
+}
+
+void weft_name_places(weft_lowering *l, const weft_expr *loop)
+{
+    weft_expr_map seen = {0};
+    for (int k = 0; k < loop->count; k++)
+        name_places(l, loop->args[k], &seen);
 }

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MAX_INNER_TRIPS = 256, MOST_DEPTH = 20 };
+enum { MAX_INNER_TRIPS = 256 };
 
 /* Whether e is the sum of these weights, rounded or not, over the chain's range. */
 static bool sums(weft_ir *ir, const weft_expr *e, const weft_expr *weight, const weft_chain *c)
@@ -220,19 +220,6 @@ static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr 
     return rewriter;
 }
 
-/* The dim along which each step reads an array at the index, and may not leave it; or NULL. */
-static const weft_expr *find_sound_steps(const weft_expr *e, const weft_var *index)
-{
-    for (int k = 0; e->kind == WEFT_EXPR_READ && k < e->buffer->rank; k++)
-        if (e->args[k] == index->expr && !e->buffer->edges[k])
-            return e->buffer->dims[k];
-    const weft_expr *found = NULL;
-    bool is_lazy = e->op >= WEFT_OP_AND && e->op <= WEFT_OP_SELECT;
-    for (int k = 0; e->kind == WEFT_EXPR_OP && !is_lazy && !found && k < e->count && e->depth < MOST_DEPTH; k++)
-        found = find_sound_steps(e->args[k], index);
-    return found;
-}
-
 /* A sum of products of 16-bit floats, or of one with an f32. Returns the number of 16-bit terms that takes, or 0. */
 static int find_factors(weft_ir *ir, const weft_loop *loop, const weft_expr *factors[2])
 {
@@ -338,7 +325,7 @@ static bool match_with(weft_absorbing *a, const weft_loop *written, int weights)
     weft_rewriter regrouped = group_rows(ir, a->whole, pair[!weights]);
     outer->product = (weft_product){.loop = weft_rewrite(&regrouped, loop), .type = pair[!weights]->type};
     c->index = outer->product.loop->loop->index;
-    c->sound_steps = find_sound_steps(written->terms[0], written->index);
+    c->sound_steps = weft_dim_indexed(written->terms[0], written->index);
     outer->product.factors[WEFT_SIDE_N] =
         weft_substitute1(ir, weft_rewrite(&regrouped, pair[!weights]), written->index, c->index->expr);
     match_weight(ir, a->whole, weft_substitute1(ir, weft_rewrite(&regrouped, weight), written->index, c->index->expr),

@@ -87,23 +87,30 @@ weft_prefix weft_as_prefix(weft_ir *ir, const weft_expr *loop)
     return (weft_prefix){reversed, moving_indices(ir, loop, 0)};
 }
 
-/* The dim of an axis without a boundary mode that e is sure to read at index or at a constant minus it; or NULL. */
-static const weft_expr *dim_walked(const weft_expr *e, const weft_var *index, int depth)
+/* The dim of an axis without a boundary mode that e is sure to read at the index; or NULL. With `may_shift`, the
+ * subscript may be anything plus or minus the index. */
+static const weft_expr *dim_walked(const weft_expr *e, const weft_var *index, bool may_shift, int depth)
 {
     int64_t step;
     for (int k = 0; e->kind == WEFT_EXPR_READ && k < e->buffer->rank; k++)
-        if (!e->buffer->edges[k] && weft_coefficient(e->args[k], index, &step) && (step == 1 || step == -1))
+        if (!e->buffer->edges[k] && weft_coefficient(e->args[k], index, &step) && (step == 1 || step == -1) &&
+            (may_shift || e->args[k] == index->expr))
             return e->buffer->dims[k];
     bool is_lazy = e->op >= WEFT_OP_AND && e->op <= WEFT_OP_SELECT;
     const weft_expr *dim = NULL;
     for (int k = 0; e->kind == WEFT_EXPR_OP && depth && !dim && k < (is_lazy ? 1 : e->count); k++)
-        dim = dim_walked(e->args[k], index, depth - 1);
+        dim = dim_walked(e->args[k], index, may_shift, depth - 1);
     return dim;
 }
 
 const weft_expr *weft_dim_walked(const weft_expr *e, const weft_var *index)
 {
-    return dim_walked(e, index, DEEPEST_BOUND);
+    return dim_walked(e, index, true, DEEPEST_BOUND);
+}
+
+const weft_expr *weft_dim_indexed(const weft_expr *e, const weft_var *index)
+{
+    return dim_walked(e, index, false, DEEPEST_BOUND);
 }
 
 const weft_expr *weft_longest_prefix(weft_ir *ir, const weft_loop *loop)

@@ -16,6 +16,8 @@ typedef struct weft_prefix {
 bool weft_is_prefix(weft_ir *ir, const weft_expr *loop);
 weft_prefix weft_as_prefix(weft_ir *ir, const weft_expr *loop);
 const weft_expr *weft_dim_walked(const weft_expr *e, const weft_var *index); /* By a read at each step; or NULL. */
+const weft_expr *weft_dim_indexed(const weft_expr *e,
+                                  const weft_var *index); /* The same, if the subscript is the index. */
 /* The most steps that such a loop can take without an error, in terms of sizes alone; or NULL. */
 const weft_expr *weft_longest_prefix(weft_ir *ir, const weft_loop *loop);
 /* Reverses an axis along which a prefix shrinks, if that makes it a scan and spoils no other. */

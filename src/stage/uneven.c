@@ -1,9 +1,15 @@
 /* A reduction whose range comes from an array of offsets, as a sparse row's does, may be far longer at some rows than
- * at others. A scan cuts the long ones into pieces, a stage reduces each piece, and the rows then join their pieces in
- * order. So the work is shared out by its terms. */
+ * at others. A scan cuts the long ones into pieces, a stage reduces each piece, and another joins those of a
+ * row in order. So the work is shared out by its terms. */
 #include "stage/product.h"
+#include "stage/scan.h"
 
-enum { LONGEST_WHOLE = 64, PIECE_STEPS = 256, SEARCH_STEPS = 40 };
+enum {
+    LONGEST_WHOLE = 64,
+    PIECE_STEPS = 256,
+    SEARCH_STEPS = 40,
+    JOINING_STEPS = 32 /* Most rows have few, but one may have very many. */
+};
 
 typedef struct {
     weft_ir *ir;
@@ -47,6 +53,13 @@ static const weft_expr *length_of(const cutting *c)
     const weft_expr *length =
         weft_select(ir, weft_lt(ir, c->loop->lo, c->loop->hi), weft_sub(ir, c->loop->hi, c->loop->lo), c->rows->lo);
     return weft_max(ir, weft_min(ir, length, weft_addi(ir, c->loop->index->walked, 1)), c->rows->lo);
+}
+
+/* Any start outside the array is the same fault. Within it, the steps may need only 32 bits. */
+static const weft_expr *start_of(const cutting *c)
+{
+    const weft_expr *dim = weft_dim_indexed(c->loop->terms[0], c->loop->index);
+    return dim ? weft_max(c->ir, weft_min(c->ir, c->loop->lo, dim), weft_int(c->ir, -1)) : c->loop->lo;
 }
 
 static const weft_expr *pieces_of(const cutting *c)
@@ -108,8 +121,8 @@ static const weft_expr *reduce_from(weft_ir *ir, const weft_loop *loop, const we
 static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
 {
     weft_ir *ir = p->ir;
-    weft_stage *stage = p->stages.items[at], *added = WEFT_NEW_ARRAY(ir->arena, weft_stage, 3);
-    weft_stage *numbering = added, *finding = added + 1, *reducing = added + 2;
+    weft_stage *stage = p->stages.items[at], *added = WEFT_NEW_ARRAY(ir->arena, weft_stage, 4);
+    weft_stage *numbering = added, *finding = added + 1, *reducing = added + 2, *joining = added + 3;
     const weft_loop *loop = whole->loop;
     cutting c = {ir, loop, stage->axes[find_rows(stage, loop)],
                  .room = weft_ceil_div(ir, loop->index->walked, LONGEST_WHOLE)};
@@ -127,29 +140,41 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
         }
     }
     const weft_expr *first = end_at(&c, weft_addi(ir, c.rows->expr, -1)), *end = end_at(&c, c.rows->expr);
-    const weft_expr *skipped = weft_muli(ir, weft_sub(ir, piece, first), PIECE_STEPS);
-    const weft_expr *steps = weft_min(ir, weft_sub(ir, length_of(&c), skipped), weft_int(ir, PIECE_STEPS));
-    const weft_expr *partial = at_row(&c, reduce_from(ir, loop, weft_add(ir, loop->lo, skipped), steps, PIECE_STEPS),
-                                      weft_read(ir, rows, &piece, NULL));
+    const weft_expr *skipped =
+        weft_muli(ir, weft_min(ir, weft_max(ir, weft_sub(ir, piece, first), zero), c.room), PIECE_STEPS);
+    const weft_expr *steps =
+        weft_max(ir, weft_min(ir, weft_sub(ir, length_of(&c), skipped), weft_int(ir, PIECE_STEPS)), zero);
+    const weft_expr *partial =
+        at_row(&c, reduce_from(ir, loop, weft_add(ir, start_of(&c), skipped), steps, PIECE_STEPS),
+               weft_read(ir, rows, &piece, NULL));
     reducing->why = "reduces the pieces of the long ranges";
 
     const weft_expr *is_cut = weft_and(ir, weft_lt(ir, first, end), weft_le(ir, end, c.room));
-    const weft_var *part =
-        weft_new_index(ir, "piece", WEFT_VAR_INDEX, zero, weft_select(ir, is_cut, weft_sub(ir, end, first), zero));
-    ((weft_var *)part)->walked = weft_int(ir, 2); /* Most rows have none. */
+    const weft_expr *row = weft_read(ir, rows, &piece, NULL),
+                    *is_first = weft_and(ir, is_cut, weft_eq(ir, piece, first));
+    const weft_var *part = weft_new_index(ir, "piece", WEFT_VAR_INDEX, zero,
+                                          at_row(&c, weft_select(ir, is_first, weft_sub(ir, end, first), zero), row));
+    ((weft_var *)part)->walked = weft_int(ir, (int64_t)2 * JOINING_STEPS);
     const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->width);
+    *joining = *reducing;
+    joining->why = "joins the pieces of each row, at its first one";
     for (int k = 0; k < loop->width; k++) {
         const weft_buffer *buffer = weft_new_temporary(ir, "partial", loop->state[k]->type, reducing->axis_count, dims);
         weft_add_store(ir, reducing, buffer, weft_result(ir, partial, k));
         values[k] =
-            weft_substitute1(ir, weft_read_at_axes(ir, reducing, buffer), piece->var, weft_add(ir, first, part->expr));
+            weft_substitute1(ir, weft_read_at_axes(ir, reducing, buffer), piece->var, weft_add(ir, piece, part->expr));
     }
     const weft_expr *joined = weft_reduce_over(ir, loop, part, values);
-    const weft_expr *uncut = reduce_from(ir, loop, loop->lo, weft_select(ir, is_cut, zero, length_of(&c)), 0);
-    for (int k = 0; k < loop->width; k++)
-        values[k] = weft_select(ir, is_cut, weft_result(ir, joined, k), weft_result(ir, uncut, k));
+    const weft_expr *uncut = reduce_from(ir, loop, start_of(&c), weft_select(ir, is_cut, zero, length_of(&c)), 0);
+    for (int k = 0; k < loop->width; k++) {
+        const weft_buffer *buffer = weft_new_temporary(ir, "joined", loop->state[k]->type, joining->axis_count, dims);
+        weft_add_store(ir, joining, buffer, weft_result(ir, joined, k));
+        values[k] =
+            weft_select(ir, is_cut, weft_substitute1(ir, weft_read_at_axes(ir, joining, buffer), piece->var, first),
+                        weft_result(ir, uncut, k));
+    }
     weft_replace_results(ir, stage, 1, &whole, values);
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < 4; k++)
         weft_insert_stage(p, at + k, &added[k]);
 }
 
