@@ -8,7 +8,8 @@
 static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
 {
     WEFT_EACH (kept, stage->kept)
-        weft_append(text, "  kept for each tile, with its halo:\n%s", weft_notate_stores(ir, *kept));
+        weft_append(text, "%s%s", kept == stage->kept.items ? "  kept for each tile, with its halo:\n" : "",
+                    weft_notate_stores(ir, *kept));
     weft_append(text, "%s%s", stage->kept.count ? "  and from that:\n" : "", weft_notate_stores(ir, stage));
     for (const weft_stage *addend = stage->addend; addend; addend = addend->addend)
         weft_append(text, "  where the sum starts from:\n%s", weft_notate_stores(ir, addend));

@@ -132,7 +132,7 @@ static void remark_on_fusion(remarking *r, int number)
                   ? "back-to-back products run in one launch only on the matrix units"
               : r->build->tried.count ? "its tiles do not fit a multiprocessor, or are too few"
                                       : "the schedule has no fuse=back_to_back";
-    if (why && !r->build->choices[number].fuse)
+    if (why && !r->build->choices[number].fuse && !stage->kept.count)
         remark(r, stage, "%s is not fused with the stage before it: %s", weft_stage_name(p, number), why);
 }
 
