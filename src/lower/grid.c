@@ -230,22 +230,29 @@ static const weft_expr *at_worst(weft_ir *ir, const weft_expr *fact)
     return fact->most < 0 || fact->least >= 0 ? NULL : fact;
 }
 
-void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lowering *, void *), void *data)
+weft_exprs weft_inner_facts(weft_lowering *l, weft_exprs guards, const weft_expr **is_inner)
 {
     weft_ir *ir = l->ir;
     weft_exprs facts = {0};
-    const weft_expr *is_inner = weft_truth(ir, true);
+    *is_inner = weft_truth(ir, true);
     for (int k = 0; l->choice->peel && k < guards.count && facts.count < MAX_FACTS; k++) {
         const weft_expr *fact = at_worst(ir, weft_slack(ir, guards.items[k]));
         const weft_expr *holds = fact ? weft_assume(ir, weft_le(ir, weft_int(ir, 0), fact), facts) : NULL;
         if (holds && !weft_is_const(holds)) {
-            is_inner = weft_and(ir, is_inner, holds);
+            *is_inner = weft_and(ir, *is_inner, holds);
             WEFT_PUSH(l->arena, facts, fact);
             const weft_expr *reduced = weft_slack(ir, holds); /* With its factors divided out, it proves more. */
             if (reduced && reduced != fact)
                 WEFT_PUSH(l->arena, facts, reduced);
         }
     }
+    return facts;
+}
+
+void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lowering *, void *), void *data)
+{
+    const weft_expr *is_inner;
+    weft_exprs facts = weft_inner_facts(l, guards, &is_inner);
     if (weft_is_const(is_inner)) {
         body(l, data);
         return;

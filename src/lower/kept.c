@@ -7,7 +7,9 @@ enum { MOST_KEPT_ELEMENTS = 1 << 22 };
 typedef struct {
     const weft_store *store;
     const weft_stage *producer;
-    weft_buffer *held; /* Its axes are the producer's. */
+    const weft_buffer *held; /* Its axes are the producer's. */
+    int64_t lead, margin; /* Along the rows: the places that are worked out before the window, and those left free. */
+    bool is_taken_over;
 } kept_array;
 
 typedef struct {
@@ -35,7 +37,8 @@ static const weft_expr *read_held(keeping *k, const kept_array *array, const wef
             window->wraps ? weft_unwrapped(read->args[d], array->producer->axes[axis]->hi) : read->args[d];
         subscript = weft_substitute(ir, subscript, k->reader->axis_count, k->reader->axes,
                                     window->wraps ? k->unwrapped : k->places);
-        at[axis] = weft_sub(ir, subscript, start_of(k->l, window));
+        at[axis] = weft_addi(ir, weft_sub(ir, subscript, start_of(k->l, window)),
+                             axis == read->buffer->rank - 1 ? array->lead + array->margin : 0);
     }
     return weft_read(ir, array->held, at, NULL);
 }
@@ -57,14 +60,29 @@ static void start_reader(keeping *k, const weft_stage *reader)
     k->rewriter = (weft_rewriter){.ir = k->l->ir, .rule = redirect_rule, .data = k};
 }
 
-static weft_buffer *hold(weft_lowering *l, const weft_buffer *buffer, int rank, const int64_t *lengths)
+/* An earlier step's array that no stage from `number` on reads, or NULL. */
+static const weft_buffer *take_over(keeping *k, int number, weft_type type, int rank, const int64_t *lengths)
+{
+    WEFT_EACH (array, k->arrays) {
+        bool fits = !array->is_taken_over && array->held->type == type && array->held->rank == rank;
+        for (int d = 0; fits && d < rank; d++)
+            fits = array->held->dims[d]->value.i >= lengths[d];
+        if (fits && weft_last_reader(k->l->ir, k->l->stage, array->store->buffer) < number) {
+            array->is_taken_over = true;
+            return array->held;
+        }
+    }
+    return NULL;
+}
+
+static weft_buffer *hold(weft_lowering *l, const weft_buffer *buffer, int rank, const int64_t *lengths, int64_t margin)
 {
     double count = 1;
     for (int d = 0; d < rank; d++)
         count *= (double)lengths[d];
     if (count > MOST_KEPT_ELEMENTS)
         WEFT_ILLEGAL(l, "the tile is too large to keep %s for it", buffer->name);
-    weft_buffer *held = weft_new_shared(l, buffer->name, buffer->type, (int64_t)count,
+    weft_buffer *held = weft_new_shared(l, buffer->name, buffer->type, (int64_t)count + margin,
                                         l->is_cpu ? WEFT_CACHE_LINE_BYTES : WEFT_VECTOR_BYTES);
     held->rank = rank;
     for (int64_t d = rank - 1, stride = 1; d >= 0; stride *= lengths[d--]) {
@@ -90,15 +108,18 @@ static void open_shared_points(weft_lowering *l, int rank, const int64_t *length
                                weft_int(ir, lengths[d]));
 }
 
-/* A core takes them in order, in vectors along the rows. */
-static void open_own_points(weft_lowering *l, int rank, const int64_t *lengths, const weft_expr *lane,
-                            const weft_expr **at)
+/* A core takes them in order, in vectors along the rows. Returns the number of the vector, whose loop is not opened. */
+static const weft_var *open_own_rows(weft_lowering *l, int rank, const int64_t *lengths, const weft_expr *lane,
+                                     const weft_expr **at)
 {
-    for (int d = 0; d < rank; d++) {
-        int64_t lanes = d == rank - 1 ? weft_digit_count(lane) : 1;
-        weft_open_for(l, "place", weft_int(l->ir, lengths[d] / lanes), 1, &at[d]);
-        at[d] = lanes > 1 ? weft_add(l->ir, weft_muli(l->ir, at[d], lanes), lane) : at[d];
-    }
+    weft_ir *ir = l->ir;
+    int64_t lanes = weft_digit_count(lane);
+    for (int d = 0; d < rank - 1; d++)
+        weft_open_for(l, "place", weft_int(ir, lengths[d]), 1, &at[d]);
+    const weft_var *place =
+        weft_new_index(ir, "place", WEFT_VAR_LOCAL, weft_int(ir, 0), weft_int(ir, lengths[rank - 1] / lanes));
+    at[rank - 1] = weft_add(ir, weft_muli(ir, place->expr, lanes), lane);
+    return place;
 }
 
 static void put_point(weft_lowering *l, void *data)
@@ -109,46 +130,57 @@ static void put_point(weft_lowering *l, void *data)
                         weft_share_divisors(l, weft_lower(l, weft_assume_inner(l, store->value))));
 }
 
-static void put_producer(keeping *k, const weft_stage *producer)
+/* The rows of a time step start at whole vectors. Those of its lanes that nothing needs may read into the margin. */
+static void put_producer(keeping *k, int number)
 {
     weft_lowering *l = k->l;
     weft_ir *ir = l->ir;
+    const weft_stage *producer = l->stage->kept.items[number];
     int rank = producer->axis_count;
     const weft_expr *lane = l->is_cpu && l->vectors.count ? l->vectors.items[0] : weft_int(ir, 0), *at[WEFT_MAX_AXES];
-    int64_t lengths[WEFT_MAX_AXES];
+    int64_t lengths[WEFT_MAX_AXES], room[WEFT_MAX_AXES], lanes = weft_digit_count(lane);
+    int64_t margin = producer->is_time_step && lanes > 1 && rank ? lanes : 0;
+    int64_t lead = margin ? (producer->windows[rank - 1].least % lanes + lanes) % lanes : 0;
     for (int d = 0; d < rank; d++) {
-        int64_t unit = d == rank - 1 ? weft_digit_count(lane) : 1;
-        lengths[d] = (weft_window_length(&producer->windows[d], l->choice->tile) + unit - 1) / unit * unit;
+        lengths[d] = weft_window_length(&producer->windows[d], l->choice->tile);
+        lengths[d] = d == rank - 1 ? (lead + lengths[d] + lanes - 1) / lanes * lanes : lengths[d];
+        room[d] = lengths[d] + (d == rank - 1 ? margin : 0);
     }
     weft_stage *point = weft_copy_stage(l->arena, producer);
-    WEFT_EACH (store, point->stores)
-        store->buffer = hold(l, store->buffer, rank, lengths);
+    WEFT_EACH (store, point->stores) {
+        const weft_buffer *spare = margin ? take_over(k, number, store->buffer->type, rank, room) : NULL;
+        store->buffer = spare ? spare : hold(l, store->buffer, rank, room, margin);
+    }
     weft_frame *outer = l->frame;
-    if (l->is_cpu)
-        open_own_points(l, rank, lengths, lane, at);
-    else
+    const weft_var *place = l->is_cpu && rank ? open_own_rows(l, rank, lengths, lane, at) : NULL;
+    if (!l->is_cpu)
         open_shared_points(l, rank, lengths, at);
     start_reader(k, producer);
     for (int d = 0; d < rank; d++) {
-        k->unwrapped[d] = weft_add(ir, start_of(l, &producer->windows[d]), at[d]);
+        k->unwrapped[d] =
+            weft_add(ir, start_of(l, &producer->windows[d]), weft_addi(ir, at[d], d == rank - 1 ? -lead : 0));
         k->places[d] =
             producer->windows[d].wraps ? weft_mod(ir, k->unwrapped[d], producer->axes[d]->hi) : k->unwrapped[d];
     }
     WEFT_EACH (store, point->stores) {
         store->value = weft_rewrite(&k->rewriter, store->value);
         for (int d = 0; d < rank; d++)
-            store->subscripts[d] = at[d];
+            store->subscripts[d] = weft_addi(ir, at[d], d == rank - 1 ? margin : 0);
     }
     l->nesting++;
     weft_exprs guards = weft_guards_of(l, point), inner = weft_inner_conditions(l, producer);
     WEFT_EACH (condition, inner)
         weft_conjuncts(l->arena, weft_rewrite(&k->rewriter, *condition), &guards);
-    weft_put_versions(l, guards, put_point, point);
+    if (place)
+        weft_put_row(l, point, guards, place, put_point);
+    else
+        weft_put_versions(l, guards, put_point, point);
     l->nesting--;
     weft_close(l, outer);
     for (int s = 0; s < point->stores.count; s++)
-        WEFT_PUSH(l->arena, k->arrays,
-                  (kept_array){&producer->stores.items[s], producer, (weft_buffer *)point->stores.items[s].buffer});
+        WEFT_PUSH(
+            l->arena, k->arrays,
+            (kept_array){&producer->stores.items[s], producer, point->stores.items[s].buffer, lead, margin, false});
 }
 
 void weft_put_kept(weft_lowering *l)
@@ -158,8 +190,8 @@ void weft_put_kept(weft_lowering *l)
         return;
     if (!l->is_cpu && l->frame->repeats) /* The tile before may still be read. */
         weft_put_barrier(l);
-    WEFT_EACH (producer, l->stage->kept) {
-        put_producer(&k, *producer);
+    for (int number = 0; number < l->stage->kept.count; number++) {
+        put_producer(&k, number);
         if (!l->is_cpu)
             weft_put_barrier(l);
     }

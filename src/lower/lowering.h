@@ -240,6 +240,7 @@ const weft_expr *weft_at_corner(weft_lowering *l, const weft_expr *in_tile, bool
 weft_stage *weft_placed_stage(weft_lowering *l, bool in_thread); /* Its guards keep it within the axes. */
 /* Emits the body twice if that pays: for where no access of the stage needs a guard, and for elsewhere. */
 void weft_put_versions(weft_lowering *l, weft_exprs guards, void (*body)(weft_lowering *, void *), void *data);
+weft_exprs weft_inner_facts(weft_lowering *l, weft_exprs guards, const weft_expr **is_inner); /* Each is >= 0 there. */
 weft_exprs weft_guards_of(weft_lowering *l, const weft_stage *placed);
 
 /* ---- finish.c ---- */
@@ -261,6 +262,9 @@ void weft_put_kept(weft_lowering *l); /* Once the origins are set. Replaces the 
 
 weft_exprs weft_inner_conditions(weft_lowering *l, const weft_stage *stage); /* Of its axes. They hold in its middle. */
 const weft_expr *weft_assume_inner(weft_lowering *l, const weft_expr *e);    /* By the facts of the open version. */
+/* The loops over `place`: one without guards for the inner part of its range, and one for the two ends. */
+void weft_put_row(weft_lowering *l, const weft_stage *point, weft_exprs guards, const weft_var *place,
+                  void (*body)(weft_lowering *, void *stage));
 
 /* ---- gather.c ---- */
 

@@ -63,7 +63,7 @@ void weft_grow_tile(const weft_profile *s, weft_choice *c)
 }
 
 /* Whole rows of a result that no cache could keep need not be read before they are written. */
-static bool should_stream(const weft_profile *s)
+bool weft_should_stream(const weft_profile *s)
 {
     const weft_store *store = s->stage->stores.items;
     const weft_var *last = s->stage->axis_count ? s->stage->axes[s->stage->axis_count - 1] : NULL;
@@ -96,7 +96,7 @@ static void fit_streamed_rows(const weft_profile *s, weft_choice *c)
 void weft_offer_grown(weft_profile *s, weft_choice c)
 {
     c.peel = 1;
-    c.nontemporal = should_stream(s);
+    c.nontemporal = weft_should_stream(s);
     if (c.nontemporal)
         fit_streamed_rows(s, &c);
     weft_grow_tile(s, &c);

@@ -8,6 +8,7 @@ enum { WEFT_TILE_STEPS = 1 << 16, WEFT_LONGEST_PACKED_SIDE = 512, WEFT_LEAST_PAC
 
 double weft_work_of(const weft_profile *s);
 int weft_cores_for(const weft_profile *s);
+bool weft_should_stream(const weft_profile *s);
 /* The widest vector that wastes little at the end of a row. */
 int weft_lanes_along(const weft_profile *s, int64_t extent);
 /* The most repeats, up to a limit, that waste little. */

@@ -58,12 +58,31 @@ static weft_choice tile_for_gpu(const weft_profile *s, int own_points)
     return c;
 }
 
+/* Of the kept arrays, the largest share that is needed at once. A time step takes over the room of an earlier one. */
+static double live_share(const weft_profile *s)
+{
+    weft_stages kept = s->stage->kept;
+    int *ending = weft_alloc(s->pipeline->ir->arena, (size_t)kept.count + 1, sizeof *ending), all = 0, live = 0,
+        most = 0;
+    for (int k = 0; k < kept.count; live -= ending[k++]) {
+        WEFT_EACH (store, kept.items[k]->stores)
+            ending[weft_last_reader(s->pipeline->ir, s->stage, store->buffer)]++;
+        all += kept.items[k]->stores.count;
+        live += kept.items[k]->stores.count;
+        most = WEFT_MAX(most, live);
+    }
+    return (double)most / all;
+}
+
 static weft_choice tile_for_cpu(const weft_profile *s, double bytes)
 {
     weft_choice c = weft_plain_choice();
     int last = s->stage->axis_count - 1, lanes = c.vector[last] = weft_lanes_along(s, s->extents[last]);
-    c.tile[last] = (int)WEFT_MIN((s->extents[last] + lanes - 1) / lanes * lanes, CPU_ROW_BYTES / s->most_bytes);
-    grow(s, &c, 1 << 16, bytes);
+    bool steps = s->stage->kept.items[0]->is_time_step;
+    int row_bytes = steps && last < 2 ? 2 * CPU_ROW_BYTES : CPU_ROW_BYTES;
+    c.tile[last] = (int)WEFT_MIN((s->extents[last] + lanes - 1) / lanes * lanes, row_bytes / s->most_bytes);
+    grow(s, &c, 1 << 16, steps ? bytes / live_share(s) : bytes);
+    c.nontemporal = steps && s->extents[last] % lanes == 0 && weft_should_stream(s);
     for (int k = 0; k <= last; k++)
         c.threads[k] = c.tile[k] / c.vector[k];
     c.peel = 1;

@@ -14,6 +14,17 @@ enum {
     FAR = 1 << 30
 };
 
+int weft_last_reader(weft_ir *ir, const weft_stage *consumer, const weft_buffer *array)
+{
+    weft_stage own = *consumer;
+    own.kept.count = 0;
+    int number = consumer->kept.count;
+    while (number > 0 &&
+           !weft_stage_reads(ir, number < consumer->kept.count ? consumer->kept.items[number] : &own, array))
+        number--;
+    return number;
+}
+
 int64_t weft_window_length(const weft_window *window, const int *tile)
 {
     return (window->axis < 0 ? 0 : window->step * (tile[window->axis] - 1)) + window->most - window->least + 1;
