@@ -18,7 +18,13 @@ from .torch_peers import TOO_LARGE_EAGERLY
 
 PEERS = torch_peers.PEERS | science_peers.PEERS | transformer_peers.PEERS
 UNCOMPILED = torch_peers.LIBRARY_CALLS | science_peers.UNCOMPILED | transformer_peers.LIBRARY_CALLS
-TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+TYPES = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "c128": torch.cdouble,
+}
 INTEGERS = {
     "i8": (torch.int8, -128, 128),
     "u8": (torch.uint8, 0, 256),
@@ -48,6 +54,8 @@ def with_flash_attention(work: Work) -> object:
 def agree(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, tuple):
         return all(map(agree, ours, theirs))
+    if ours.is_complex():
+        return agree(torch.view_as_real(ours), torch.view_as_real(theirs))
     return bool((ours.float() - theirs.float()).norm() <= 0.02 * theirs.float().norm())
 
 

@@ -146,6 +146,8 @@ GPU = [
     Row("95", "middle_softmax", "f32", "B=64 M=N=1024", 0.97),
     Row("96", "gemm", "f16", "M=N=K=4096", arch="sm_80"),
     Row("97", "attention", "bf16", "B=64 S=4096 D=128", 0.85, arch="sm_80"),
+    Row("98", "merge_parts", "f64", "A=B=512 P=Q=4 K=1024", 0.85),
+    Row("99", "merge", "c128", "A=B=512 P=Q=4 K=1024", 0.95),
 ]
 
 CPU = [

@@ -126,6 +126,10 @@ def deposit(pos: Any, charge: Any, side: int = 128) -> Any:
     return rho.view(side, side, side)
 
 
+def merge(x: Any, y: Any) -> Any:
+    return torch.einsum("apk,kqb->apqb", x, y)
+
+
 PEERS: dict[str, Callable[..., Any]] = {
     "variance": lambda x: x.var(correction=0),
     "fock": lambda eri, p, core: core + 2 * torch.einsum("pqrs,rs->pq", eri, p) - (eri @ p[:, :, None]).sum(1)[..., 0],
@@ -142,5 +146,8 @@ PEERS: dict[str, Callable[..., Any]] = {
     "stress": stress,
     "deposit": deposit,
     "ring": lambda t2, w: torch.einsum("imae,mbej->ijab", t2, w).contiguous(),
+    "merge": merge,
+    "merge_parts": lambda x, y: torch.view_as_real(merge(torch.view_as_complex(x), torch.view_as_complex(y))),
 }
-UNCOMPILED = {"thomas", "spmv", "ring"}  # The first would take minutes to compile, and the others call libraries.
+# The first would take minutes to compile, and the others call libraries.
+UNCOMPILED = {"thomas", "spmv", "ring", "merge", "merge_parts"}

@@ -9,7 +9,7 @@ from conftest import ROOT, defines, run, weft
 HERE = Path(__file__).parent
 FILES = [HERE / "exported.weft", *sorted((ROOT / "kernels").glob("*.weft"))]
 DTYPES = {"bool": np.dtype(bool)} | {f"{k}{b}": np.dtype(f"{k}{b // 8}") for k in "iuf" for b in (16, 32, 64)}
-DTYPES |= {"i8": np.dtype("i1"), "u8": np.dtype("u1")}
+DTYPES |= {"i8": np.dtype("i1"), "u8": np.dtype("u1"), "c128": np.dtype("c16")}
 
 CASES = {
     "gemm": {"T": "f16", "M": 70, "N": 72, "K": 40},
@@ -55,6 +55,7 @@ class Case:
                 dtype = DTYPES[bindings.get(kind, kind)]
                 least = -most_integer if most_integer == 40 else 0
                 drawn = rng.normal(size=shape) if dtype.kind == "f" else rng.integers(least, most_integer, shape)
+                drawn = drawn * np.exp(1j * rng.normal(size=shape)) / 40 if dtype.kind == "c" else drawn
                 drawn = drawn % 2 if dtype.kind == "b" else drawn
                 self.values[param] = np.asarray(drawn * (text is inputs)).astype(dtype)
                 self.inputs += [param] * (text is inputs)
@@ -80,8 +81,8 @@ class Case:
         )
         for param in self.outputs:
             want = np.load(self.folder / f"want_{param}.npy")
-            if want.dtype.kind == "f":
-                tolerance = {2: 2e-3, 4: 3e-5, 8: 1e-12}[want.itemsize]
+            if want.dtype.kind in "fc":
+                tolerance = {2: 2e-3, 4: 3e-5, 8: 1e-12}[want.real.itemsize]
                 np.testing.assert_allclose(got[param].reshape(want.shape), want, rtol=tolerance, atol=tolerance)
             else:
                 np.testing.assert_array_equal(got[param].reshape(want.shape), want)
@@ -90,7 +91,8 @@ class Case:
         arguments, lines = [], []
         for param, value in self.values.items():
             value.tofile(self.folder / f"{param}.bin")
-            arguments.append(f"arg_{param}" if not self.is_scalar(param) else repr(value.item()))
+            parts = [value.real, value.imag] if value.dtype.kind == "c" else [value]
+            arguments += [repr(part.item()) for part in parts] if self.is_scalar(param) else [f"arg_{param}"]
             lines += [f'memory arg_{param} = load("{param}.bin", {value.nbytes});'] * (not self.is_scalar(param))
         lines.append(f"memory workspace = load(NULL, renamed_workspace_bytes({', '.join(map(str, sizes))}));")
         lines.append(f"LAUNCH({', '.join([*arguments, *map(str, sizes), 'workspace'])});")

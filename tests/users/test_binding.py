@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BUILD, need
+from conftest import BUILD, ROOT, need
 
 sys.path.insert(0, str(BUILD / "python"))
 weft = importlib.import_module("weft")
@@ -24,6 +24,26 @@ def test_views_and_einsum():
     a = np.random.default_rng(1).standard_normal((33, 20))
     np.testing.assert_allclose(weft.library("linalg").gemm(a.T[::-1], a[:, 1::2]), a.T[::-1] @ a[:, 1::2], atol=1e-12)
     np.testing.assert_allclose(weft.einsum("ij,kj->ki", a, a[:7]), a[:7] @ a.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_complex_numbers(library):
+    wrap = pytest.importorskip(library).asarray
+    z = np.random.default_rng(1).standard_normal((33, 40)).view(complex)
+    scale = weft.kernel("kernel scale(Z: T[M,N], by: T) -> (Y: T[M,N]) { Y[i,j] = Z[i,j] * by }")
+    for by in (2, 0.5 - 3j, np.complex64(1j), wrap(np.array(1 + 1j))):
+        np.testing.assert_allclose(scale(wrap(z).T[::3, 1:], by), z.T[::3, 1:] * complex(by), atol=1e-14)
+    product = weft.einsum("ij,kj,k->ki", wrap(z), wrap(z.astype(np.complex64)), wrap(z.real)[:, 0])
+    np.testing.assert_allclose(product, (z.astype(np.complex64) * z.real[:, :1]) @ z.T, atol=1e-12)
+    with pytest.raises(weft.ArgumentError, match="by is f64, so it takes a real number"):
+        scale(wrap(z.real), 1j)
+
+
+def test_the_tuner_takes_complex_views_and_scalars():
+    z = np.random.default_rng(1).standard_normal((64, 128), np.float32).view(np.complex64)
+    update, c = weft.load(ROOT / "tests/users/exported.weft").blend, z.copy()
+    assert update.tune(z.T, z[::-1], c, 2j, 1 - 1j, budget=1).verified
+    np.testing.assert_allclose(update(z.T, z[::-1], c, 2j, 1 - 1j), 2j * z.T @ z[::-1] + (1 - 1j) * z, atol=1e-3)
 
 
 @pytest.mark.parametrize(

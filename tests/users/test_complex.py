@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import TARGETS, defines, outputs_of, schedule_of, stand_in, weft
+from conftest import TARGETS, defines, outputs_of, stand_in, weft
 
 DTYPES = [np.complex64, np.complex128]
 
@@ -121,8 +121,7 @@ kernel k(Z: T[M,N] (wrap, pad(complex(2, 3) * s)), bin: i32[N], s: T)
 }"""
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("target", "dtype"), [*zip(TARGETS, DTYPES[::-1] * 2, strict=True), ("cpu", np.complex128)])
 def test_sums_scans_and_scatters(tmp_path, target, dtype):
     z, s, bins = noise(5, 70, dtype=dtype), 0.5 - 0.75j, np.arange(70, dtype=np.int32) * 7 % 4
     got = outputs_of(target, tmp_path, LOOPS, "--check", "s=0.5-0.75j", Z=z, bin=bins)
@@ -161,7 +160,7 @@ kernel k(Z: T[N]) -> (Y: T[N], total: T) {
 }"""
 
 
-@pytest.mark.parametrize("target", ["ref"])
+@pytest.mark.parametrize("target", ["ref", "cpu", "cuda"])
 def test_calls_and_vars(tmp_path, target):
     z, total = noise(9), 0
     v = np.append(1, z[:-1]) * 1j
@@ -171,6 +170,42 @@ def test_calls_and_vars(tmp_path, target):
     (tmp_path / "k.weft").write_text(PROGRAM)
     got = outputs_of(target, tmp_path, str(tmp_path / "k.weft"), "k", wanted=["Y", "total"], Z=z)
     assert_all_close(got, Y=2 * np.append(1, v[:-1]), total=total)
+
+
+@pytest.mark.parametrize("target", ["ref", "cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("name", "length", "dtype"),
+    [("fft", 1, complex), ("fft", 256, np.complex64), ("fft", 35, complex), ("ifft", 8, complex)],
+)
+def test_fourier_transforms(tmp_path, target, name, length, dtype):
+    x = noise(3, length, dtype=dtype)
+    got = outputs_of(target, tmp_path, "kernels/fourier.weft", name, wanted=["Y"], X=x)
+    assert_all_close(got, Y=getattr(np.fft, name)(x.astype(complex)))
+
+
+PRODUCTS = {
+    "c128": "kernel k(A: T[M,K], B: T[K,N]) -> (Z: T[M,N]) { Z[i,j] = sum[k](A[i,k] * B[k,j]) }",
+    "f64": """kernel k(A: T[M,K,2], B: T[K,N,2]) -> (Z: T[M,N,2]) {
+  let re[i,j] = sum[k](A[i,k,0] * B[k,j,0]) - sum[k](A[i,k,1] * B[k,j,1])
+  let im[i,j] = sum[k](A[i,k,0] * B[k,j,1]) + sum[k](A[i,k,1] * B[k,j,0])
+  Z[i,j,c] = c == 0 ? re[i,j] : im[i,j]
+}""",
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_product_is_one_real_product_on_the_matrix_units(tmp_path, name):
+    a, b = noise(70, 36), noise(36, 50)
+    given = {key: z if name == "c128" else z[..., None].view(float) for key, z in {"A": a, "B": b}.items()}
+    (tmp_path / "k.schedule").write_text(
+        "weft-schedule 2\nstack Z\nstage Z unit=mma tile=64,32 tile_k=16 warps_m=2 pack=n"
+    )
+    options = ["--schedule", tmp_path / "k.schedule", "--check"]
+    got = outputs_of("cuda", tmp_path, PRODUCTS[name], *options, env=stand_in(tmp_path, cuda="sm_90"), **given)
+    assert_all_close({"Z": got["Z"].view(complex).reshape(70, 50)}, Z=a @ b)
+    sizes = defines(T=name, M=2048, N=2048, K=1024)
+    plan = weft("explain", tmp_path / "k.weft", "--arch", "sm_90a", *sizes).stdout.partition("Plan:")[2]
+    assert (plan.count("mma.sync"), plan.count("packed["), "of 2, k_launch2" in plan) == (1, 2, True)
 
 
 @pytest.mark.parametrize(

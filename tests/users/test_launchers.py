@@ -48,6 +48,13 @@ def test_a_launcher_agrees_with_the_interpreter(tmp_path, name, dynamic, target)
 
 
 @pytest.mark.parametrize("target", ["c", "opencl", "cuda"])
+def test_a_launcher_takes_complex_numbers(tmp_path, target):
+    case = Case(tmp_path, "blend", {"T": "c128", "M": 5, "N": 7, "K": 9})
+    build(case, target, "N")
+    case.assert_caller_is_right()
+
+
+@pytest.mark.parametrize("target", ["c", "opencl", "cuda"])
 @pytest.mark.parametrize("dynamic", ["", "S"])
 def test_a_launcher_runs_every_slab(tmp_path, dynamic, target):
     case = Case(tmp_path, "attention", CASES["attention"] | {"B": 5})
