@@ -60,6 +60,10 @@ class Accessors(NamedTuple):
     forward_ad: object
     watchers: tuple[Callable[[], object], ...]  # One says so if a tracer or a mode is at work.
     operator_watchers: tuple[Callable[[], object], ...]  # Or anything else that sees or changes an operator's call.
+    requires_grad: object  # The descriptor.
+    is_neg: Callable[[Any], bool]
+    is_conj: Callable[[Any], bool]
+    data_ptr: Callable[[Any], int]
     is_grad_enabled: Callable[[], bool]
     is_autocasting: Callable[[], bool]
     increment_versions: Callable[[tuple[Any, ...]], None]
@@ -187,12 +191,17 @@ class PyTorch(Library):
                 (torch.Tensor, torch.nn.Parameter),
                 tuple(self.dtypes.values()),
                 self.forward_ad,
-                (native._is_tracing, native._len_torch_dispatch_stack, native._is_torch_function_mode_enabled),
+                (native._is_tracing, native._len_torch_dispatch_stack),
                 (
                     native._is_any_autocast_enabled,
+                    native._is_torch_function_mode_enabled,
                     native._are_functorch_transforms_active,
                     native._autograd._profiler_enabled,
                 ),
+                torch.Tensor.requires_grad,
+                torch.Tensor.is_neg,
+                torch.Tensor.is_conj,
+                torch.Tensor.data_ptr,
                 torch.is_grad_enabled,
                 native._is_any_autocast_enabled,
                 native._increment_version,

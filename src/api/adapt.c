@@ -134,7 +134,7 @@ static bool plans_as_well(weft_kernel *dynamic, weft_kernel *fixed, const weft_c
 {
     weft_plan_outline ours, theirs;
     return !outline_plan(dynamic, inputs, &ours) && !outline_plan(fixed, inputs, &theirs) &&
-           ours.origin == theirs.origin && ours.stages == theirs.stages && ours.launches <= theirs.launches &&
+           ours.stages == theirs.stages && ours.launches <= theirs.launches &&
            ours.uses_matrix_units == theirs.uses_matrix_units;
 }
 

@@ -291,14 +291,17 @@ static weft_status find_or_choose(weft_kernel *kernel, const weft_site *site, we
 
 weft_status weft_variant_outline(weft_kernel *kernel, const weft_site *site, weft_plan_outline *out)
 {
-    weft_variant *variant;
-    weft_status status = find_or_choose(kernel, site, &variant, NULL);
-    if (status)
-        return status;
-    const weft_plan *plan = variant->plan;
-    *out = (weft_plan_outline){variant->origin, plan->stage_count, plan->launch_count, plan->uses_matrix_units};
-    weft_resident_release(&variant->resident);
-    return WEFT_OK;
+    new_call call = {.kernel = kernel, .site = site};
+    weft_classify_sizes(kernel, site, call.classes);
+    for (int k = 0; k < kernel->tree->size_count; k++)
+        call.classes[k].least = call.classes[k].most = site->sizes[k];
+    weft_variant trial = {.schedule = kernel->settings.schedule};
+    weft_status status =
+        weft_try(&trial.arena, NULL, plan, &(planning){&call, weft_site_request(site, kernel), &trial});
+    if (!status)
+        *out = (weft_plan_outline){trial.plan->stage_count, trial.plan->launch_count, trial.plan->uses_matrix_units};
+    weft_arena_free(&trial.arena);
+    return status;
 }
 
 weft_status weft_variant_hold(weft_kernel *kernel, const weft_site *site, weft_variant **out, weft_diag *diag)

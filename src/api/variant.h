@@ -46,11 +46,11 @@ weft_status weft_variant_adopt(weft_kernel *kernel, const weft_site *site, const
                                weft_diag *diag);
 
 typedef struct weft_plan_outline {
-    weft_schedule_origin origin;
     int stages, launches;
     bool uses_matrix_units;
 } weft_plan_outline;
 
+/* Of a plan for the site's very sizes, which is not kept. No other thread has the kernel yet. */
 weft_status weft_variant_outline(weft_kernel *kernel, const weft_site *site, weft_plan_outline *out);
 bool weft_variant_is_tuned(const weft_kernel *kernel, const weft_site *site); /* The cache has a schedule for it. */
 

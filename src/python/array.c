@@ -52,7 +52,13 @@ static PyObject *describe_library(PyObject *object)
 
 bool weft_py_find_library(weft_py_array *array)
 {
-    PyObject *type = (PyObject *)Py_TYPE(array->object), *known = PyDict_GetItemWithError(weft_py.libraries, type);
+    static const PyObject *last_type; /* The dict keeps it alive. */
+    static const weft_py_library *last_library;
+    PyObject *type = (PyObject *)Py_TYPE(array->object);
+    array->library = last_library;
+    if (type == last_type)
+        return true;
+    PyObject *known = PyDict_GetItemWithError(weft_py.libraries, type);
     if (!known) {
         PyObject *object = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(weft_py.library_of, type, NULL);
         known = !object || object == Py_None ? Py_XNewRef(object) : describe_library(object);
@@ -62,7 +68,8 @@ bool weft_py_find_library(weft_py_array *array)
         if (!is_stored)
             return false;
     }
-    array->library = known == Py_None ? NULL : PyCapsule_GetPointer(known, NULL);
+    array->library = last_library = known == Py_None ? NULL : PyCapsule_GetPointer(known, NULL);
+    last_type = type;
     return true;
 }
 

@@ -10,11 +10,11 @@
 #include <weft/weft.h>
 
 /* The attributes that a call looks up, as interned strings. */
-#define WEFT_PY_NAMES(X)                                                                                   \
-    X(__array_struct__)                                                                                    \
-    X(_current_level)                                                                                      \
-    X(autocast) X(check) X(device) X(dtype) X(empty) X(export) X(is_conj) X(is_neg) X(is_traced) X(nbytes) \
-        X(note_write) X(requires_grad) X(stream) X(trace) X(type_of) X(writable)
+/* clang-format off */
+#define WEFT_PY_NAMES(X)                                                                                      \
+    X(__array_struct__) X(_current_level) X(autocast) X(check) X(device) X(dtype) X(empty) X(export)          \
+    X(is_traced) X(nbytes) X(note_write) X(stream) X(trace) X(type_of) X(writable)
+/* clang-format on */
 
 #define WEFT_PY_FIELD(name) PyObject *name;
 typedef struct weft_py_names {

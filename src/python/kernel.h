@@ -14,7 +14,8 @@ typedef struct weft_py_kernel {
     PyObject_HEAD PyObject *places; /* From a parameter's name to its number. */
     int count, input_count, output_count;
     weft_py_param *params;
-    uint8_t outputs[WEFT_MAX_PARAMS]; /* The parameters, in the order in which they are returned. */
+    uint8_t outputs[WEFT_MAX_PARAMS];      /* The parameters, in the order in which they are returned. */
+    uint8_t agreed_types[WEFT_MAX_PARAMS]; /* Of the last call: 1 more than each given array's type, or 0. */
     struct weft_py_known_family *families;
 } weft_py_kernel;
 

@@ -116,12 +116,26 @@ static bool autocast(weft_py_site *site)
     return weft_py_done(cast) && (!is_new || look_at_each(site));
 }
 
+static uint8_t mark_of(const weft_py_site *site, int p)
+{
+    return site->arrays[p].library && !site->is_made[p] ? (uint8_t)(site->arguments[p].type + 1) : 0;
+}
+
+/* Autocast changes nothing in a call whose types already agree with the kernel's. */
+static bool has_agreed_types(const weft_py_site *site)
+{
+    for (int p = 0; p < site->owner->count; p++)
+        if (site->owner->agreed_types[p] != mark_of(site, p))
+            return false;
+    return true;
+}
+
 bool weft_py_look_at_all(weft_py_site *site)
 {
     if (!look_at_each(site))
         return false;
     const weft_py_library *library = site->place.library;
-    if (!library || !library->has_streams || site->tracer || (site->flags & WEFT_PY_IS_BOUND))
+    if (!library || !library->has_streams || site->tracer || (site->flags & WEFT_PY_IS_BOUND) || has_agreed_types(site))
         return true;
     int may_cast = library->torch ? weft_py_truth(PyObject_CallNoArgs(library->torch->is_autocasting)) : 1;
     return may_cast > 0 ? autocast(site) : may_cast == 0;
@@ -249,6 +263,8 @@ bool weft_py_launch(const weft_py_site *site)
     call.stop_data = &thread;
     weft_status status = weft_kernel_launch(site->kernel, &call, &diag);
     PyEval_RestoreThread(thread);
+    for (int p = 0; p < site->owner->count && !status; p++)
+        site->owner->agreed_types[p] = mark_of(site, p);
     return !status || (!PyErr_Occurred() && weft_py_raise(&diag));
 }
 

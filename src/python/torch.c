@@ -8,10 +8,11 @@ bool weft_py_find_torch(PyObject *library, const weft_py_torch **out)
     if (!accessors || accessors == Py_None)
         return weft_py_done(accessors);
     weft_py_torch torch;
-    if (!PyArg_ParseTuple(accessors, "OO!O!OO!O!OOOOOO", &capsule, &PyTuple_Type, &torch.plain_types, &PyTuple_Type,
+    if (!PyArg_ParseTuple(accessors, "OO!O!OO!O!OOOOOOOOOO", &capsule, &PyTuple_Type, &torch.plain_types, &PyTuple_Type,
                           &torch.dtypes, &torch.forward_ad, &PyTuple_Type, &torch.watchers, &PyTuple_Type,
-                          &torch.operator_watchers, &torch.is_grad_enabled, &torch.is_autocasting,
-                          &torch.increment_versions, &torch.current_gpu, &torch.empty_on_cpu, &torch.empty_on_gpu) ||
+                          &torch.operator_watchers, &torch.requires_grad, &torch.is_neg, &torch.is_conj,
+                          &torch.data_ptr, &torch.is_grad_enabled, &torch.is_autocasting, &torch.increment_versions,
+                          &torch.current_gpu, &torch.empty_on_cpu, &torch.empty_on_gpu) ||
         !(torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api")))
         return false;
     while (torch.exchange && torch.exchange->major != DL_MAJOR)
@@ -67,7 +68,7 @@ static bool describe(const weft_py_array *array, weft_argument *out, dl_device *
 
 static int says(PyObject *tensor, PyObject *method)
 {
-    return weft_py_truth(PyObject_CallMethodObjArgs(tensor, method, NULL));
+    return weft_py_truth(PyObject_CallFunctionObjArgs(method, tensor, NULL));
 }
 
 weft_py_verdict weft_py_torch_judge(weft_py_place *place, const weft_py_array *array, weft_argument *out,
@@ -82,12 +83,13 @@ weft_py_verdict weft_py_torch_judge(weft_py_place *place, const weft_py_array *a
         (type != PyTuple_GetItem(torch->plain_types, 0) && type != PyTuple_GetItem(torch->plain_types, 1)) ||
         !describe(array, out, device, &is_complex))
         return WEFT_PY_SPECIAL;
-    int is_lazy = says(tensor, weft_py.names.is_neg);
+    int is_lazy = says(tensor, torch->is_neg);
     if (!is_lazy && is_complex)
-        is_lazy = says(tensor, weft_py.names.is_conj);
+        is_lazy = says(tensor, torch->is_conj);
     if (is_lazy)
         return is_lazy < 0 ? WEFT_PY_FAILED : WEFT_PY_SPECIAL;
-    int needs = weft_py_truth(PyObject_GetAttr(tensor, weft_py.names.requires_grad));
+    descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(torch->requires_grad), Py_tp_descr_get);
+    int needs = weft_py_truth(get(torch->requires_grad, tensor, type));
     if (needs > 0)
         needs = weft_py_truth(PyObject_CallNoArgs(torch->is_grad_enabled));
     return needs < 0 ? WEFT_PY_FAILED : needs ? WEFT_PY_NEEDS_GRADIENT : WEFT_PY_PLAIN;
@@ -127,9 +129,7 @@ bool weft_py_torch_allocate(weft_py_place *place, PyObject *shape, weft_argument
     out->object = strides && dtype ? PyObject_CallFunctionObjArgs(empty, shape, strides, dtype, NULL) : NULL;
     out->library = place->library;
     Py_XDECREF(strides);
-    dl_tensor tensor;
-    if (!out->object || torch->exchange->describe(out->object, &tensor) != 0)
-        return false;
-    argument->data = tensor.data ? tensor.data + tensor.offset_bytes : NULL;
-    return true;
+    PyObject *address = out->object ? PyObject_CallFunctionObjArgs(torch->data_ptr, out->object, NULL) : NULL;
+    argument->data = address ? PyLong_AsVoidPtr(address) : NULL;
+    return weft_py_done(address);
 }

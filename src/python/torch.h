@@ -9,6 +9,7 @@
 typedef struct weft_py_torch {
     const dl_exchange *exchange;
     PyObject *plain_types, *dtypes, *forward_ad, *watchers, *operator_watchers;
+    PyObject *requires_grad, *is_neg, *is_conj, *data_ptr;
     PyObject *is_grad_enabled, *is_autocasting, *increment_versions, *current_gpu, *empty_on_cpu, *empty_on_gpu;
 } weft_py_torch;
 

@@ -81,6 +81,8 @@ weft_pipeline *weft_run_passes(weft_arena *arena, const weft_request *request, w
     p->ir->log = request->log;
     p->request = request;
     p->graph = graph;
+    if (request->size_facts) /* Such a plan's schedule need not mean the same at other sizes. */
+        p->typical_sizes = request->typical_sizes;
     weft_refuse_outside_access(arena, request->tree);
     bool verifies = getenv("WEFT_VERIFY"), is_settled = false, sees_all = true;
     for (const struct pass *pass = passes; pass < end; pass++) {
