@@ -31,7 +31,8 @@ def plain_loops(row: Row, inputs: list[Any], result: Any) -> Work:
         )
         function = getattr(ctypes.CDLL(f"{folder}/loops.so"), row.kernel)
     sizes = [ctypes.c_long(size) for _, size in sorted(row.defines.items())]
-    values = [value.ctypes if isinstance(value, np.ndarray) else ctypes.c_float(value) for value in (*inputs, result)]
+    scalars = {float: ctypes.c_float, int: ctypes.c_long}
+    values = [v.ctypes if isinstance(v, np.ndarray) else scalars[type(v)](v) for v in (*inputs, result)]
     return partial(function, *sizes, *values)
 
 

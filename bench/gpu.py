@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from functools import partial
 from statistics import median
+from time import perf_counter
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from . import science_peers, torch_peers, transformer_peers
+from . import science_peers, solver_peers, torch_peers, transformer_peers
 from .inputs import ARRANGEMENTS
 from .measure import Work
 from .rows import Row
@@ -33,6 +34,7 @@ INTEGERS = {
     "bool": (torch.bool, 0, 2),
 }
 SAMPLES = 25
+LONGEST_SECONDS = 4  # Of work that keeps the host waiting, fewer samples are taken.
 REPLAYED_CALLS = 100
 FLUSH_BYTES = 256 << 20
 HEAD_START_CYCLES = 1_500_000  # The GPU spins while Python enqueues, so that only its own time is measured.
@@ -81,6 +83,8 @@ class Gpu:
 
     def peers(self, row: Row, inputs: list[Any], result: Any) -> dict[str, Work]:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = row.math == "tf32"
+        if row.kernel in solver_peers.PEERS:
+            return solver_peers.peers(row.kernel, inputs, partial(agree, result))
         preparing = transformer_peers.PREPARED.get(row.kernel)
         peer = preparing(*inputs) if preparing else PEERS[row.kernel]
         found: dict[str, Work] = {} if row.kernel in TOO_LARGE_EAGERLY else {"eager": partial(peer, *inputs)}
@@ -106,7 +110,10 @@ class Gpu:
 
     def time_in_turns(self, works: dict[str, Work]) -> dict[str, float]:
         events: dict[str, list[tuple[Any, Any]]] = {name: [] for name in works}
-        for _ in range(SAMPLES + 2):
+        deadline = perf_counter() + LONGEST_SECONDS
+        for sample in range(SAMPLES + 2):
+            if sample > 4 and perf_counter() > deadline:
+                break
             for name, work in works.items():
                 start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
                 self.flush.max()  # A read leaves no dirty lines for the work to write back.

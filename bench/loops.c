@@ -2,6 +2,7 @@
  * takes the sizes of its kernel in alphabetical order, then its inputs and its output. */
 #include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes" /* Python finds them by name. */
 
@@ -12,6 +13,28 @@ void jacobi(long h, long w, const float u[h][w], const float f[h][w], float h2, 
         for (long j = 0; j < w; j++)
             v[i][j] = 0.25F * ((i ? u[i - 1][j] : 0) + (i + 1 < h ? u[i + 1][j] : 0) + (j ? u[i][j - 1] : 0) +
                                (j + 1 < w ? u[i][j + 1] : 0) + h2 * f[i][j]);
+}
+
+static void heat_row(long w, const float *above, const float *row, const float *below, float *restrict next)
+{
+    next[0] = row[0] + 0.2F * (above[0] + below[0] + row[1] - 4 * row[0]);
+    for (long x = 1; x < w - 1; x++)
+        next[x] = row[x] + 0.2F * (above[x] + below[x] + row[x - 1] + row[x + 1] - 4 * row[x]);
+    next[w - 1] = row[w - 1] + 0.2F * (above[w - 1] + below[w - 1] + row[w - 2] - 4 * row[w - 1]);
+}
+
+/* One sweep for each step. */
+void heat(long h, long w, const float *u, long steps, float *v)
+{
+    float *spare = calloc((size_t)((h + 1) * w), sizeof *spare), *zeros = spare + h * w;
+    for (long left = steps; left > 0; left--) {
+        float *next = left % 2 ? v : spare;
+#pragma omp parallel for
+        for (long y = 0; y < h; y++)
+            heat_row(w, y ? &u[(y - 1) * w] : zeros, &u[y * w], y + 1 < h ? &u[(y + 1) * w] : zeros, &next[y * w]);
+        u = next;
+    }
+    free(spare);
 }
 
 void heat3d(long d, long h, long w, const double u[d][h][w], double v[restrict d - 2][h - 2][w - 2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol
@@ -51,7 +52,7 @@ class Trial:
         inputs = {
             p.name: machine.random(tuple(map(row.size_of, p.dims)), row.type if p.type == "T" else p.type)
             if p.dims
-            else 0.5
+            else row.scalar(p.name)
             for p in self.kernel.inputs
         }
         machine.arrange(row, inputs)
@@ -72,14 +73,16 @@ class Trial:
         if budget:
             tuned.tune(*inputs, budget=budget)  # It checks its winner.
         tuning_seconds = perf_counter() - started
-        plan, result = tuned.explain(*inputs), tuned(*inputs)
+        updated = {p.name for p in tuned.inputs} & {p.name for p in tuned.outputs}
+        own = [deepcopy(value) if p.name in updated else value for p, value in zip(tuned.inputs, inputs, strict=True)]
+        plan, result = tuned.explain(*own), tuned(*own)
         results = result if isinstance(result, tuple) else (result,)
-        outputs = {output.name: array for output, array in zip(tuned.outputs, results, strict=True)}
+        outputs = {p.name: array for p, array in zip(tuned.outputs, results, strict=True) if p.name not in updated}
         peers = self.machine.peers(row, inputs, result)
         kernels = {"tuned": tuned}
         if plan.schedule != self.kernel.explain(*inputs).schedule:
             kernels["untuned"] = self.kernel
-        works: dict[str, Work] = {name: kernel.bind(*inputs, **outputs) for name, kernel in kernels.items()}
+        works: dict[str, Work] = {name: kernel.bind(*own, **outputs) for name, kernel in kernels.items()}
         times = (self.machine.time_replays if row.is_replayed else self.machine.time_in_turns)(works | peers)
         peer = min(peers, key=times.__getitem__)
         untuned_us = times.get("untuned", times["tuned"])

@@ -1,5 +1,6 @@
 """The rows of the benchmark tables. `must` is the target for the peer's time over Weft's."""
 
+from ast import literal_eval
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ class Row:
     math: str = ""
     given: str = ""  # The sizes that no input binds, such as "K,E".
     arch: str = ""  # An older GPU, whose plan is to run.
+    scalars: str = ""  # Such as "steps=100". Any other is 0.5.
 
     @property
     def number(self) -> int:
@@ -28,7 +30,7 @@ class Row:
 
     @property
     def title(self) -> str:
-        words = self.kernel, self.type, self.sizes, self.math, self.arch, "in a graph" * self.is_replayed
+        words = self.kernel, self.type, self.sizes, self.scalars, self.math, self.arch, "in a graph" * self.is_replayed
         return " ".join(filter(None, words))
 
     def size_of(self, dim: str) -> int:
@@ -36,6 +38,10 @@ class Row:
         size, _, added = dim.partition("+")
         size, _, divisor = size.partition("/")
         return int(self.defines.get(size, size)) // int(divisor or 1) + int(added or 0)
+
+    def scalar(self, name: str) -> float:
+        value: float = literal_eval(dict(word.split("=") for word in self.scalars.split()).get(name, "0.5"))
+        return value
 
     @property
     def defines(self) -> dict[str, int]:
@@ -148,6 +154,10 @@ GPU = [
     Row("97", "attention", "bf16", "B=64 S=4096 D=128", 0.85, arch="sm_80"),
     Row("98", "merge_parts", "f64", "A=B=512 P=Q=4 K=1024", 0.85),
     Row("99", "merge", "c128", "A=B=512 P=Q=4 K=1024", 0.95),
+    Row("100", "heat", "f32", "H=W=8192", 3, scalars="steps=100"),
+    Row("101", "heat_volume", "f32", "D=H=W=512", 1.5, scalars="steps=100"),
+    Row("102", "solve", "f64", "H=W=256", 3, scalars="tolerance=1e-6"),
+    Row("103", "solve", "f64", "H=W=4096", 1.5, scalars="tolerance=20.0"),
 ]
 
 CPU = [
@@ -177,4 +187,5 @@ CPU = [
     Row("24", "grey", "", "H=1080 W=1920"),
     Row("25", "polar", "f32", f"N={2**20}"),
     Row("26", "attention", "f32", "B=16 S=2048 D=64", 1.0),
+    Row("27", "heat", "f32", "H=W=4096", 2, scalars="steps=100"),
 ]

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STEPS_PER_LOOK = 20, MAX_STEPS_PER_CELL = 10 };
 static const double tolerance = 1e-11; /* Of the residual, as a share of the first. */
 /* The scheme's error is at most h^2 / 96 times the sum of the largest fourth derivatives, each under 19.1. */
 static const double error_per_h2 = 0.4;
@@ -22,34 +21,29 @@ static double bend(double x) /* -g''(x) */
 }
 
 /* Returns the largest error, or NaN if the iteration does not converge. */
-static double solve(example *run, weft_kernel *iterate, int64_t cells)
+static double solve(example *run, weft_kernel *solver, int64_t cells)
 {
     const int64_t n = cells - 1, dims[] = {n, n};
-    double h = 1 / (double)cells, first_rr = 0;
-    double *u = host_array(n * n, sizeof *u), *r = host_array(n * n, sizeof *r);
+    int64_t steps = 0;
+    double h = 1 / (double)cells, left = 0;
+    double *u = host_array(n * n, sizeof *u), *f = host_array(n * n, sizeof *f);
     for (int64_t i = 0; i < n; i++) {
         for (int64_t j = 0; j < n; j++) {
             double x = h * (double)(j + 1), y = h * (double)(i + 1);
-            r[i * n + j] = h * h * (bend(x) * profile(y) + profile(x) * bend(y));
-            first_rr += r[i * n + j] * r[i * n + j];
+            f[i * n + j] = h * h * (bend(x) * profile(y) + profile(x) * bend(y));
         }
     }
-    enum { U, R, P, RR };
-    weft_argument arguments[] = {[U] = device_array(run, WEFT_F64, 2, dims, u),
-                                 [R] = device_array(run, WEFT_F64, 2, dims, r),
-                                 [P] = device_array(run, WEFT_F64, 2, dims, r),
-                                 [RR] = device_array(run, WEFT_F64, 0, NULL, &first_rr)};
-
-    /* The scalars stay on the device, so the host waits only when it looks at the residual. */
-    double rr = first_rr, goal = tolerance * tolerance * first_rr;
-    int steps = 0;
-    for (; rr > goal && steps < MAX_STEPS_PER_CELL * cells; steps += STEPS_PER_LOOK) {
-        for (int k = 0; k < STEPS_PER_LOOK; k++)
-            require(run, weft_kernel_run(iterate, arguments, COUNT(arguments), NULL, &run->diag));
-        download(run, &rr, &arguments[RR]);
-    }
-    require(run, weft_kernel_synchronize(iterate, NULL, &run->diag));
+    enum { F, TOLERANCE, U, STEPS, LEFT };
+    weft_argument arguments[] = {[F] = device_array(run, WEFT_F64, 2, dims, f),
+                                 [TOLERANCE] = weft_argument_real(tolerance),
+                                 [U] = device_array(run, WEFT_F64, 2, dims, u),
+                                 [STEPS] = device_array(run, WEFT_I64, 0, NULL, &steps),
+                                 [LEFT] = device_array(run, WEFT_F64, 0, NULL, &left)};
+    require(run, weft_kernel_run(solver, arguments, COUNT(arguments), NULL, &run->diag));
+    require(run, weft_kernel_synchronize(solver, NULL, &run->diag));
     download(run, u, &arguments[U]);
+    download(run, &steps, &arguments[STEPS]);
+    download(run, &left, &arguments[LEFT]);
 
     double worst = 0;
     for (int64_t i = 0; i < n; i++) {
@@ -58,11 +52,11 @@ static double solve(example *run, weft_kernel *iterate, int64_t cells)
             worst = error > worst || isnan(error) ? error : worst;
         }
     }
-    printf("%d x %d cells: %d steps, residual %.1e, largest error %.3e\n", (int)cells, (int)cells, steps,
-           sqrt(rr / first_rr), worst);
+    printf("%d x %d cells: %d steps, residual %.1e, largest error %.3e\n", (int)cells, (int)cells, (int)steps, left,
+           worst);
     free(u);
-    free(r);
-    return rr <= goal ? worst : NAN;
+    free(f);
+    return left <= tolerance ? worst : NAN;
 }
 
 int main(int argc, char **argv)
@@ -72,9 +66,9 @@ int main(int argc, char **argv)
     example_start(&run, argv, "poisson [--target TARGET] poisson.weft [CELLS]", 0, 1);
     int64_t cells = number_word(&run, 0, 50, 8, 2048);
     require(&run, weft_options_dynamic(run.options, "N", &run.diag)); /* One kernel serves both grids. */
-    weft_kernel *iterate = make_kernel(&run, "iterate");
-    double coarse = solve(&run, iterate, cells), fine = solve(&run, iterate, 2 * cells);
-    weft_kernel_destroy(iterate);
+    weft_kernel *solver = make_kernel(&run, "solve");
+    double coarse = solve(&run, solver, cells), fine = solve(&run, solver, 2 * cells);
+    weft_kernel_destroy(solver);
 
     double order = log2(coarse / fine);
     printf("The error falls as the spacing to the power %.2f\n", order);
