@@ -1,7 +1,7 @@
 foreach(target cpu opencl cuda sm_80 sm_90a)
   weft_test_command(property_${target} $<TARGET_FILE:test_property> ${target})
 endforeach()
-add_executable(test_property test_property.c trial.c generate.c mixed.c spell.c)
+add_executable(test_property test_property.c trial.c generate.c loops.c mixed.c spell.c)
 target_link_libraries(test_property PRIVATE weft_static cmocka)
 target_include_directories(test_property PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(test_property PRIVATE WEFT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

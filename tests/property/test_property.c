@@ -1,7 +1,7 @@
 /* Seeded trials on one target; or for one CUDA architecture, which only compiles; or, as in cuda@sm_75, of an older
  * architecture's plans on the GPU.
  * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, which may
- * be `made`, `mixed`, `ranked` or `spelled`, or `products` for those that suit the matrix units. */
+ * be `made`, `mixed`, `ranked`, `looped` or `spelled`, or `products` for those that suit the matrix units. */
 #include "property/trial.h"
 #include "support/test.h"
 
@@ -95,7 +95,8 @@ static void products_agree_on_the_matrix_units(void **state)
                      "experts scaled_bytes eighths quantised") +
             try_file(WEFT_SOURCE_DIR "/tests/property/complex.weft", "complex_product complex_gemm complex_by_real") +
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
-                     "stacked two_products wide_factor head expected dropped uncast grouped scaled_groups gradients documents "
+                     "stacked two_products wide_factor head expected dropped uncast grouped scaled_groups gradients "
+                     "documents "
                      "grouped_heads nibbles gathered_experts"),
         0);
 }
@@ -155,6 +156,16 @@ static void rankings_agree(void **state)
     assert_int_equal(failures, 0);
 }
 
+static void whole_programs_agree(void **state)
+{
+    (void)state;
+    assert_int_equal(try_generated(generate_looping_program, only                ? 1
+                                                             : targets("opencl") ? 25
+                                                             : targets("cpu")    ? 3
+                                                                                 : 7),
+                     0);
+}
+
 static void respelled_programs_agree(void **state)
 {
     (void)state;
@@ -168,8 +179,10 @@ int main(int count, char **words)
                                        cmocka_unit_test(products_agree_on_the_matrix_units),
                                        cmocka_unit_test(random_programs_agree),
                                        cmocka_unit_test(programs_of_mixed_types_agree),
-                                       cmocka_unit_test(every_staging_agrees), cmocka_unit_test(complex_numbers_agree),
+                                       cmocka_unit_test(every_staging_agrees),
+                                       cmocka_unit_test(complex_numbers_agree),
                                        cmocka_unit_test(rankings_agree),
+                                       cmocka_unit_test(whole_programs_agree),
                                        cmocka_unit_test(respelled_programs_agree)};
     char *arch = count > 1 ? words[1] : NULL;
     const char *target = arch ? strsep(&arch, "@") : "cpu";

@@ -24,6 +24,7 @@ trial_result run_trial(weft_context *context, weft_program *program, int kernel,
 typedef const char *generator(weft_arena *arena, uint64_t state);
 generator generate_program, generate_mixed_program;
 generator generate_ranking_program; /* The first kind, with `largest` and `smallest` among its loops. */
+generator generate_looping_program; /* Whole programs, with calls and blocks. */
 /* Programs that differ only in their style compute the same. */
 const char *spell_program(weft_arena *arena, uint64_t state, uint64_t style);
 generator generate_spelled_program;
