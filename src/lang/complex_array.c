@@ -18,7 +18,8 @@ static void set_parts(elab *e, array *whole, weft_tensor *const tensors[2])
     whole->count = 2;
     whole->parts = WEFT_NEW_ARRAY(e->arena, array *, 2);
     for (int k = 0; k < 2; k++) {
-        array part = {whole->name, tensors[k], .is_defined = true, .stored = tensors[k]->type, .whole = whole, .part = k};
+        array part = {whole->name,    tensors[k], .is_defined = true, .stored = tensors[k]->type,
+                      .whole = whole, .part = k};
         whole->parts[k] = weft_copy(e->arena, &part, 1, sizeof part);
     }
     if (!e->tree.complex_loc.source)
@@ -57,6 +58,7 @@ void weft_elab_add_parts(elab *e, array *temporary)
     for (int k = 0; k < 2; k++) {
         weft_tensor *own = copy_of(e, temporary->tensor);
         own->type = weft_part_type(own->type);
+        own->name = k ? weft_format(e->arena, "%s_imag", own->name) : own->name;
         weft_elab_add_tensor(e, own);
         tensors[k] = copy_of(e, own);
     }

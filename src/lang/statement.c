@@ -122,6 +122,8 @@ static array *define_let(elab *e, making *m, const term *target, value source, a
     made->tensor = WEFT_NEW(e->arena, weft_tensor);
     *made->tensor = (weft_tensor){.name = target->name, .loc = target->loc, .kind = WEFT_TENSOR_LET};
     made->tensor->type = source.node->type;
+    if (whole && part)
+        made->tensor->name = weft_format(e->arena, "%s_imag", target->name);
     made->tensor->is_inline = m->written->is_inline;
 
     if (m->write_count == WEFT_MAX_TUPLE)

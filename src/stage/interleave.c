@@ -98,6 +98,18 @@ const weft_expr *weft_choose_case(weft_ir *ir, const weft_var *part, const weft_
     return chosen;
 }
 
+bool weft_chooses_by(weft_ir *ir, const weft_expr *e, const weft_var *index)
+{
+    weft_exprs operations = weft_glance(ir, &e, 1, WEFT_EXPR_OP);
+    WEFT_EACH (each, operations) {
+        const weft_expr *const *args = (*each)->args;
+        if ((*each)->op == WEFT_OP_SELECT && !args[0]->has_memory && args[1]->has_memory && args[2]->has_memory &&
+            weft_uses(args[0], index))
+            return true;
+    }
+    return false;
+}
+
 /* Of the stores to the array of `joint`. Returns false if they are not alike. */
 static bool join_stores(weft_ir *ir, const weft_stage *stage, const weft_var *part, weft_store *joint)
 {

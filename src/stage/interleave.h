@@ -10,6 +10,8 @@ enum { WEFT_MOST_INTERLEAVED = 8 };
  * differ in their subscripts become one. Sets `branches` if it still selects between values that come from memory. */
 const weft_expr *weft_choose_case(weft_ir *ir, const weft_var *part, const weft_expr *const *cases, bool *branches);
 
+bool weft_chooses_by(weft_ir *ir, const weft_expr *e, const weft_var *index); /* Between values from memory. */
+
 /* If the stage has one store to each of its arrays for each value of `part`, gives it with a single one that uses the
  * part. Else NULL. The part is not yet an axis. */
 weft_stage *weft_interleave_stores(weft_ir *ir, const weft_stage *stage, const weft_var *part);

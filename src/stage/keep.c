@@ -1,6 +1,8 @@
 #include "stage/keep.h"
 
 #include "ir/affine.h"
+#include "stage/interleave.h"
+#include "stage/product.h"
 
 #include <string.h>
 
@@ -133,6 +135,13 @@ static bool is_plain(const weft_stage *stage)
     return stage->axis_count && !stage->swept && !stage->is_serial;
 }
 
+/* That is cheap only if its factors are staged. */
+static bool has_stacked_product(const weft_pipeline *p, const weft_stage *stage)
+{
+    const weft_expr *loop = weft_main_loop(p, stage);
+    return loop && weft_has_reuse(p, stage, loop) && weft_chooses_by(p->ir, loop, loop->loop->index);
+}
+
 /* Its points are cheap, and what they read is still there when the consumer runs. */
 static bool can_move(const weft_pipeline *p, int at, int consumer)
 {
@@ -149,7 +158,9 @@ static bool can_move(const weft_pipeline *p, int at, int consumer)
             if (k != consumer && weft_stage_touches(p->ir, p->stages.items[k], store->buffer))
                 return false;
     }
-    return is_plain(producer) && !producer->kept.count && !weft_is_overwritten(p, producer, at + 1, consumer + 1);
+    return is_plain(producer) && !producer->kept.count && !has_stacked_product(p, producer) &&
+           !has_stacked_product(p, p->stages.items[consumer]) &&
+           !weft_is_overwritten(p, producer, at + 1, consumer + 1);
 }
 
 static weft_window *find_windows(weft_ir *ir, const weft_stage *producer, const weft_stage *consumer)

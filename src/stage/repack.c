@@ -1,4 +1,5 @@
 /* Stages that copy a product's factors into a form that the matrix units can take. */
+#include "stage/interleave.h"
 #include "stage/product.h"
 
 enum { PACKED_ROW_BYTES = 128, HALF_ROW = 16 };
@@ -56,13 +57,8 @@ weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_produc
 bool weft_is_dense_factor(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_side side)
 {
     const weft_expr *factor = product->factors[side];
-    weft_exprs operations = weft_collect(p->ir, &factor, 1, WEFT_EXPR_OP);
-    WEFT_EACH (e, operations) {
-        const weft_expr *const *args = (*e)->args;
-        if ((*e)->op == WEFT_OP_SELECT && !args[0]->has_memory && args[1]->has_memory && args[2]->has_memory &&
-            weft_uses(args[0], product->loop->loop->index))
-            return false;
-    }
+    if (weft_chooses_by(p->ir, factor, product->loop->loop->index))
+        return false;
     bool is_dense = weft_stride_along(p, factor, product->loop->loop->index) == 1;
     for (int k = 0; k < stage->axis_count; k++)
         is_dense |= product->sides[k] == side && weft_stride_along(p, factor, stage->axes[k]) == 1;

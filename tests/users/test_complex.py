@@ -175,7 +175,7 @@ def test_calls_and_vars(tmp_path, target):
 @pytest.mark.parametrize("target", ["ref", "cpu", "cuda"])
 @pytest.mark.parametrize(
     ("name", "length", "dtype"),
-    [("fft", 1, complex), ("fft", 256, np.complex64), ("fft", 35, complex), ("ifft", 8, complex)],
+    [("fft", 1, complex), ("fft", 256, np.complex64), ("fft", 67, complex), ("ifft", 8, complex)],
 )
 def test_fourier_transforms(tmp_path, target, name, length, dtype):
     x = noise(3, length, dtype=dtype)
