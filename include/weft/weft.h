@@ -57,6 +57,13 @@ WEFT_API const char *weft_program_text(const weft_program *program, size_t *text
 /* Checks the names and types of every declaration, with nothing bound. */
 WEFT_API weft_status weft_program_check(const weft_program *program, weft_diag *diag);
 
+/* Makes the program that `weft grad` prints, whose kernel NAME_grad is the reverse-mode derivative of the kernel
+ * `name`. `wrt` lists inputs, with commas between; NULL means every float one. `saved_type` is NULL, "f32" or "f64";
+ * with a type, the program may also have NAME_forward, which saves statistics of that type for NAME_grad.
+ * WEFT_ERR_SOURCE, with the line, for what cannot be derived. */
+WEFT_API weft_status weft_program_grad(const weft_program *program, const char *name, const char *wrt,
+                                       const char *saved_type, weft_program **out, weft_diag *diag);
+
 /* Kernels are numbered from 0, and so are their parameters: the inputs, then the outputs that are not inputs. Past the
  * last, these give NULL. A NULL name means the program's only kernel. */
 WEFT_API weft_status weft_program_find(const weft_program *program, const char *name, int *kernel, weft_diag *diag);

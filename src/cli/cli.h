@@ -11,7 +11,7 @@
 enum { EXIT_RUN_FAILED = 1, EXIT_BAD_CALL = 2, EXIT_NOT_VERIFIED = 3 };
 
 /* Each command's bit, for saying which of them take an option. */
-enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128 };
+enum { RUN = 1, TUNE = 2, BENCH = 4, EMIT = 8, EXPLAIN = 16, CHECK = 32, DEVICES = 64, PROBE = 128, GRAD = 256 };
 
 #define EMIT_FORMS "cuda, hip, opencl, c, ptx, mdh, mlir, llvm, triton, lean or verilog"
 
@@ -29,7 +29,7 @@ typedef struct invocation {
     const char *file, *kernel;
     assignments inputs, outputs;
     weft_options *options; /* With all that the flags say. */
-    const char *target, *arch, *form, *pass, *name, *output_path, *ptx_path, *plot_path;
+    const char *target, *arch, *form, *pass, *name, *output_path, *ptx_path, *plot_path, *wrt, *saved_type;
     unsigned math, flags;
     int threads, compilers, lanes, max_iterations;
     uint64_t seed;
@@ -54,8 +54,8 @@ typedef struct command {
                            failure *why); /* The job is empty, and is closed afterwards. */
 } command;
 
-extern const command run_command, tune_command, bench_command, emit_command, explain_command, check_command,
-    devices_command;
+extern const command run_command, tune_command, bench_command, emit_command, explain_command, grad_command,
+    check_command, devices_command;
 
 /* Takes the words after the command's name, up to a NULL, and cuts some in two. The caller destroys call->options, even
  * after a failure. */

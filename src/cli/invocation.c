@@ -6,7 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { WITH_KERNEL = RUN | TUNE | BENCH | EMIT | EXPLAIN, SHARED = WITH_KERNEL | CHECK, HELP_COLUMN = 24 };
+enum {
+    WITH_KERNEL = RUN | TUNE | BENCH | EMIT | EXPLAIN,
+    SHARED = WITH_KERNEL | CHECK,
+    WITH_FILE = SHARED | GRAD,
+    HELP_COLUMN = 24
+};
 
 typedef enum {
     OPTION_ARRAY_OUTPUT,
@@ -29,6 +34,8 @@ typedef enum {
     OPTION_MAX_ITERATIONS,
     OPTION_TO,
     OPTION_NAME,
+    OPTION_WRT,
+    OPTION_SAVE,
     OPTION_ARCH,
     OPTION_OLDER_ARCH,
     OPTION_DUMP,
@@ -71,6 +78,8 @@ static const struct option {
                                "end a while loop after so many (100 if an input is random)"},
     [OPTION_TO] = {"--to", "FORM", EMIT, EMIT_FORMS},
     [OPTION_NAME] = {"--name", "NAME", EMIT, "for the files and the functions, in place of the kernel's"},
+    [OPTION_WRT] = {"--wrt", "X,W", GRAD, "the inputs that are to have gradients (every float one)"},
+    [OPTION_SAVE] = {"--save", "TYPE", GRAD, "let the forward pass save statistics, as f32 or f64"},
     [OPTION_ARCH] = {"--arch", "ARCH", EMIT | EXPLAIN | CHECK,
                      "plan for a device that is not here: sm_80, sm_90a, gfx90a, avx2, ..."},
     [OPTION_OLDER_ARCH] = {"--arch", "ARCH", RUN | TUNE | BENCH,
@@ -89,7 +98,7 @@ static const struct option {
     [OPTION_LANES] = {"--lanes", "N", RUN | EMIT | EXPLAIN,
                       "for verilog: values a clock (1, or up to 8 for a product)"},
     [OPTION_THREADS] = {"--threads", "N", SHARED | DEVICES | PROBE, "CPU threads ($OMP_NUM_THREADS, else every core)"},
-    [OPTION_HELP] = {"--help", NULL, SHARED | DEVICES | PROBE, "print this"},
+    [OPTION_HELP] = {"--help", NULL, SHARED | DEVICES | PROBE | GRAD, "print this"},
 };
 
 void print_help(const command *chosen)
@@ -211,6 +220,8 @@ static weft_status take_option(invocation *call, option_id id, char *value, weft
     case OPTION_PLOT: call->plot_path = value; break;
     case OPTION_TO: call->form = value; break;
     case OPTION_NAME: call->name = value; break;
+    case OPTION_WRT: call->wrt = value; break;
+    case OPTION_SAVE: call->saved_type = value; break;
     case OPTION_ARCH:
     case OPTION_OLDER_ARCH: call->arch = value; break;
     case OPTION_DUMP: call->pass = value; break;
@@ -256,12 +267,12 @@ static weft_status parse_option(const command *chosen, char ***words, invocation
 
 static weft_status parse_operand(const command *chosen, char *word, invocation *call, weft_diag *diag)
 {
-    if (!call->file && (chosen->bit & SHARED)) {
+    if (!call->file && (chosen->bit & WITH_FILE)) {
         call->file = word;
         return WEFT_OK;
     }
-    if (chosen->bit & WITH_KERNEL) {
-        assignment input = split(word);
+    if (chosen->bit & (WITH_KERNEL | GRAD)) {
+        assignment input = chosen->bit & GRAD ? (assignment){NULL, word} : split(word);
         if (input.name)
             return add_assignment(&call->inputs, input, diag);
         if (!call->kernel) {
@@ -285,7 +296,7 @@ weft_status parse_invocation(const command *chosen, char **words, invocation *ca
         else
             status = parse_option(chosen, &words, call, diag);
     }
-    if (!status && !call->help && !call->file && (chosen->bit & SHARED))
+    if (!status && !call->help && !call->file && (chosen->bit & WITH_FILE))
         status = weft_fail(diag, WEFT_ERR_ARGUMENT, "a .weft file is needed");
     const char *goal = call->form ? call->form : call->target;
     if (!status && !call->help && call->lanes && (!goal || strcmp(goal, "verilog") != 0))

@@ -6,8 +6,9 @@
 #include <errno.h>
 #include <string.h>
 
-static const command *const commands[] = {&run_command,     &tune_command,  &bench_command,   &emit_command,
-                                          &explain_command, &check_command, &devices_command, &probe_command};
+static const command *const commands[] = {&run_command,   &tune_command,    &bench_command,
+                                          &emit_command,  &explain_command, &grad_command,
+                                          &check_command, &devices_command, &probe_command};
 
 static void print_overview(FILE *to)
 {

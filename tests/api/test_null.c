@@ -51,6 +51,8 @@ static void programs(void **state)
     assert_refused(weft_program_load(NULL, &made, &diag));
     assert_refused(weft_program_load("a", NULL, &diag));
     assert_refused(weft_program_check(NULL, &diag));
+    assert_refused(weft_program_grad(NULL, NULL, NULL, NULL, &(weft_program *){0}, &diag));
+    assert_refused(weft_program_grad(program, NULL, NULL, NULL, NULL, &diag));
     assert_refused(weft_program_find(NULL, "twice", &(int){0}, &diag));
     assert_refused(weft_program_find(program, "twice", NULL, &diag));
     assert_null(weft_program_kernel_name(NULL, 0));
