@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +102,17 @@ class Kernel(_core.Kernel):
         return self._families.setdefault(
             device, Handle(lib.weft_family_create, lib.weft_family_destroy_later, *arguments)
         )
+
+    @property
+    def text(self) -> str:
+        """The program that it is in."""
+        return self._program._text()
+
+    def grad(self, wrt: str | Iterable[str] | None = None) -> Kernel:
+        """The kernel that `weft grad` prints, with this one's options. `wrt` names inputs, as --wrt does."""
+        from ._gradient import derive
+
+        return derive(self, wrt, None)[1]
 
     def bind(self, /, *ordered: Any, **named: Any) -> Callable[[], Any]:
         """A call that is checked once and then costs little: it keeps its arrays, its outputs and its stream."""

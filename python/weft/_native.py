@@ -166,6 +166,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "program_parse": [c_char_p, c_char_p, c_size_t, POINTER(c_void_p)],
     "program_load": [c_char_p, POINTER(c_void_p)],
     "program_check": [c_void_p],
+    "program_grad": [c_void_p, c_char_p, c_char_p, c_char_p, POINTER(c_void_p)],
     "program_find": [c_void_p, c_char_p, POINTER(c_int)],
     "context_open_as": [c_char_p, c_char_p, c_int, POINTER(c_void_p)],
     "context_synchronize": [c_void_p, c_uint],

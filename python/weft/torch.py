@@ -16,8 +16,9 @@ from torch.compiler import is_dynamo_compiling
 from ._arrays import DTYPE_NAMES, PyTorch
 from ._autocast import autocast
 from ._binding import Parameter
+from ._derived import Derived
 from ._kernel import Kernel
-from ._native import ArgumentError
+from ._native import ArgumentError, Error
 
 __all__ = ["register"]
 
@@ -46,6 +47,7 @@ class Operator(torch.library.CustomOpDef):  # type: ignore[misc]
 
     definition: tuple[str, Kernel, Kernel | None]
     directly: Callable[[tuple[Any, ...]], Any]
+    derived: Derived | None = None
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         if named or is_dynamo_compiling() or (result := self.directly(inputs)) is False:
@@ -99,7 +101,10 @@ def _fake_results(kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
             sizes[name] = int(spelled)
     results = []
     for result in _results(kernel):
-        shape = [_evaluate(ast.parse(f"({dim})", mode="eval").body, sizes) for dim in result.dims]
+        shape = [
+            sizes[dim] if dim in sizes else _evaluate(ast.parse(f"({dim})", mode="eval").body, sizes)
+            for dim in result.dims
+        ]
         results.append(tensors[0][1].new_empty(shape, dtype=dtypes[result.type]))
     return _pack(results)
 
@@ -144,6 +149,8 @@ def _direct_call(made: Any, name: str, operate: Callable[[tuple[Any, ...]], Any]
     def directly(inputs: tuple[Any, ...]) -> Any:
         if (results := operate(inputs)) is not True:
             return results
+        if made.derived:
+            return made.derived(inputs)
         return made._setup_context_fn is not None and function.apply(*inputs)
 
     return directly
@@ -158,6 +165,8 @@ def _intercept(made: Any, name: str, kernel: Kernel) -> torch.library.Library:
         if (results := made.directly(inputs)) is not False:
             return results
         _check_derivatives(name, kernel, inputs)
+        if made.derived and torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs):
+            return made.derived(inputs)
         return differentiate(keys, *inputs)
 
     def cast(*inputs: Any) -> Any:
@@ -241,11 +250,27 @@ def _register_backward(made: Any, name: str, forward: Kernel, backward: Kernel) 
     gradient_operator.register_autograd(refuse)
 
 
+def _register_derived(name: str, forward: Kernel, backward: Kernel | Error) -> Any:
+    """A gradient that cannot be derived is refused only if it is asked for."""
+
+    def refuse(ctx: Any, *gradients: Any) -> None:
+        assert isinstance(backward, Error)
+        raise backward
+
+    made = _operator(name, forward, frozenset())
+    if isinstance(backward, Error):
+        made.register_autograd(refuse)
+    else:
+        _register_backward(made, name, forward, backward)
+    return made
+
+
 def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Callable[..., Any]:
     """Makes the operator `name`, such as "mine::linear", which takes the kernel's inputs in order.
 
-    The parameters of `backward` are matched by name. It may read any input X or output Y of the kernel, and dY, the
-    gradient of an output. It gives dX for each input that is to have a gradient.
+    Without `backward`, the gradient is derived. The parameters of one that is given are matched by name. It may read
+    any input X or output Y of the kernel, and dY, the gradient of an output. It gives dX for each input that is to
+    have a gradient.
     """
     if not any(map(_is_tensor, kernel.inputs)):
         raise ArgumentError(f"{kernel.name} needs an array among its inputs, to say which device it runs on")
@@ -254,6 +279,8 @@ def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Calla
     made = _operator(name, kernel, frozenset())
     if backward:
         _register_backward(made, name, kernel, backward)
+    elif not any(parameter.is_output for parameter in kernel.inputs):
+        made.derived = Derived(name, kernel, _register_derived)
     made.definition = name, kernel, backward
     _operators[name] = made
     return _operators[name]

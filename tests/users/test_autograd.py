@@ -113,10 +113,8 @@ def test_a_second_derivative_is_refused(full):
         torch.autograd.grad(times(x, x), x, forward_ad.make_dual(full(1), full(1)))
 
 
-def test_a_missing_backward_kernel_or_input_is_an_error(full):
+def test_a_gradient_that_the_backward_kernel_lacks_is_an_error(full):
     x, w = full(3, requires_grad=True), full(2, requires_grad=True)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        (register("autograd::bare", program.times)(x, w) + x).sum().backward()
     partly = register("autograd::partly", program.times, backward=program.x_gradient)
     with pytest.raises(weft.ArgumentError, match="no dW"):
         partly(x, w).sum().backward()
