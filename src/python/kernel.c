@@ -132,7 +132,7 @@ static PyObject *operate(PyObject *self, PyObject *const *arguments, Py_ssize_t 
     weft_py_kernel *kernel = (weft_py_kernel *)self;
     if (count != 2 || !PyTuple_Check(arguments[0]) || !PyTuple_Check(arguments[1]) ||
         PyTuple_Size(arguments[0]) != kernel->input_count || PyTuple_Size(arguments[1]) != kernel->input_count)
-        Py_RETURN_FALSE;
+        return Py_NewRef(Py_False);
     weft_py_room room;
     weft_py_site site = weft_py_begin(kernel, room.arrays, room.arguments, 0);
     for (int p = 0; p < kernel->input_count; p++)

@@ -9,7 +9,7 @@ static PyObject *connect(PyObject *module, PyObject *arguments)
                           &weft_py.as_number, &weft_py.any_numpy_array))
         return NULL;
     Py_INCREF(arguments); /* For good. */
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *view(PyObject *module, PyObject *arguments)

@@ -139,7 +139,7 @@ PyObject *weft_py_xla_offer(PyObject *module, PyObject *arguments)
     Py_INCREF((PyObject *)kernel);
     *made = (offer){offers, key, gpu, kernel->count, kernel->input_count, family};
     offers = made;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static bool take_outline(PyObject *value, weft_argument *out)
