@@ -42,7 +42,7 @@ def main(device: str = "cpu", seconds: str = "0.1", *names: str) -> None:
         for size in (on_cpu if device == "cpu" else on_gpu) if name in names or not names else ():
             inputs = [
                 [torch.randn(shape, dtype=dtype, device=device) for shape in shapes(n)]
-                for n in range(size + 3, size - 1, -1)
+                for n in (size - 1, size - 2, size - 3, size)
             ]
             kernels: list[Any] = [weft.library(program).kernel(name, untuned=True) for _ in range(2)]
             for earlier in inputs[:-1]:

@@ -6,8 +6,9 @@
 
 enum {
     GREATEST_DIVISOR = 128, /* Most tiles divide it. */
-    SHORT_ROW = 512, /* On the CPU, the vectors that hang over the end of such a row take a good part of its time. */
-    MANY_TILES = 8   /* For each core. One more or less then hardly counts. */
+    SHORT_CPU_ROW = 512,    /* The vectors that hang over the end of such a row take a good part of its time. */
+    SHORT_GPU_ROW = 16384,  /* A block holds such a row in registers, if it is known to fit. */
+    MANY_TILES = 8          /* For each core. One more or less then hardly counts. */
 };
 
 static int64_t divisor_of(int64_t size)
@@ -53,7 +54,8 @@ static weft_size_class adapted_class(weft_kernel *kernel, const weft_site *site,
     /* A GPU's vector accesses and bulk copies need rows that are aligned. The CPU's do not. */
     bool is_gpu = kernel->context->info.is_gpu, is_alone = kernel->tree->size_count == 1;
     int64_t size = site->sizes[k], useful = is_gpu ? row_alignment(kernel, site, k, 1) : 1;
-    bool is_tight = !is_gpu && is_alone && size <= SHORT_ROW && row_alignment(kernel, site, k, 2) > 1;
+    bool is_tight =
+        is_alone && size <= (is_gpu ? SHORT_GPU_ROW : SHORT_CPU_ROW) && row_alignment(kernel, site, k, 2) > 1;
     kernel->size_bits[k] |= size;
     int64_t divisor = WEFT_MAX(divisor_of(kernel->size_bits[k]), WEFT_MIN(divisor_of(size), useful));
     int64_t width = octave_of(size).most / (is_alone ? 16 : 8);
@@ -88,6 +90,12 @@ weft_size_facts weft_facts_of_class(weft_size_class class)
 {
     weft_size_class range = class.is_tight ? class : octave_of(class.most);
     return (weft_size_facts){range.least, range.most, class.divisor};
+}
+
+int64_t weft_typical_of_class(weft_size_class class)
+{
+    bool looks_aligned = class.divisor < class.useful_divisor && divisor_of(class.most) > class.divisor;
+    return looks_aligned && class.most - class.divisor >= class.least ? class.most - class.divisor : class.most;
 }
 
 void weft_widen_classes(const weft_kernel *kernel, weft_size_class *classes)

@@ -20,6 +20,7 @@ void weft_classify_sizes(weft_kernel *kernel, const weft_site *site, weft_size_c
 bool weft_sizes_are_in(const weft_kernel *kernel, const weft_site *site, const weft_size_class *classes);
 
 weft_size_facts weft_facts_of_class(weft_size_class class);
+int64_t weft_typical_of_class(weft_size_class class); /* Its greatest size that is no better aligned than the rest. */
 
 /* A CPU's schedule follows the sizes closely, so each class needs compiling. That pays only where it shares the work
  * more evenly among the cores: not if the number of tiles stays the same, or if each core has many. */

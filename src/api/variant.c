@@ -130,7 +130,7 @@ static void assume_classes(weft_arena *arena, planning *job)
     int64_t *typical = WEFT_NEW_ARRAY(arena, int64_t, count);
     for (int k = 0; k < count; k++) {
         facts[k] = weft_facts_of_class(job->call->classes[k]);
-        typical[k] = job->call->classes[k].most;
+        typical[k] = weft_typical_of_class(job->call->classes[k]);
     }
     job->variant->facts = job->request.size_facts = facts;
     job->request.typical_sizes = typical;

@@ -126,6 +126,21 @@ static void a_product_with_aligned_rows_keeps_its_schedule(void **state)
     weft_context_destroy(hopper);
 }
 
+static void ragged_rows_keep_their_schedule(void **state)
+{
+    (void)state;
+    weft_context *hopper;
+    assert_int_equal(weft_context_open_arch("sm_90a", &hopper, NULL), WEFT_OK);
+    weft_family *changing = make_family(hopper, rows, NULL), *steady = make_family(hopper, rows, NULL);
+    for (int64_t width = 3002; width < 3005; width++)
+        rows_kernel(changing, 2048, width, 0);
+    const weft_argument ragged = matrix(WEFT_F32, 2048, 3001);
+    assert_string_equal(explain(changing, &ragged, true), explain(steady, &ragged, false));
+    weft_family_destroy(steady);
+    weft_family_destroy(changing);
+    weft_context_destroy(hopper);
+}
+
 static void a_size_that_the_schedule_needs_stays_fixed(void **state)
 {
     (void)state;
@@ -214,6 +229,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(only_a_large_size_that_keeps_changing_becomes_dynamic),
         cmocka_unit_test(many_sizes_take_few_compilations),
         cmocka_unit_test(a_product_with_aligned_rows_keeps_its_schedule),
+        cmocka_unit_test(ragged_rows_keep_their_schedule),
         cmocka_unit_test(a_size_that_the_schedule_needs_stays_fixed),
         cmocka_unit_test(the_least_recently_used_kernels_are_dropped),
         cmocka_unit_test(wrong_calls_are_refused),
