@@ -102,3 +102,19 @@ def test_the_children_of_a_killed_tuner_clean_up(tmp_path, monkeypatch):
 def test_python_raises_keyboard_interrupt(tmp_path, monkeypatch, method, phase):
     stall(monkeypatch, tmp_path, phase)
     assert interrupt(tmp_path, [sys.executable, "-c", PYTHON, method], signal.SIGINT) == (0, "interrupted\n")
+
+
+@needs_library
+@pytest.mark.parametrize("interpret", [False, True])
+def test_python_leaves_a_loop(tmp_path, interpret):
+    script = f"""
+import numpy, threading, weft
+k = weft.kernel("kernel k(X: f32[N]) -> (X) {{ while X[0] >= 0 {{ X[i] = X[i] + 1 }} }}", interpret={interpret})
+k(-numpy.ones(1000, "f4"))
+try:
+    threading.Timer(0.5, open, ["{tmp_path}/reached", "w"]).start()
+    k(numpy.ones(1000, "f4"))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert interrupt(tmp_path, [sys.executable, "-c", script], signal.SIGINT) == (0, "interrupted\n")

@@ -63,6 +63,14 @@ def test_a_launcher_runs_every_slab(tmp_path, dynamic, target):
     case.assert_caller_is_right()
 
 
+@pytest.mark.parametrize(("target", "dynamic"), [("c", ""), ("c", "H,W"), ("opencl", "H"), ("cuda", ""), ("cuda", "W")])
+def test_a_launcher_runs_loops(tmp_path, target, dynamic):
+    case = Case(tmp_path, "blocks", {"H": 9, "W": 20})
+    (tmp_path / "k.schedule").write_text("weft-schedule 2\n" + "time_tile U 2\n" * (target != "opencl"))
+    build(case, target, dynamic, "--schedule", tmp_path / "k.schedule")
+    case.assert_caller_is_right()
+
+
 def test_a_launcher_gives_opencl_no_buffers_that_overlap(tmp_path):
     build(Case(tmp_path, "attention", CASES["attention"]), "opencl", "S")
     strict = {"LD_PRELOAD": str(STAND_IN / "drivers" / "libOpenCL.so.1"), "STAND_IN_LOG": "log"}

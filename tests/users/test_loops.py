@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import STAND_IN, devices, normal, outputs_of, stand_in
+from conftest import STAND_IN, devices, normal, outputs_of, stand_in, weft, written
 
 TARGETS = ["ref", "cpu", "opencl", "cuda"]
+QUICK = ["ref", "cpu", "cuda"]  # PoCL takes a second for each launch that it compiles.
 SOLVERS = "kernels/solvers.weft"
 
 
@@ -88,6 +89,24 @@ def test_a_bad_subscript_ends_the_loop(tmp_path, target):
     assert "outside 'X'" in run(target, tmp_path, source, checks=False, status=1, X=normal(5, dtype=np.float32))
 
 
+ENDLESS = "kernel k(X: f32[N]) -> (X) {\n while X[0] == X[0] { X[i] = 1 - X[i] }\n}"
+
+
+@pytest.mark.parametrize(
+    ("words", "target"),
+    [(["run", "--random", "--check"], target) for target in QUICK]
+    + [(["bench", "--no-roofline", "--seconds", 0.01], "cpu"), (["tune", "--budget", 1], "cpu")],
+)
+def test_random_data_ends_any_loop(tmp_path, words, target):
+    weft(*words, *written(tmp_path, ENDLESS, N=50), "--target", target, env=environment(target, tmp_path))
+
+
+@pytest.mark.parametrize("form", ["verilog", "lean", "mlir", "llvm", "triton", "mdh"])
+def test_an_export_refuses_a_block_by_name(tmp_path, form):
+    message = weft("emit", *written(tmp_path, ENDLESS, N=50), "--to", form, "-o", tmp_path, status=2).stderr
+    assert "'while'" in message
+
+
 def laplacian(h, w):
     sparse = pytest.importorskip("scipy.sparse")
     along = [sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (n, n)) for n in (w, h)]
@@ -124,7 +143,7 @@ def v_cycle(u, f, levels):
     return u
 
 
-@pytest.mark.parametrize("target", ["ref", "cpu", "cuda"])
+@pytest.mark.parametrize("target", QUICK)
 def test_v_cycle(tmp_path, target):
     u, f = normal(2, 15, 23, dtype=np.float64)
     found = run(target, tmp_path, SOLVERS, "v_cycle", "tolerance=1e-12", wanted=["U"], U=u, F=f)["U"]
@@ -132,7 +151,7 @@ def test_v_cycle(tmp_path, target):
     assert np.linalg.norm(f - laplace(found)) < 0.15 * np.linalg.norm(f - laplace(u))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", QUICK)
 def test_fdtd(tmp_path, target):
     (ex, ey, hz), drive = normal(3, 21, 34, dtype=np.float32), normal(11, dtype=np.float32)
     fields = {"Ex": ex, "Ey": ey, "Hz": hz}
@@ -146,14 +165,14 @@ def test_fdtd(tmp_path, target):
         np.testing.assert_allclose(found[name], field, atol=2e-5)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", QUICK)
 def test_cholesky(tmp_path, target):
     a = normal(37, 50, dtype=np.float64)
     found = run(target, tmp_path, SOLVERS, "cholesky", wanted=["L"], A=a @ a.T)
     np.testing.assert_allclose(found["L"], np.linalg.cholesky(a @ a.T), atol=1e-11)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", QUICK)
 def test_tridiagonal(tmp_path, target):
     lower, diagonal, upper, right = normal(4, 5, 40, dtype=np.float64)
     rows = {"lower": lower, "diagonal": diagonal + 8, "upper": upper, "right": right}
