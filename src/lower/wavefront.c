@@ -10,6 +10,7 @@ typedef struct {
     const weft_expr *digits[WEFT_WAVE_RANK], *values; /* A LOAD, with a digit for each axis. The newest row is last. */
     int rows, ahead;                                  /* The second: rows whose loads are under way. */
     const weft_buffer *shared;
+    const weft_expr *pad; /* What it holds outside the array, so that its readers need not ask; or NULL. */
 } window;
 
 typedef struct {
@@ -59,12 +60,34 @@ static const weft_expr *read_held(marcher *m, const weft_wave_read *read, int *o
     return value;
 }
 
+/* The constant, if e is a read of the array with that as its pad; else NULL. */
+static const weft_expr *pad_of(weft_ir *ir, const weft_expr *e, const weft_buffer *array)
+{
+    bool is_padded = weft_is_op(e, WEFT_OP_SELECT) && e->args[1]->buffer == array && weft_is_const(e->args[2]);
+    return is_padded && e->args[0] == weft_inside(ir, array, e->args[1]->args) ? e->args[2] : NULL;
+}
+
+static const weft_expr *find_pad(const marcher *m, const weft_buffer *array)
+{
+    const weft_expr *pad = NULL;
+    WEFT_EACH (each, m->wave->stages) {
+        weft_exprs operations = weft_stage_find(m->l->ir, each->stage, WEFT_EXPR_OP);
+        for (int k = 0; !pad && k < operations.count; k++)
+            pad = pad_of(m->l->ir, operations.items[k], array);
+    }
+    for (int d = 0; d < m->wave->rank; d++) /* There a place outside stands for one inside. */
+        pad = m->wave->wraps[d] ? NULL : pad;
+    return pad;
+}
+
 static const weft_expr *place_rule(void *data, const weft_expr *e)
 {
     marcher *m = data;
-    WEFT_EACH (read, m->reader->reads)
-        if (read->read == e)
+    WEFT_EACH (read, m->reader->reads) {
+        const weft_expr *pad = m->windows[read->array].pad;
+        if (read->read == e || (pad && pad_of(m->l->ir, e, read->read->buffer) == pad && e->args[1] == read->read))
             return read_held(m, read, (int[WEFT_WAVE_RANK]){0}, 0);
+    }
     int axis = weft_axis_of(m->reader->stage, e);
     return axis >= 0 ? m->places[axis] : NULL;
 }
@@ -156,13 +179,40 @@ static void move_rows(marcher *m, const window *w)
                         weft_at(ir, w->values, w->digits[0], weft_int(ir, row + 1)));
 }
 
+static void find_point(const marcher *m, const weft_expr **at)
+{
+    for (int d = 0; d < m->wave->rank; d++)
+        at[d] = weft_add(m->l->ir, weft_muli(m->l->ir, m->runs[d], weft_digit_count(m->elements[d])), m->elements[d]);
+}
+
+/* A statement for each point. Of a loop over them, NVRTC makes a copy for each outcome of its conditions. */
+static void assign_each(weft_lowering *l, const weft_expr *target, const weft_expr *value)
+{
+    weft_exprs digits = weft_digits_of(l, 1, &target), loads = weft_collect(l->ir, &value, 1, WEFT_EXPR_LOAD);
+    WEFT_EACH (load, loads)
+        if ((*load)->buffer->space == WEFT_SPACE_GLOBAL && weft_uses_role(*load, WEFT_VAR_REGISTER))
+            digits.count = 0; /* It may be a vector. */
+    if (!digits.count)
+        weft_assign_all(l, target, value);
+    for (int k = 0; digits.count && k < weft_digit_count(digits.items[0]); k++)
+        assign_each(l, weft_at(l->ir, target, digits.items[0], weft_int(l->ir, k)),
+                    weft_at(l->ir, value, digits.items[0], weft_int(l->ir, k)));
+}
+
 static void make_row(marcher *m, int array)
 {
+    weft_ir *ir = m->l->ir;
     const weft_wave_array *own = &m->wave->arrays.items[array];
     const window *w = &m->windows[array];
     start_stage(m, &m->wave->stages.items[own->producer], w->ahead);
-    const weft_expr *value = weft_lower(m->l, weft_rewrite(&m->rewriter, own->store->value));
-    weft_assign_all(m->l, held(m, array, -w->ahead, m->locals), weft_share_divisors(m->l, value));
+    const weft_expr *value = weft_lower(m->l, weft_rewrite(&m->rewriter, own->store->value)), *at[WEFT_WAVE_RANK];
+    assign_each(m->l, held(m, array, -w->ahead, m->locals), weft_share_divisors(m->l, value));
+    if (!w->pad)
+        return;
+    start_stage(m, m->reader, 0); /* Of a load that is under way, nothing is asked yet. */
+    find_point(m, at);
+    const weft_expr *row = held(m, array, 0, m->locals);
+    assign_each(m->l, row, weft_select(ir, weft_inside(ir, own->store->buffer, at), row, w->pad));
 }
 
 static void store_row(marcher *m, const weft_expr *first, const weft_expr *end)
@@ -171,8 +221,7 @@ static void store_row(marcher *m, const weft_expr *first, const weft_expr *end)
     weft_ir *ir = l->ir;
     start_stage(m, &m->wave->stages.items[m->wave->stages.count - 1], 0);
     const weft_expr *at[WEFT_WAVE_RANK];
-    for (int d = 0; d < m->wave->rank; d++)
-        at[d] = weft_add(ir, weft_muli(ir, m->runs[d], weft_digit_count(m->elements[d])), m->elements[d]);
+    find_point(m, at);
     const weft_expr *is_own = weft_and(ir, m->is_stored, weft_within(ir, at[0], first, end));
     WEFT_EACH (store, m->reader->stage->stores) {
         const weft_expr *guard = weft_and(ir, is_own, weft_inside(ir, store->buffer, at));
@@ -192,6 +241,7 @@ static void declare_window(marcher *m, int array)
     weft_exprs digits = {0};
     w->ahead = m->wave->stages.items[own->producer].loads ? l->choice->prefetch : 0;
     w->rows = own->rows + w->ahead;
+    w->pad = find_pad(m, buffer);
     for (int d = 0; d < m->wave->rank; d++) {
         w->digits[d] = weft_new_digit(l, d ? "place" : "row", d ? m->own[d] + own->most[d] - own->least[d] : w->rows);
         weft_add_digits(l, w->digits[d], &digits);
