@@ -87,9 +87,9 @@ def with_typed_numbers(library: Jax, kernel: Kernel, device: int, values: Sequen
     return typed
 
 
-def trace(library: Jax, kernel: Kernel, values: Sequence[Any]) -> Any:
+def custom_call(library: Jax, kernel: Kernel, values: Sequence[Any]) -> dict[str, Any]:
+    """The outputs, by name."""
     key, device = offer(kernel)
-    values = with_typed_numbers(library, kernel, device, values)
     inputs = outline_all(library, kernel, values)
     types, shapes, records = zip(*_core.xla_outline(kernel, device, inputs), strict=True)
     operands = [place for place, value in enumerate(inputs) if isinstance(value, tuple)]
@@ -103,5 +103,62 @@ def trace(library: Jax, kernel: Kernel, values: Sequence[Any]) -> Any:
     words = np.frombuffer(np.int64(key).tobytes() + b"".join(records), np.int64)
     with jax.named_scope(kernel.name):
         results = call(*(values[place] for place in operands), call=words)
-    by_name = {kernel.parameters[place].name: result for place, result in zip(outputs, results, strict=True)}
-    return results[0] if len(results) == 1 else tuple(by_name[output.name] for output in kernel.outputs)
+    return {kernel.parameters[place].name: result for place, result in zip(outputs, results, strict=True)}
+
+
+@functools.cache
+def gradient_of(kernel: Kernel, wrt: tuple[str, ...]) -> Kernel:
+    return kernel.grad(wrt)
+
+
+def differentiable(library: Jax, kernel: Kernel, numbers: dict[str, Any]) -> Any:
+    """A function from the input arrays to the outputs, both by name. Its gradient is derived if JAX asks for it."""
+
+    def call(arrays: dict[str, Any]) -> dict[str, Any]:
+        return custom_call(library, kernel, [(arrays | numbers).get(parameter.name) for parameter in kernel.parameters])
+
+    wrapped = jax.custom_vjp(call)
+
+    def forward(primals: dict[str, Any]) -> tuple[Any, Any]:
+        arrays = {name: primal.value for name, primal in primals.items()}
+        outputs = wrapped(arrays)
+        if not arrays.keys().isdisjoint(outputs) or any(map(jax.numpy.iscomplexobj, (arrays | outputs).values())):
+            raise ArgumentError(f"{kernel.name} has complex values or updates in place, so it needs a jax.custom_vjp")
+        wrt = tuple(p.name for p in kernel.inputs if p.name in primals and primals[p.name].perturbed)
+        needed = {parameter.name for parameter in gradient_of(kernel, wrt).inputs}
+        saved = {name: value for name, value in (arrays | outputs).items() if name in needed}
+        return outputs, (saved, dict.fromkeys(wrt))  # Only a dict's keys can pass as names.
+
+    def backward(residuals: Any, cotangents: dict[str, Any]) -> tuple[dict[str, Any]]:
+        saved, wrt = residuals
+        gradient = gradient_of(kernel, tuple(p.name for p in kernel.inputs if p.name in wrt))
+        known = saved | numbers | {f"d{name}": value for name, value in cotangents.items()}
+        results = gradient(*(materialised(known[parameter.name]) for parameter in gradient.inputs))
+        found = dict(
+            zip((p.name for p in gradient.outputs), results if isinstance(results, tuple) else (results,), strict=True)
+        )
+        return (
+            {p.name: found[f"d{p.name}"] if p.name in wrt else None for p in kernel.inputs if p.name not in numbers},
+        )
+
+    wrapped.defvjp(forward, backward, symbolic_zeros=True)
+    return wrapped
+
+
+def materialised(value: Any) -> Any:
+    is_zero = isinstance(value, jax.custom_derivatives.SymbolicZero)
+    return jax.numpy.zeros(value.shape, value.dtype) if is_zero else value
+
+
+def trace(library: Jax, kernel: Kernel, values: Sequence[Any]) -> Any:
+    values = with_typed_numbers(library, kernel, offer(kernel)[1], values)
+    outlines = outline_all(library, kernel, values)
+    numbers, arrays = {}, {}
+    for parameter, value, outlined in zip(kernel.inputs, values, outlines, strict=False):
+        if isinstance(outlined, tuple):
+            arrays[parameter.name] = jax.numpy.asarray(value)
+        else:
+            numbers[parameter.name] = outlined
+    outputs = differentiable(library, kernel, numbers)(arrays)
+    results = tuple(outputs[output.name] for output in kernel.outputs)
+    return results[0] if len(results) == 1 else results

@@ -20,6 +20,8 @@ kernel by(X: T[N], by: T) -> (Y: T[N]) { Y[i] = X[i] * by }
 kernel shift(by: T, X: T[N] wrap, W: T[N] wrap) -> (total: T, X) { X[i] = X[i+1] + by * W[i-1]
                                                                    total = sum[i](X[i]) }
 kernel gather(table: f32[N], at: i32[M]) -> (y: f32[M]) { y[i] = table[at[i]] }
+kernel pair(X: T[N], by: T) -> (A: T[N], B: T[N]) { A[i] = X[i] * X[i]
+                                                    B[i] = X[i] * by }
 kernel best(X: T[N]) -> (at: i64) { at = argmax[i](X[i]) }
 """)
 
@@ -63,10 +65,24 @@ def test_loops_and_batches(put):
     assert jax.jit(lambda x: weft.einsum("ij,kj", x, x))(x).tolist() == [[14, 32], [32, 77]]
 
 
-def test_a_derivative_is_given_or_refused(put):
+def test_a_gradient_is_derived(put):
     x = put([1, 2, 3])
-    with pytest.raises(ValueError, match="cannot be differentiated"):
-        jax.grad(lambda x: program.by(x, 2).sum())(x)
+    for wrap in (jax.jit, lambda function: function):
+        dx, dby = wrap(jax.grad(lambda x, by: (program.by(x, by) * x).sum(), (0, 1)))(x, 2.0)
+        assert (dx.tolist(), dby) == ([4, 8, 12], 14)
+    assert jax.grad(lambda x: program.gather(x, put([2, 2, 0], "i4")).sum())(x).tolist() == [1, 0, 2]
+    assert jax.grad(lambda x: program.pair(x, 3)[1].sum())(x).tolist() == [3] * 3
+    assert jax.jacrev(lambda x: weft.einsum("i,i->i", x, x))(x).tolist() == np.diag([2, 4, 6]).tolist()
+
+
+def test_another_derivative_is_given_or_refused(put):
+    x = put([1, 2, 3])
+    with pytest.raises(weft.ArgumentError, match="in place"):
+        jax.grad(lambda x: program.shift(1, x, x)[0])(x)
+    with pytest.raises((TypeError, ValueError), match="forward-mode|cannot be differentiated"):
+        jax.jvp(lambda x: program.by(x, 2), (x,), (x,))
+    with pytest.raises(weft.Error):
+        jax.jacrev(jax.grad(lambda x: weft.einsum("i,i", x, x)))(x)
     twice = jax.custom_vjp(lambda x: program.by(x, 2))
     twice.defvjp(lambda x: (twice(x), None), lambda _, dy: (program.by(dy, 2),))
     assert jax.jit(jax.grad(lambda x: twice(x).sum()))(x).tolist() == [2] * 3
