@@ -1,6 +1,6 @@
 /* A sum over the rows of an array that another stage walks anyway, as for the gradient of a gain or a bias, is begun in
  * that stage. Each of its blocks takes a group of rows in order, and keeps their sum in registers. The stage of the sum
- * then only adds up the groups. */
+ * then only adds up the groups. A sum over the whole array, as for a residual's norm, adds up their columns too. */
 #include "stage/keyed.h"
 #include "stage/product.h"
 #include "stage/sums.h"
@@ -20,6 +20,7 @@ typedef struct {
     weft_stage *host, *summing;
     const weft_expr *loop;
     int row_axes;                      /* The host's first ones, which the loop's index counts through. */
+    const weft_expr *rows, *columns;   /* The second is NULL unless the index also counts through the last axis. */
     const weft_expr *terms[MOST_SUMS]; /* At the host's axes. */
 } pairing;
 
@@ -66,7 +67,8 @@ static bool restate_terms(weft_pipeline *p, pairing *a)
     const weft_expr *values[WEFT_MAX_AXES + 1] = {loop->lo}, *rows = weft_int(ir, 1);
     for (int k = 0; k < a->host->axis_count; k++) {
         const weft_var *axis = a->host->axes[k];
-        if (k < a->row_axes) {
+        if (k < a->row_axes || a->columns) {
+            a->rows = k < a->row_axes ? weft_mul(ir, rows, axis->hi) : rows;
             rows = weft_mul(ir, rows, axis->hi);
             values[0] = weft_add(ir, weft_mul(ir, values[0], axis->hi), axis->expr);
             continue;
@@ -111,9 +113,10 @@ static bool writes_what_it_touches(weft_ir *ir, const weft_stage *writer, const 
 static bool pair_up(weft_pipeline *p, int host, int at, pairing *a)
 {
     a->host = p->stages.items[host];
-    a->row_axes = a->host->axis_count - a->summing->axis_count;
+    a->row_axes = a->host->axis_count - WEFT_MAX(a->summing->axis_count, 1);
+    a->columns = a->row_axes > 0 && !a->summing->axis_count ? a->host->axes[a->row_axes]->hi : NULL;
     if (a->row_axes < 1 || a->host->axis_count >= WEFT_MAX_RANK || !is_plain(p, a->host) || !restate_terms(p, a) ||
-        !shares_an_array(p->ir, a))
+        a->rows->most < LEAST_ROWS || !shares_an_array(p->ir, a))
         return false;
     if (host > at)
         return !writes_what_it_touches(p->ir, a->host, a->summing) &&
@@ -124,10 +127,10 @@ static bool pair_up(weft_pipeline *p, int host, int at, pairing *a)
     return !weft_is_overwritten(p, a->summing, host + 1, at);
 }
 
-static int64_t rows_of_a_group(const weft_expr *rows)
+static int64_t rows_of_a_group(const weft_expr *rows, const weft_expr *columns)
 {
-    int64_t size = SMALLEST_GROUP;
-    while (size < LARGEST_GROUP && 2 * size * WANTED_GROUPS <= rows->most)
+    int64_t size = SMALLEST_GROUP, groups = columns ? WANTED_GROUPS / 2 : WANTED_GROUPS;
+    while (size < LARGEST_GROUP && 2 * size * groups <= rows->most)
         size *= 2;
     return weft_is_const(rows) ? size : DYNAMIC_GROUP;
 }
@@ -136,18 +139,20 @@ static void accumulate(weft_ir *ir, const pairing *a)
 {
     weft_stage *host = a->host, groups = {0};
     const weft_loop *loop = a->loop->loop;
-    int64_t size = rows_of_a_group(loop->hi);
-    const weft_var *group = weft_add_axis(ir, &groups, "group", weft_ceil_div(ir, loop->hi, size));
+    int64_t size = rows_of_a_group(a->rows, a->columns);
+    const weft_var *group = weft_add_axis(ir, &groups, "group", weft_ceil_div(ir, a->rows, size));
     const weft_var *member = weft_new_index(ir, "row", WEFT_VAR_INDEX, loop->lo, weft_int(ir, size));
     const weft_expr *row = weft_add(ir, weft_muli(ir, group->expr, size), member->expr);
-    const weft_expr *exists = weft_lt(ir, row, loop->hi), *sums[MOST_SUMS], *places[WEFT_MAX_AXES];
+    const weft_expr *exists = weft_lt(ir, row, a->rows), *sums[MOST_SUMS], *places[WEFT_MAX_AXES];
     for (int k = a->row_axes; k < host->axis_count; k++)
         groups.axes[groups.axis_count++] = host->axes[k];
     WEFT_EACH (store, host->stores)
         store->guard = weft_and(ir, store->guard, exists);
 
-    const weft_var *part = weft_new_index(ir, "group", WEFT_VAR_INDEX, loop->lo, group->hi);
-    places[0] = part->expr;
+    const weft_var *part = weft_new_index(ir, "group", WEFT_VAR_INDEX, loop->lo,
+                                          a->columns ? weft_mul(ir, group->hi, a->columns) : group->hi);
+    places[0] = a->columns ? weft_div(ir, part->expr, a->columns) : part->expr;
+    places[1] = a->columns ? weft_mod(ir, part->expr, a->columns) : NULL;
     for (int k = 0; k < a->summing->axis_count; k++)
         places[k + 1] = a->summing->axes[k]->expr;
     for (int k = 0; k < loop->width; k++) {
@@ -177,7 +182,7 @@ void weft_accumulate_rows(weft_pipeline *p)
     bool has_changed = false;
     for (int at = 0; at < p->stages.count; at++) {
         weft_stage *stage = p->stages.items[at];
-        if (p->stages.count < 2 || stage->swept || !stage->axis_count || !is_plain(p, stage))
+        if (p->stages.count < 2 || stage->swept || !is_plain(p, stage))
             continue;
         pairing a = {.summing = weft_copy_stage(p->ir->arena, stage)};
         int host = (a.loop = join_sums(p->ir, a.summing)) ? WEFT_MIN(at + 1, p->stages.count - 1) : -1;

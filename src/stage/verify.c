@@ -94,8 +94,9 @@ static void verify_stage(verifier *v, const weft_stage *stage, bool is_settled)
         weft_store bare = *store;
         bare.value = weft_replace(ir, store->value, place, weft_zero(ir, place->type));
         others.stores = (__typeof__(others.stores)){&bare, 1, 1};
-        bool is_safe = !weft_has_hazard(ir, stage, store) ||
-                       (weft_is_one_to_one(stage, store) && !weft_has_hazard(ir, &others, &bare));
+        bool is_safe =
+            !weft_has_hazard(ir, stage, store) ||
+            ((stage->serial_axis || weft_is_one_to_one(stage, store)) && !weft_has_hazard(ir, &others, &bare));
         require(v, !is_settled || is_safe, "a store that another point reads", place);
     }
 }

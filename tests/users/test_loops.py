@@ -180,3 +180,17 @@ def test_tridiagonal(tmp_path, target):
     for b in range(5):
         matrix = np.diag(diagonal[b] + 8) + np.diag(lower[b, 1:], -1) + np.diag(upper[b, :-1], 1)
         np.testing.assert_allclose(found[b], np.linalg.solve(matrix, right[b]), atol=1e-12)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_an_update_begins_the_sum_of_its_squares(tmp_path, target):
+    source = """kernel k(R: f32[H,W], P: f32[H,W] zero) -> (R: f32[H,W], norm: f32) {
+      R[y,x] -= P[y-1,x]
+      norm = sum[y, x](R[y,x] * R[y,x])
+    }"""
+    (tmp_path / "k.sched").write_text("weft-schedule 2\naccumulate norm\n")
+    r, p = normal(2, 301, 21, dtype=np.float32)
+    found = run(target, tmp_path, source, "--schedule", tmp_path / "k.sched", R=r, P=p)
+    r[1:] -= p[:-1]
+    np.testing.assert_array_equal(found["R"], r)
+    np.testing.assert_allclose(found["norm"], np.square(r).sum(), rtol=1e-5)
