@@ -99,7 +99,7 @@ static const formula *find_tangent(differentiation *t, const formula *e)
     for (int k = 0; !e->array && k < e->count; k++) {
         const formula *inner = e->kind == FORMULA_BITCAST ? integer(d, 1) : tangent(t, e->args[k]);
         if (!is_number(inner, 0))
-            sum = weft_grad_add(d, sum, times(d, weft_grad_partial(d, e, k, e), inner));
+            sum = weft_grad_add(d, sum, weft_grad_normalise(d, times(d, weft_grad_partial(d, e, k, e), inner)));
     }
     return sum;
 }

@@ -51,9 +51,14 @@ static share store_if_shared(deriver *d, share s, const formula *e, const array 
         is_costly |= !f->base->array && f->base->has_data && f->base->free.count == s.value->free.count;
         has_normaliser |= is_normaliser(*f);
     }
-    if (is_costly && !has_normaliser && (is_op(e, "+", 2) || is_op(e, "-", 2)) && is_active(d, e->args[0]) &&
-        is_active(d, e->args[1]))
-        s.value = weft_grad_store(d, weft_format(d->arena, "d%s_inner", of->name), s.value);
+    if (!is_costly || has_normaliser || !(is_op(e, "+", 2) || is_op(e, "-", 2)) || !is_active(d, e->args[0]) ||
+        !is_active(d, e->args[1]))
+        return s;
+    for (int k = 0; k < 2; k++) {
+        const char *type = e->args[k]->array ? weft_grad_operand_type(e->args[k]->array->value) : NULL;
+        s.value = type ? weft_grad_cast(d, type, true, s.value) : s.value;
+    }
+    s.value = weft_grad_store(d, weft_format(d->arena, "d%s_inner", of->name), s.value);
     return s;
 }
 

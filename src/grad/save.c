@@ -1,6 +1,6 @@
-/* Chooses what the forward pass keeps for the backward one: statistics that took a reduction to find, and the results of
- * reductions that are no larger than one of the kernel's arrays. Anything larger, such as attention's scores, is worked
- * out again. */
+/* Chooses what the forward pass keeps for the backward one: statistics that took a reduction to find, and the results
+ * of reductions that are no larger than one of the kernel's arrays. Anything larger, such as attention's scores, is
+ * worked out again. */
 #include "grad/deriver.h"
 
 enum { MAX_CHEAP_STEPS = 32, MAX_SAVING_PARAMS = 48 };
@@ -22,7 +22,8 @@ static int room_in(deriver *d, parameters params, const array *a)
         int found = 0;
         for (int own = 0; own < a->rank; own++) {
             int axis = 0;
-            while (axis < param->array->rank && (taken >> axis & 1 || !have_one_range(d, a->axes[own], param->array->axes[axis])))
+            while (axis < param->array->rank &&
+                   (taken >> axis & 1 || !have_one_range(d, a->axes[own], param->array->axes[axis])))
                 axis++;
             found += axis < param->array->rank;
             taken |= 1U << axis;
@@ -63,7 +64,8 @@ static bool is_costly(saving *s, const array *a)
     return costly;
 }
 
-/* The type to save it in, or NULL. A maximum whose terms are compared with it must come from the same launches as they. */
+/* The type to save it in, or NULL. A maximum whose terms are compared with it must come from the same launches as they.
+ */
 static const char *type_to_save(saving *s, array *a)
 {
     deriver *d = s->d;
@@ -86,10 +88,13 @@ static void save(saving *s, array *a, const char *type)
     for (int number = 2; weft_grad_has_name(d->reserved, name); number++)
         name = weft_format(d->arena, "saved_%s%d", a->name, number);
     WEFT_PUSH(d->arena, d->reserved, name);
-    array *copy = weft_grad_like(d, name, a);
-    d->block = &s->forward->body;
-    weft_grad_define(d, copy, weft_grad_element(d, a, axes_of(copy)));
-    WEFT_PUSH(d->arena, s->forward->outputs, (parameter){copy, name, type, false});
+    array *output = a;
+    if (type != s->type && a->is_float && !a->type) { /* The forward pass goes on with the value before its rounding. */
+        output = weft_grad_like(d, name, a);
+        d->block = &s->forward->body;
+        weft_grad_define(d, output, weft_grad_element(d, a, axes_of(output)));
+    }
+    WEFT_PUSH(d->arena, s->forward->outputs, (parameter){output, name, type, false});
     WEFT_PUSH(d->arena, s->backward->inputs, (parameter){a, name, type, false});
 }
 
@@ -100,7 +105,8 @@ static void visit(saving *s, arrays needed)
         if (!weft_grad_recall(&s->own, a) || weft_grad_recall(&s->visited, a))
             continue;
         weft_grad_remember(s->d, &s->visited, a, a);
-        const char *type = s->forward->inputs.count + s->forward->outputs.count < MAX_SAVING_PARAMS ? type_to_save(s, a) : NULL;
+        const char *type =
+            s->forward->inputs.count + s->forward->outputs.count < MAX_SAVING_PARAMS ? type_to_save(s, a) : NULL;
         if (type)
             save(s, a, type);
         else

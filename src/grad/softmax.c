@@ -1,11 +1,11 @@
 /* Exponentials against a maximum.
  *
- * A maximum that is only there to keep the exponentials in range changes no result, so no gradient goes through it. That
- * is proved by following what a shift of one of its elements does to each later value.
+ * A maximum that is only there to keep the exponentials in range changes no result, so no gradient goes through it.
+ * That is proved by following what a shift of one of its elements does to each later value.
  *
  * The reciprocal of their total then stays a factor of the adjoints, outside of every sum, until it meets an
- * exponential. The two become exp(x - log_sum_exp), and what is left of the total's own adjoint is a sum over the result:
- * for attention, that is FlashAttention's backward pass. */
+ * exponential. The two become exp(x - log_sum_exp), and what is left of the total's own adjoint is a sum over the
+ * result: for attention, that is FlashAttention's backward pass. */
 #include "grad/deriver.h"
 
 enum { MAX_LETS_OPENED = 3, MAX_OPENED_SIZE = 12 };
@@ -36,7 +36,8 @@ static response join(deriver *d, response a, response b, int sign, unsigned how)
 {
     if ((a.how && a.how != how) || (b.how && b.how != how) || (a.how && b.how && a.element != b.element))
         return changes;
-    return b.how ? with_rate(b, weft_grad_add(d, a.how ? a.rate : integer(d, 0), times(d, integer(d, sign), b.rate))) : a;
+    return b.how ? with_rate(b, weft_grad_add(d, a.how ? a.rate : integer(d, 0), times(d, integer(d, sign), b.rate)))
+                 : a;
 }
 
 static bool is_unmoved(const formula *e, response by)
@@ -66,7 +67,8 @@ static response respond_to_op(shifting *s, const formula *e)
     if (is_op(e, "-", 1))
         return a.how == SHIFTS ? join(d, stays, a, -1, SHIFTS) : a;
     if (is_op(e, "+", 2) || is_op(e, "-", 2))
-        return a.how == SCALES ? respond_alike(s, e->args[0], e->args[1]) : join(d, a, b, *e->name == '+' ? 1 : -1, SHIFTS);
+        return a.how == SCALES ? respond_alike(s, e->args[0], e->args[1])
+                               : join(d, a, b, *e->name == '+' ? 1 : -1, SHIFTS);
     int power = is_op(e, "*", 2) ? 1 : is_op(e, "/", 2) ? -1 : 0;
     if (power && a.how == SHIFTS && !b.how)
         return with_rate(a, weft_grad_multiply(d, a.rate, e->args[1], power));
@@ -78,7 +80,8 @@ static response respond_to_op(shifting *s, const formula *e)
     if (raises ? a.how != SHIFTS : a.how != SCALES || !(is_op(e, "log", 1) || is_op(e, "log2", 1)))
         return changes;
     a.how = raises ? SCALES : SHIFTS;
-    return e->name[3] ? with_rate(a, weft_grad_multiply(d, a.rate, unary(d, "log", integer(d, 2)), raises ? 1 : -1)) : a;
+    return e->name[3] ? with_rate(a, weft_grad_multiply(d, a.rate, unary(d, "log", integer(d, 2)), raises ? 1 : -1))
+                      : a;
 }
 
 static response respond_to_read(shifting *s, const formula *e)
@@ -101,8 +104,9 @@ static response respond_to_loop(shifting *s, const formula *e)
     response r = stays;
     for (int k = 0; k < e->count && !r.how; k++)
         r = respond(s, e->args[k]);
-    bool passes = r.how == SCALES ? is_named(e, FORMULA_LOOP, "sum")
-                                  : r.how == SHIFTS && (is_named(e, FORMULA_LOOP, "max") || is_named(e, FORMULA_LOOP, "min"));
+    bool passes = r.how == SCALES
+                      ? is_named(e, FORMULA_LOOP, "sum")
+                      : r.how == SHIFTS && (is_named(e, FORMULA_LOOP, "max") || is_named(e, FORMULA_LOOP, "min"));
     return !r.how || (passes && !uses_any(r.rate, e->bound) && !uses_any(r.element, e->bound)) ? r : changes;
 }
 
@@ -249,9 +253,32 @@ block weft_grad_find_softmaxes(deriver *d, block body)
     return made;
 }
 
+/* exp(x) / (1 + exp(x)) would be NaN where the exponential overflows. */
+static bool join_sigmoid(deriver *d, product *p)
+{
+    for (struct factor *sum = p->factors; sum < p->factors + p->count; sum++) {
+        for (struct factor *f = p->factors; sum->power < 0 && is_op(sum->base, "+", 2) && f < p->factors + p->count;
+             f++) {
+            const formula *const *terms = sum->base->args;
+            if (f->power != 1 || (terms[0] != f->base && terms[1] != f->base) ||
+                !is_number(terms[terms[0] == f->base], 1))
+                continue;
+            const formula *power = open_to(d, f->base, "exp", 1);
+            if (!power)
+                continue;
+            f->base = unary(d, "sigmoid", power->args[0]);
+            sum->power++;
+            return true;
+        }
+    }
+    return false;
+}
+
 const formula *weft_grad_normalise(deriver *d, const formula *value)
 {
     product p = weft_grad_factors(value);
+    if (join_sigmoid(d, &p))
+        return weft_grad_from_factors(d, &p);
     for (struct factor *total = p.factors; total < p.factors + p.count; total++) {
         for (struct factor *f = p.factors; is_normaliser(*total) && f < p.factors + p.count; f++) {
             const formula *power = f->power == 1 ? open_to(d, f->base, "exp", 1) : NULL;

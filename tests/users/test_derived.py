@@ -192,6 +192,13 @@ def test_kinks_and_ties_follow_pytorch(torch, formula):
     torch.testing.assert_close(found, wanted)
 
 
+def test_a_sigmoid_that_is_written_out_stays_finite(torch):
+    source = """fn silu(x) = x / (1 + exp(-x))
+    kernel k(x: T[N]) -> (y: T[N]) { y[i] = silu(x[i]) + 1 / (exp(x[i]) + 1) }"""
+    x = torch.tensor([-200.0, 0, 200], requires_grad=True)
+    assert torch.autograd.grad(operator(source, interpret=True)(x).sum(), x)[0].tolist() == [0, 0.25, 1]
+
+
 def test_only_statistics_and_needed_arrays_are_saved(torch):
     norm = operator(weft.library("learning").layernorm)
     x, gain, bias = torch.randn(3, 8, requires_grad=True), torch.randn(8), torch.randn(8)
