@@ -260,9 +260,13 @@ static inline bool is_active(deriver *d, const formula *e)
     return weft_grad_activity(d, e) == ACTIVE;
 }
 
-/* ---- softmax.c ---- */
+/* ---- shift.c, softmax.c ---- */
 
-block weft_grad_find_softmaxes(deriver *d, block body);
+/* Whether no result depends on the maximum that the step defines. If so, lists the arrays that have its axes and are
+ * proportional to an exponential of it. */
+bool weft_grad_is_idle(deriver *d, const step *at, const step *end, arrays *scaled);
+void weft_grad_assume_unmasked(deriver *d, share *s); /* An exponential of -inf counts for nothing. */
+block weft_grad_find_softmaxes(deriver *d, block body, bool saves);
 const formula *weft_grad_normalise(deriver *d, const formula *value); /* Joins an exponential and its total. */
 
 /* ---- partial.c ---- */

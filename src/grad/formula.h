@@ -139,10 +139,11 @@ struct array {
     bool is_frozen;          /* No gradient goes through it. */
     activity activity;
 
-    const formula *value;   /* Unless it is mutable or an input. */
-    const formula *form;    /* An equal value that is better to differentiate, or NULL. */
-    const formula *initial; /* A var's first value. */
-    const formula **table;  /* The entries, if it is one. */
+    const formula *value;    /* Unless it is mutable or an input. */
+    const formula *form;     /* An equal value that is better to differentiate, or NULL. */
+    const formula *stand_in; /* What the derivative reads for it, if not the output that holds it. */
+    const formula *initial;  /* A var's first value. */
+    const formula **table;   /* The entries, if it is one. */
     struct scan *scan;
     softmax *softmax; /* If it is a sum of exponentials against their maximum. */
     int hazards;      /* Once they are known, with a bit that says so. */
@@ -213,6 +214,11 @@ static inline const formula *term_of(const formula *loop)
 static inline int width_of(const formula *fold)
 {
     return fold->bound.count - 1;
+}
+
+static inline bool may_be_16_bits(const char *type)
+{
+    return type && strcmp(type, "f32") != 0 && strcmp(type, "f64") != 0 && strncmp(type, "f8", 2) != 0;
 }
 
 static inline bool is_nothing(share s)

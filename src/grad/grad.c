@@ -123,7 +123,9 @@ const char *weft_grad(weft_arena *arena, const weft_grad_request *request)
     }
 
     weft_grad_find_activity(d, forward.body);
-    forward.body = weft_grad_find_softmaxes(d, weft_grad_hoist_loops(d, forward.body));
+    forward.body = weft_grad_hoist_loops(d, forward.body);
+    bool saves = request->saved_type && !updates && !d->is_restructured;
+    forward.body = weft_grad_find_softmaxes(d, forward.body, saves);
     weft_grad_find_whole(d, forward.body);
     d->block = &backward.body;
     WEFT_EACH (s, forward.body)
@@ -133,8 +135,7 @@ const char *weft_grad(weft_arena *arena, const weft_grad_request *request)
     d->loc = declared->loc;
     give_outputs(d, declared, &forward, &backward);
 
-    bool saves = request->saved_type && !updates && !d->is_restructured &&
-                 weft_grad_save(d, &forward, &backward, request->saved_type);
+    saves = saves && weft_grad_save(d, &forward, &backward, request->saved_type);
     weft_grad_tidy(d, &backward, true);
     weft_grad_respell(d, backward.body);
     if (saves)

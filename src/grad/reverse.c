@@ -37,6 +37,7 @@ static void push_to_arg(pushing *p, share s, const formula *e, int k, const form
             partial = partial->args[is_first ? 1 : 2];
         }
         s.value = weft_grad_normalise(d, times(d, s.value, partial));
+        weft_grad_assume_unmasked(d, &s);
     }
     shares *pending = (shares *)weft_grad_recall(&p->adjoints, e->args[k]);
     WEFT_PUSH(d->arena, *pending, s);
@@ -148,8 +149,7 @@ const char *weft_grad_operand_type(const formula *e)
     }
     bool is_product = count == 2 && !strcmp(weft_grad_type(pair[0]), weft_grad_type(pair[1])) &&
                       has_own_axis(pair[0], pair[1], e->bound) && has_own_axis(pair[1], pair[0], e->bound);
-    const char *type = is_product ? weft_grad_type(pair[0]) : NULL;
-    return type && strcmp(type, "f32") != 0 && strcmp(type, "f64") != 0 && strncmp(type, "f8", 2) != 0 ? type : NULL;
+    return is_product && may_be_16_bits(weft_grad_type(pair[0])) ? weft_grad_type(pair[0]) : NULL;
 }
 
 void weft_grad_seed(deriver *d, array *a, array *from)
@@ -260,7 +260,10 @@ static void reverse_definition(deriver *d, const step *s)
     const formula *value = a->form ? a->form : a->is_given ? uncast(s->value) : s->value;
     const formula *result = a->value ? weft_grad_element(d, a, axes_of(a)) : NULL;
     const formula *given = result && value->kind != FORMULA_LOOP ? weft_grad_find_output(d, result) : NULL;
-    weft_grad_push(d, (domain){axes_of(a), weft_grad_settle(d, a)}, value, given ? given : result);
+    weft_grad_push(d, (domain){axes_of(a), weft_grad_settle(d, a)}, value,
+                   a->stand_in ? a->stand_in
+                   : given     ? given
+                               : result);
 }
 
 /* Of several writes to one place, each gets the adjoint, as in PyTorch. */

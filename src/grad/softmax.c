@@ -1,174 +1,44 @@
-/* Exponentials against a maximum.
+/* Exponentials over their total.
  *
- * A maximum that is only there to keep the exponentials in range changes no result, so no gradient goes through it.
- * That is proved by following what a shift of one of its elements does to each later value.
- *
- * The reciprocal of their total then stays a factor of the adjoints, outside of every sum, until it meets an
- * exponential. The two become exp(x - log_sum_exp), and what is left of the total's own adjoint is a sum over the
- * result: for attention, that is FlashAttention's backward pass. */
+ * The total's reciprocal stays a factor of the adjoints, outside of every sum, until it meets an exponential. The two
+ * become exp(x - log_sum_exp), and what is left of the total's own adjoint is a sum over the result. For attention,
+ * that is FlashAttention's backward pass. */
 #include "grad/deriver.h"
 
-enum { MAX_LETS_OPENED = 3, MAX_OPENED_SIZE = 12 };
+enum { MAX_OPENED = 4, MAX_OPENED_SIZE = 12 };
 
-/* What becomes of a value if c is added to one element of the maximum. */
-typedef struct response {
-    enum { STAYS, SHIFTS /* by rate * c */, SCALES /* by exp(rate * c) */, CHANGES } how;
-    const formula *rate, *element;
-} response;
-
-typedef struct shifting {
-    deriver *d;
-    array *top;
-    memo known; /* For formulas, and for arrays in terms of their axes. */
-} shifting;
-
-static const response stays = {STAYS, NULL, NULL}, changes = {CHANGES, NULL, NULL};
-
-static response respond(shifting *s, const formula *e);
-
-static response with_rate(response r, const formula *rate)
+static const formula *open_once(deriver *d, const formula *e)
 {
-    r.rate = rate;
-    return is_number(rate, 0) ? stays : r;
-}
-
-static response join(deriver *d, response a, response b, int sign, unsigned how)
-{
-    if ((a.how && a.how != how) || (b.how && b.how != how) || (a.how && b.how && a.element != b.element))
-        return changes;
-    return b.how ? with_rate(b, weft_grad_add(d, a.how ? a.rate : integer(d, 0), times(d, integer(d, sign), b.rate)))
-                 : a;
-}
-
-static bool is_unmoved(const formula *e, response by)
-{
-    e = is_op(e, "-", 1) ? e->args[0] : e;
-    return by.how == SCALES ? is_number(e, 0) : by.how == SHIFTS && is_named(e, FORMULA_SYMBOL, "inf");
-}
-
-static response respond_alike(shifting *s, const formula *a, const formula *b)
-{
-    response first = respond(s, a), second = respond(s, b);
-    if (is_unmoved(a, second) || is_unmoved(b, first))
-        return first.how ? first : second;
-    bool rates_differ = first.how != second.how || first.element != second.element ||
-                        (first.rate && !is_number(weft_grad_add(s->d, first.rate, unary(s->d, "-", second.rate)), 0));
-    return rates_differ ? changes : first;
-}
-
-static response respond_to_op(shifting *s, const formula *e)
-{
-    deriver *d = s->d;
-    if (is_op(e, "?", 3))
-        return respond_alike(s, e->args[1], e->args[2]);
-    response a = respond(s, e->args[0]), b = respond(s, e->args[e->count - 1]);
-    if (!a.how && !b.how && (e->count < 3 || !respond(s, e->args[1]).how))
-        return stays;
-    if (is_op(e, "-", 1))
-        return a.how == SHIFTS ? join(d, stays, a, -1, SHIFTS) : a;
-    if (is_op(e, "+", 2) || is_op(e, "-", 2))
-        return a.how == SCALES ? respond_alike(s, e->args[0], e->args[1])
-                               : join(d, a, b, *e->name == '+' ? 1 : -1, SHIFTS);
-    int power = is_op(e, "*", 2) ? 1 : is_op(e, "/", 2) ? -1 : 0;
-    if (power && a.how == SHIFTS && !b.how)
-        return with_rate(a, weft_grad_multiply(d, a.rate, e->args[1], power));
-    if (power > 0 && b.how == SHIFTS && !a.how)
-        return with_rate(b, times(d, b.rate, e->args[0]));
-    if (power)
-        return join(d, a, b, power, SCALES);
-    bool raises = is_op(e, "exp", 1) || is_op(e, "exp2", 1);
-    if (raises ? a.how != SHIFTS : a.how != SCALES || !(is_op(e, "log", 1) || is_op(e, "log2", 1)))
-        return changes;
-    a.how = raises ? SCALES : SHIFTS;
-    return e->name[3] ? with_rate(a, weft_grad_multiply(d, a.rate, unary(d, "log", integer(d, 2)), raises ? 1 : -1))
-                      : a;
-}
-
-static response respond_to_read(shifting *s, const formula *e)
-{
-    deriver *d = s->d;
-    const response *known = weft_grad_recall(&s->known, e->array);
-    response r = e->array == s->top ? (response){SHIFTS, integer(d, 1), e} : known ? *known : stays;
-    for (int axis = 0; axis < e->count; axis++)
-        if (e->array->edges[axis] && (r.how || (e->array->pads[axis] && respond(s, e->array->pads[axis]).how)))
-            return changes;
-    if (known && r.rate) {
-        r.rate = weft_grad_substitute(d, r.rate, axes_of(e->array), e->args);
-        r.element = weft_grad_substitute(d, r.element, axes_of(e->array), e->args);
-    }
-    return r;
-}
-
-static response respond_to_loop(shifting *s, const formula *e)
-{
-    response r = stays;
-    for (int k = 0; k < e->count && !r.how; k++)
-        r = respond(s, e->args[k]);
-    bool passes = r.how == SCALES
-                      ? is_named(e, FORMULA_LOOP, "sum")
-                      : r.how == SHIFTS && (is_named(e, FORMULA_LOOP, "max") || is_named(e, FORMULA_LOOP, "min"));
-    return !r.how || (passes && !uses_any(r.rate, e->bound) && !uses_any(r.element, e->bound)) ? r : changes;
-}
-
-static response respond(shifting *s, const formula *e)
-{
-    if (!is_active(s->d, e))
-        return stays;
-    const response *known = weft_grad_recall(&s->known, e);
-    if (known)
-        return *known;
-    response r = e->kind == FORMULA_READ   ? respond_to_read(s, e)
-                 : e->kind == FORMULA_OP   ? respond_to_op(s, e)
-                 : e->kind == FORMULA_CAST ? respond(s, e->args[0])
-                 : e->kind == FORMULA_CALL ? respond(s, weft_grad_inline(s->d, e))
-                                           : respond_to_loop(s, e);
-    weft_grad_remember(s->d, &s->known, e, weft_copy(s->d->arena, &r, 1, sizeof r));
-    return r;
-}
-
-static bool changes_nothing(shifting *s, const step *from, const step *end)
-{
-    for (const step *at = from; at < end; at++) {
-        if (!at->target) {
-            if (!changes_nothing(s, at->body.items, at->body.items + at->body.count) ||
-                !changes_nothing(s, at->otherwise.items, at->otherwise.items + at->otherwise.count))
-                return false;
-            continue;
-        }
-        response r = respond(s, at->value);
-        if (r.how && (!at->target->value || at->target->is_result))
-            return false;
-        if (r.how)
-            weft_grad_remember(s->d, &s->known, at->target, weft_copy(s->d->arena, &r, 1, sizeof r));
-    }
-    return true;
+    return e->array && e->array->is_given ? NULL : weft_grad_inline(d, e);
 }
 
 /* Looks through casts, lets and functions for an operation. */
 static const formula *open_to(deriver *d, const formula *e, const char *name, int count)
 {
-    for (int opened = 0; e && opened <= MAX_LETS_OPENED; opened++) {
-        e = uncast(e);
-        if (is_op(e, name, count))
+    for (int opened = 0; e && opened < MAX_OPENED; opened++, e = open_once(d, e))
+        if (is_op(e = uncast(e), name, count))
             return e;
-        e = e->array && e->array->is_given ? NULL : weft_grad_inline(d, e);
-    }
     return NULL;
+}
+
+static const formula *open_exponential(deriver *d, const formula *e)
+{
+    const formula *of_two = open_to(d, e, "exp2", 1);
+    return of_two ? unary(d, "exp", binary(d, of_two->args[0], "*", unary(d, "log", integer(d, 2))))
+                  : open_to(d, e, "exp", 1);
 }
 
 static void freeze_if_idle(deriver *d, const step *at, const step *end)
 {
-    shifting s = {d, at->target, {0}};
-    if (!changes_nothing(&s, at + 1, end))
+    arrays scaled = {0};
+    if (!weft_grad_is_idle(d, at, end, &scaled))
         return;
-    for (const step *later = at + 1; later < end; later++) {
-        array *total = later->target;
-        const response *r = total ? weft_grad_recall(&s.known, total) : NULL;
-        if (r && r->how == SCALES && total->rank == s.top->rank && is_named(total->value, FORMULA_LOOP, "sum") &&
-            r->element == weft_grad_element(d, s.top, axes_of(total)) && open_to(d, term_of(total->value), "exp", 1))
-            total->softmax = weft_copy(d->arena, &(softmax){.top = r->element}, 1, sizeof(softmax));
+    WEFT_EACH (total, scaled) {
+        softmax own = {.top = weft_grad_element(d, at->target, axes_of(*total))};
+        if (is_named((*total)->value, FORMULA_LOOP, "sum") && open_exponential(d, term_of((*total)->value)))
+            (*total)->softmax = weft_copy(d->arena, &own, 1, sizeof own);
     }
-    s.top->is_frozen = true;
+    at->target->is_frozen = true;
     d->epoch++;
 }
 
@@ -192,7 +62,8 @@ static const formula *name_value(deriver *d, const char *name, const formula *va
     return element;
 }
 
-static void add_statistics(deriver *d, array *total)
+/* Only the backward pass reads the normalised weights, so they go to the `last` steps. */
+static void add_statistics(deriver *d, array *total, block *last)
 {
     softmax *own = total->softmax;
     const formula *log_total = unary(d, "log", weft_grad_element(d, total, axes_of(total)));
@@ -203,37 +74,99 @@ static void add_statistics(deriver *d, array *total)
     own->log_sum_exp = is_precise ? given : name_value(d, "lse", sum);
 
     array *weight = uncast(term_of(total->value))->array;
-    const formula *power = weight ? open_to(d, weft_grad_element(d, weight, axes_of(weight)), "exp", 1) : NULL;
+    const formula *power = weight ? open_exponential(d, weft_grad_element(d, weight, axes_of(weight))) : NULL;
     const formula *top = power && is_op(power->args[0], "-", 2) ? power->args[0]->args[1] : NULL;
+    block *body = d->block;
+    d->block = last;
     if (top && top->array == own->top->array)
         own->chance = name_value(d, "p", chance_of(d, power, weft_grad_read(d, total, top->args)))->array;
+    d->block = body;
+}
+
+/* Gives a new factor for one, or NULL. */
+typedef const formula *factor_rule(deriver *d, struct factor f, const formula **total);
+
+/* Applies the rule to the first factor that takes it, also inside casts, lets and masks. NULL if none does. */
+static const formula *change_a_factor(deriver *d, const formula *e, factor_rule *rule, const formula **total, int depth)
+{
+    product p = weft_grad_factors(e);
+    for (int turn = 0; turn < 2 && depth < MAX_OPENED; turn++) {
+        for (struct factor *f = p.factors; f < p.factors + p.count; f++) {
+            const formula *bare = uncast(f->base), *changed = turn ? NULL : rule(d, *f, total);
+            bool is_mask = is_op(bare, "?", 3) && is_number(bare->args[2], 0);
+            const formula *inner = !turn || f->power != 1 ? NULL
+                                   : is_mask              ? bare->args[1]
+                                   : bare != f->base      ? bare
+                                                          : open_once(d, bare);
+            changed = inner ? change_a_factor(d, inner, rule, total, depth + 1) : changed;
+            if (!changed)
+                continue;
+            changed = inner && is_mask ? choice(d, bare->args[0], changed, bare->args[2]) : changed;
+            const char *type = f->power > 0 ? weft_grad_type(f->base) : NULL;
+            *f = (struct factor){type ? weft_grad_cast(d, type, true, changed) : changed, !is_number(changed, 1)};
+            return weft_grad_from_factors(d, &p);
+        }
+    }
+    return NULL;
+}
+
+/* Takes the division by a total away, whether it is written as one or as exp(x - (top + log(total))). */
+static const formula *undivide(deriver *d, struct factor f, const formula **total)
+{
+    if (is_normaliser(f) && f.power == -1) {
+        *total = f.base;
+        return integer(d, 1);
+    }
+    const formula *exponent = f.power == 1 && is_op(f.base, "exp", 1) ? f.base->args[0] : NULL;
+    const formula *level = exponent && is_op(exponent, "-", 2) ? open_to(d, exponent->args[1], "+", 2) : NULL;
+    for (int side = 0; level && side < 2; side++) {
+        const formula *sum = is_op(level->args[side], "log", 1) ? level->args[side]->args[0] : level;
+        if (!sum->array || !sum->array->softmax)
+            continue;
+        *total = sum;
+        return unary(d, "exp", binary(d, exponent->args[0], "-", level->args[!side]));
+    }
+    return NULL;
 }
 
 /* A sum of normalised weights times values is differentiated as a quotient. */
 static void divide_last(deriver *d, array *a)
 {
-    const formula *sum = a->value;
-    product p = weft_grad_factors(term_of(sum));
-    for (struct factor *f = p.factors; p.count > 1 && f < p.factors + p.count; f++) {
-        bool is_bare = is_normaliser(*f) && f->power == -1;
-        const formula *quotient = f->power == 1 ? open_to(d, f->base, "/", 2) : NULL;
-        const formula *total = is_bare ? f->base : quotient ? quotient->args[1] : NULL;
-        if (!total || !total->array || !total->array->softmax || uses_any(total, sum->bound))
-            continue;
-        const char *type = weft_grad_type(f->base);
-        if (is_bare)
-            f->power = 0;
-        else
-            f->base = type ? weft_grad_cast(d, type, true, quotient->args[0]) : quotient->args[0];
-        const formula *weighted = weft_grad_reduce(d, "sum", indices_of(sum), weft_grad_from_factors(d, &p));
-        a->form = binary(d, weft_grad_store(d, a->name, weighted), "/", total);
-        return;
-    }
+    const formula *sum = a->value, *total = NULL;
+    const formula *term =
+        weft_grad_factors(term_of(sum)).count > 1 ? change_a_factor(d, term_of(sum), undivide, &total, 0) : NULL;
+    if (term && !uses_any(total, sum->bound))
+        a->form = binary(d, weft_grad_store(d, a->name, weft_grad_reduce(d, "sum", indices_of(sum), term)), "/", total);
 }
 
-block weft_grad_find_softmaxes(deriver *d, block body)
+static bool weighs_narrow_values(const formula *sum)
 {
-    block made = {0}, *outer = d->block;
+    product p = sum && is_named(sum, FORMULA_LOOP, "sum") ? weft_grad_factors(term_of(sum)) : (product){0};
+    for (const struct factor *f = p.factors; p.count > 1 && f < p.factors + p.count; f++)
+        if (f->base->array && may_be_16_bits(weft_grad_type(f->base)))
+            return true;
+    return false;
+}
+
+/* If attention's statistics must be found again, its result is too. The two are then one fused pass, as they were. */
+static void repeat_attention(deriver *d, array *a)
+{
+    const formula *value = a->form ? a->form : uncast(a->value);
+    const array *weighted = is_op(value, "/", 2) ? value->args[0]->array : NULL,
+                *total = weighted ? value->args[1]->array : NULL;
+    if (!total || !total->softmax || total->softmax->log_sum_exp->array->is_given ||
+        !weighs_narrow_values(weighted->value))
+        return;
+    const formula *own = weft_grad_element(d, a, axes_of(a)),
+                  *given = a->is_given ? own : weft_grad_find_output(d, own);
+    if (given)
+        a->stand_in = name_value(d, weft_format(d->arena, "%s_again", given->array->name),
+                                 weft_grad_cast(d, given->array->type, true, value));
+}
+
+block weft_grad_find_softmaxes(deriver *d, block body, bool saves)
+{
+    block made = {0}, last = {0}, *outer = d->block;
     d->block = &made;
     WEFT_EACH (each, body) {
         step s = *each;
@@ -243,12 +176,16 @@ block weft_grad_find_softmaxes(deriver *d, block body)
             freeze_if_idle(d, each, body.items + body.count);
         if (loop && is_named(loop, FORMULA_LOOP, "sum"))
             divide_last(d, s.target);
-        s.body = weft_grad_find_softmaxes(d, s.body);
-        s.otherwise = weft_grad_find_softmaxes(d, s.otherwise);
+        s.body = weft_grad_find_softmaxes(d, s.body, saves);
+        s.otherwise = weft_grad_find_softmaxes(d, s.otherwise, saves);
         weft_grad_emit(d, s);
         if (loop && s.target->softmax)
-            add_statistics(d, s.target);
+            add_statistics(d, s.target, &last);
+        if (loop && !saves)
+            repeat_attention(d, s.target);
     }
+    WEFT_EACH (s, last)
+        weft_grad_emit(d, *s);
     d->block = outer;
     return made;
 }
@@ -274,26 +211,53 @@ static bool join_sigmoid(deriver *d, product *p)
     return false;
 }
 
+static const formula *divide(deriver *d, struct factor f, const formula **total)
+{
+    const formula *power = f.power == 1 ? open_exponential(d, f.base) : NULL;
+    if (!power)
+        return NULL;
+    array *stored = (*total)->array->softmax->chance;
+    const formula *chance = chance_of(d, power, *total);
+    const formula *known = weft_grad_find_output(d, binary(d, uncast(f.base), "/", *total));
+    known = known || !stored ? known : weft_grad_match(d, stored, stored->value, chance);
+    return known ? known : chance;
+}
+
 const formula *weft_grad_normalise(deriver *d, const formula *value)
 {
     product p = weft_grad_factors(value);
     if (join_sigmoid(d, &p))
         return weft_grad_from_factors(d, &p);
     for (struct factor *total = p.factors; total < p.factors + p.count; total++) {
-        for (struct factor *f = p.factors; is_normaliser(*total) && f < p.factors + p.count; f++) {
-            const formula *power = f->power == 1 ? open_to(d, f->base, "exp", 1) : NULL;
-            if (!power)
-                continue;
-            const char *type = weft_grad_type(f->base);
-            array *stored = total->base->array->softmax->chance;
-            const formula *chance = chance_of(d, power, total->base);
-            const formula *known = weft_grad_find_output(d, binary(d, uncast(f->base), "/", total->base));
-            known = known || !stored ? known : weft_grad_match(d, stored, stored->value, chance);
-            chance = known ? known : chance;
-            f->base = type ? weft_grad_cast(d, type, true, chance) : chance;
-            total->power++;
-            return weft_grad_from_factors(d, &p);
-        }
+        if (!is_normaliser(*total))
+            continue;
+        total->power++;
+        const formula *joined = change_a_factor(d, weft_grad_from_factors(d, &p), divide, &total->base, 0);
+        if (joined)
+            return joined;
+        total->power--;
     }
     return value;
+}
+
+/* The condition under which a score is not -inf, or NULL. */
+static const formula *find_mask(deriver *d, const formula *score, int depth)
+{
+    const formula *masked = open_to(d, score, "?", 3), *sum = depth < MAX_OPENED ? open_to(d, score, "+", 2) : NULL;
+    for (int k = 1; masked && k < 3; k++)
+        if (is_op(masked->args[k], "-", 1) && is_named(masked->args[k]->args[0], FORMULA_SYMBOL, "inf"))
+            return k == 2 ? masked->args[0] : weft_grad_negate(d, masked->args[0]);
+    const formula *found = sum ? find_mask(d, sum->args[1], depth + 1) : NULL;
+    return found || !sum ? found : find_mask(d, sum->args[0], depth + 1);
+}
+
+void weft_grad_assume_unmasked(deriver *d, share *s)
+{
+    product p = weft_grad_factors(s->value);
+    for (const struct factor *f = p.factors; f < p.factors + p.count; f++) {
+        const formula *power = f->power > 0 && f->base->has_data ? open_to(d, f->base, "exp", 1) : NULL;
+        const formula *mask = power && is_op(power->args[0], "-", 2) ? find_mask(d, power->args[0]->args[0], 0) : NULL;
+        if (mask && !mask->has_data)
+            weft_grad_assume(d, s, mask);
+    }
 }

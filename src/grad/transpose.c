@@ -304,6 +304,28 @@ static variables drop_idle_indices(deriver *d, variables indices, const formula 
     return kept;
 }
 
+/* In a product of two 16-bit factors, the mask goes into a rounded one, so that the tensor cores can still take it. */
+static bool mask_a_factor(deriver *d, product *p, formulas conditions)
+{
+    const formula *mask = weft_grad_all(d, conditions);
+    for (int k = 0; k < 2 && mask && p->count == 2; k++) {
+        struct factor *own = &p->factors[k], other = p->factors[!k];
+        const char *type = weft_grad_type(own->base);
+        const formula *value =
+            own->base->array && own->base->array->is_helper ? weft_grad_inline(d, own->base) : own->base;
+        bool can = value && value->kind == FORMULA_CAST && may_be_16_bits(type) && own->power == 1 &&
+                   other.power == 1 && other.base->array && weft_grad_type(other.base) &&
+                   !weft_grad_hazards(d, other.base);
+        WEFT_EACH (v, mask->free)
+            can &= uses(own->base, *v);
+        if (!can)
+            continue;
+        own->base = weft_grad_cast(d, type, true, choice(d, mask, value->args[0], integer(d, 0)));
+        return true;
+    }
+    return false;
+}
+
 share weft_grad_sum(deriver *d, domain terms)
 {
     if (!terms.indices.count || is_nothing(terms.share))
@@ -330,6 +352,7 @@ share weft_grad_sum(deriver *d, domain terms)
             f->power = 0;
         }
     }
+    inner.conditions.count *= !mask_a_factor(d, &inside, inner.conditions);
     inner.value = weft_grad_from_factors(d, &inside);
     const formula *term = weft_grad_masked(d, inner), *factor = weft_grad_from_factors(d, &outside);
     variables indices = drop_idle_indices(d, terms.indices, term, &factor);

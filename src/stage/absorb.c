@@ -36,6 +36,8 @@ static content content_of(const weft_absorbing *a, const weft_expr *e, int *visi
             (weft_varies_alone((*loop)->loop, pair[0], pair[1]) || weft_varies_alone((*loop)->loop, pair[1], pair[0])))
             return PRODUCT;
     }
+    if (found && a->keeps_statistics)
+        return found;
     WEFT_EACH (read, reads) {
         int from;
         bool may = (*read)->type == WEFT_F32 && found < PRODUCT && ++*visits <= MAX_ABSORBED_READS;
@@ -58,12 +60,13 @@ static const weft_expr *absorb_rule(void *data, const weft_expr *e)
     return is_wanted ? weft_absorb_read(a, e) : NULL;
 }
 
-void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer)
+void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer, bool keeps_statistics)
 {
     *a = (weft_absorbing){.p = p,
                           .at = at,
                           .whole = weft_copy_stage(p->ir->arena, p->stages.items[at]),
                           .outer = outer,
+                          .keeps_statistics = keeps_statistics,
                           .stages = WEFT_NEW_ARRAY(p->ir->arena, weft_absorbed, p->stages.count),
                           .rewriter = {p->ir, absorb_rule, a, {0}}};
     weft_rewrite_stage(a->whole, &a->rewriter);

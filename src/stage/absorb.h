@@ -16,11 +16,12 @@ typedef struct weft_absorbing {
     int at, reads;
     weft_stage *whole;     /* The later stage, with the f32 temporaries that it reads written into it. */
     const weft_var *outer; /* If set, the factors of 16-bit products over other indices stay as they are. */
+    bool keeps_statistics; /* Reductions over a product stay in their own stages. */
     weft_absorbed *stages;
     weft_rewriter rewriter;
 } weft_absorbing;
 
-void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer);
+void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer, bool keeps_statistics);
 const weft_expr *weft_absorb_read(weft_absorbing *a, const weft_expr *read); /* Its value, or NULL. */
 /* Gives the whole stage those stores of the absorbed ones that others need, unless they have an axis that it lacks. */
 void weft_take_over_stores(weft_absorbing *a);

@@ -341,9 +341,9 @@ static bool match_with(weft_absorbing *a, const weft_loop *written, int weights)
 bool weft_match_chain(weft_pipeline *p, int at, weft_absorbing *a)
 {
     const weft_expr *loop = find_outer(p->ir, p->stages.items[at], NULL);
-    for (int weights = 0; loop && weights < 2; weights++) {
-        weft_start_absorbing(a, p, at, loop->loop->index);
-        if (match_with(a, loop->loop, weights))
+    for (int way = 0; loop && way < 4; way++) { /* A backward pass may work out its forward pass's statistics first. */
+        weft_start_absorbing(a, p, at, loop->loop->index, way >= 2);
+        if (match_with(a, loop->loop, way % 2))
             return true;
     }
     return false;

@@ -122,7 +122,7 @@ static void find_fusion(weft_pipeline *p, int at)
     }
     if (!weft_match_product(p, stage, &product) || weft_types[product.type].wide != WEFT_F32)
         return;
-    weft_start_absorbing(&a, p, at, NULL);
+    weft_start_absorbing(&a, p, at, NULL, false);
     if (!weft_can_absorb(&a))
         return;
     if (weft_types[product.type].bytes == 2 && weft_match_product(p, a.whole, &product) &&
