@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from . import science_peers, solver_peers, torch_peers, transformer_peers
+from . import gradient_peers, science_peers, solver_peers, torch_peers, transformer_peers
 from .inputs import ARRANGEMENTS
 from .measure import Work
 from .rows import Row
@@ -61,6 +61,13 @@ def agree(ours: Any, theirs: Any) -> bool:
     return bool((ours.float() - theirs.float()).norm() <= 0.02 * theirs.float().norm())
 
 
+def agreeing(peers: dict[str, Work], result: Any) -> dict[str, Work]:
+    for name, work in peers.items():
+        if not agree(result, work()):
+            raise RuntimeError(f"{name} and Weft disagree")
+    return peers
+
+
 class Gpu:
     def __init__(self, compiles: bool) -> None:
         self.name = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, PyTorch {torch.__version__}"
@@ -85,6 +92,12 @@ class Gpu:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = row.math == "tf32"
         if row.kernel in solver_peers.PEERS:
             return solver_peers.peers(row.kernel, inputs, partial(agree, result))
+        if row.is_gradient:
+            torch.compiler.reset()
+            return agreeing(
+                gradient_peers.peers(row.kernel, inputs, self.compiles),
+                result if isinstance(result, tuple) else (result,),
+            )
         preparing = transformer_peers.PREPARED.get(row.kernel)
         peer = preparing(*inputs) if preparing else PEERS[row.kernel]
         found: dict[str, Work] = {} if row.kernel in TOO_LARGE_EAGERLY else {"eager": partial(peer, *inputs)}
@@ -97,9 +110,7 @@ class Gpu:
         if row.arch and row.kernel == "attention":  # It is written for the same instructions.
             found = {"flash": partial(with_flash_attention, found["eager"])}
         torch.compiler.reset()
-        for name, work in found.items():
-            if not agree(result, work()):
-                raise RuntimeError(f"{name} and Weft disagree")
+        agreeing(found, result)
         if row.math == "split":
             exact = peer(*(factor.double() for factor in inputs))
             ours, theirs = (float((product - exact).norm() / exact.norm()) for product in (result, found["eager"]()))

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, Protocol
 
 import weft
+from weft._gradient import derive
 
 from .rows import Row
 
@@ -48,6 +49,7 @@ class Trial:
 
     def __init__(self, machine: Machine, row: Row) -> None:
         self.machine, self.row, self.program = machine, row, weft.load(row.path)
+        self.name = row.kernel
         self.kernel = self.new_kernel(untuned=True)
         inputs = {
             p.name: machine.random(tuple(map(row.size_of, p.dims)), row.type if p.type == "T" else p.type)
@@ -56,13 +58,26 @@ class Trial:
             for p in self.kernel.inputs
         }
         machine.arrange(row, inputs)
-        self.inputs = list(inputs.values())
+        self.inputs = self.peer_inputs = list(inputs.values())
+        if row.is_gradient:
+            self.take_gradient(inputs)
+
+    def take_gradient(self, values: dict[str, Any]) -> None:
+        forward, backward = derive(self.kernel, None, "f32")
+        results = forward(*self.inputs)
+        values |= zip(
+            (p.name for p in forward.outputs), results if isinstance(results, tuple) else [results], strict=True
+        )
+        (output,) = self.kernel.outputs
+        gradient = self.machine.random(values[output.name].shape, self.row.type if output.type == "T" else output.type)
+        values[f"d{output.name}"] = gradient
+        self.peer_inputs = [*self.inputs, gradient]
+        self.program, self.name, self.kernel = weft.parse(backward.text), backward.name, backward
+        self.inputs = [values[p.name] for p in backward.inputs]
 
     def new_kernel(self, **options: Any) -> weft.Kernel:
         given = {size: self.row.defines[size] for size in self.row.given.split(",") if size}
-        return self.program.kernel(
-            self.row.kernel, math=self.row.math, define=given, arch=self.row.arch or None, **options
-        )
+        return self.program.kernel(self.name, math=self.row.math, define=given, arch=self.row.arch or None, **options)
 
     def check(self) -> None:
         self.kernel.check(*self.inputs)
@@ -78,7 +93,7 @@ class Trial:
         plan, result = tuned.explain(*own), tuned(*own)
         results = result if isinstance(result, tuple) else (result,)
         outputs = {p.name: array for p, array in zip(tuned.outputs, results, strict=True) if p.name not in updated}
-        peers = self.machine.peers(row, inputs, result)
+        peers = self.machine.peers(row, self.peer_inputs, result)
         kernels = {"tuned": tuned}
         if plan.schedule != self.kernel.explain(*inputs).schedule:
             kernels["untuned"] = self.kernel

@@ -19,6 +19,7 @@ class Row:
     given: str = ""  # The sizes that no input binds, such as "K,E".
     arch: str = ""  # An older GPU, whose plan is to run.
     scalars: str = ""  # Such as "steps=100". Any other is 0.5.
+    is_gradient: bool = False  # The kernel's derived backward pass, with what its forward pass saves.
 
     @property
     def number(self) -> int:
@@ -30,7 +31,8 @@ class Row:
 
     @property
     def title(self) -> str:
-        words = self.kernel, self.type, self.sizes, self.scalars, self.math, self.arch, "in a graph" * self.is_replayed
+        kernel = self.kernel + "_grad" * self.is_gradient
+        words = kernel, self.type, self.sizes, self.scalars, self.math, self.arch, "in a graph" * self.is_replayed
         return " ".join(filter(None, words))
 
     def size_of(self, dim: str) -> int:
@@ -158,6 +160,10 @@ GPU = [
     Row("101", "heat_volume", "f32", "D=H=W=512", 1.5, scalars="steps=100"),
     Row("102", "solve", "f64", "H=W=256", 3, scalars="tolerance=1e-6"),
     Row("103", "solve", "f64", "H=W=4096", 1.5, scalars="tolerance=20.0"),
+    Row("104", "layernorm", "bf16", "M=16384 N=4096", 0.9, is_gradient=True),
+    Row("105", "token_loss", "bf16", "M=4096 V=128256", 0.9, is_gradient=True),
+    Row("106", "swiglu", "bf16", "M=4096 N=5632 K=2048", 0.9, is_gradient=True),
+    Row("107", "causal_attention", "bf16", "B=32 S=4096 D=128", 0.9, is_gradient=True),
 ]
 
 CPU = [

@@ -11,18 +11,11 @@ import torch
 import weft
 import weft.torch
 
-program = weft.parse("""
+layer_kernel = weft.kernel("""
 kernel dense(X: T[M,K], W: T[N,K], bias: T[N]) -> (Y: T[M,N]) {
   Y[i,j] = tanh(sum[k](X[i,k] * W[j,k]) + bias[j])
-}
-
-kernel dense_gradient(X: T[M,K], W: T[N,K], Y: T[M,N], dY: T[M,N]) -> (dX: T[M,K], dW: T[N,K], dbias: T[N]) {
-  let G[i,j] = dY[i,j] * (1 - Y[i,j] * Y[i,j])
-  dX[i,k] = sum[j](G[i,j] * W[j,k])
-  dW[j,k] = sum[i](G[i,j] * X[i,k])
-  dbias[j] = sum[i](G[i,j])
 }""")
-dense = weft.torch.register("example::dense", program.dense, backward=program.dense_gradient)
+dense = weft.torch.register("example::dense", layer_kernel)  # Weft derives its gradient.
 
 device = sys.argv[1] if len(sys.argv) > 1 else "cuda" if torch.cuda.is_available() else "cpu"
 torch.manual_seed(1)

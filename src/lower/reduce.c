@@ -258,8 +258,9 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
         weft_plan_sum_blocks(l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product});
     weft_open_sum_blocks(l, &blocks, digits, NULL);
     weft_frame *outer = l->frame;
-    if (is_ragged && !l->nesting && !weft_is_const(blocks.is_long)) { /* Ragged rows are mostly short. */
-        weft_open_if(l, weft_not(l->ir, blocks.is_long));
+    const weft_expr *is_short = is_ragged && !l->nesting ? weft_not(l->ir, blocks.is_long) : NULL;
+    if (is_short && !weft_is_const(is_short)) { /* Ragged rows are mostly short. */
+        weft_open_if(l, is_short);
         weft_take_steps(l, blocks.loop, blocks.accumulators, lo, hi, pace);
         weft_open_else(l);
     }

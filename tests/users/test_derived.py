@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, defines, need, needs_library, schedule_of
+from conftest import BUILD, ROOT, defines, need, needs_library, run, schedule_of
 from conftest import weft as command
 
 KERNELS = ROOT / "kernels"
@@ -132,6 +132,14 @@ def test_a_kernel_s_gradient_keeps_its_options():
     gradient = weft.kernel(source, define={"SCALE": 3, "SHIFT": 1}, dynamic="N").grad("x")
     assert "SCALE * " in gradient.text or "* SCALE" in gradient.text
     assert pickle.loads(pickle.dumps(gradient))(y=np.arange(3.0), dz=np.ones(3)).tolist() == [0, 3, 6]
+
+
+@needs_library
+def test_the_wave_speed_is_recovered():
+    example = ROOT / "examples" / "python" / "wave_speed.py"
+    assert "error of the speed fell" in run(
+        sys.executable, example, env=os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    )
 
 
 GRADCHECKED = [
