@@ -218,6 +218,12 @@ static void tile(tiling *t, weft_stages segment, int steps)
         WEFT_PUSH(ir->arena, t->p->stages, at_turn(ir, *stage, rest, turn));
 }
 
+/* One turn more, if that leaves none over. */
+static int64_t fit_steps(const weft_expr *count, int64_t steps)
+{
+    return steps + (steps && weft_is_const(count) && count->value.i % steps && count->value.i % (steps + 1) == 0);
+}
+
 static int decide_steps(const tiling *t, const weft_region *loop)
 {
     weft_pipeline *p = t->p;
@@ -225,7 +231,8 @@ static int decide_steps(const tiling *t, const weft_region *loop)
     for (int number = 2; weft_find_decision(p->decisions, WEFT_TIME_TILE, name); number++)
         name = weft_format(p->ir->arena, "%s.%d", t->state.items->array->name, number);
     int64_t most = WEFT_MIN(WEFT_MIN(loop->count->most, MOST_STEPS), MOST_NODES / (t->nodes + 1));
-    int64_t presumed = WEFT_MIN(p->graph.seed ? 2 + (int64_t)(p->graph.seed >> 8 & 3) : p->graph.time_steps, most);
+    int64_t presumed = WEFT_MIN(
+        p->graph.seed ? 2 + (int64_t)(p->graph.seed >> 8 & 3) : fit_steps(loop->count, p->graph.time_steps), most);
     int64_t steps = most < 2 ? 0 : weft_decide_value(p, WEFT_TIME_TILE, name, presumed);
     if (steps == 1 || (steps && steps > most))
         weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,

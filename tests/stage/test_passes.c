@@ -25,6 +25,8 @@ static const example examples[] = {
      "max[k in 0..min(50, i64(n[i]))](A[i, k])", "-inf"},
     {"inline", WEFT_RECOMPUTE, SMOOTHED, NULL, "stage t"},
     {"keep", WEFT_KEEP, SMOOTHED, "kept", NULL},
+    {"time_tile", WEFT_TIME_TILE, "kernel k(U: f32[99] zero) -> (U) { for t in 0..8 { U[i] = U[i-1] + U[i+1] * t } }",
+     "t * 2 + 1", NULL},
     {"unroll", WEFT_UNROLL, "kernel k(X: f32[99,3]) -> (F: f32[99,3]) { F[i,c] = X[i,c] / sum[d](X[i,d] * X[i,d]) }",
      "F[i, 2] =", "c in 0..3"},
     {"regroup", WEFT_REGROUP, PRODUCT("f32", "A[i,k] * s[j] * B[k,j]"), "(A[i, k] * B[k, j])", "A[i, k] * s[j]"},
@@ -34,7 +36,8 @@ static const example examples[] = {
     {"regroup", WEFT_REGROUP,
      "kernel k(A: c64[90,90], B: c64[90,90], x: c64[90]) -> (y: c64[90]) { y[i] = sum[j, k](A[i,j] * B[j,k] * x[k]) }",
      "B[j, k, 0] * x[k, 0]", "8100"},
-    {"extract", WEFT_STACK, "kernel k(A: c64[64,48], B: c64[48,32]) -> (C: c64[64,32]) { C[i,j] = sum[k](A[i,k] * B[k,j]) }",
+    {"extract", WEFT_STACK,
+     "kernel k(A: c64[64,48], B: c64[48,32]) -> (C: c64[64,32]) { C[i,j] = sum[k](A[i,k] * B[k,j]) }",
      "C[i, j / 2, j % 2] = sum[k in 0..96](A[i, k / 2, k % 2] * ", "C[i, j, 1]"},
     {"narrow", WEFT_NARROW, PRODUCT("bf16", "A[i,k] * g[k] * B[k,j]"), "bf16(", NULL},
     {"online", WEFT_ONLINE,
@@ -55,7 +58,7 @@ static weft_pipeline *run_until(weft_arena *arena, const char *source, const cha
     const weft_syntax *syntax = weft_lang_parse(arena, "k.weft", source, strlen(source));
     weft_request *request = WEFT_NEW(arena, weft_request);
     request->tree = weft_lang_bind(arena, weft_lang_find(arena, syntax, NULL), &(weft_lang_bindings){0});
-    return weft_run_passes(arena, request, (weft_graph){.presumed = presumed, .slab_kib = 1024}, pass);
+    return weft_run_passes(arena, request, (weft_graph){.presumed = presumed, .slab_kib = 1024, .time_steps = 2}, pass);
 }
 
 static void assert_only_in(const char *part, const char *with, const char *without)
