@@ -1,11 +1,7 @@
 /* Accesses to the two parts of a complex number, or of any array whose last axis is a pair, as one. */
 #include "lower/parts.h"
 
-static bool holds_pairs(const weft_buffer *buffer)
-{
-    return buffer->space == WEFT_SPACE_GLOBAL && buffer->rank > 0 && weft_is_int(buffer->dims[buffer->rank - 1], 2) &&
-           weft_is_int(buffer->strides[buffer->rank - 1], 1);
-}
+#include "stage/interleave.h"
 
 /* The digit that counts neighbouring pairs, or 0. */
 static const weft_expr *digit_of_pairs(const weft_lowering *l, const weft_expr *load)
@@ -30,7 +26,7 @@ static const weft_expr *number_at(weft_ir *ir, const weft_expr *first, const wef
 const weft_expr *weft_fetch_part(weft_lowering *l, const weft_expr *read, const weft_expr *load)
 {
     weft_ir *ir = l->ir;
-    const weft_expr *part = holds_pairs(read->buffer) ? read->args[read->buffer->rank - 1] : NULL;
+    const weft_expr *part = weft_holds_pairs(read->buffer) ? read->args[read->buffer->rank - 1] : NULL;
     if (!part || !(weft_is_int(part, 0) || weft_is_int(part, 1)))
         return load;
     const weft_expr **args = weft_copy(l->arena, load->args, (size_t)load->count, sizeof(weft_expr *));
@@ -54,7 +50,7 @@ const weft_expr *weft_fetch_part(weft_lowering *l, const weft_expr *read, const 
 
 static bool are_parts(weft_ir *ir, const weft_expr *const to[2])
 {
-    return to[0]->kind == WEFT_EXPR_LOAD && to[0]->buffer == to[1]->buffer && holds_pairs(to[0]->buffer) &&
+    return to[0]->kind == WEFT_EXPR_LOAD && to[0]->buffer == to[1]->buffer && weft_holds_pairs(to[0]->buffer) &&
            to[0]->count == to[1]->count && (to[0]->count == 1 || to[0]->args[1] == to[1]->args[1]) &&
            to[1]->args[0] == weft_addi(ir, to[0]->args[0], 1);
 }

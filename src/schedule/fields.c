@@ -66,7 +66,7 @@ static const field fields[] = {
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma, and has no sliding window"},
     {WORD(decode, NULL, 3, "none|m|n|both"),
-     "unit=mma, and a factor of 8 or 16 bits that is not packed; in back-to-back products, both"},
+     "unit=mma, and an unpacked factor that is complex or of 8 or 16 bits; in back-to-back products, both"},
     {NUMBER(persistent, "persist", 0, 0, 64), "a GPU or privatize=on, without look_back"},
     {NUMBER(resident, "resident", 0, 0, 32), NULL},
     {NUMBER(group, "group", 1, 1, 1024), "two axes or more, without look_back"},

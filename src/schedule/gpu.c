@@ -54,7 +54,7 @@ static void offer(weft_profile *s, const weft_choice *choice)
 /* The widest run that the extent keeps aligned. A lone axis may have a ragged end, which peeling takes care of. */
 static int run_along(const weft_profile *s, int64_t extent, bool is_lone)
 {
-    int run = s->is_heavy ? 1 : RUN_BYTES / s->least_bytes;
+    int run = s->is_heavy ? 1 : RUN_BYTES / s->point_bytes;
     while (run > 1 && (run > extent || (!is_lone && extent % run)))
         run /= 2;
     return run;

@@ -154,7 +154,8 @@ static void propose_mma(weft_profile *s, const weft_product *product, const weft
         propose_decoding(s, op, d, pack);
     for (const weft_tiling *tile = op->tilings; tile->m; tile++) {
         weft_choice c = mma_choice(s, tile);
-        c.pack = pack;
+        c.decode = bytes >= 4 ? weft_swapped_sides(s->pipeline->ir, s->stage, product) : 0;
+        c.pack = pack & ~c.decode;
         c.tile_k = tile->row_bytes / bytes;
         double rate =
             op->rate * tile->efficiency * fit_slots(s, &c, (tile->m + tile->n) * (tile->row_bytes + ROW_PADDING_BYTES));

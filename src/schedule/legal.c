@@ -121,9 +121,9 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     }
     c->fast = c->team = c->run = c->unroll = 1;
     if (c->unit == WEFT_UNIT_MMA) {
-        c->decode = is_chain                             ? c->decode && stage->chain->factors.count ? 3 : 0
-                    : weft_types[product.type].bytes > 2 ? 0
-                                                         : c->decode & ~c->pack;
+        if (!is_chain && weft_types[product.type].bytes > 2)
+            c->decode &= weft_swapped_sides(p->ir, stage, &product);
+        c->decode = is_chain ? c->decode && stage->chain->factors.count ? 3 : 0 : c->decode & ~c->pack;
         REQUIRE(m % (WEFT_FRAGMENT_POINTS * c->warps_m) == 0 && n % (WEFT_FRAGMENT_POINTS * c->warps_n) == 0,
                 "each warp's tile must be made of 16 x 16");
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");

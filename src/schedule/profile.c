@@ -1,5 +1,7 @@
 #include "schedule/profile.h"
 
+#include "stage/interleave.h"
+
 #include <math.h>
 
 enum {
@@ -96,6 +98,14 @@ static int densest_axis(const weft_profile *s, const weft_expr *read, int64_t *s
     return best;
 }
 
+static void note_access(weft_profile *s, const weft_buffer *buffer, const weft_expr *const *subscripts)
+{
+    int bytes = weft_types[buffer->type].bytes;
+    bool is_part = weft_holds_pairs(buffer) && weft_is_const(subscripts[buffer->rank - 1]);
+    s->least_bytes = WEFT_MIN(s->least_bytes, bytes);
+    s->point_bytes = WEFT_MIN(s->point_bytes, is_part ? 2 * bytes : bytes);
+}
+
 static void study_memory(weft_profile *s)
 {
     weft_ir *ir = s->pipeline->ir;
@@ -104,7 +114,7 @@ static void study_memory(weft_profile *s)
     int64_t stride;
     WEFT_EACH (read, reads) {
         largest = !largest || reach(s, *read) > reach(s, largest) ? *read : largest;
-        s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[(*read)->type].bytes);
+        note_access(s, (*read)->buffer, (*read)->args);
         for (int k = 0; k < (*read)->buffer->rank; k++) {
             s->gathers |= (*read)->args[k]->has_memory;
             s->bends |= (*read)->buffer->edges[k] > WEFT_EDGE_PAD;
@@ -118,7 +128,7 @@ static void study_memory(weft_profile *s)
     WEFT_EACH (store, s->stage->stores) {
         s->adds |= store->adds;
         s->traffic_bytes += s->stage->reduction ? 0 : s->points * weft_types[store->buffer->type].bytes;
-        s->least_bytes = WEFT_MIN(s->least_bytes, weft_types[store->buffer->type].bytes);
+        note_access(s, store->buffer, store->subscripts);
         if (s->dense_axis < 0)
             s->dense_axis = densest_axis(s, weft_read(ir, store->buffer, store->subscripts, NULL), &stride);
     }
@@ -199,6 +209,7 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
                       .can_split = weft_can_split(p, stage),
                       .dense_axis = -1,
                       .reused_axis = -1,
+                      .point_bytes = 16,
                       .least_bytes = 8,
                       .most_bytes = 4};
     for (int k = 0; k < stage->axis_count; k++)

@@ -27,6 +27,7 @@ typedef struct weft_profile {
     int most_reads;               /* Of one array. */
     int dense_axis, other_axis;   /* Along which the stores are contiguous; and the reads, if that differs. Or -1. */
     int reused_axis;              /* Along which the main loop's points share the most, or -1. */
+    int point_bytes;              /* The least that an access takes for a point. The parts of a pair come together. */
     int least_bytes, most_bytes;  /* Of an element in memory; of a value in arithmetic. */
     double traffic_bytes;         /* With each array moved once. */
     bool has_reuse;

@@ -98,6 +98,25 @@ const weft_expr *weft_choose_case(weft_ir *ir, const weft_var *part, const weft_
     return chosen;
 }
 
+bool weft_holds_pairs(const weft_buffer *buffer)
+{
+    return buffer->space == WEFT_SPACE_GLOBAL && buffer->rank > 0 && weft_is_int(buffer->dims[buffer->rank - 1], 2) &&
+           weft_is_int(buffer->strides[buffer->rank - 1], 1);
+}
+
+const weft_expr *weft_unswapped(weft_ir *ir, const weft_expr *read, const weft_var *axis, const weft_var *index)
+{
+    const weft_expr *part = weft_holds_pairs(read->buffer) ? read->args[read->buffer->rank - 1] : NULL;
+    if (!part || part->least < 0 || part->most > 1 || part->has_memory || !weft_uses(part, index) ||
+        !weft_is_plain_read(ir, read))
+        return NULL;
+    const weft_expr **args = weft_copy(ir->arena, read->args, (size_t)read->count, sizeof(weft_expr *));
+    int64_t step;
+    args[read->buffer->rank - 1] = weft_modi(ir, axis->expr, 2);
+    bool is_in_order = weft_coefficient(weft_offset(ir, read->buffer, args), axis, &step) && step == 1;
+    return is_in_order ? weft_rebuild(ir, read, args) : NULL;
+}
+
 bool weft_chooses_by(weft_ir *ir, const weft_expr *e, const weft_var *index)
 {
     weft_exprs operations = weft_glance(ir, &e, 1, WEFT_EXPR_OP);

@@ -10,6 +10,11 @@ enum { WEFT_MOST_INTERLEAVED = 8 };
  * differ in their subscripts become one. Sets `branches` if it still selects between values that come from memory. */
 const weft_expr *weft_choose_case(weft_ir *ir, const weft_var *part, const weft_expr *const *cases, bool *branches);
 
+bool weft_holds_pairs(const weft_buffer *buffer); /* Its last axis is two neighbours in memory. */
+/* If the read takes whole pairs in order along the axis, but the index decides which part comes first: the read that
+ * takes them as they lie. Else NULL. */
+const weft_expr *weft_unswapped(weft_ir *ir, const weft_expr *read, const weft_var *axis, const weft_var *index);
+
 bool weft_chooses_by(weft_ir *ir, const weft_expr *e, const weft_var *index); /* Between values from memory. */
 
 /* If the stage has one store to each of its arrays for each value of `part`, gives it with a single one that uses the

@@ -1,5 +1,7 @@
 #include "stage/product.h"
 
+#include "stage/interleave.h"
+
 #include "stage/sums.h"
 
 #include <math.h>
@@ -268,4 +270,18 @@ int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *in
             break;
     }
     return steps;
+}
+
+int weft_swapped_sides(weft_ir *ir, const weft_stage *stage, const weft_product *product)
+{
+    int sides = 0;
+    for (int k = 0; k < stage->axis_count; k++) {
+        weft_side side = product->sides[k];
+        if (side == WEFT_SIDE_BATCH)
+            continue;
+        weft_exprs reads = weft_collect(ir, &product->factors[side], 1, WEFT_EXPR_READ);
+        if (reads.count == 1 && weft_unswapped(ir, reads.items[0], stage->axes[k], product->loop->loop->index))
+            sides |= 1 << side;
+    }
+    return sides;
 }

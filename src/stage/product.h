@@ -43,6 +43,9 @@ int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const wef
  * subscripts use the index, and do so without data. */
 int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *index);
 
+/* A bit for each side whose factor takes an array's pairs as they lie, but swapped at some steps: a complex factor. */
+int weft_swapped_sides(weft_ir *ir, const weft_stage *stage, const weft_product *product);
+
 /* ---- triangle.c ---- */
 
 /* The stage with a product over the widest range, if its own range rises along one side; else the stage itself. A zero

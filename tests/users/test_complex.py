@@ -194,18 +194,19 @@ PRODUCTS = {
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_a_product_is_one_real_product_on_the_matrix_units(tmp_path, name):
+@pytest.mark.parametrize("way", ["pack=n", "decode=n", "decode=n stages=3 copy=cp.async"])
+def test_a_product_is_one_real_product_on_the_matrix_units(tmp_path, name, way):
     a, b = noise(70, 36), noise(36, 50)
     given = {key: z if name == "c128" else z[..., None].view(float) for key, z in {"A": a, "B": b}.items()}
     (tmp_path / "k.schedule").write_text(
-        "weft-schedule 2\nstack Z\nstage Z unit=mma tile=64,32 tile_k=16 warps_m=2 pack=n"
+        f"weft-schedule 2\nstack Z\nstage Z unit=mma tile=64,32 tile_k=16 warps_m=2 {way}"
     )
     options = ["--schedule", tmp_path / "k.schedule", "--check"]
     got = outputs_of("cuda", tmp_path, PRODUCTS[name], *options, env=stand_in(tmp_path, cuda="sm_90"), **given)
     assert_all_close({"Z": got["Z"].view(complex).reshape(70, 50)}, Z=a @ b)
     sizes = defines(T=name, M=2048, N=2048, K=1024)
     plan = weft("explain", tmp_path / "k.weft", "--arch", "sm_90a", *sizes).stdout.partition("Plan:")[2]
-    assert (plan.count("mma.sync"), plan.count("packed["), "of 2, k_launch2" in plan) == (1, 2, True)
+    assert (plan.count("mma.sync"), plan.count("launch 1 of 1"), "decode=n" in plan) == (1, 1, True)
 
 
 @pytest.mark.parametrize(
