@@ -1,5 +1,5 @@
 weft_module(export weft_compile weft_stage weft_lang)
-foreach(name common cpu gpu tensor_map opencl)
+foreach(name common cpu gpu graph tensor_map opencl)
   weft_embed(weft_export weft_host_${name} host/${name}.txt)
 endforeach()
 foreach(name llvm mlir triton)

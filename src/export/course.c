@@ -55,11 +55,61 @@ static int first_alike(const weft_launcher *l, int position)
     return k;
 }
 
+bool weft_records_graphs(const weft_launcher *l)
+{
+    bool has_loop = false;
+    for (int k = 0; k < l->plan->region_count; k++)
+        has_loop |= !l->plan->regions[k].count && l->plan->regions[k].repeats;
+    return has_loop && l->dialect == WEFT_DIALECT_CUDA;
+}
+
+static bool is_first_swap(const weft_launcher *l, const weft_plan_region *region, int position)
+{
+    return spell_swap(l, position) && innermost_region(l->plan, position) == region &&
+           first_alike(l, position) == position;
+}
+
+/* Whether the launch is the first swap of two places that one turn of the region leaves swapped. */
+static bool stays_swapped(const weft_launcher *l, const weft_plan_region *region, int position)
+{
+    bool is_odd = false;
+    for (int k = position; is_first_swap(l, region, position) && k < region->end; k++)
+        is_odd ^= spell_swap(l, k) && first_alike(l, k) == position;
+    return is_odd && region->repeats;
+}
+
+static void open_node(weft_text *out, const weft_launcher *l, const weft_plan_region *region)
+{
+    bool swaps = false;
+    int number = (int)(region - l->plan->regions);
+    for (int k = region->first; k < region->end; k++)
+        swaps |= stays_swapped(l, region, k);
+    weft_append(out,
+                "    weft_host_region region%d = {(int *)((char *)workspace + %s), %s, %d, %d};\n"
+                "    while (weft_host_goes_on(&course, &region%d, &error)) {\n",
+                number, weft_spell_size(l, region->flag_bytes),
+                region->repeats && l->plan->fault_count ? "flag" : "NULL", region->repeats, swaps, number);
+}
+
+static void close_node(weft_text *out, const weft_launcher *l, const weft_plan_region *region)
+{
+    weft_append(out, "    while (weft_host_copies_back(&course, &region%d, &error)) {\n",
+                (int)(region - l->plan->regions));
+    for (int k = region->first; k < region->end; k++)
+        if (stays_swapped(l, region, k))
+            weft_put_launch(out, l, k);
+    weft_append(out, "    }\n");
+}
+
 static void open_region(weft_text *out, const weft_launcher *l, const weft_plan_region *region)
 {
     if (region->count) {
         weft_append(out, "    for (int64_t turn%d = 0; !error && turn%d < %s; turn%d++) {\n", region->depth,
                     region->depth, weft_spell_size(l, region->count), region->depth);
+        return;
+    }
+    if (weft_records_graphs(l)) {
+        open_node(out, l, region);
         return;
     }
     const char *queue = l->dialect == WEFT_DIALECT_C        ? ""
@@ -76,12 +126,14 @@ static void close_region(weft_text *out, const weft_launcher *l, const weft_plan
 {
     weft_append(out, "    }\n");
     for (int k = region->first; k < region->end; k++) {
-        if (!spell_swap(l, k) || innermost_region(l->plan, k) != region || first_alike(l, k) != k)
+        if (!is_first_swap(l, region, k))
             continue;
         weft_append(out, "    if (is_swapped%d) {\n    weft_host_swap(%s, &is_swapped%d);\n", k, spell_swap(l, k), k);
         weft_put_launch(out, l, k);
         weft_append(out, "    }\n");
     }
+    if (!region->count && weft_records_graphs(l))
+        close_node(out, l, region);
 }
 
 static void declare_swaps(weft_text *out, const weft_launcher *l)
@@ -101,6 +153,8 @@ void weft_put_course(weft_text *out, const weft_launcher *l)
 {
     const weft_plan *plan = l->plan;
     declare_swaps(out, l);
+    if (weft_records_graphs(l))
+        weft_append(out, "    weft_host_course course = {stream};\n");
     for (int k = 0; k < plan->launch_count; k++) {
         for (int r = 0; r < plan->region_count; r++)
             if (plan->regions[r].first == k)

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char weft_host_common[], weft_host_cpu[], weft_host_gpu[], weft_host_tensor_map[], weft_host_opencl[];
+extern const char weft_host_common[], weft_host_cpu[], weft_host_gpu[], weft_host_graph[], weft_host_tensor_map[],
+    weft_host_opencl[];
 
 /* In a template, $ is the kernel's name and @ the prefix of the GPU runtime's names. */
 static void put_template(weft_text *out, const weft_launcher *l, const char *text)
@@ -114,15 +115,15 @@ void weft_put_launch(weft_text *out, const weft_launcher *l, int position)
     weft_append(out, "    if (!error && %s > 0) {\n", blocks);
     for (int k = 0; k < launch->arg_count; k++)
         weft_append(&list, "%s\n            %s", k ? "," : "", put_argument(out, l, &launch->args[k], k));
-    weft_append(out, "        weft_host_arg args[] = {%s};\n        error = weft_host_start(",
-                list.length ? list.bytes : "WEFT_HOST_VALUE(error)");
+    weft_append(out, "        weft_host_arg args[] = {%s};\n        error = weft_host_%s(",
+                list.length ? list.bytes : "WEFT_HOST_VALUE(error)", weft_records_graphs(l) ? "enqueue" : "start");
     if (l->dialect == WEFT_DIALECT_C)
         weft_append(out, "%s", launch->entry);
     else if (l->dialect == WEFT_DIALECT_OPENCL)
         weft_append(out, "program, %d, %s, %d", position, blocks, launch->threads);
     else
-        weft_append(out, "(const void *)%s, %s, %d, %" PRId64 ", stream", launch->entry, blocks, launch->threads,
-                    launch->shared_bytes);
+        weft_append(out, "(const void *)%s, %s, %d, %" PRId64 ", %s", launch->entry, blocks, launch->threads,
+                    launch->shared_bytes, weft_records_graphs(l) ? "&course" : "stream");
     weft_append(out, ", args, %d);\n    }\n", launch->arg_count);
 }
 
@@ -175,6 +176,8 @@ static const char *host_code(const weft_launcher *l)
                     weft_text_string(&entries), weft_spell_string(l->arena, plan->source));
     put_template(&out, l, weft_host_common);
     put_template(&out, l, is_opencl ? weft_host_opencl : l->dialect == WEFT_DIALECT_C ? weft_host_cpu : weft_host_gpu);
+    if (weft_records_graphs(l))
+        put_template(&out, l, weft_host_graph);
     if (has_maps)
         put_template(&out, l, weft_host_tensor_map);
     weft_text functions = {.arena = l->arena};

@@ -32,6 +32,7 @@ void weft_put_launch(weft_text *out, const weft_launcher *l, int position);
 
 /* course.c */
 const char *weft_spell_place(const weft_launcher *l, weft_place place);
+bool weft_records_graphs(const weft_launcher *l);
 void weft_put_course(weft_text *out, const weft_launcher *l); /* All the launches, in their loops. */
 
 /* header.c */

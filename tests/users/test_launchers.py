@@ -66,7 +66,7 @@ def test_a_launcher_runs_every_slab(tmp_path, dynamic, target):
 @pytest.mark.parametrize(("target", "dynamic"), [("c", ""), ("c", "H,W"), ("opencl", "H"), ("cuda", ""), ("cuda", "W")])
 def test_a_launcher_runs_loops(tmp_path, target, dynamic):
     case = Case(tmp_path, "blocks", {"H": 9, "W": 20})
-    (tmp_path / "k.schedule").write_text("weft-schedule 2\n" + "time_tile U 2\n" * (target != "opencl"))
+    (tmp_path / "k.schedule").write_text("weft-schedule 2\n" + "time_tile U 2\n" * (target != "opencl" and not dynamic))
     build(case, target, dynamic, "--schedule", tmp_path / "k.schedule")
     case.assert_caller_is_right()
 
