@@ -30,28 +30,51 @@ const u64 *weft_bwc_survey(bwc_engine *engine, bwc_block_set *set)
     return weft_copy(engine->arena, results, BWC_LEVELS, sizeof(u64));
 }
 
-/* Lanes that share a warp wait for each other, so they get blocks with as many passes, and the longest start first. A
- * warp takes only as many blocks as it must for all of them to run at once. Returns the items. */
+enum { MAX_PASSES = 3 * BWC_MAX_PLANES };
+
+/* The lanes of a warp wait for each other, so that 32 blocks take about twice as long as one. This many take as long
+ * as a single block of `reach` passes. */
+static int lanes_within(const bwc_engine *engine, int passes, int reach)
+{
+    enum { DOUBLINGS = 5 };
+    return WEFT_MIN(1 << WEFT_MIN(DOUBLINGS * WEFT_MAX(reach - passes, 0) / passes, DOUBLINGS), engine->team);
+}
+
+static i64 count_teams(const bwc_engine *engine, const int *counts, int reach)
+{
+    i64 teams = 0;
+    for (int passes = 1; passes < MAX_PASSES; passes++)
+        teams += counts[passes] ? bwc_ceil_div(counts[passes], lanes_within(engine, passes, reach)) : 0;
+    return teams;
+}
+
+/* A warp gets blocks with as many passes, and the longest start first. They have the fewest lanes that let all warps
+ * run at once. Returns the items. */
 static i64 send_order(bwc_engine *engine, bwc_block_set *set)
 {
-    enum { MAX_PASSES = 3 * BWC_MAX_PLANES, WARPS_PER_UNIT = 32 };
+    enum { WARPS_PER_UNIT = 12 };
     bwc_block_job *job = &set->job;
-    int places[MAX_PASSES] = {0};
+    int counts[MAX_PASSES] = {0}, places[MAX_PASSES], reach = 0;
     for (int index = 0; index < set->count; index++)
-        places[set->blocks[index].passes]++;
-    job->count = 0;
-    for (int passes = MAX_PASSES - 1; passes > 0; passes--) {
-        job->count += places[passes];
-        places[passes] = (int)job->count - places[passes];
+        counts[set->blocks[index].passes]++;
+    i64 at_once = engine->team > 1 ? WARPS_PER_UNIT * weft_device_describe(engine->device)->machine.units : INT64_MAX;
+    while (reach < 2 * MAX_PASSES && count_teams(engine, counts, reach) > at_once)
+        reach++;
+    job->count = set->count - counts[0];
+    u32 *order = WEFT_NEW_ARRAY(engine->arena, u32, 2 * job->count + 1), *teams = order + job->count;
+    i64 items = 0;
+    for (int passes = MAX_PASSES - 1, place = 0; passes > 0; place += counts[passes--]) {
+        places[passes] = place;
+        for (int k = 0; k < counts[passes]; k += lanes_within(engine, passes, reach))
+            teams[items++] = (u32)(place + k);
     }
-    u32 *order = WEFT_NEW_ARRAY(engine->arena, u32, job->count);
+    teams[items] = (u32)job->count;
     for (int index = 0; index < set->count; index++)
         if (set->blocks[index].passes)
             order[places[set->blocks[index].passes]++] = (u32)index;
-    job->order = weft_bwc_send(engine, BWC_POOL_ORDER, order, job->count * (i64)sizeof *order);
-    i64 group = bwc_ceil_div(job->count, WARPS_PER_UNIT * weft_device_describe(engine->device)->machine.units);
-    job->group = (int)WEFT_MAX(1, WEFT_MIN(group, engine->team));
-    return bwc_ceil_div(job->count, job->group);
+    job->order = weft_bwc_send(engine, BWC_POOL_ORDER, order, (job->count + items + 1) * (i64)sizeof *order);
+    job->teams = job->order + job->count;
+    return items;
 }
 
 void weft_bwc_encode_blocks(bwc_engine *engine, bwc_block_set *set)

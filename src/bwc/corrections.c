@@ -3,8 +3,11 @@
 static bwc_correction_job start_job(bwc_engine *engine, const bwc_tile *tile, const bwc_box *region,
                                     bwc_value_job field)
 {
+    enum { WARPS_PER_UNIT = 8 }; /* The fewer lanes a warp has, the less they wait for each other. */
     bwc_correction_job job = {.field = field, .points = (u32)weft_bwc_box_points(&tile->box)};
     job.stretches = (int)bwc_ceil_div(job.points, BWC_STRETCH_POINTS);
+    i64 warps = WARPS_PER_UNIT * weft_device_describe(engine->device)->machine.units;
+    job.lanes = (int)WEFT_MIN(bwc_ceil_div(job.stretches, warps), engine->team);
     weft_bwc_box_size(&tile->box, job.size);
     for (int axis = 0; axis < BWC_AXES; axis++)
         job.start[axis] = (int)(region->low[axis] - tile->box.low[axis]);
@@ -25,7 +28,7 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
         return !counts;
     job.code = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job.stretches * BWC_STRETCH_BYTES);
     job.lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, job.stretches * (i64)sizeof(u32));
-    weft_bwc_run(engine, BWC_ENCODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, engine->team));
+    weft_bwc_run(engine, BWC_ENCODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, job.lanes));
     const u32 *lengths = weft_bwc_fetch(engine, job.lengths, job.stretches * (i64)sizeof(u32));
 
     bwc_writer head = {.arena = engine->arena};
@@ -57,7 +60,7 @@ static void correct_parameter(bwc_engine *engine, bwc_correction_job job, bwc_re
     job.code = (u8 *)reader->bytes + reader->at;
     weft_bwc_skip(reader, starts[job.stretches]);
     job.starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (job.stretches + 1) * (i64)sizeof *starts);
-    weft_bwc_run(engine, BWC_DECODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, engine->team));
+    weft_bwc_run(engine, BWC_DECODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, job.lanes));
     weft_bwc_run(engine, BWC_APPLY_CORRECTIONS, &job,
                  bwc_ceil_div(job.points, BWC_APPLIED_WORDS * BWC_MAP_WORD_POINTS));
     u64 damaged = *(const u64 *)weft_bwc_fetch(engine, job.counts, sizeof(u64));

@@ -70,14 +70,24 @@ static void add_blocks(builder *b, const bwc_band *band, int parameter, const bw
     double step =
         format->is_unquantised ? 1 : ldexp(1 + format->mantissa / 2048.0, BWC_USUAL_EXPONENT + highs - exponent);
     double weight = ldexp(step * band->gain, -format->q);
-    for (int k = 0; layout->blocks && k < count; k++) {
+    for (int k = 0; layout->blocks && k < count; k += counts[0]) { /* A row of blocks. */
         bwc_box cell = weft_bwc_cell(&share, format->block, counts, k), part = weft_bwc_intersect(&cell, &needed);
-        bwc_block *block = &layout->blocks[first + k];
-        *block = weft_bwc_block(b->tile, &band->box, band->origin + 2 * parameter * b->tile->volume, &cell);
-        block->step = step;
-        block->weight = weight;
-        block->orientation = (u8)band->orientation;
-        layout->leaves[first + k] = (bwc_leaf){parameter, exponent + 1, weft_bwc_box_points(&part) > 0};
+        bwc_block block = weft_bwc_block(b->tile, &band->box, band->origin + 2 * parameter * b->tile->volume, &cell);
+        block.step = step;
+        block.weight = weight;
+        block.orientation = (u8)band->orientation;
+        part.high[0] = part.low[0] + 1;
+        bool is_row_needed = weft_bwc_box_points(&part) > 0;
+        for (i64 index = first + k, low = cell.low[0], high = cell.high[0]; low < high; index++) {
+            block.size[0] = (u16)(high - low);
+            layout->blocks[index] = block;
+            layout->leaves[index] = (bwc_leaf){
+                (u8)parameter, is_row_needed && WEFT_MAX(low, needed.low[0]) < WEFT_MIN(high, needed.high[0]),
+                (short)(exponent + 1)};
+            block.origin += high - low;
+            low = high;
+            high = WEFT_MIN(low + (1LL << format->block[0]), share.high[0]);
+        }
     }
     layout->block_count += (int)count;
     if (count)

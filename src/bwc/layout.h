@@ -12,8 +12,9 @@ typedef struct bwc_precinct {
 
 /* What only the host knows of a block. */
 typedef struct bwc_leaf {
-    int parameter, plane_limit;
+    u8 parameter;
     bool is_needed;
+    short plane_limit;
 } bwc_leaf;
 
 typedef struct bwc_layout {

@@ -91,10 +91,10 @@ static void make_class(bwc_tables *tables, int index)
             if ((2 * given[token] + 1) * shares[best] < (2 * given[best] + 1) * shares[token])
                 best = token;
         u32 remains = shares[best] + given[best];
-        u8 meaning = (u8)(index >= BWC_SIZE_CLASSES ? 1 - 2 * best : best == count - 1 ? 0 - best : best);
+        u32 meaning = index >= BWC_SIZE_CLASSES ? 1 - 2 * best : best == count - 1 ? 0 - best : best;
         tables->pushing.states[starts[best] + given[best]++] = (u16)(BWC_STATES + state);
         tables->popping.states[index * BWC_STATES + state] =
-            remains << 16 | meaning << 8 | (BWC_STATE_BITS + 1 - bwc_bit_length(remains));
+            remains << 16 | (u16)(meaning << BWC_POSITION_BITS) | (BWC_STATE_BITS + 1 - bwc_bit_length(remains));
     }
 }
 

@@ -20,6 +20,8 @@ enum { CONTEXT_REFINE = 14, CONTEXT_RUN = 17, CONTEXT_UNIFORM = 18 };
 enum { SIGNIFICANCE_PASS, REFINEMENT_PASS, CLEAN_UP_PASS };
 enum { SPAN = 32, CODER_WORDS = BWC_CONTEXTS + 1 + SPAN + BWC_QUAD + 1 };
 
+#define FIRST_COLUMN 0x80000000U
+
 /* What the next symbol tells. Each but the first is followed by the one before it. */
 enum { TELLS_SIGNIFICANCE, TELLS_SIGN, TELLS_ROW, TELLS_HALF, TELLS_RUN };
 
@@ -103,47 +105,41 @@ BWC_INLINE u32 signs_around(block_column column, u32 before)
     return (near & 0x0F) | (near >> 2 & 0xF0);
 }
 
-BWC_INLINE void refine_span(block_coder *coder, u32 waiting, bool encodes)
-{
-    u32 here = 0, todo = 0, contexts = 0;
-    for (int x = 0; todo | waiting;) {
-        if (!todo) {
-            x = BWC_TRAILING_ZEROS(waiting);
-            waiting &= waiting - 1;
-            block_column column = column_at(coder, x);
-            u32 refined = column.here >> FLAG_REFINED & OWN_ROWS;
-            todo = rows_to_code(column, OWN_ROWS, REFINEMENT_PASS);
-            contexts = refined << 8 | (accompanied_rows(column) & OWN_ROWS & ~refined);
-            here = column.here | todo << FLAG_REFINED;
-        }
-        u32 row = todo & (0 - todo);
-        int context = CONTEXT_REFINE + (contexts & row << 8 ? 2 : contexts & row ? 1 : 0);
-        u32 bit = code_symbol(coder, context, (here & row << FLAG_BIT) != 0, encodes);
-        todo ^= row;
-        here |= encodes ? 0 : bit * (row << FLAG_BIT);
-        coder->span[x * BWC_LANE_STRIDE] = here;
-    }
-}
-
-/* Where the other two passes stand. */
+/* Where a pass stands in a span. */
 typedef struct block_search {
     block_column column;
     int x;
-    u32 todo, waiting; /* Its rows, and the columns after it. */
+    u32 todo, waiting; /* Its rows, and the columns after it, of which the first has the top bit. */
+    u32 tells;
 } block_search;
 
-/* These return what the next symbol tells. */
-BWC_INLINE u32 enter_column(const block_coder *coder, const block_span *span, block_search *search, int kind)
+/* If the column at hand is done. A GPU does without the branch, and so loads that column again. */
+BWC_INLINE void enter_column(const block_coder *coder, const block_span *span, block_search *search, int kind)
 {
-    search->x = BWC_TRAILING_ZEROS(search->waiting);
-    search->waiting &= search->waiting - 1;
+    bool enters = !search->todo;
+    if (BWC_TEAM == 1 && !enters)
+        return;
+    search->x = (int)bwc_select(enters, BWC_LEADING_ZEROS(search->waiting | 1), search->x);
+    search->waiting &= ~(FIRST_COLUMN >> search->x);
     block_column column = search->column = column_at(coder, search->x);
-    search->todo = rows_to_code(column, span->rows, kind);
     bool is_quiet = span->rows == OWN_ROWS && !((column.left | column.here | column.right) & SIX_ROWS);
-    return kind == CLEAN_UP_PASS && is_quiet ? TELLS_RUN : TELLS_SIGNIFICANCE;
+    search->todo = bwc_select(enters, rows_to_code(column, span->rows, kind), search->todo);
+    search->tells =
+        bwc_select(enters, kind == CLEAN_UP_PASS && is_quiet ? TELLS_RUN : TELLS_SIGNIFICANCE, search->tells);
 }
 
-/* All symbols but a sign tell whether some rows have a 1 bit, and those that have none are done. */
+BWC_INLINE void refine_on(block_coder *coder, block_search *search, bool encodes)
+{
+    block_column *column = &search->column;
+    u32 row = search->todo & (0 - search->todo);
+    u32 later = bwc_select((column->here & row << FLAG_REFINED) != 0, 2, (accompanied_rows(*column) & row) != 0);
+    u32 bit = code_symbol(coder, CONTEXT_REFINE + (int)later, (column->here & row << FLAG_BIT) != 0, encodes);
+    search->todo ^= row;
+    column->here |= row << FLAG_REFINED | (encodes ? 0 : bit * (row << FLAG_BIT));
+}
+
+/* In the other two passes, all symbols but a sign tell whether some rows have a 1 bit, and those that have none are
+ * done. Returns what the next symbol tells. */
 BWC_INLINE u32 search_on(block_coder *coder, const block_span *span, block_search *search, u32 tells, int kind,
                          bool encodes)
 {
@@ -166,39 +162,47 @@ BWC_INLINE u32 search_on(block_coder *coder, const block_span *span, block_searc
         bool wakes_next = (found * 7 / 2 & span->rows & ~column->right) != 0;
         column->here |= row << FLAG_VISITED;
         search->todo |= found << 1 & span->rows & ~column->here;
-        search->waiting |= (u32)wakes_next * 2 << search->x & ~0U >> (SPAN - span->count);
+        search->waiting |= (wakes_next ? FIRST_COLUMN / 2 >> search->x : 0) & ~0U << (SPAN - span->count);
     }
     return tells ? tells - 1 : answer;
 }
 
-/* A CPU does better to branch on what each symbol tells. */
-BWC_INLINE void search_column(block_coder *coder, const block_span *span, block_search *search, u32 tells, int kind,
-                              bool encodes)
+BWC_INLINE u32 search_and_settle(block_coder *coder, const block_span *span, block_search *search, u32 tells, int kind,
+                                 bool encodes)
 {
-    if (tells == TELLS_RUN) {
-        search_on(coder, span, search, TELLS_RUN, kind, encodes);
-        if (!search->todo)
-            return;
-        search_on(coder, span, search, TELLS_HALF, kind, encodes);
-        search_on(coder, span, search, TELLS_ROW, kind, encodes);
-        search_on(coder, span, search, TELLS_SIGN, kind, encodes);
-    }
-    while (search->todo)
-        if (search_on(coder, span, search, TELLS_SIGNIFICANCE, kind, encodes) == TELLS_SIGN)
-            search_on(coder, span, search, TELLS_SIGN, kind, encodes);
+    tells = search_on(coder, span, search, tells, kind, encodes);
+    mq_settle(&coder->mq, encodes);
+    return tells;
 }
 
-BWC_INLINE void search_span(block_coder *coder, const block_span *span, u32 waiting, int kind, bool encodes)
+/* A CPU does better to branch on what each symbol tells. */
+BWC_INLINE void search_column(block_coder *coder, const block_span *span, block_search *search, int kind, bool encodes)
 {
-    block_search search = {{0, 0, 0}, 0, 0, waiting};
-    for (u32 tells = TELLS_SIGNIFICANCE; search.todo | search.waiting;) {
-        if (!search.todo)
-            tells = enter_column(coder, span, &search, kind);
-        if (BWC_TEAM > 1)
-            tells = search_on(coder, span, &search, tells, kind, encodes);
+    if (search->tells == TELLS_RUN) {
+        search_and_settle(coder, span, search, TELLS_RUN, kind, encodes);
+        if (!search->todo)
+            return;
+        search_and_settle(coder, span, search, TELLS_HALF, kind, encodes);
+        search_and_settle(coder, span, search, TELLS_ROW, kind, encodes);
+        search_and_settle(coder, span, search, TELLS_SIGN, kind, encodes);
+    }
+    while (search->todo)
+        if (search_and_settle(coder, span, search, TELLS_SIGNIFICANCE, kind, encodes) == TELLS_SIGN)
+            search_and_settle(coder, span, search, TELLS_SIGN, kind, encodes);
+}
+
+BWC_INLINE void code_span(block_coder *coder, const block_span *span, u32 waiting, int kind, bool encodes)
+{
+    for (block_search search = {{0, 0, 0}, 0, 0, waiting, 0}; search.todo | search.waiting;) {
+        enter_column(coder, span, &search, kind);
+        if (kind == REFINEMENT_PASS)
+            refine_on(coder, &search, encodes);
+        else if (BWC_TEAM > 1)
+            search.tells = search_on(coder, span, &search, search.tells, kind, encodes);
         else
-            search_column(coder, span, &search, tells, kind, encodes);
+            search_column(coder, span, &search, kind, encodes);
         coder->span[search.x * BWC_LANE_STRIDE] = search.column.here;
+        mq_settle(&coder->mq, encodes);
     }
 }
 
@@ -221,7 +225,7 @@ BWC_INLINE u32 load_span(block_coder *coder, const block_span *span, int count, 
         coder->span[count * BWC_LANE_STRIDE] = 0;
     BWC_INDEPENDENT
     for (int x = 0; x < span->count; x++)
-        waiting |= (u32)(rows_to_code(column_at(coder, x), span->rows, kind) != 0) << x;
+        waiting |= (u32)(rows_to_code(column_at(coder, x), span->rows, kind) != 0) << (SPAN - 1 - x);
     return waiting;
 }
 
@@ -256,10 +260,11 @@ BWC_INLINE void code_stripes(block_coder *coder, int depth, int kind, bool encod
                            (2U << rows) - 2};
         coder->span[-BWC_LANE_STRIDE] = x ? coder->span[(SPAN - 1) * BWC_LANE_STRIDE] : 0;
         u32 waiting = load_span(coder, &span, BWC_MIN(rest, SPAN + 1), kind);
-        if (kind == REFINEMENT_PASS)
-            refine_span(coder, waiting, encodes);
-        else
-            search_span(coder, &span, waiting, kind, encodes);
+        bwc_prefetch(span.flags, 8 * coder->pitch);
+        bwc_prefetch(span.bits, 2 * coder->pitch);
+        if (!encodes)
+            bwc_prefetch(coder->mq.bytes, coder->mq.at + SPAN);
+        code_span(coder, &span, waiting, kind, encodes);
         if (waiting || kind == CLEAN_UP_PASS)
             store_span(coder, &span, kind, encodes);
         x = rest > SPAN ? x + SPAN : 0;
@@ -278,8 +283,10 @@ BWC_INLINE bool code_pass(block_coder *coder, int pass, bool is_resilient, bool 
         code_stripes(coder, pass_depth(pass), REFINEMENT_PASS, encodes);
     } else {
         code_stripes(coder, pass_depth(pass), CLEAN_UP_PASS, encodes);
-        for (u32 k = 0; is_resilient && k < 4; k++)
+        for (u32 k = 0; is_resilient && k < 4; k++) {
             is_sound &= code_symbol(coder, CONTEXT_UNIFORM, ~k & 1, encodes) == (~k & 1);
+            mq_settle(&coder->mq, encodes);
+        }
     }
     return is_sound;
 }

@@ -36,33 +36,48 @@ BWC_INLINE u32 load_column(const bwc_block_job *job, const column_walk *walk, do
 {
     u32 signs = 0;
     BWC_UNROLL
+    for (int row = 0; row < BWC_STRIPE_ROWS; row++)
+        magnitudes[row] =
+            row < walk->rows ? ((const u64 *)job->grid)[walk->row_at + row * job->strides[1] + walk->x] : 0;
+    if (job->is_patch)
+        return 0;
+    BWC_UNROLL
     for (int row = 0; row < BWC_STRIPE_ROWS; row++) {
-        u64 bits = row < walk->rows ? ((const u64 *)job->grid)[walk->row_at + row * job->strides[1] + walk->x] : 0;
-        double magnitude = fabs(bwc_bits_double(bits)) * scale;
-        magnitudes[row] = job->is_patch ? bits : (u64)BWC_MIN(magnitude, 0x1.fffffffffffffp63);
-        signs |= (job->is_patch ? 0 : (u32)(bits >> 63)) << row;
+        double magnitude = fabs(bwc_bits_double(magnitudes[row])) * scale;
+        signs |= (u32)(magnitudes[row] >> 63) << row;
+        magnitudes[row] = (u64)BWC_MIN(magnitude, 0x1.fffffffffffffp63);
     }
     return signs;
 }
 
-/* The surveys must be 0. */
+/* The surveys must be 0. A lane sums up a batch of columns in 32 bits for each plane. */
 BWC_INLINE void survey_blocks(const bwc_block_job *job, i64 item, bwc_team team)
 {
+    enum { COUNT_BITS = (32 - SURVEY_FRACTION_BITS) / 2, BATCH = (1 << COUNT_BITS) / BWC_STRIPE_ROWS - 1 };
+    BWC_LANE_ARRAY(sums, BWC_MAX_PLANES);
     const bwc_block block = job->blocks[item];
-    u64 survey[BWC_MAX_PLANES] = {0}, magnitudes[BWC_STRIPE_ROWS];
     double scale = 1 / block.step;
     column_walk walk = {0, 0, 0, 0, 0};
-    for (int advance = team.lane; next_column(&walk, job, &block, advance); advance = BWC_TEAM) {
-        load_column(job, &walk, scale, magnitudes);
-        BWC_UNROLL
-        for (int row = 0; row < BWC_STRIPE_ROWS; row++) {
-            int zeros = BWC_LEADING_ZEROS_64(magnitudes[row] | 1);
-            u64 fraction = magnitudes[row] << zeros << 1 >> (64 - SURVEY_FRACTION_BITS);
-            survey[63 - zeros] += fraction << 32 | (magnitudes[row] != 0);
+    bool has_more = next_column(&walk, job, &block, team.lane);
+    for (int left = bwc_block_columns(&block); left > 0; left -= BATCH * BWC_TEAM) {
+        for (int plane = 0; plane < BWC_MAX_PLANES; plane++)
+            sums[plane * BWC_LANE_STRIDE] = 0;
+        for (int k = 0; k < BATCH && has_more; k++, has_more = next_column(&walk, job, &block, BWC_TEAM)) {
+            u64 magnitudes[BWC_STRIPE_ROWS];
+            load_column(job, &walk, scale, magnitudes);
+            BWC_UNROLL
+            for (int row = 0; row < BWC_STRIPE_ROWS; row++) {
+                int zeros = BWC_LEADING_ZEROS_64(magnitudes[row] | 1);
+                u32 fraction = (u32)(magnitudes[row] << zeros << 1 >> (64 - SURVEY_FRACTION_BITS));
+                sums[(63 - zeros) * BWC_LANE_STRIDE] += fraction << COUNT_BITS | (magnitudes[row] != 0);
+            }
+        }
+        for (int plane = 0; plane < BWC_MAX_PLANES; plane++) {
+            u64 sum = sums[plane * BWC_LANE_STRIDE];
+            bwc_team_add(&job->surveys[item * BWC_MAX_PLANES + plane],
+                         sum >> COUNT_BITS << 32 | sum % (1 << COUNT_BITS), team.lane);
         }
     }
-    for (int plane = 0; plane < BWC_MAX_PLANES; plane++)
-        bwc_team_add(&job->surveys[item * BWC_MAX_PLANES + plane], survey[plane], team.lane);
 }
 
 /* A multiplication spreads seven planes of a magnitude over as many bytes. */
@@ -142,8 +157,8 @@ BWC_INLINE void join_blocks(const bwc_block_job *job, i64 item, bwc_team team)
 /* The block of this lane, or -1. */
 BWC_INLINE i64 lane_block(const bwc_block_job *job, i64 item, int lane)
 {
-    i64 place = item * job->group + lane;
-    return lane < job->group && place < job->count ? (i64)job->order[place] : -1;
+    u32 place = job->teams[item] + lane;
+    return place < job->teams[item + 1] ? (i64)job->order[place] : -1;
 }
 
 BWC_INLINE void encode_blocks(const bwc_block_job *job, i64 item, bwc_team team)

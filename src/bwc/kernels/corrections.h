@@ -42,30 +42,32 @@ BWC_INLINE u32 correction_of(const bwc_value_job *field, u64 bits, u64 decoded, 
                : (u32)EXACT_VALUE;
 }
 
-/* Returns the corrections, and those among them that are exact values in the high half. */
+/* Returns the corrections, and those among them that are exact values in the high half. A quick test of many points
+ * comes first, since a warp's lanes wait for any that has to look closer. */
 BWC_INLINE u64 find_in_row(const bwc_correction_job *job, bwc_strip strip, bool is_wide)
 {
-    enum { AT_ONCE = BWC_TEAM > 1 ? 8 : 1 }; /* No load is moved ahead of an atomic. */
     const bwc_value_job *field = &job->field;
     i64 from = bwc_row_offset(field->value_strides, strip.y, strip.z, strip.t);
     i64 to = bwc_row_offset(field->strides, strip.y, strip.z, strip.t);
     u32 row = (u32)((strip.t * job->size[2] + strip.z) * job->size[1] + strip.y) * job->size[0];
     u64 counts = 0;
-    for (int x = strip.x; x < strip.x_end; x += AT_ONCE * BWC_TEAM) {
-        u64 bits[AT_ONCE], decoded[AT_ONCE];
-        BWC_UNROLL
-        for (int k = 0; k < AT_ONCE; k++) {
-            bool exists = x + k * BWC_TEAM < strip.x_end;
-            bits[k] = exists ? load_bits(field->values, from + x + k * BWC_TEAM, is_wide) : 0;
-            decoded[k] = exists ? load_bits(field->decoded, to + x + k * BWC_TEAM, is_wide) : 0;
+    for (int first = strip.x; first < strip.x_end; first += 32 * BWC_TEAM) {
+        u32 suspects = 0;
+        int count = BWC_MIN(32, (strip.x_end - first + BWC_TEAM - 1) / BWC_TEAM);
+        BWC_INDEPENDENT
+        for (int k = 0; k < count; k++) {
+            u64 bits = load_bits(field->values, from + first + k * BWC_TEAM, is_wide);
+            u64 decoded = load_bits(field->decoded, to + first + k * BWC_TEAM, is_wide);
+            bool is_near = fabs(bwc_value_of(bits, is_wide) - bwc_value_of(decoded, is_wide)) <= field->bound.error;
+            suspects |= (u32)(!is_near | (decoded == field->ordinary.fill_bits)) << k;
         }
-        BWC_UNROLL
-        for (int k = 0; k < AT_ONCE; k++) {
-            u32 found = correction_of(field, bits[k], decoded[k], is_wide), point = row + x + k * BWC_TEAM;
-            if (!found)
-                continue;
-            BWC_ATOMIC_ADD(&job->map[point / BWC_MAP_WORD_POINTS], (u64)found << point % BWC_MAP_WORD_POINTS * 2);
-            counts += 1 + ((u64)(found == EXACT_VALUE) << 32);
+        for (; suspects; suspects &= suspects - 1) {
+            int x = first + BWC_TRAILING_ZEROS(suspects) * BWC_TEAM;
+            u32 point = row + x, found = correction_of(field, load_bits(field->values, from + x, is_wide),
+                                                       load_bits(field->decoded, to + x, is_wide), is_wide);
+            if (found)
+                BWC_ATOMIC_ADD(&job->map[point / BWC_MAP_WORD_POINTS], (u64)found << point % BWC_MAP_WORD_POINTS * 2);
+            counts += (found != 0) + ((u64)(found == EXACT_VALUE) << 32);
         }
     }
     return counts;
@@ -108,6 +110,13 @@ BWC_INLINE void apply_corrections(const bwc_correction_job *job, i64 item, bwc_t
 
 /* ---- Between the map and the code ---- */
 
+/* The stretch of this lane, or -1. */
+BWC_INLINE i64 lane_stretch(const bwc_correction_job *job, i64 item, int lane)
+{
+    i64 stretch = item * job->lanes + lane;
+    return lane < job->lanes && stretch < job->stretches ? stretch : -1;
+}
+
 /* The memory is 2^MEMORY_SHIFT times a running mean of the gaps. */
 BWC_INLINE u32 rice_parameter(u32 memory)
 {
@@ -145,8 +154,9 @@ BWC_INLINE void put_exact_value(gap_writer *writer, const bwc_correction_job *jo
 /* Leaves each code at the end of its slot, and notes its bytes. */
 BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
 {
-    i64 stretch = item * BWC_TEAM + team.lane;
-    if (stretch >= job->stretches)
+    enum { PREFETCHED_BYTES = 128 };
+    i64 stretch = lane_stretch(job, item, team.lane);
+    if (stretch < 0)
         return;
     const u64 *map = job->map + stretch * STRETCH_WORDS;
     gap_writer writer = {0, 0, (u32 *)(job->code + (stretch + 1) * BWC_STRETCH_BYTES)};
@@ -156,6 +166,7 @@ BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_
         if (!word) {
             word = ahead;
             ahead = map[++taken % STRETCH_WORDS];
+            bwc_prefetch(map + taken, PREFETCHED_BYTES);
         }
         if (word) {
             u32 point, found = take_correction(&word, &point), low_bits = rice_parameter(memory);
@@ -176,48 +187,54 @@ BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_
 BWC_INLINE u64 pop_exact_value(strand_reader *reader, bool is_wide)
 {
     u64 bits = pop_bits(reader, 0, EXACT_ZEROS);
-    for (int part = 0; part < (is_wide ? 4 : 2); part++)
-        bits = bits << 16 | pop_long(reader, 0, 16);
+    for (int part = 0; part < (is_wide ? 4 : 2); part++) {
+        fill_window(reader);
+        bits = bits << 16 | pop_bits(reader, 0, 16);
+    }
     fill_window(reader);
     return bits;
+}
+
+/* The gap is doubled, and has 1 added for a step down. */
+BWC_INLINE u32 pop_gap(strand_reader *reader, u32 memory)
+{
+    u32 zeros = BWC_LEADING_ZEROS(reader->window | 1U << (32 - EXACT_ZEROS)), unary = BWC_MIN(zeros, (u32)UNARY_GAPS);
+    u32 high = pop_bits(reader, 0, 2 * zeros - unary + 1) + unary - 1;
+    if (zeros > 2 * UNARY_GAPS)
+        fill_window(reader);
+    return pop_bits(reader, high, rice_parameter(memory) + 1);
 }
 
 /* Stores the exact values, and leaves the steps in the map. Returns whether the code is sound. */
 BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u8 *code, int bytes)
 {
-    strand_reader reader = start_reading(code, bytes);
+    BWC_LANE_ARRAY(ring, READER_WORDS);
+    strand_reader reader = start_reading(code, bytes, ring);
     u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = first, end = BWC_MIN(first + BWC_STRETCH_POINTS, job->points);
-    u32 word_index = 0;
     u64 word = 0;
-    for (int left; (left = unread_bits(&reader, code)) > 0; fill_window(&reader)) {
-        if (left < 8 && !(reader.window >> (32 - left)))
-            return true;
+    for (; unread_bits(&reader) >= (reader.window >> 24 ? 1 : 8); fill_window(&reader)) {
         bool is_exact = !(reader.window >> (32 - EXACT_ZEROS));
         u64 bits = is_exact ? pop_exact_value(&reader, job->field.is_wide) : 0;
-        u32 zeros = BWC_LEADING_ZEROS(reader.window | 1U << (32 - EXACT_ZEROS)), low_bits = rice_parameter(memory);
-        u32 unary = BWC_MIN(zeros, (u32)UNARY_GAPS);
-        u32 high = pop_bits(&reader, 0, 2 * zeros - unary + 1) + unary - 1;
-        u32 gap = pop_long(&reader, high, low_bits), step = STEP_UP + pop_bits(&reader, 0, 1), point = next + gap;
+        u32 found = pop_gap(&reader, memory), gap = found / 2, point = next + gap;
         if (gap >= end - next)
             return false;
-        word = point / BWC_MAP_WORD_POINTS == word_index ? word : 0;
-        word_index = point / BWC_MAP_WORD_POINTS;
-        i64 place = is_exact ? place_of_point(job, point) : -1;
-        if (place >= 0)
-            store_bits(job->field.values, place, bits, job->field.is_wide);
-        if (!is_exact)
-            job->map[word_index] = word |= (u64)step << point % BWC_MAP_WORD_POINTS * 2;
+        word = point / BWC_MAP_WORD_POINTS == (next - 1) / BWC_MAP_WORD_POINTS ? word : 0;
+        word |= (u64)(is_exact ? 0 : STEP_UP + found % 2) << point % BWC_MAP_WORD_POINTS * 2;
+        job->map[point / BWC_MAP_WORD_POINTS] = word;
+        if (is_exact && place_of_point(job, point) >= 0)
+            store_bits(job->field.values, place_of_point(job, point), bits, job->field.is_wide);
         memory = remember_gap(memory, gap);
         next = point + 1;
+        fill_ring(&reader);
     }
-    return unread_bits(&reader, code) == 0;
+    return unread_bits(&reader) >= 0;
 }
 
 /* The map must be 0. */
 BWC_INLINE void decode_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
 {
-    i64 stretch = item * BWC_TEAM + team.lane;
-    if (stretch >= job->stretches)
+    i64 stretch = lane_stretch(job, item, team.lane);
+    if (stretch < 0)
         return;
     u32 start = job->starts[stretch], bytes = job->starts[stretch + 1] - start;
     if (bytes && !decode_stretch(job, (u32)stretch * BWC_STRETCH_POINTS, job->code + start, (int)bytes))

@@ -60,7 +60,7 @@ enum { BWC_AXES = 4 };
 
 enum { BWC_MQ_STATES = 47, BWC_CONTEXTS = 19, BWC_NEIGHBOURHOODS = 512, BWC_SIGN_CONTEXTS = 3 * BWC_NEIGHBOURHOODS };
 enum { BWC_SIZE_CLASSES = 12, BWC_CLASSES = 18, BWC_EMPTY_CLASS = BWC_CLASSES }; /* The later ones are for signs. */
-enum { BWC_TOKENS = 16, BWC_STATE_BITS = 9, BWC_STATES = 1 << BWC_STATE_BITS };
+enum { BWC_TOKENS = 16, BWC_POSITION_BITS = 10, BWC_STATE_BITS = 9, BWC_STATES = 1 << BWC_STATE_BITS };
 
 typedef struct bwc_coder_tables {
     u32 states[2 * BWC_MQ_STATES];        /* See mq.h. */
@@ -242,10 +242,10 @@ typedef struct bwc_mark {
 
 typedef struct bwc_block_job {
     const bwc_block *blocks;
-    const u32 *order; /* The blocks to code. An item of the coders is `group` of them, one to a lane. */
+    const u32 *order; /* The blocks to code. */
     i64 count;
-    int group;
-    void *grid; /* Doubles, or a patch. */
+    const u32 *teams; /* Where each item of the coders starts in that order, and the end. A lane takes one block. */
+    void *grid;       /* Doubles, or a patch. */
     i64 strides[BWC_AXES];
     bool is_patch, is_resilient, is_centred;
     u8 *slots, *code;
@@ -363,7 +363,7 @@ typedef struct bwc_correction_job {
     bwc_value_job field;                 /* Of a region of the tile. */
     int size[BWC_AXES], start[BWC_AXES]; /* Of the tile, and of the region in it. */
     u32 points;
-    int stretches;
+    int stretches, lanes; /* Of the tile, and of an item of the coders. */
     u64 *map;
     u64 *counts;       /* The decoder counts damage here. */
     u8 *code;          /* For the encoder, a slot of BWC_STRETCH_BYTES for each stretch. */

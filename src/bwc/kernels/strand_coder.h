@@ -3,14 +3,14 @@
  * symbol that is not there is coded in BWC_EMPTY_CLASS, which takes no bits and leaves the state as it is.
  *
  * The code is a stack of bits: the encoder pushes a strand from its end, and the decoder pops it from its start. Both
- * go through a window of 32 bits, which holds two samples unless they are large. */
+ * go through a window of 32 bits, which holds a sample unless it is very large. */
 #ifndef WEFT_BWC_KERNELS_STRAND_CODER_H
 #define WEFT_BWC_KERNELS_STRAND_CODER_H
 
 #include "bwc/kernels/jobs.h"
 
 enum { MAGNITUDE_BITS = 24, MAX_MAGNITUDE = (1 << MAGNITUDE_BITS) - 1, FIRST_SCALED_CLASS = BWC_SIZE_CLASSES - 2 };
-enum { SIGN_TOKEN_BITS = 4, SHORT_SHIFT = 16 - BWC_STATE_BITS - SIGN_TOKEN_BITS };
+enum { SIGN_TOKEN_BITS = 4, SHORT_SHIFT = 32 - BWC_STATE_BITS - SIGN_TOKEN_BITS };
 
 typedef struct strand_quad {
     u32 magnitudes[BWC_QUAD];
@@ -153,80 +153,106 @@ BWC_INLINE void push_quad(strand_writer *writer, const bwc_pushing_tables *table
         push_token(writer, tables,
                    tables->tokens[classify_sign(vote, own->magnitudes[k])][(u32)(own->signs[k] ^ vote) >> 31]);
         push_magnitude(writer, tables, classify(own, last, earlier, k, width), own->magnitudes[k]);
-        if (k % 2 == 0)
-            empty_window(writer);
+        empty_window(writer);
     }
 }
 
 /* ---- Decoding ---- */
 
+/* The code comes from memory in chunks of four words, well ahead of its use, and waits in a ring. */
+enum { RING_WORDS = 16, READER_WORDS = RING_WORDS + 1, CHUNK_BYTES = sizeof(word_quad) };
+
 typedef struct strand_reader {
-    u32 window;   /* The next bit is its top one. */
-    u32 used;     /* Of the first word. Only its low byte means anything. */
-    u32 words[3]; /* The last of them is on its way. */
-    int at;       /* Its index. Below 0, the stream is damaged, and the word at 0 stands in. */
+    u32 window; /* The next bit is its top one. */
+    u32 position,
+        stored; /* The bits that have been popped, of which only BWC_POSITION_BITS count, and put in the ring. */
     u32 state;
-    const u32 *code;
+    word_quad ahead;
+    int at, bytes; /* Of that chunk within the code, and of the code. */
+    const u8 *code;
+    u32 *ring; /* A lane's array of READER_WORDS. The last repeats the first. */
 } strand_reader;
 
-BWC_INLINE u32 word_at(const strand_reader *reader, int at)
+/* Zeros stand in for what lies outside the code. */
+BWC_INLINE void load_chunk(strand_reader *reader)
 {
-    return reader->code[BWC_MAX(at, 0)];
+    enum { PREFETCHED_BYTES = 128 };
+    if (reader->at >= 0 && reader->at + CHUNK_BYTES <= reader->bytes) {
+        reader->ahead = *(const word_quad *)(reader->code + reader->at);
+        bwc_prefetch(reader->code, reader->at - PREFETCHED_BYTES);
+        return;
+    }
+    BWC_UNROLL
+    for (int k = 0; k < BWC_QUAD; k++) {
+        u32 word = 0;
+        for (int at = BWC_MAX(reader->at + 4 * k, 0); at < BWC_MIN(reader->at + 4 * k + 4, reader->bytes); at++)
+            word |= (u32)reader->code[at] << 8 * ((at - reader->at) % 4);
+        reader->ahead.words[k] = word;
+    }
+}
+
+BWC_INLINE int bits_in_ring(const strand_reader *reader)
+{
+    return (int)((reader->stored - reader->position) % (1 << BWC_POSITION_BITS));
+}
+
+/* Leaves more than 352 bits, which is more than any four samples can take. */
+BWC_INLINE void fill_ring(strand_reader *reader)
+{
+    while (bits_in_ring(reader) <= 32 * (RING_WORDS - 1 - BWC_QUAD)) {
+        u32 first = reader->stored / 32 % RING_WORDS;
+        BWC_UNROLL
+        for (int k = 0; k < BWC_QUAD; k++)
+            reader->ring[(first + k) * BWC_LANE_STRIDE] = reader->ahead.words[BWC_QUAD - 1 - k];
+        if (!first)
+            reader->ring[RING_WORDS * BWC_LANE_STRIDE] = reader->ahead.words[BWC_QUAD - 1];
+        reader->stored += 8 * CHUNK_BYTES;
+        reader->at -= CHUNK_BYTES;
+        load_chunk(reader);
+    }
 }
 
 /* At most 32 bits may be popped between two of these. */
 BWC_INLINE void fill_window(strand_reader *reader)
 {
-    if (reader->used & 32) {
-        reader->words[0] = reader->words[1];
-        reader->words[1] = reader->words[2];
-        reader->words[2] = word_at(reader, --reader->at);
-    }
-    reader->used &= 31;
-    reader->window = bwc_funnel_left(reader->words[0], reader->words[1], reader->used);
+    const u32 *words = reader->ring + (reader->position & 32 * (RING_WORDS - 1)) * BWC_LANE_STRIDE / 32;
+    reader->window = bwc_funnel_left(words[0], words[BWC_LANE_STRIDE], reader->position);
 }
 
-/* Reads no byte after the code, and up to seven before it. There must be a byte of code. */
-BWC_INLINE strand_reader start_reading(const u8 *code, int bytes)
+BWC_INLINE strand_reader start_reading(const u8 *code, int bytes, u32 *ring)
 {
-    int before = 4 + (int)((u64)code % 4), last = before + bytes - 1;
-    strand_reader reader = {0, 24 - 8 * ((u32)last % 4), {0, 0, 0}, last / 4 - 2, 0, (const u32 *)(code - before)};
-    for (int k = 0; k <= last % 4; k++)
-        reader.words[0] |= (u32)code[last / 4 * 4 + k - before] << 8 * k;
-    reader.words[1] = word_at(&reader, reader.at + 1);
-    reader.words[2] = word_at(&reader, reader.at);
+    int beyond = (int)((0 - (u64)code - bytes) % CHUNK_BYTES);
+    strand_reader reader = {0, 0, 0, 0, {{0, 0, 0, 0}}, bytes + beyond - CHUNK_BYTES, bytes, code, ring};
+    load_chunk(&reader);
+    for (int k = 0; k < 2; k++) {
+        reader.position = 8 * k * beyond;
+        fill_ring(&reader);
+    }
     fill_window(&reader);
     return reader;
 }
 
-/* Just after the window is filled. */
-BWC_INLINE int unread_bits(const strand_reader *reader, const u8 *code)
+BWC_INLINE int unread_bits(const strand_reader *reader)
 {
-    return 32 * (reader->at + 3) - (int)reader->used - 8 * (int)(code - (const u8 *)reader->code);
+    return 8 * (reader->at + CHUNK_BYTES) + bits_in_ring(reader);
 }
 
-/* Returns `high` followed by the bits. Of the count, only the low five bits may be set in its low byte. */
+/* Returns `high` followed by the bits. Of the count, only the low five of the BWC_POSITION_BITS may be set. */
 BWC_INLINE u32 pop_bits(strand_reader *reader, u32 high, u32 count)
 {
     u32 value = bwc_funnel_left(high, reader->window, count);
     reader->window <<= count & 31;
-    reader->used += count;
+    reader->position += count;
     return value;
 }
 
-BWC_INLINE u32 pop_long(strand_reader *reader, u32 high, u32 count)
-{
-    fill_window(reader);
-    return pop_bits(reader, high, count);
-}
-
-/* An entry of `states` has the bits to shed in its first byte, and what remains of the state in its high half. Between
- * them is the token, which is negative for an escape. That of a sign is its factor. */
+/* An entry of `states` has the bits to shed in its low BWC_POSITION_BITS, and what remains of the state in its high
+ * half. Between them is the token, which is negative for an escape. That of a sign is its factor. */
 BWC_INLINE int pop_token(strand_reader *reader, const bwc_popping_tables *tables, u32 index)
 {
     u32 entry = tables->states[index * BWC_STATES + reader->state - BWC_STATES];
     reader->state = pop_bits(reader, entry >> 16, entry);
-    return (signed char)(entry >> 8);
+    return (short)entry >> BWC_POSITION_BITS;
 }
 
 BWC_INLINE u32 pop_magnitude(strand_reader *reader, const bwc_popping_tables *tables, strand_class kind)
@@ -234,13 +260,14 @@ BWC_INLINE u32 pop_magnitude(strand_reader *reader, const bwc_popping_tables *ta
     int token = pop_token(reader, tables, kind.index);
     if (__builtin_expect((token >= 0) & (kind.shift <= SHORT_SHIFT), 1))
         return pop_bits(reader, (u32)token, kind.shift);
-    u32 magnitude = pop_long(reader, (u32)BWC_MAX(token, -token), kind.shift);
+    u32 magnitude = pop_bits(reader, (u32)BWC_MAX(token, -token), kind.shift);
     fill_window(reader);
     if (token < 0) {
         u32 length = BWC_LEADING_ZEROS(reader->window | 1U << (31 - MAGNITUDE_BITS));
         pop_bits(reader, 0, length);
-        magnitude += (pop_long(reader, 0, length + 1) - 1) << kind.shift;
-        fill_window(reader);
+        if (2 * length + 1 + SIGN_TOKEN_BITS > 32)
+            fill_window(reader);
+        magnitude += (pop_bits(reader, 0, length + 1) - 1) << kind.shift;
     }
     return magnitude & MAX_MAGNITUDE;
 }
@@ -250,12 +277,14 @@ BWC_INLINE strand_quad pop_quad(strand_reader *reader, const bwc_popping_tables 
 {
     strand_quad own = {{0, 0, 0, 0}, {0, 0, 0, 0}, 0, 0};
     sign_weights weights = weigh_signs(last, earlier);
+    fill_ring(reader);
+    fill_window(reader);
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
         own.magnitudes[k] = pop_magnitude(reader, tables, classify(&own, last, earlier, k, width));
         int vote = vote_on_sign(&own, last, weights, k);
         own.signs[k] = pop_token(reader, tables, classify_sign(vote, own.magnitudes[k])) * (vote >> 31 | 1);
-        if (k % 2)
+        if (k < BWC_QUAD - 1)
             fill_window(reader);
     }
     sum_up_quad(&own);

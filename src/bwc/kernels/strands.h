@@ -228,23 +228,20 @@ BWC_INLINE void store_quad(const strand_walk *walk, int index, const strand_quad
 BWC_INLINE bool decode_strand(const bwc_strand_job *job, const bwc_popping_tables *tables, strand_walk walk,
                               const u8 *code, int bytes)
 {
-    enum { PREFETCHED_WORDS = 32 };
+    BWC_LANE_ARRAY(ring, READER_WORDS);
     float step = band_step(&walk, job->steps[0]) / OFFSET_PARTS;
-    strand_reader reader = start_reading(code, bytes);
+    strand_reader reader = start_reading(code, bytes, ring);
     pop_bits(&reader, 0, BWC_LEADING_ZEROS(reader.window | 1U << 24) + 1);
     strand_quad last = seed_quad(pop_bits(&reader, 0, SEED_BITS)), earlier = last;
     reader.state = pop_bits(&reader, 1, BWC_STATE_BITS);
-    fill_window(&reader);
     for (int quad = 0; quad < walk.quads; quad++) {
-        if (quad % 8 == 0)
-            bwc_prefetch(reader.code, (reader.at - PREFETCHED_WORDS) * (i64)sizeof(u32));
         walk_to(&walk, job, quad, true);
         strand_quad own = pop_quad(&reader, tables, &last, &earlier, walk.width);
         store_quad(&walk, quad, &own, step);
         earlier = last;
         last = own;
     }
-    return reader.state == BWC_STATES && unread_bits(&reader, code) == 0;
+    return reader.state == BWC_STATES && unread_bits(&reader) == 0;
 }
 
 BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
