@@ -1,7 +1,7 @@
-/* One text codes a packet's header in both directions: each code_ function takes what the writer would write, and
- * returns what the stream says. */
+/* One text codes a packet's header in both directions, in the manner of header_bits.h. */
 #include "bwc/packets.h"
 
+#include "bwc/header_bits.h"
 #include "bwc/markers.h"
 
 enum { INCLUSION, MISSING_PLANES, TREES, FIRST_WIDTH = 3, MAX_WIDTH = 40, UNKNOWN = 0x7FFF };
@@ -17,11 +17,6 @@ typedef struct contribution {
     u64 bytes;
 } contribution;
 
-typedef struct bit_port {
-    u32 byte;
-    int left; /* The bits of `byte` that are still to be read, or to be written. */
-} bit_port;
-
 struct bwc_packer {
     weft_arena *arena;
     const bwc_layout *layout;
@@ -29,58 +24,41 @@ struct bwc_packer {
     u8 *widths;                            /* For each block, the bits of its lengths. */
     bwc_cut *sent;                         /* For each block. A reader does not count the bytes. */
     WEFT_LIST(contribution) contributions; /* To the packet at hand. */
-    bit_port port;
-    bwc_reader *reader; /* NULL when writing. */
+    bwc_bit_port port;
     bwc_body_plan plan;
 };
 
-static u64 code_bits(bwc_packer *packer, u64 value, int count)
+static bool is_settled(const tag *node, int threshold)
 {
-    bit_port *port = &packer->port;
-    u64 result = 0;
-    while (count) {
-        if (!port->left) {
-            port->left = port->byte == 0xFF ? 7 : 8;
-            port->byte = packer->reader ? (u32)weft_bwc_take(packer->reader, 1) : 0;
-        }
-        int taken = WEFT_MIN(count, port->left);
-        u32 mask = (1U << taken) - 1;
-        count -= taken;
-        port->left -= taken;
-        if (!packer->reader)
-            port->byte |= (u32)(value >> count & mask) << port->left;
-        if (!packer->reader && !port->left)
-            *weft_bwc_extend(&packer->plan.headers, 1) = (u8)port->byte;
-        result = result << taken | (port->byte >> port->left & mask);
-    }
-    return result;
-}
-
-static bool ends_in_ff(const bit_port *port)
-{
-    return !port->left && port->byte == 0xFF;
+    return node->is_known || node->bound >= threshold;
 }
 
 /* Returns the node's value if that is below the threshold, else a bound that is not. */
 static int code_tag(bwc_packer *packer, int tree, int node, int threshold)
 {
     tag *own = &packer->tags[node][tree];
-    if (own->is_known || own->bound >= threshold)
+    if (is_settled(own, threshold))
         return own->bound;
-    int parent = packer->layout->parents[node], inherited = parent < 0 ? 0 : code_tag(packer, tree, parent, threshold);
-    own->bound = (short)WEFT_MAX(own->bound, inherited);
-    while (own->bound < threshold && !(own->is_known = code_bits(packer, own->bound == own->value, 1)))
-        own->bound++;
-    return own->bound;
+    int parent = packer->layout->parents[node];
+    int inherited = parent < 0                                           ? 0
+                    : is_settled(&packer->tags[parent][tree], threshold) ? packer->tags[parent][tree].bound
+                                                                         : code_tag(packer, tree, parent, threshold);
+    int bound = WEFT_MAX(own->bound, inherited);
+    if (bound < threshold)
+        bound += code_run(&packer->port, false, own->value - bound, threshold - bound);
+    own->bound = (short)bound;
+    own->is_known = bound < threshold;
+    return bound;
 }
 
 /* Each field that is all ones leads on to the next. */
-static int code_pass_count(bwc_packer *packer, int count)
+static int code_pass_count(bwc_bit_port *port, int count)
 {
     static const int widths[] = {1, 1, 2, 5, 8};
     int least = 1;
+    BWC_UNROLL
     for (int k = 0; k < WEFT_COUNT(widths); k++) {
-        int full = (1 << widths[k]) - 1, field = (int)code_bits(packer, (u64)WEFT_MIN(count - least, full), widths[k]);
+        int full = (1 << widths[k]) - 1, field = (int)code_bits(port, (u64)WEFT_MIN(count - least, full), widths[k]);
         least += field;
         if (field < full)
             break;
@@ -88,31 +66,29 @@ static int code_pass_count(bwc_packer *packer, int count)
     return least;
 }
 
-static u64 code_length(bwc_packer *packer, const contribution *share, int least_raise)
+BWC_INLINE u64 code_length(bwc_packer *packer, const contribution *share, int least_raise)
 {
-    u8 *width = &packer->widths[share->block];
-    int extra = bwc_bit_length((u64)share->passes) - 1;
-    int wanted = WEFT_MAX(*width + least_raise, bwc_bit_length(share->bytes) - extra);
-    while (code_bits(packer, *width < wanted, 1))
-        if (++*width > MAX_WIDTH)
-            weft_bwc_damaged(packer->arena, "a packet states an impossible length");
-    return code_bits(packer, share->bytes, *width + extra);
+    int width = packer->widths[share->block], extra = bwc_bit_length((u64)share->passes) - 1;
+    int raise = WEFT_MAX(least_raise, bwc_bit_length(share->bytes) - extra - width);
+    width += code_run(&packer->port, true, raise, MAX_WIDTH + 1 - width);
+    if (width > MAX_WIDTH)
+        weft_bwc_damaged(packer->arena, "a packet states an impossible length");
+    packer->widths[share->block] = (u8)width;
+    return code_bits(&packer->port, share->bytes, width + extra);
 }
 
 /* Upstream misreads a header that ends in FF. Only a length can end so, and a wider one does not. */
-static u64 code_length_safely(bwc_packer *packer, const contribution *share, bool may_be_last)
+static void write_last_length(bwc_packer *packer, const contribution *share)
 {
-    bit_port port = packer->port;
+    bwc_bit_port port = packer->port;
     i64 written = packer->plan.headers.count;
     u8 width = packer->widths[share->block];
-    u64 bytes = code_length(packer, share, 0);
-    for (int raise = 1; may_be_last && ends_in_ff(&packer->port); raise++) {
+    for (int raise = 0; !raise || weft_bwc_ends_in_ff(&packer->port); raise++) {
         packer->port = port;
         packer->plan.headers.count = written;
         packer->widths[share->block] = width;
         code_length(packer, share, raise);
     }
-    return bytes;
 }
 
 /* `kept` is NULL when reading. */
@@ -121,29 +97,29 @@ static void code_header(bwc_packer *packer, const bwc_precinct *precinct, int la
     int last = kept ? precinct->end_block - 1 : -1;
     while (last >= precinct->first_block && kept[last].passes == packer->sent[last].passes)
         last--;
-    packer->port = (bit_port){0};
     packer->contributions.count = 0;
-    int end = code_bits(packer, last >= precinct->first_block, 1) ? precinct->end_block : 0;
+    int end = code_bits(&packer->port, last >= precinct->first_block, 1) ? precinct->end_block : 0;
     for (int index = precinct->first_block; index < end; index++) {
         bwc_block *block = &packer->layout->blocks[index];
         bwc_cut sent = packer->sent[index], wanted = kept ? kept[index] : sent;
         int limit = packer->layout->leaves[index].plane_limit;
         contribution share = {index, wanted.passes - sent.passes, wanted.bytes - sent.bytes};
-        if (sent.passes ? !code_bits(packer, share.passes > 0, 1)
+        if (sent.passes ? !code_bits(&packer->port, share.passes > 0, 1)
                         : code_tag(packer, INCLUSION, index, layer + 1) > layer)
             continue;
         int planes = sent.passes ? block->planes : limit - code_tag(packer, MISSING_PLANES, index, limit);
-        share.passes = code_pass_count(packer, share.passes);
+        share.passes = code_pass_count(&packer->port, share.passes);
         if (planes > BWC_MAX_PLANES || sent.passes + share.passes > 3 * planes - 2)
             weft_bwc_damaged(packer->arena, "a code-block has impossible planes or passes");
-        share.bytes = code_length_safely(packer, &share, index == last);
+        if (index == last)
+            write_last_length(packer, &share);
+        else
+            share.bytes = code_length(packer, &share, 0);
         block->planes = (u8)planes;
         packer->sent[index] = (bwc_cut){.bytes = wanted.bytes, .passes = (u16)(sent.passes + share.passes)};
         WEFT_PUSH(packer->arena, packer->contributions, share);
     }
-    code_bits(packer, 0, packer->port.left);
-    if (ends_in_ff(&packer->port))
-        code_bits(packer, 0, 7);
+    weft_bwc_end_header(&packer->port);
 }
 
 static void restart(bwc_packer *packer)
@@ -161,7 +137,11 @@ bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
                            .tags = weft_alloc(arena, (size_t)layout->node_count, sizeof *packer->tags),
                            .widths = WEFT_NEW_ARRAY(arena, u8, layout->block_count),
                            .sent = WEFT_NEW_ARRAY(arena, bwc_cut, layout->block_count),
+                           .port.writer = &packer->plan.headers,
                            .plan.headers.arena = arena};
+    packer->contributions.items = WEFT_NEW_ARRAY(arena, contribution, layout->block_count);
+    packer->plan.code_pieces.items = WEFT_NEW_ARRAY(arena, bwc_piece, layout->block_count);
+    packer->contributions.capacity = packer->plan.code_pieces.capacity = layout->block_count;
     return packer;
 }
 
@@ -233,7 +213,7 @@ u64 weft_bwc_body_limit(const bwc_layout *layout, u64 stated_bytes)
 /* Returns false at the end of the body. For now a piece goes `to` its block's index. */
 static bool read_packet(bwc_packer *packer, const bwc_precinct *precinct, int layer, bwc_pieces *kept)
 {
-    bwc_reader *body = packer->reader;
+    bwc_reader *body = packer->port.reader;
     bool is_resilient = packer->layout->format->is_resilient;
     if (body->at == body->size)
         return false;
@@ -271,9 +251,9 @@ static void place_pieces(const bwc_layout *layout, const bwc_pieces *pieces)
 bwc_pieces weft_bwc_read_packets(bwc_reader *body, const bwc_layout *layout, int layers)
 {
     bwc_packer *packer = weft_bwc_packer(body->arena, layout);
-    packer->reader = body;
+    packer->port.reader = body;
     restart(packer);
-    bwc_pieces pieces = {0};
+    bwc_pieces *pieces = &packer->plan.code_pieces;
     bool has_more = true;
     for (int first = 0, end = 0; first < layout->precinct_count; first = end) {
         while (end < layout->precinct_count &&
@@ -282,8 +262,8 @@ bwc_pieces weft_bwc_read_packets(bwc_reader *body, const bwc_layout *layout, int
             end++;
         for (int layer = 0; layer < layout->format->layers; layer++)
             for (int k = first; k < end && has_more; k++)
-                has_more = read_packet(packer, &layout->precincts[k], layer, layer < layers ? &pieces : NULL);
+                has_more = read_packet(packer, &layout->precincts[k], layer, layer < layers ? pieces : NULL);
     }
-    place_pieces(layout, &pieces);
-    return pieces;
+    place_pieces(layout, pieces);
+    return *pieces;
 }

@@ -163,11 +163,10 @@ BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_
     u64 word = 0, ahead = map[0];
     u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = 0, taken = 0;
     while (word || taken < STRETCH_WORDS) {
-        if (!word) {
-            word = ahead;
-            ahead = map[++taken % STRETCH_WORDS];
-            bwc_prefetch(map + taken, PREFETCHED_BYTES);
-        }
+        taken += !word;
+        word = word ? word : ahead;
+        ahead = map[taken % STRETCH_WORDS];
+        bwc_prefetch(map + taken, PREFETCHED_BYTES);
         if (word) {
             u32 point, found = take_correction(&word, &point), low_bits = rice_parameter(memory);
             u32 gap = (taken - 1) * BWC_MAP_WORD_POINTS + point - next, high = gap >> low_bits;
@@ -206,9 +205,8 @@ BWC_INLINE u32 pop_gap(strand_reader *reader, u32 memory)
 }
 
 /* Stores the exact values, and leaves the steps in the map. Returns whether the code is sound. */
-BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u8 *code, int bytes)
+BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u8 *code, int bytes, u32 *ring)
 {
-    BWC_LANE_ARRAY(ring, READER_WORDS);
     strand_reader reader = start_reading(code, bytes, ring);
     u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = first, end = BWC_MIN(first + BWC_STRETCH_POINTS, job->points);
     u64 word = 0;
@@ -233,11 +231,12 @@ BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u
 /* The map must be 0. */
 BWC_INLINE void decode_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
 {
+    BWC_LANE_ARRAY(ring, READER_WORDS);
     i64 stretch = lane_stretch(job, item, team.lane);
     if (stretch < 0)
         return;
     u32 start = job->starts[stretch], bytes = job->starts[stretch + 1] - start;
-    if (bytes && !decode_stretch(job, (u32)stretch * BWC_STRETCH_POINTS, job->code + start, (int)bytes))
+    if (bytes && !decode_stretch(job, (u32)stretch * BWC_STRETCH_POINTS, job->code + start, (int)bytes, ring))
         BWC_ATOMIC_ADD(job->counts, 1ULL);
 }
 

@@ -18,31 +18,21 @@
 #endif
 
 #ifdef BWC_ON_GPU
-/* Or ptxas reads a special register at each use, to form the address anew. */
-BWC_INLINE const u32 *in_register(const u32 *shared)
-{
-#ifdef __CUDA_ARCH__
-    return (const u32 *)__cvta_shared_to_generic(__shfl_sync(~0U, (u32)__cvta_generic_to_shared(shared), 0));
-#else
-    return shared;
-#endif
-}
-
-#define BWC_ENTRY(enumerator, function, job_type, member)                                      \
-    extern "C" __global__ void __launch_bounds__(BWC_GROUP_THREADS, 4)                         \
-        bwc_##function(const job_type job, i64 items, const bwc_tables *tables)                \
-    {                                                                                          \
-        enum { WORDS = sizeof tables->member / sizeof(u32) };                                  \
-        __shared__ u32 near[WORDS];                                                            \
-        if (WORDS > 1) {                                                                       \
-            for (int k = threadIdx.x; k < WORDS; k += BWC_GROUP_THREADS)                       \
-                near[k] = ((const u32 *)&tables->member)[k];                                   \
-            __syncthreads();                                                                   \
-        }                                                                                      \
-        i64 item = (i64)blockIdx.x * (BWC_GROUP_THREADS / BWC_WARP) + threadIdx.x / BWC_WARP;  \
-        bwc_team team = {(int)(threadIdx.x % BWC_WARP), WORDS > 1 ? in_register(near) : near}; \
-        if (item < items)                                                                      \
-            function(&job, item, team);                                                        \
+#define BWC_ENTRY(enumerator, function, job_type, member)                                          \
+    extern "C" __global__ void __launch_bounds__(BWC_GROUP_THREADS, 4)                             \
+        bwc_##function(const job_type job, i64 items, const bwc_tables *tables)                    \
+    {                                                                                              \
+        enum { WORDS = sizeof tables->member / sizeof(u32) };                                      \
+        __shared__ u32 near[WORDS];                                                                \
+        if (WORDS > 1) {                                                                           \
+            for (int k = threadIdx.x; k < WORDS; k += BWC_GROUP_THREADS)                           \
+                near[k] = ((const u32 *)&tables->member)[k];                                       \
+            __syncthreads();                                                                       \
+        }                                                                                          \
+        i64 item = (i64)blockIdx.x * (BWC_GROUP_THREADS / BWC_WARP) + threadIdx.x / BWC_WARP;      \
+        bwc_team team = {(int)(threadIdx.x % BWC_WARP), WORDS > 1 ? bwc_in_register(near) : near}; \
+        if (item < items)                                                                          \
+            function(&job, item, team);                                                            \
     }
 BWC_OWN_KERNELS(BWC_ENTRY)
 

@@ -39,6 +39,7 @@ typedef struct __attribute__((aligned(16))) word_quad {
 #ifdef BWC_ON_GPU
 #define BWC_INLINE static __device__ inline __attribute__((always_inline))
 #define BWC_UNROLL _Pragma("unroll")
+#define BWC_KEEP_LOOP _Pragma("unroll 1")
 #define BWC_INDEPENDENT _Pragma("unroll 4") /* Keeps several loads in flight. */
 #define BWC_TEAM 32
 #define BWC_SHARED __shared__
@@ -46,10 +47,11 @@ typedef struct __attribute__((aligned(16))) word_quad {
 #define BWC_EACH_THREAD(thread) for (int thread = (int)threadIdx.x, once = 1; once; once = 0)
 #define BWC_PRIVATE(type, name) type name[1]
 #define BWC_OWN(name, thread) (name)
-/* An array of each lane's own that a variable may index. Its items lie BWC_LANE_STRIDE apart. */
+/* An array of each lane's own that a variable may index. Its items lie BWC_LANE_STRIDE apart. The whole team
+ * declares it together. */
 #define BWC_LANE_ARRAY(name, count)                          \
     __shared__ u32 name##_of_all[(count)*BWC_GROUP_THREADS]; \
-    u32 *name = name##_of_all + threadIdx.x
+    u32 *name = bwc_in_register(name##_of_all) + threadIdx.x
 #define BWC_LANE_STRIDE BWC_GROUP_THREADS
 #define BWC_LEADING_ZEROS(value) __clz((int)(value)) /* The three counts need a value that is not 0. */
 #define BWC_LEADING_ZEROS_64(value) __clzll((i64)(value))
@@ -71,6 +73,7 @@ typedef struct __attribute__((aligned(16))) word_quad {
 #include <string.h>
 #define BWC_INLINE static inline __attribute__((always_inline))
 #define BWC_UNROLL _Pragma("GCC unroll 32")
+#define BWC_KEEP_LOOP
 #ifdef __clang__
 #define BWC_INDEPENDENT
 #else
@@ -137,6 +140,16 @@ BWC_INLINE u32 bwc_select(bool condition, u32 chosen, u32 otherwise)
     asm("" : "+r"(chosen), "+r"(otherwise));
 #endif
     return condition ? chosen : otherwise;
+}
+
+/* Of shared memory, by the whole team. Or ptxas reads a special register at each use, to form the address anew. */
+BWC_INLINE u32 *bwc_in_register(u32 *shared)
+{
+#ifdef __CUDA_ARCH__
+    return (u32 *)__cvta_shared_to_generic(__shfl_sync(~0U, (u32)__cvta_generic_to_shared(shared), 0));
+#else
+    return shared;
+#endif
 }
 
 /* Any address will do. */

@@ -185,8 +185,11 @@ BWC_INLINE void load_chunk(strand_reader *reader)
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
         u32 word = 0;
-        for (int at = BWC_MAX(reader->at + 4 * k, 0); at < BWC_MIN(reader->at + 4 * k + 4, reader->bytes); at++)
-            word |= (u32)reader->code[at] << 8 * ((at - reader->at) % 4);
+        BWC_UNROLL
+        for (int byte = 0; byte < 4; byte++) {
+            int at = reader->at + 4 * k + byte;
+            word |= (u32)at < (u32)reader->bytes ? (u32)reader->code[at] << 8 * byte : 0;
+        }
         reader->ahead.words[k] = word;
     }
 }

@@ -226,9 +226,8 @@ BWC_INLINE void store_quad(const strand_walk *walk, int index, const strand_quad
 
 /* Returns whether the code ends where it should. */
 BWC_INLINE bool decode_strand(const bwc_strand_job *job, const bwc_popping_tables *tables, strand_walk walk,
-                              const u8 *code, int bytes)
+                              const u8 *code, int bytes, u32 *ring)
 {
-    BWC_LANE_ARRAY(ring, READER_WORDS);
     float step = band_step(&walk, job->steps[0]) / OFFSET_PARTS;
     strand_reader reader = start_reading(code, bytes, ring);
     pop_bits(&reader, 0, BWC_LEADING_ZEROS(reader.window | 1U << 24) + 1);
@@ -246,6 +245,7 @@ BWC_INLINE bool decode_strand(const bwc_strand_job *job, const bwc_popping_table
 
 BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team team)
 {
+    BWC_LANE_ARRAY(ring, READER_WORDS);
     i64 strand = item * BWC_TEAM + team.lane;
     if (strand >= job->count)
         return;
@@ -254,7 +254,7 @@ BWC_INLINE void decode_strands(const bwc_strand_job *job, i64 item, bwc_team tea
     strand_walk walk = find_strand(job, (int)strand);
     bool is_sound = start + bytes <= job->starts[strand / BWC_BUNDLE + 1];
     if (is_sound && bytes) {
-        is_sound = decode_strand(job, (const bwc_popping_tables *)team.tables, walk, job->code + start, bytes);
+        is_sound = decode_strand(job, (const bwc_popping_tables *)team.tables, walk, job->code + start, bytes, ring);
     } else {
         const strand_quad zeros = seed_quad(0);
         for (int quad = 0; quad < walk.quads; quad++) {

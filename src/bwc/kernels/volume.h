@@ -120,8 +120,8 @@ BWC_INLINE void analyse_run(const bwc_real *outer, bwc_real *inner, u32 run)
     }
 }
 
-/* Filters a piece of a column along y, and hands it to the fronts at `place`. */
-BWC_INLINE void analyse_column(analysis_thread *own, u32 thread, const bwc_real *inner, int place)
+/* Filters a piece of a column along y, and adds it to the fronts. */
+BWC_INLINE void analyse_column(analysis_thread *own, u32 thread, const bwc_real *inner)
 {
     u32 column = thread % BWC_TILE_X, row = thread / BWC_TILE_X * INNER_SHARE;
     bwc_real w[INNER_SHARE + 2 * HALO];
@@ -130,8 +130,10 @@ BWC_INLINE void analyse_column(analysis_thread *own, u32 thread, const bwc_real 
         w[k] = inner[(row + k) * INNER_PITCH + column];
     filter_window(w, INNER_SHARE + 2 * HALO, true);
     BWC_UNROLL
-    for (int k = 0; k < INNER_SHARE; k++)
-        own->fronts[k][place] = w[HALO + k];
+    for (int k = 0; k < INNER_SHARE; k++) {
+        own->fronts[k][FRONT - 2] = own->fronts[k][FRONT - 1];
+        own->fronts[k][FRONT - 1] = w[HALO + k];
+    }
 }
 
 /* Completes the even plane `z` and the one after it. */
@@ -165,8 +167,9 @@ BWC_INLINE void analyse_slab(const bwc_volume_job *job, volume_slab slab, image_
         fetch_image(job, slab, BWC_OWN(threads, thread), slab.z - HALO - 1, form);
     }
     for (int z = slab.z - 2 * HALO; z < slab.z_end; z += 2) {
-        BWC_UNROLL
-        for (int half = 0; half < 2; half++) {
+        BWC_KEEP_LOOP /* Or ptxas converts the next plane at once, and so waits for it. */
+            for (int half = 0; half < 2; half++)
+        {
             BWC_EACH_THREAD (thread) {
                 share_image(&job->image, BWC_OWN(threads, thread), thread, (bwc_real *)outer, form);
                 fetch_image(job, slab, BWC_OWN(threads, thread), z + HALO + half, form);
@@ -177,7 +180,7 @@ BWC_INLINE void analyse_slab(const bwc_volume_job *job, volume_slab slab, image_
                     analyse_run((bwc_real *)outer, (bwc_real *)inner, thread);
             BWC_BARRIER();
             BWC_EACH_THREAD (thread)
-                analyse_column(BWC_OWN(threads, thread), thread, (bwc_real *)inner, FRONT - 2 + half);
+                analyse_column(BWC_OWN(threads, thread), thread, (bwc_real *)inner);
         }
         BWC_EACH_THREAD (thread)
             analyse_fronts(job, slab, z, BWC_OWN(threads, thread), thread);
