@@ -159,6 +159,8 @@ static void rankings_agree(void **state)
 static void whole_programs_agree(void **state)
 {
     (void)state;
+    if (only) /* They take long, and tests/users has them at one size. */
+        assert_int_equal(try_file(WEFT_SOURCE_DIR "/kernels/solvers.weft", NULL), 0);
     assert_int_equal(try_generated(generate_looping_program, only                ? 1
                                                              : targets("opencl") ? 25
                                                              : targets("cpu")    ? 3

@@ -19,6 +19,7 @@ enum {
     MAX_POINTS = 300000,
     MAX_LARGE_POINTS = 40000000,
     MOST_DRAWS = 12,
+    MOST_ITERATIONS = 40,
     MOST_UNROLLED_NODES = 12000,
     MARGIN_BYTES = 256,
     FILLER = 0xFF
@@ -263,7 +264,7 @@ static bool faults_when_interpreted(trial *t)
     weft_mirror mirror = {0};
     bool faults = !weft_site_from_outline(&site, t->kernel, &t->call, NULL) &&
                   !weft_mirror_fetch(&mirror, t->kernel, &site, WEFT_MIRROR_INPUTS | WEFT_MIRROR_OUTPUTS, NULL) &&
-                  weft_interpret(t->kernel->tree, site.sizes, mirror.arrays, 0, NULL) == WEFT_ERR_BOUNDS;
+                  weft_interpret(t->kernel->tree, site.sizes, mirror.arrays, MOST_ITERATIONS, NULL) == WEFT_ERR_BOUNDS;
     weft_mirror_free(&mirror);
     return faults;
 }
@@ -302,7 +303,8 @@ static void perform(weft_arena *arena, void *data)
     }
     t->call = (weft_call){.struct_bytes = sizeof t->call,
                           .arguments = t->arguments,
-                          .argument_count = status ? 0 : weft_kernel_param_count(t->kernel)};
+                          .argument_count = status ? 0 : weft_kernel_param_count(t->kernel),
+                          .max_iterations = MOST_ITERATIONS};
     for (int p = 0; !status && p < t->call.argument_count; p++)
         status = make_argument(t, p);
     if (!status && !draw_schedule(t) && !run_and_check(t))
