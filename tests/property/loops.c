@@ -98,7 +98,7 @@ static void put_body(writer *w, int depth)
 const char *generate_looping_program(weft_arena *arena, uint64_t state)
 {
     writer *w = &(writer){.text.arena = arena, .state = state, .visible = {"1", "s", "2"}};
-    w->rank = "\1\2\2\2\3"[below(w, 5)];
+    w->rank = (int[]){1, 2, 2, 2, 3}[below(w, 5)];
     w->axes = w->rank == 1 ? "y" : w->rank == 2 ? "yx" : "zyx";
     const char *at = w->rank == 1 ? "y" : w->rank == 2 ? "y,x" : "z,y,x", *type = PICK(w, "T", "i32", "i32");
     const char *array = weft_format(arena, "%s[%s]", type, w->rank == 1 ? "Y" : w->rank == 2 ? "Y,X" : "Z,Y,X");
