@@ -34,7 +34,7 @@ static const weft_expr *read_held(keeping *k, const kept_array *array, const wef
         int axis = weft_axis_of(array->producer, array->store->subscripts[d]);
         const weft_window *window = &array->producer->windows[axis];
         const weft_expr *subscript =
-            window->wraps ? weft_unwrapped(read->args[d], array->producer->axes[axis]->hi) : read->args[d];
+            window->wraps ? weft_unwrapped(ir, read->args[d], array->producer->axes[axis]->hi) : read->args[d];
         subscript = weft_substitute(ir, subscript, k->reader->axis_count, k->reader->axes,
                                     window->wraps ? k->unwrapped : k->places);
         at[axis] = weft_addi(ir, weft_sub(ir, subscript, start_of(k->l, window)),

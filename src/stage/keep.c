@@ -32,9 +32,13 @@ int64_t weft_window_length(const weft_window *window, const int *tile)
     return (window->axis < 0 ? 0 : window->step * (tile[window->axis] - 1)) + window->most - window->least + 1;
 }
 
-const weft_expr *weft_unwrapped(const weft_expr *subscript, const weft_expr *dim)
+const weft_expr *weft_unwrapped(weft_ir *ir, const weft_expr *subscript, const weft_expr *dim)
 {
-    return weft_is_op(subscript, WEFT_OP_MOD) && subscript->args[1] == dim ? subscript->args[0] : subscript;
+    if (!weft_is_op(subscript, WEFT_OP_MOD) || subscript->args[1] != dim)
+        return subscript;
+    const weft_expr *inner = subscript->args[0];
+    bool was_negative = weft_is_const(dim) && weft_affine_of(inner).constant > dim->value.i / 2; /* As x + N - 1. */
+    return was_negative ? weft_sub(ir, inner, dim) : inner;
 }
 
 typedef struct {
@@ -86,7 +90,7 @@ static bool find_offsets(const reading *r, const weft_expr *e, weft_window *out)
 static weft_window find_window(const reading *r, const weft_expr *subscript)
 {
     const weft_window whole = {.axis = -1, .most = WEFT_MIN(r->dim->most, FAR) - 1};
-    const weft_expr *inner = weft_unwrapped(subscript, r->dim);
+    const weft_expr *inner = weft_unwrapped(r->ir, subscript, r->dim);
     weft_window own;
     if (!find_offsets(r, inner, &own) || own.axis < 0)
         return whole;

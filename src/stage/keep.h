@@ -15,6 +15,7 @@ typedef struct weft_window {
 int64_t weft_window_length(const weft_window *window, const int *tile);
 /* The number of the last kept stage that reads the array; their count if the consumer does. */
 int weft_last_reader(weft_ir *ir, const weft_stage *consumer, const weft_buffer *array);
-const weft_expr *weft_unwrapped(const weft_expr *subscript, const weft_expr *dim); /* Without a last `% dim`. */
+const weft_expr *weft_unwrapped(weft_ir *ir, const weft_expr *subscript,
+                                const weft_expr *dim); /* Without a last `% dim`. */
 
 #endif

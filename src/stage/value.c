@@ -19,6 +19,15 @@ const weft_expr *weft_add_check(weft_translator *t, const weft_expr *fault, cons
     return first_fault(ir, fault, weft_select(ir, holds, weft_truth(ir, false), code));
 }
 
+/* Then the axis is not empty where the subscript is evaluated. */
+static bool ranges_over(const weft_expr *subscript, const weft_expr *dim)
+{
+    WEFT_EACH (var, subscript->free)
+        if ((*var)->role == WEFT_VAR_INDEX && (*var)->hi == dim && (*var)->lo->least >= 0)
+            return true;
+    return false;
+}
+
 const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
                                        weft_loc loc, bool writes, const weft_expr **subscripts)
 {
@@ -31,7 +40,7 @@ const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *te
         fault = weft_max(ir, fault, at.fault);
         if (writes || tensor->edges[k] == WEFT_EDGE_NONE)
             fine = weft_and(ir, fine, weft_within(ir, subscripts[k], zero, dim));
-        else if (tensor->edges[k] != WEFT_EDGE_PAD && !t->pipeline->keeps_loops)
+        else if (tensor->edges[k] != WEFT_EDGE_PAD && !t->pipeline->keeps_loops && !ranges_over(subscripts[k], dim))
             fine = weft_and(ir, fine, weft_lt(ir, zero, dim));
     }
     return weft_add_check(t, fault, fine, loc,

@@ -9,7 +9,7 @@ enum { FARTHEST = 8 };
 static bool find_offset(weft_ir *ir, const weft_var *axis, const weft_expr *subscript, const weft_expr *dim,
                         int *offset, weft_edge *edge)
 {
-    const weft_expr *plain = weft_unwrapped(subscript, dim);
+    const weft_expr *plain = weft_unwrapped(ir, subscript, dim);
     while (weft_is_op(plain, WEFT_OP_MIN) || weft_is_op(plain, WEFT_OP_MAX))
         plain = plain->args[!weft_uses(plain->args[0], axis)];
     const weft_expr *distance = weft_sub(ir, plain, axis->expr);
@@ -17,8 +17,6 @@ static bool find_offset(weft_ir *ir, const weft_var *axis, const weft_expr *subs
         return false;
     *edge = plain == subscript ? WEFT_EDGE_NONE : weft_is_op(subscript, WEFT_OP_MOD) ? WEFT_EDGE_WRAP : WEFT_EDGE_CLAMP;
     int64_t shift = distance->value.i;
-    if (*edge == WEFT_EDGE_WRAP && weft_is_const(dim) && 2 * shift > dim->value.i) /* x - 1 has become x + N - 1. */
-        shift -= dim->value.i;
     *offset = (int)shift;
     return shift >= -FARTHEST && shift <= FARTHEST &&
            (!*edge || (axis->hi == dim && weft_bend(ir, *edge, plain, dim) == subscript));

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import normal
+from conftest import normal, weft
 from test_loops import SOLVERS, run
 
 EDGES = {"zero": {}, "pad(2)": {"constant_values": 2}, "clamp": {"mode": "edge"}, "wrap": {"mode": "wrap"}}
@@ -55,3 +55,14 @@ def test_several_fields(tmp_path, target):
         drive=drive,
         **fields,
     )
+
+
+@pytest.mark.parametrize("edge", ["zero", "clamp", "wrap"])
+@pytest.mark.parametrize("size", [["-D", "N=8192"], ["--dynamic", "N"]])
+def test_the_default_takes_all_the_turns_in_one_launch(tmp_path, edge, size):
+    (tmp_path / "k.weft").write_text(
+        f"kernel k(U: f32[N,N] {edge}) -> (U) {{ for t in 0..24 {{ U[y,x] = U[y-1,x] + U[y+1,x] + U[y,x-1] }} }}"
+    )
+    plan = weft("explain", tmp_path / "k.weft", *size, "--arch", "sm_90a", "--no-roofline").stdout
+    assert "\ntime_tile U " in plan
+    assert "launch 2 of 2" in plan  # That is the swap.
