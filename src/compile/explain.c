@@ -55,7 +55,7 @@ static void put_method(weft_text *text, const weft_built_launch *launch, bool is
         weft_append(text, "  one warpgroup fetches while %d multiply\n", c->warps_m);
     if (weft_consumer_sets(c) > 1)
         weft_append(text, "  ping-pong: one set of them multiplies while the other does its epilogue\n");
-    if (c->overlap && c->unit == WEFT_UNIT_WGMMA)
+    if (c->overlap && c->unit == WEFT_UNIT_WGMMA && c->fuse == WEFT_FUSE_BACK_TO_BACK)
         weft_append(text, "  one K block's outer products run while the next one's weights are worked out\n");
     if (c->stream_k)
         weft_append(text, "  stream-K: all blocks share the steps of the last %s of tiles\n",

@@ -87,7 +87,7 @@ static void build_form(weft_build *build, int number, const weft_stage *stage, c
         weft_build_default(build, number, stage->chain->copies.items[k]);
     for (int k = 0; stage->chain && !choice->decode && k < stage->chain->factors.count; k++)
         weft_build_default(build, number, stage->chain->factors.items[k]);
-    if (choice->unit == WEFT_UNIT_WGMMA && !stage->chain && choice->fuse != WEFT_FUSE_DUAL)
+    if (choice->unit == WEFT_UNIT_WGMMA && !stage->chain && choice->fuse != WEFT_FUSE_DUAL && !choice->decode)
         stage = repack_series(build, number, stage, choice);
     weft_stage *pair[2];
     int64_t granule = choice->tile_k ? choice->tile_k : (int64_t)choice->team * choice->run * choice->unroll;

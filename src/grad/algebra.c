@@ -37,7 +37,8 @@ static void gather(product *p, const formula *e, int power, int *splits)
         ++*splits;
         gather(p, args[0], power, splits);
         gather(p, args[1], *e->name == '*' ? power : -power, splits);
-    } else if (opens && is_op(e, "pow", 2) && (is_number(args[1], 2) || is_number(args[1], 3) || is_number(args[1], 4))) {
+    } else if (opens && is_op(e, "pow", 2) &&
+               (is_number(args[1], 2) || is_number(args[1], 3) || is_number(args[1], 4))) {
         gather(p, args[0], power * (int)args[1]->number, splits);
     } else {
         add_factor(p, e, power);
@@ -120,7 +121,8 @@ typedef WEFT_LIST(addend) addends;
 /* A factor that only masked terms have stays under their masks, since it may be NaN or a fault elsewhere. */
 static product take_common_factors(addends terms)
 {
-    product first = terms.items->product, common = {.numerator = fabs(first.numerator), .denominator = first.denominator};
+    product first = terms.items->product,
+            common = {.numerator = fabs(first.numerator), .denominator = first.denominator};
     bool is_evaluated = false;
     WEFT_EACH (term, terms) {
         is_evaluated |= !term->conditions.count;

@@ -1,8 +1,8 @@
 /* `for`, `while` and `if`. The body is worked out again from the state that it began with, and then swept.
  *
  * A loop gets its states back from a stack of checkpoints, of which there is a fixed number. Before each trip back it
- * goes forward from the newest, and leaves new ones on the way. If no adjoint needs the states, as in a linear loop, the
- * pruning drops all of that. */
+ * goes forward from the newest, and leaves new ones on the way. If no adjoint needs the states, as in a linear loop,
+ * the pruning drops all of that. */
 #include "grad/deriver.h"
 
 typedef struct outer_array { /* An active one that the block only reads. */
@@ -111,7 +111,8 @@ static array *make_stacked(deriver *d, const stack *s, const char *name, array *
 
 static step at_top(const stack *s, array *stacked, const formula *value)
 {
-    step made = {STEP_SET, .target = stacked, .indices = {stacked->axes + 1, stacked->rank - 1, 0}, .at = {s->top}, .value = value};
+    step made = {STEP_SET, .target = stacked, .indices = {stacked->axes + 1, stacked->rank - 1, 0}, .at = {s->top},
+                 .value = value};
     for (int axis = 1; axis < stacked->rank; axis++)
         made.at[axis] = stacked->axes[axis]->node;
     return made;
@@ -125,7 +126,8 @@ static const formula *read_top(deriver *d, const stack *s, array *stacked)
 static stack make_stack(deriver *d, const step *loop)
 {
     const formula *count = minus(d, loop->hi, loop->lo), *zero = weft_grad_cast(d, "i64", false, integer(d, 0));
-    stack s = {.slots = weft_grad_helper(d, "checkpoints", NULL), .saved = WEFT_NEW_ARRAY(d->arena, array *, loop->carried.count)};
+    stack s = {.slots = weft_grad_helper(d, "checkpoints", NULL),
+               .saved = WEFT_NEW_ARRAY(d->arena, array *, loop->carried.count)};
     if (is_fixed(count))
         s.slots = weft_grad_extreme(d, "min", s.slots, weft_grad_extreme(d, "max", count, integer(d, 1)));
     array *top = weft_grad_array(d, "top", (variables){0}, false);
@@ -157,7 +159,8 @@ static const formula *name_integer(deriver *d, const char *name, const formula *
 static void advance(deriver *d, const step *loop, const stack *s)
 {
     const formula *counter = loop->counter->node, *done = read_top(d, s, s->trips);
-    const formula *wanted = loop->is_reversed ? minus(d, offset(d, loop->hi, -1), counter) : minus(d, counter, loop->lo);
+    const formula *wanted =
+        loop->is_reversed ? minus(d, offset(d, loop->hi, -1), counter) : minus(d, counter, loop->lo);
     step climb = {STEP_WHILE, .value = binary(d, done, "<", wanted)}, forward = *loop;
     block *outer = d->block;
     d->block = &climb.body;
@@ -173,7 +176,8 @@ static void advance(deriver *d, const step *loop, const stack *s)
     weft_grad_write(d, STEP_ADD, s->top->array, integer(d, 1));
     weft_grad_emit(d, at_top(s, s->trips, to));
     for (int k = 0; k < loop->carried.count; k++)
-        weft_grad_emit(d, at_top(s, s->saved[k], weft_grad_element(d, loop->carried.items[k], axes_of(loop->carried.items[k]))));
+        weft_grad_emit(
+            d, at_top(s, s->saved[k], weft_grad_element(d, loop->carried.items[k], axes_of(loop->carried.items[k]))));
     d->block = outer;
     weft_grad_emit(d, climb);
 }

@@ -81,8 +81,8 @@ static bool assume_slack(deriver *d, share *s, const formula *slack)
             continue;
         const formula *rest = weft_grad_combine(d, slack, -atom->coefficient, atom->e);
         for (int k = 0; k < 2; k++)
-            weft_grad_assume(
-                d, s, spell_inequality(d, weft_grad_combine(d, rest, atom->coefficient, atom->e->args[k])));
+            weft_grad_assume(d, s,
+                             spell_inequality(d, weft_grad_combine(d, rest, atom->coefficient, atom->e->args[k])));
         return true;
     }
     return false;

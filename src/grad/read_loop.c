@@ -130,8 +130,9 @@ static formulas nest_folds(reading *r, folding *f, int level, formulas first)
 static datum read_ranking(reading *r, const scope *locals, const term *t, variable *index, const formula *value)
 {
     const formula *args[] = {index->lo, index->hi, value, weft_grad_read_integer(r, locals, t->rank)};
-    const formula *loop = weft_grad_make(r->d, (formula){FORMULA_LOOP, t->name, .position = 1, .is_float = value->is_float,
-                                                         .bound = {&index, 1, 1}, .count = 4, .args = args});
+    const formula *loop =
+        weft_grad_make(r->d, (formula){FORMULA_LOOP, t->name, .position = 1, .is_float = value->is_float,
+                                       .bound = {&index, 1, 1}, .count = 4, .args = args});
     datum parts[] = {scalar_datum(weft_grad_part(r->d, loop, 0)), scalar_datum(weft_grad_part(r->d, loop, 1))};
     return (datum){.count = 2, .parts = weft_copy(r->d->arena, parts, 2, sizeof *parts)};
 }

@@ -12,8 +12,6 @@ typedef struct weft_warp_tile {
     weft_placement square, whole; /* The accumulators of one square, as lane 0 has them; and those of the block. */
 } weft_warp_tile;
 
-/* ---- fragments.c ---- */
-
 /* For a block's tile of so many points along each side, which the choice's warps share. */
 weft_warp_tile weft_new_warp_tile(weft_lowering *l, const weft_matrix_op *instruction, const weft_product *product,
                                   const int points[2]);
@@ -35,22 +33,5 @@ const weft_expr *weft_load_fragments(weft_lowering *l, const weft_warp_tile *w, 
 /* `sums` is a LOAD with the register digits of the whole tile. */
 void weft_multiply_fragments(weft_lowering *l, const weft_warp_tile *w, const weft_expr *sums,
                              const weft_expr *const *fragments);
-
-/* ---- decode.c: a factor that is worked out in its fragments, from arrays that are staged as they lie. ---- */
-
-void weft_stage_sources(weft_tile_lowering *t, const weft_expr *factor, weft_side side); /* It is in tile space. */
-
-typedef struct weft_decoding {
-    const weft_warp_tile *warp;
-    weft_side side;
-    const weft_expr *quarter, *element; /* Digits: of a fragment's registers, and within one. */
-    const weft_expr *value, *exists;    /* In thread space, with the staged reads replaced; the step is in the range. */
-} weft_decoding;
-
-/* For the fragments at the step `index` of the dot's K block. It reads what is not staged, so the digits of `index`
- * must not be open yet. */
-weft_decoding weft_begin_decoding(weft_tile_lowering *t, const weft_tile_op *dot, const weft_warp_tile *w,
-                                  const weft_expr *factor, weft_side side, const weft_expr *index);
-const weft_expr *weft_decode_fragments(weft_lowering *l, const weft_decoding *d); /* Returns their `first`. */
 
 #endif

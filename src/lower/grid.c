@@ -5,6 +5,10 @@
 
 enum { MAX_BLOCKS = 1 << 30, WIDEST_INNER_RANGE = 4096, MAX_FACTS = 48, MOST_RESIDENT = 32, ON_DEMAND_STEPS = 1 << 20 };
 
+/* Where data gives the number of tiles. With one wave, blocks that do not fit at once would end long after the others.
+ */
+enum { WAVES_FOR_DATA = 4 };
+
 static bool is_folded(const weft_lowering *l, int axis)
 {
     return l->choice->balance && axis == (l->choice->fuse == WEFT_FUSE_BACK_TO_BACK ? l->stage->chain->axes[WEFT_SIDE_M]
@@ -27,22 +31,28 @@ static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis
     return weft_ceil_div(l->ir, weft_host_knows(extent) ? extent : weft_max(l->ir, extent, weft_int(l->ir, 0)), tile);
 }
 
+void weft_make_locals(weft_lowering *l)
+{
+    for (int k = 0; k < l->stage->axis_count; k++)
+        if (l->choice->tile[k] > 1 && !l->locals[k])
+            l->locals[k] = weft_new_index(l->ir, l->stage->axes[k]->name, WEFT_VAR_INDEX, weft_int(l->ir, 0),
+                                          weft_int(l->ir, l->choice->tile[k]));
+}
+
 void weft_plan_grid(weft_lowering *l, int cluster_axis)
 {
     weft_ir *ir = l->ir;
     const weft_choice *c = l->choice;
     l->tiles = weft_int(ir, 1);
-    for (int k = 0; k < l->stage->axis_count; k++) {
+    for (int k = 0; k < l->stage->axis_count; k++)
         l->tiles = weft_mul(ir, l->tiles, tiles_along(l, k, cluster_axis));
-        if (c->tile[k] > 1)
-            l->locals[k] =
-                weft_new_index(ir, l->stage->axes[k]->name, WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, c->tile[k]));
-    }
+    weft_make_locals(l);
     bool is_sized = weft_host_knows(l->tiles);
     int resident =
         l->is_cpu ? 1 : WEFT_MIN(2 * l->machine->max_threads / weft_block_threads(l->stage, c), MOST_RESIDENT);
     int64_t most = c->persistent || !is_sized
-                       ? (int64_t)l->machine->units * (c->persistent ? c->persistent : WEFT_MAX(resident, 4))
+                       ? (int64_t)l->machine->units *
+                             (c->persistent ? c->persistent : WEFT_MAX(resident, 4) * (l->is_cpu ? 1 : WAVES_FOR_DATA))
                        : MAX_BLOCKS;
     const weft_expr *cap = weft_int(ir, l->stage->is_serial ? 1 : WEFT_MAX(most / c->cluster, 1));
     l->blocks = is_sized && !c->stream_k ? weft_min(ir, l->tiles, cap) : cap;

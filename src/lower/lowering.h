@@ -232,6 +232,7 @@ void weft_march(weft_lowering *l); /* Through the tiles from the origin on. Leav
 
 /* ---- grid.c ---- */
 
+void weft_make_locals(weft_lowering *l); /* weft_plan_grid does, unless that has been done. */
 void weft_plan_grid(weft_lowering *l, int cluster_axis);
 weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis); /* Sets the origins. */
 const weft_expr *weft_in_tile(weft_lowering *l, const weft_expr *e);
@@ -311,6 +312,8 @@ const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *expo
 
 const weft_expr *weft_convert_by_bits(weft_lowering *l,
                                       const weft_expr *value); /* Its small integers. It is lowered. */
+/* A u32 with the 16-bit float `value` at both values of the digit, if it is a short field, scaled or not; else NULL. */
+const weft_expr *weft_convert_two_fields(weft_lowering *l, const weft_expr *value, const weft_expr *element);
 void weft_convert_fields(weft_lowering *l); /* Those that are masked, throughout the function, once it is made. */
 
 /* ---- roll.c ---- */
@@ -340,6 +343,7 @@ void weft_lower_wavefront(weft_lowering *l);
 void weft_lower_cpu(weft_lowering *l);
 void weft_lower_mma(weft_lowering *l);
 void weft_lower_wgmma(weft_lowering *l);
+void weft_lower_wgmma_decoded(weft_lowering *l);
 void weft_lower_chain(weft_lowering *l);
 
 /* mma.c: sets the places of one side's axes from a place in the side's flattened tile. */

@@ -1,10 +1,13 @@
 /* A sum of products on mma.sync. */
+#include "lower/decode.h"
 #include "lower/fragments.h"
 
 typedef struct {
     weft_tile_lowering base;
     weft_product product;
     weft_warp_tile warp;
+    /* With overlap, a K block's last fragments are multiplied after the next barrier, while the first ones load. */
+    const weft_expr *last[2];
 } multiplier;
 
 void weft_place_side(weft_lowering *l, const weft_product *product, weft_side side, const weft_expr *flat)
@@ -25,42 +28,91 @@ const char *weft_name_factors(weft_lowering *l, const weft_product *product)
     return a == b ? a : weft_format(l->arena, "%s_%s", a, b);
 }
 
-static const weft_expr *factor_in_tile(const multiplier *m, weft_side side)
-{
-    weft_lowering *l = m->base.l;
-    return weft_substitute1(l->ir, weft_in_tile(l, m->product.factors[side]), m->product.loop->loop->index,
-                            m->base.loop->loop->index->expr);
-}
-
 static bool is_decoded(const weft_lowering *l, weft_side side)
 {
     return l->choice->decode >> side & 1;
 }
 
+/* Opens the digits of `index`, and gives the fragments at that step of the K block. */
+static void open_fragments(multiplier *m, const weft_tile_op *op, const weft_expr *index, const weft_expr *fragments[2])
+{
+    weft_lowering *l = m->base.l;
+    weft_decoding decodings[2];
+    for (int side = 0; side < 2; side++) {
+        const weft_expr *point, *step;
+        if (!is_decoded(l, side))
+            continue;
+        decodings[side] = weft_new_decoding(l, m->product.type);
+        weft_find_element(l->ir, &m->warp, side, m->warp.lane, decodings[side].number, &point, &step);
+        weft_begin_decoding(&m->base, op, &m->product, side, point, weft_add(l->ir, index, step), &decodings[side]);
+    }
+    weft_open_digits(l, weft_digits_of(l, 1, &index), false);
+    for (int side = 0; side < 2; side++) {
+        if (!is_decoded(l, side)) {
+            fragments[side] =
+                weft_load_fragments(l, &m->warp, side, op->inputs.items[side ? op->inputs.count - 1 : 0], index);
+            continue;
+        }
+        weft_fragments f = weft_new_fragments(l, &m->warp, side);
+        weft_assign_all(l, weft_at(l->ir, f.words, f.quarter, decodings[side].word),
+                        weft_decode_word(l, &decodings[side]));
+        fragments[side] = f.first;
+    }
+}
+
+static const weft_expr *word_after(weft_ir *ir, const weft_expr *first, const weft_expr *word)
+{
+    return weft_load(ir, first->buffer, weft_add(ir, first->args[0], word));
+}
+
+static void multiply_last(void *data, const weft_tile_op *op)
+{
+    const multiplier *m = data;
+    weft_multiply_fragments(m->base.l, &m->warp, weft_held(op->result)->values, m->last);
+}
+
 static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
 {
     weft_lowering *l = t->l;
-    const multiplier *m = (multiplier *)t;
-    int depth = weft_fragment_depth(t->instruction);
-    const weft_expr *step = weft_new_digit(l, "step", l->choice->tile_k / depth), *fragments[2];
-    const weft_expr *index = weft_muli(l->ir, step, depth);
-    const weft_tile_use uses[] = {op->inputs.items[0], op->inputs.items[op->inputs.count - 1]};
-    weft_decoding decodings[2];
-    for (int side = 0; side < 2; side++)
-        if (is_decoded(l, side))
-            decodings[side] = weft_begin_decoding(t, op, &m->warp, factor_in_tile(m, side), side, index);
-    weft_open_digits(l, weft_digits_of(l, 1, &step), false);
-    for (int side = 0; side < 2; side++)
-        fragments[side] = is_decoded(l, side) ? weft_decode_fragments(l, &decodings[side])
-                                              : weft_load_fragments(l, &m->warp, side, uses[side], index);
+    multiplier *m = (multiplier *)t;
+    int depth = weft_fragment_depth(t->instruction), steps = l->choice->tile_k / depth - !!m->last[0];
+    const weft_expr *fragments[2];
+    weft_frame *outer = l->frame;
+    if (m->last[0])
+        multiply_last(m, op);
+    open_fragments(m, op, weft_muli(l->ir, weft_new_digit(l, "step", steps), depth), fragments);
     weft_multiply_fragments(l, &m->warp, weft_held(op->result)->values, fragments);
+    weft_close(l, outer);
+    if (!m->last[0])
+        return;
+    const weft_expr *word = weft_new_digit(l, "word", WEFT_FRAGMENT_REGISTERS);
+    open_fragments(m, op, weft_int(l->ir, (int64_t)steps * depth), fragments);
+    for (int side = 0; side < 2; side++)
+        weft_assign_all(l, word_after(l->ir, m->last[side], word), word_after(l->ir, fragments[side], word));
+}
+
+static void carry_last_fragments(multiplier *m, weft_tile *accumulators)
+{
+    weft_lowering *l = m->base.l;
+    weft_tile_ops *ops = &m->base.written->consumer.each_tile;
+    for (int side = 0; side < 2; side++) {
+        weft_fragments f = weft_new_fragments(l, &m->warp, side);
+        weft_assign_all(l, f.words, weft_zero(l->ir, f.words->type));
+        m->last[side] = f.first;
+    }
+    weft_tile_op store = *ops->items[--ops->count];
+    weft_add_tile_op(l->ir, ops,
+                     (weft_tile_op){WEFT_TILE_MAP, accumulators, .write = multiply_last,
+                                    .name = "the accumulators plus the last fragments' product"});
+    weft_add_tile_op(l->ir, ops, store);
 }
 
 /* The padding puts the rows that one load touches in different banks. */
 static void add_operand(weft_lowering *l, multiplier *m, weft_side side)
 {
     int bytes = weft_types[m->product.type].bytes;
-    weft_operand operand = weft_describe_operand(l, m->base.loop->loop, factor_in_tile(m, side));
+    weft_operand operand =
+        weft_describe_operand(l, m->base.loop->loop, weft_factor_in_tile(&m->base, &m->product, side));
     operand.axis_count = 0;
     for (int k = 0; k < l->stage->axis_count; k++)
         if (m->product.sides[k] == side && l->locals[k])
@@ -78,14 +130,23 @@ static void put_tile(weft_lowering *l, void *data)
     weft_begin_tiles(t, false);
     weft_enter_tile(t, m->product.loop, t->instruction->k);
     for (int side = 0; side < 2; side++) {
+        weft_operands sources = {0};
         if (is_decoded(l, side))
-            weft_stage_sources(t, factor_in_tile(m, side), side);
+            sources = weft_find_sources(l, &t->range, weft_factor_in_tile(t, &m->product, side));
         else
             add_operand(l, m, side);
+        WEFT_EACH (source, sources) {
+            int rows_of_load = weft_types[m->product.type].bytes > 2 && source->dense_axis >= 0 ? 2 : 1;
+            weft_stage_operand(t, *source, (weft_tile_axis)side, source->dense_axis < 0,
+                               rows_of_load * WEFT_VECTOR_BYTES / weft_types[source->value->type].bytes);
+        }
     }
     weft_tile_op *loop = weft_write_main_loop(t, weft_layout_extent(&m->warp.whole.layout, WEFT_AXIS_M),
                                               weft_layout_extent(&m->warp.whole.layout, WEFT_AXIS_N), false);
-    loop->body.items[loop->body.count - 1]->k_block = l->choice->decode ? loop->var : NULL;
+    weft_tile_op *dot = loop->body.items[loop->body.count - 1];
+    dot->k_block = l->choice->decode ? loop->var : NULL;
+    if (l->choice->overlap && l->choice->tile_k > weft_fragment_depth(t->instruction))
+        carry_last_fragments(m, dot->result);
     weft_plan_pipeline(t);
     weft_lay_out_accumulators(t, &m->warp.whole);
     weft_put_tile_ops(t, t->program->consumer.each_tile);

@@ -37,15 +37,17 @@ void weft_plan_pipeline(weft_tile_lowering *t)
 {
     weft_lowering *l = t->l;
     const weft_choice *c = l->choice;
+    bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK, on_wgmma = c->unit == WEFT_UNIT_WGMMA;
+    bool alternates = on_wgmma && (is_chain || c->overlap);
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
-                            .roles = c->roles,
+                            .roles = alternates && !is_chain ? WEFT_PING_PONG : c->roles,
                             .warpgroups = c->warps_m,
                             .cluster = c->cluster,
-                            .repeats = l->frame->repeats || c->unit == WEFT_UNIT_WGMMA,
-                            .alternates_in_loop = c->fuse == WEFT_FUSE_BACK_TO_BACK,
-                            .overlaps = c->overlap && c->unit == WEFT_UNIT_WGMMA,
-                            .loads_last = c->overlap && c->unit == WEFT_UNIT_MMA};
+                            .repeats = l->frame->repeats || on_wgmma,
+                            .alternates_in_loop = alternates,
+                            .overlaps = c->overlap && on_wgmma && is_chain,
+                            .loads_last = c->overlap && !on_wgmma};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);
     l->tile_program = t->program = weft_pipeline_tiles(l->ir, t->written, plan);
@@ -86,6 +88,12 @@ void weft_enter_tile(weft_tile_lowering *t, const weft_expr *loop, int terms_in_
     t->range.hi = weft_at_corner(l, t->range.hi, true);
     const weft_expr *length = weft_sub(l->ir, weft_lower(l, t->range.hi), weft_lower(l, t->range.lo));
     weft_enter_k_blocks(t, loop, weft_ceil_div(l->ir, length, depth), depth / terms_in_addition);
+}
+
+const weft_expr *weft_factor_in_tile(const weft_tile_lowering *t, const weft_product *product, weft_side side)
+{
+    return weft_substitute1(t->l->ir, weft_in_tile(t->l, product->factors[side]), product->loop->loop->index,
+                            t->range.index->expr);
 }
 
 const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const weft_expr *slot, const weft_expr *point,

@@ -57,6 +57,7 @@ void weft_lay_out_accumulators(weft_tile_lowering *t, const weft_placement *plac
 void weft_enter_tile(weft_tile_lowering *t, const weft_expr *loop, int terms_in_addition);
 /* The same where the K blocks are not those of the loop that the accumulators stand for. */
 void weft_enter_k_blocks(weft_tile_lowering *t, const weft_expr *loop, const weft_expr *k_blocks, int additions);
+const weft_expr *weft_factor_in_tile(const weft_tile_lowering *t, const weft_product *product, weft_side side);
 void weft_put_tile_ops(weft_tile_lowering *t, weft_tile_ops ops);
 const weft_expr *weft_offset_in_tile(weft_ir *ir, const weft_tile *tile, const weft_expr *slot, const weft_expr *point,
                                      const weft_expr *k);

@@ -272,6 +272,10 @@ void weft_lower_wgmma(weft_lowering *l)
                                           [WEFT_FUSE_SUM] = ": several products in the same accumulators",
                                           [WEFT_FUSE_SCALED] = ": each K block's product is scaled"};
     const weft_choice *c = l->choice;
+    if (c->decode) {
+        weft_lower_wgmma_decoded(l);
+        return;
+    }
     multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue, .enter_tile = enter_tile},
                     .count = 1 + (c->fuse == WEFT_FUSE_DUAL)};
     weft_tile_lowering *t = &m.base;

@@ -178,7 +178,8 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
     bool is_tiled = main && !stage->swept && weft_has_reuse(p, stage, main);
     weft_product product;
     weft_exprs packed = {0};
-    if (is_tiled && weft_match_any_product(p, weft_mask_triangle(p, stage), &product) && matrix_rate(p, product.type)) {
+    if (is_tiled && !stage->kept.count && weft_match_any_product(p, weft_mask_triangle(p, stage), &product) &&
+        matrix_rate(p, product.type)) {
         t->cycles += weft_points(p, stage) * (double)weft_trips(p, main) / matrix_rate(p, product.type);
         packed = add_packing(t, stage, &product);
         multiplied = main;

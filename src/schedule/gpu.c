@@ -18,6 +18,8 @@ enum {
     MOST_BUNDLED_POINTS = 4,
     MOST_UNROLLED_NODES = 2000,
     LONG_LOOP_STEPS = 1024,
+    LEAST_NEIGHBOUR_NODES = 40,
+    MOST_MARCHED_STORES = 3,
     LEAST_CLUSTERED_RUNS = 2048,
     LONG_ROW_BYTES = 48 << 10
 };
@@ -97,6 +99,18 @@ static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
         c->split_k = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
 }
 
+/* Whether the rows along `second` have more bytes in common, such as a table of angles, than each has of its own. */
+static bool shares_most_reads(const weft_profile *s, int axis, int second)
+{
+    weft_exprs reads = weft_stage_find(s->pipeline->ir, s->stage, WEFT_EXPR_READ);
+    int surplus = 0;
+    WEFT_EACH (read, reads) {
+        if (weft_uses(*read, s->stage->axes[axis]))
+            surplus += (weft_uses(*read, s->stage->axes[second]) ? -1 : 1) * weft_types[(*read)->type].bytes;
+    }
+    return surplus > 0;
+}
+
 /* Each thread takes whole points. */
 static void propose_map(weft_profile *s, int threads, int repeats, bool with_runs)
 {
@@ -115,6 +129,8 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
         second = s->sides[k] != WEFT_SIDE_BATCH && s->sides[k] != s->sides[axis] ? k : second;
     if (!s->loop && vector * s->least_bytes < RUN_BYTES / 2) /* Narrow loads need more of them in flight. */
         repeats = WEFT_MAX(repeats, WEFT_MIN(RUN_BYTES / (vector * s->least_bytes), 8));
+    if (!s->loop && shares_most_reads(s, axis, second))
+        repeats = WEFT_MAX(repeats, 4);
     if (s->loop && !s->has_reuse)
         repeats = WEFT_MIN(repeats, WEFT_MAX(MOST_LOOP_POINTS / vector, 1));
     repeats = plenty < 8 * vector || s->is_heavy ? 1 : (int)WEFT_MIN(repeats, s->extents[second]);
@@ -144,6 +160,21 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
         offer(s, &own);
     }
     offer(s, &c);
+}
+
+/* A scatter's short last axes, such as the corners of a cell, stay in a warp. Where neighbouring lanes then add to
+ * neighbouring elements, the cache takes them as one. */
+static void propose_corners(weft_profile *s, int threads)
+{
+    weft_choice c = weft_plain_choice();
+    int last = s->stage->axis_count - 1, points = 1;
+    for (int k = last; k > 0 && points * s->extents[k] <= MOST_UNROLLED_STEPS; k--) {
+        points *= (int)s->extents[k];
+        set_axis(&c, k, k == last ? (int)s->extents[k] : 1, 1, k == last ? 1 : (int)s->extents[k]);
+    }
+    fill_block(s, &c, threads);
+    if (points > 1)
+        offer(s, &c);
 }
 
 /* A thread takes all of a short last axis, such as the components of a force, whose points share most of each step. */
@@ -187,17 +218,24 @@ static void propose_march(weft_profile *s, const weft_stencil *stencil, int thre
 {
     weft_choice c = weft_plain_choice();
     int axis = s->dense_axis, middle = axis - 1 > stencil->axis ? axis - 1 : -1;
-    int vector = WEFT_MIN(run_along(s, s->extents[axis], false), middle < 0 ? 8 : 4), most = middle < 0 ? 128 : 64;
+    bool is_crowded = s->stage->stores.count > MOST_MARCHED_STORES; /* With so many fields, registers are short. */
+    int vector = WEFT_MIN(run_along(s, s->extents[axis], false), (middle < 0 ? 8 : 4) / (1 + is_crowded));
+    int most = (middle < 0 ? 128 : 64) / (1 + is_crowded);
+    threads /= 1 + is_crowded;
+    rows = is_crowded ? 1 : rows;
     int64_t runs = s->extents[axis] / vector;
     set_axis(&c, axis, runs <= most ? (int)runs : vector == 1 ? most : threads_across((double)runs, most), vector, 1);
     if (middle >= 0) {
-        int own = vector * s->least_bytes < RUN_BYTES ? 2 : 1;
+        int own = !is_crowded && vector * s->least_bytes < RUN_BYTES ? 2 : 1;
         set_axis(&c, middle, threads_across((double)s->extents[middle] / own, threads / c.threads[axis]), own, 1);
     }
     for (int k = stencil->axis - 1; k >= 0; k--)
         set_axis(&c, k, weft_power_above((double)s->extents[k], most / weft_block_threads(s->stage, &c)), 1, 1);
     c.tile[stencil->axis] = rows;
-    int length = middle >= 0 && stencil->reads.count > WIDE_STENCIL_READS ? 16 : stencil->reach > 2 ? 8 : 4;
+    int length = is_crowded                                                 ? 4
+                 : middle >= 0 && stencil->reads.count > WIDE_STENCIL_READS ? 16
+                 : stencil->reach > 2                                       ? 8
+                                                                            : 4;
     c.window = WEFT_MAX(length * (s->least_bytes < 4 ? 2 : 1) / rows, 2);
     c.fast = s->stage->axis_count - axis;
     c.peel = s->bends;
@@ -244,11 +282,23 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
         c.team = WEFT_MIN(c.team, WARP_THREADS); /* Ranges of unequal lengths should not wait at barriers. */
     c.team = WEFT_MAX(c.team, weft_power_above(steps, !is_fixed ? 4 : is_row && c.run == 1 ? 16 : 8));
     c.unroll = is_fixed && !s->is_heavy ? (int)WEFT_MIN(ceil(steps / c.team), is_row ? 2 * runs : runs) : 1;
+    if (!is_fixed && s->gathers && !s->stage->swept && c.team > 4) { /* Each step waits for two loads in turn. */
+        c.unroll = c.team < WARP_THREADS ? 2 : 4;
+        c.team /= c.team < WARP_THREADS ? 2 : 1;
+    }
+    /* The neighbours of neighbouring points lie together, so a team takes only one sector of a row's indices at a time.
+     */
+    if (is_fixed && s->gathers && !s->stage->swept && s->nodes > LEAST_NEIGHBOUR_NODES && c.run > 1 &&
+        s->points >= 2.0 * s->machine->units * THREADS_TO_FILL_A_UNIT) {
+        c.team = 2;
+        c.unroll = 1;
+    }
     /* Two such blocks fit only if they leave their rows in the cache. */
     if (is_row && c.team >= THREADS_TO_FILL_A_UNIT)
         c.unroll = WEFT_MIN(c.unroll, WEFT_MAX(8 / c.run, 2));
     if (s->reused_axis >= 0 && s->points >= 8.0 * rows * s->machine->units)
         set_axis(&c, s->reused_axis, 1, 1, rows);
+    c.prefetch = s->stage->serial_axis != NULL;
     fill_block(s, &c, WEFT_MAX(threads / 2, c.team));
     split_to_fill(s, &c, 2);
     if (s->scan && c.split_k > 1 && s->machine->dialect == WEFT_DIALECT_CUDA) {
@@ -274,10 +324,12 @@ static void propose_cluster(weft_profile *s, int threads, int runs)
     double steps = ceil((double)s->trips / c.run);
     runs *= WEFT_MAX(4 / c.run, 1); /* Narrow loads need more of them in flight. */
     c.cluster = weft_power_above(steps / (threads * runs), most);
-    c.team = weft_power_above(WEFT_MAX(steps / (c.cluster * runs), threads), s->machine->max_threads);
+    c.team = weft_power_above(WEFT_MAX(steps / (c.cluster * 2.5 * runs), threads), s->machine->max_threads);
     c.unroll = (int)ceil(steps / (c.team * c.cluster));
-    if (s->trips > (int64_t)LEAST_CLUSTERED_RUNS * WEFT_MAX(c.run, 4) && c.cluster > 1 && c.unroll <= 2 * runs)
-        offer(s, &c);
+    c.prefetch = 3;
+    if (s->trips > (int64_t)LEAST_CLUSTERED_RUNS * WEFT_MAX(c.run, 4) && c.cluster > 1 &&
+        count_unrolled_nodes(s, &c) <= 3 * MOST_UNROLLED_NODES && c.unroll <= 2.5 * runs)
+        weft_offer(s, &c, AFTER_PRODUCTS);
 }
 
 /* The members of a team share out the states of a scan, until there are threads enough. */
@@ -288,7 +340,7 @@ static void propose_states(weft_profile *s, int threads, double fill)
            wanted = fill * s->machine->units * THREADS_TO_FILL_A_UNIT;
     c.fast = 0;
     c.team = weft_power_above(fmin(fmax(wanted / s->points, states / MOST_LOOP_POINTS), states), s->machine->warp);
-    c.unroll = WEFT_MAX(MOST_LOOP_POINTS / (int)ceil(states / c.team), 2);
+    c.unroll = WEFT_MAX(4 * MOST_LOOP_POINTS / (int)ceil(states / c.team), 2); /* Its loads go ahead together. */
     fill_block(s, &c, threads);
     offer(s, &c);
 }
@@ -336,8 +388,8 @@ void weft_propose_for_gpu(weft_profile *s)
     }
     if (wants_team && !s->scan && s->loop && (s->stage->swept || s->loop != weft_main_loop(s->pipeline, s->stage)) &&
         weft_is_const(s->stage->swept ? s->stage->swept->hi : s->loop->loop->hi)) {
+        propose_cluster(s, threads, 4);
         propose_cluster(s, 2 * threads, 4);
-        propose_cluster(s, threads, 8);
     }
     if (wants_team && s->stage->serial_axis)
         propose_team(s, threads, 2, 1);
@@ -373,6 +425,8 @@ void weft_propose_for_gpu(weft_profile *s)
         propose_window(s, threads / 2);
     if (!s->loop && s->most_reads >= WIDE_STENCIL_READS) /* A thread's rows share what they read. */
         propose_map(s, threads, 4, false);
+    if (!s->loop && s->adds)
+        propose_corners(s, threads);
     propose_map(s, threads, s->reused_axis >= 0 && !is_nested ? 4 : 1, true);
     propose_map(s, threads / 2, 2, true);
     propose_map(s, threads, 4, true);

@@ -55,6 +55,16 @@ int weft_side_tile(const weft_stage *stage, const weft_product *product, const w
     return (int)points;
 }
 
+weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice)
+{
+    weft_product product = weft_product_of(p, stage), turned = product;
+    for (int side = 0; side < 2; side++)
+        turned.factors[side] = product.factors[!side];
+    for (int k = 0; k < stage->axis_count; k++)
+        turned.sides[k] = product.sides[k] == WEFT_SIDE_BATCH ? WEFT_SIDE_BATCH : !product.sides[k];
+    return choice->unit == WEFT_UNIT_WGMMA && choice->decode >> WEFT_SIDE_N ? turned : product;
+}
+
 int weft_consumer_sets(const weft_choice *choice)
 {
     return choice->roles == WEFT_PING_PONG && choice->fuse != WEFT_FUSE_BACK_TO_BACK ? 2 : 1;
@@ -104,10 +114,10 @@ static int held_in_chain(const weft_chain *chain, const weft_choice *c, int colu
 static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK;
-    if (c->unit == WEFT_UNIT_WGMMA && !c->fuse)
+    if (c->unit == WEFT_UNIT_WGMMA && !c->fuse && !c->decode)
         stage = weft_mask_triangle(p, stage);
-    weft_product product =
-        is_chain ? stage->chain->outers->product : weft_product_of(p, stage->scaling ? stage->scaling->product : stage);
+    weft_product product = is_chain ? stage->chain->outers->product
+                                    : weft_product_for(p, stage->scaling ? stage->scaling->product : stage, c);
     const weft_matrix_op *instruction = weft_find_instruction(p->request, c->unit, product.type);
     REQUIRE(instruction, "this device has no such matrix instruction for %s%s", weft_types[product.type].name,
             product.type == WEFT_F32 && !(p->request->math & WEFT_MATH_TF32) ? " without --math tf32" : "");
@@ -132,7 +142,14 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         return;
     }
     bool is_short = c->tile_k == instruction->k || c->tile_k == 2 * instruction->k;
-    if (!is_chain && (!is_short || weft_takes_halves(p->request, product.type)))
+    if (c->decode) {
+        REQUIRE(instruction->layouts[WEFT_A] && c->tile_k % (WEFT_SWIZZLE_BYTES / 2) == 0 && c->tile_k,
+                "wgmma decodes a factor of 16 bits, with a multiple of 64 steps in tile_k");
+        c->cluster = 1;
+        c->epilogue = WEFT_EPILOGUE_DIRECT;
+    }
+    c->overlap &= is_chain || (c->roles == WEFT_PRODUCER && weft_adds_k_blocks_apart(p->request, &product, c));
+    if (!is_chain && !c->decode && (!is_short || weft_takes_halves(p->request, product.type)))
         c->tile_k = WEFT_SWIZZLE_BYTES / weft_types[product.type].bytes;
     REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");
     if (stage->triangle)
@@ -313,8 +330,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->team = c->run = 1;
     const weft_stage *form = weft_form_of(stage, c);
     c->fuse = form == stage->fused || (!stage->fused && c->fuse == stage->fusion) ? c->fuse : WEFT_FUSE_NONE;
-    c->overlap &=
-        c->unit == WEFT_UNIT_MMA ? c->copy == WEFT_COPY_ASYNC && c->stages > 2 : c->fuse == WEFT_FUSE_BACK_TO_BACK;
+    c->overlap &= c->unit == WEFT_UNIT_MMA ? c->copy == WEFT_COPY_ASYNC && c->stages > 2 : c->unit == WEFT_UNIT_WGMMA;
     stage = form;
     c->unfold = stage->reduction != NULL;
     c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;
@@ -328,7 +344,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->epilogue = WEFT_EPILOGUE_DIRECT;
         c->cluster = c->unit == WEFT_UNIT_SCALAR ? c->cluster : 1;
     }
-    c->decode *= c->unit == WEFT_UNIT_MMA;
+    c->decode *= c->unit == WEFT_UNIT_MMA || (c->unit == WEFT_UNIT_WGMMA && c->decode != 3 && !c->fuse && !c->unfold);
     c->privatize &= adds && c->unit == WEFT_UNIT_SCALAR;
     c->persistent = c->privatize ? WEFT_MAX(c->persistent, 1) : machine->dialect == WEFT_DIALECT_C ? 0 : c->persistent;
     c->resident = machine->dialect == WEFT_DIALECT_CUDA ? c->resident : 0;

@@ -83,6 +83,8 @@ bool weft_takes_halves(const weft_request *request, weft_type type); /* On the m
 /* On wgmma: whether each K block starts from zero in registers of its own, and is then added with rounding. */
 bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice);
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
+/* With the sides as the instruction has them. */
+weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice);
 int weft_consumer_sets(const weft_choice *choice); /* Of warps_m warpgroups: 2 if they alternate over the tiles. */
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
 int weft_parts_of_a_tile(const weft_choice *choice, int last_axis); /* In a row of an unfolded reduction. */

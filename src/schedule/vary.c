@@ -167,6 +167,7 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                   : WEFT_FUSE_NONE;
     c->cluster = 1 + below(state, 2);
     c->epilogue = below(state, 3);
+    c->overlap = below(state, 2);
     c->decode = sometimes(state, 3, 1 + below(state, 3), 0);
     if (c->roles == WEFT_PRODUCER)
         c->roles = sometimes(state, 3, WEFT_PING_PONG, WEFT_PRODUCER);

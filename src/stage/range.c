@@ -13,6 +13,7 @@ typedef struct {
     weft_pipeline *p;
     int at, visits;
     weft_rewriter rewriter;
+    bool has_long_range; /* A mask from data has narrowed a range. */
 } ranging;
 
 /* What a let holds where this reads it, if that is the same when the stage runs; else NULL. */
@@ -126,7 +127,10 @@ static const weft_expr *apply_masks(ranging *r, const weft_expr *loop)
     if (args[0] == own->lo && args[1] == own->hi)
         return NULL;
     args[loop->count - 1] = term;
-    const weft_expr *result = weft_result(ir, weft_rebuild(ir, loop, args), 0);
+    const weft_expr *narrowed = weft_rebuild(ir, loop, args), *result = weft_result(ir, narrowed, 0);
+    if (narrowed->loop && !narrowed->loop->index->walked && weft_sub(ir, args[1], args[0])->has_memory &&
+        weft_is_int(own->lo, 0))
+        r->has_long_range = (((weft_var *)narrowed->loop->index)->walked = own->hi);
     if (!level || !weft_types[result->type].is_float)
         return result;
     /* With every term masked, the maximum is -inf too, and the program's sum is NaN. */
@@ -208,12 +212,13 @@ static const weft_expr *range_rule(void *data, const weft_expr *e)
 void weft_narrow_ranges(weft_pipeline *p)
 {
     for (int at = 0; at < p->stages.count; at++) {
-        ranging r = {p, at, 0, {.ir = p->ir, .rule = range_rule, .data = &r}};
+        ranging r = {p, at, 0, {.ir = p->ir, .rule = range_rule, .data = &r}, false};
         weft_exprs loops = weft_stage_find(p->ir, p->stages.items[at], WEFT_EXPR_LOOP);
         WEFT_EACH (loop, loops) {
             if ((*loop)->loop->index->walked && weft_decide(p, WEFT_RANGE, at))
                 p->expects_long_ranges = true;
         }
         weft_offer_rewrite(p, WEFT_RANGE, at, &r.rewriter);
+        p->expects_long_ranges |= r.has_long_range && weft_decide(p, WEFT_RANGE, at);
     }
 }

@@ -161,8 +161,8 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
     for (int k = 0; k < loop->width; k++) {
         const weft_buffer *buffer = weft_new_temporary(ir, "partial", loop->state[k]->type, reducing->axis_count, dims);
         weft_add_store(ir, reducing, buffer, weft_result(ir, partial, k));
-        values[k] =
-            weft_substitute1(ir, weft_read_at_axes(ir, reducing, buffer), piece->var, weft_add(ir, piece, part->expr));
+        values[k] = weft_substitute1(ir, weft_read_at_axes(ir, reducing, buffer), piece->var,
+                                     weft_add(ir, at_row(&c, first, row), part->expr));
     }
     const weft_expr *joined = weft_reduce_over(ir, loop, part, values);
     const weft_expr *uncut = reduce_from(ir, loop, start_of(&c), weft_select(ir, is_cut, zero, length_of(&c)), 0);

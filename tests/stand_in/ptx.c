@@ -291,6 +291,19 @@ static void sync_cluster(instruction *i)
     await_cluster();
 }
 
+/* The sum is exact in double, for the values that Weft gives it, and is then rounded once. */
+static void fuse_two_halves(instruction *i)
+{
+    const char *type = strstr(i->text, ".bf16") ? "bf16" : "f16";
+    float sums[2];
+    for (int half = 0; half < 2; half++)
+        sums[half] = (float)fma(element(i, 1, type, half), element(i, 2, type, half), element(i, 3, type, half));
+    i->words[1] = (stand_in_operand){&sums[1], sizeof *sums};
+    i->words[2] = (stand_in_operand){&sums[0], sizeof *sums};
+    i->count = 3;
+    round_to_halves(i);
+}
+
 /* Each bit of the table is the result for one combination of the three operands' bits. */
 static void look_up_bits(instruction *i)
 {
@@ -356,6 +369,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"cp.async.bulk.wait_group.read ", await_tensor_stores, NULL},
                  {"bar.", sync_at_barrier, NULL},
                  {"barrier.cluster.arrive", sync_cluster, NULL},
+                 {"fma.rn.", fuse_two_halves, NULL},
                  {"lop3.b32 ", look_up_bits, NULL},
                  {"mapa.u64 ", map_to_block, NULL},
                  {"wgmma.", do_nothing, NULL},

@@ -1,4 +1,4 @@
-"""Plans for mma.sync, run on the CPU by the stand-in driver, which knows the instructions from the PTX ISA."""
+"""Plans for mma.sync and for decoded weights, run on the CPU by the stand-in driver, which knows the instructions from the PTX ISA."""
 
 import re
 
@@ -10,6 +10,8 @@ from conftest import defines, outputs_of, stand_in, weft
 PLAIN, BOTH_ALONG_K, BOTH_TRANSPOSED = ("i,k", "k,j"), ("i,k", "j,k"), ("k,i", "j,k")
 DTYPES = {"f16": np.float16, "bf16": np.float32, "f32": np.float32, "f64": np.float64, "i8": np.int8, "u8": np.uint8}
 TILE = "tile=64,32 warps_m=2"
+NIBBLE = "f16(((W[j,k/2] >> 4 * i32(k % 2) & 15) - 8) * s[j,k/64])"
+ON_WGMMA = "unit=wgmma roles=producer stages=2 persistent=1"
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,8 @@ TILE = "tile=64,32 warps_m=2"
             "tile=32,32 warps_m=2 tile_k=32 stages=3 copy=cp.async persistent=1",
             "m16n8k16",
         ),
+        ("sm_80", "f16 f16", PLAIN, 200, f"{TILE} tile_k=32 stages=3 copy=cp.async overlap=on stream_k=1", "m16n8k16"),
+        ("sm_80", "f64 f64", PLAIN, 43, f"{TILE} tile_k=8 stages=3 copy=cp.async overlap=on split_k=2", "m8n8k4"),
         ("sm_86", "f32 f32", PLAIN, 28, f"{TILE} tile_k=8 stages=2 copy=cp.async", "m16n8k8 f32.tf32"),
         ("sm_89", "u8 i8", BOTH_ALONG_K, 80, f"{TILE} tile_k=32 stages=3 copy=cp.async", "m16n8k32 s32.u8.s8"),
         ("sm_90", "f64 f64", BOTH_ALONG_K, 40, f"{TILE} tile_k=16 stages=3 copy=cp.async split_k=2", "m16n8k8 f64"),
@@ -64,12 +68,7 @@ def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, i
 @pytest.mark.parametrize(
     ("arch", "parameters", "term", "fields"),
     [
-        (
-            "sm_80",
-            "W: u8[N,K/2], s: f16[N,K/64]",
-            "f16(((W[j,k/2] >> 4 * i32(k % 2) & 15) - 8) * s[j,k/64])",
-            "stages=3 copy=cp.async",
-        ),
+        ("sm_80", "W: u8[N,K/2], s: f16[N,K/64]", NIBBLE, "stages=3 copy=cp.async"),
         (
             "sm_86",
             "W: i32[K/8,N], s: f16[N,K/64]",
@@ -77,7 +76,10 @@ def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, i
             "stages=2 copy=cp.async split_k=2",
         ),
         ("sm_75", "W: u8[N,K/2], s: f16[16]", "s[W[j,k/2] >> 4 * i32(k % 2) & 15]", "stages=2"),
-        ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", "stages=2 copy=cp.async stream_k=1"),
+        ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", "stages=3 copy=cp.async stream_k=1 overlap=on"),
+        ("sm_90", "W: u8[N,K/2], s: f16[N,K/64]", NIBBLE, f"{ON_WGMMA} tile=32,64 warps_m=1"),
+        ("sm_90", "W: u8[N,K/2], s: f16[N,K/64]", NIBBLE, f"{ON_WGMMA} tile=16,128 warps_m=2 tile_k=64 split_k=2"),
+        ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", f"{ON_WGMMA} tile=32,128 warps_m=1 stream_k=1"),
     ],
 )
 def test_weights_are_decoded_in_registers(tmp_path, arch, parameters, term, fields):
@@ -87,7 +89,9 @@ def test_weights_are_decoded_in_registers(tmp_path, arch, parameters, term, fiel
         shape, dtype = eval(f"[{dims.replace('/', '//')}]", {}, sizes), (DTYPES | {"i32": np.int32})[element]
         inputs[name] = generator.integers(*((-4, 4) if element == "f16" else (-(2**31), 2**31)), shape).astype(dtype)
     source = f"kernel k({parameters}) -> (Y: f32[M,N]) {{ Y[i,j] = sum[k](X[i,k] * {term}) }}"
-    (tmp_path / "s").write_text(f"weft-schedule 2\nstage unit=mma decode=n tile=32,64 warps_n=2 tile_k=128 {fields}")
+    fields = fields if "wgmma" in fields else f"unit=mma tile=32,64 warps_n=2 {fields}"
+    fields += "" if "tile_k" in fields else " tile_k=128"
+    (tmp_path / "s").write_text(f"weft-schedule 2\nstage decode=n {fields}")
     found = outputs_of(
         "cuda", tmp_path, source, "--schedule", tmp_path / "s", env=stand_in(tmp_path, cuda=arch), **inputs
     )

@@ -27,3 +27,15 @@ static __device__ __forceinline__ unsigned weft_two_bf16s(float low, float high)
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
     return both;
 }
+
+static __device__ __forceinline__ unsigned weft_two_f16_fmas(unsigned a, unsigned b, unsigned c)
+{
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+}
+
+static __device__ __forceinline__ unsigned weft_two_bf16_fmas(unsigned a, unsigned b, unsigned c)
+{
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+}

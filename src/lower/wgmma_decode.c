@@ -1,0 +1,150 @@
+/* A product on wgmma with a factor that is decoded in registers. Only the instruction's first operand can lie there, so
+ * if the N side is the decoded one, the sides change places. */
+#include "lower/decode.h"
+#include "lower/warpgroup.h"
+
+typedef struct {
+    weft_tile_lowering base;
+    weft_product product;
+    weft_group_tile mine;
+} decoder;
+
+static int row_elements(const weft_tile *tile)
+{
+    return tile->swizzle_bytes / weft_types[tile->type].bytes;
+}
+
+/* A long K block comes in pieces, each as wide as the swizzle. */
+static void fetch(void *data, const weft_tile_op *load)
+{
+    weft_tile_lowering *t = data;
+    weft_lowering *l = t->l;
+    weft_ir *ir = l->ir;
+    weft_held_tile *held = weft_held(load->result);
+    const weft_operand *operand = &held->operand;
+    const weft_expr *zero = weft_int(ir, 0),
+                    *piece = weft_new_digit(l, "piece", held->tile.shape[WEFT_AXIS_K] / row_elements(&held->tile));
+    int extents[] = {row_elements(&held->tile), operand->points};
+    const weft_var *vars[] = {weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, extents[0])),
+                              l->locals[operand->axes[0]]};
+    const weft_expr *first = weft_muli(ir, piece, extents[0]);
+    const weft_expr *step = weft_add(ir, weft_muli(ir, load->k_block, l->choice->tile_k),
+                                     weft_muli(ir, weft_add(ir, first, vars[0]->expr), operand->steps));
+    const weft_expr *read = weft_substitute1(ir, operand->value, t->range.index, step);
+    weft_box box;
+    if (!weft_is_plain_read(ir, read) || !weft_describe_box(ir, read->buffer, read->args, 2, vars, extents, &box))
+        WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
+    if (!held->maps[0]) {
+        weft_pass_box(l, &box);
+        held->maps[0] = box.argument;
+    }
+    box.argument = held->maps[0];
+    weft_rewriter to_corner = weft_substitution(ir, 2, vars, (const weft_expr *[]){zero, zero});
+    weft_open_digits(l, weft_digits_of(l, 1, &piece), false);
+    weft_move_box(l, &box,
+                  weft_address(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, zero, first)),
+                  weft_address(ir, load->ring->full, load->slot), 1, &to_corner);
+}
+
+/* The last K block's instructions may still be reading the registers that this one fills. */
+static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
+{
+    weft_lowering *l = t->l;
+    weft_ir *ir = l->ir;
+    const decoder *d = (decoder *)t;
+    const weft_matrix_op *instruction = t->instruction;
+    const weft_tile_use other = op->inputs.items[op->inputs.count - 1];
+    int columns = other.tile->shape[WEFT_AXIS_N];
+    const weft_expr *zero = weft_int(ir, 0), *step = weft_new_digit(l, "step", l->choice->tile_k / instruction->k);
+    const weft_expr *index = weft_muli(ir, step, instruction->k),
+                    *row = weft_add(ir, d->mine.first_row, weft_muli(ir, d->mine.band, instruction->m));
+    weft_decoding decoding = weft_new_decoding(l, d->product.type);
+    weft_placement p = weft_place_layout(ir, instruction->layouts[WEFT_A]);
+    weft_set_source(ir, &p, WEFT_REGISTER, decoding.number);
+    weft_set_source(ir, &p, WEFT_LANE, d->mine.lane);
+    weft_set_source(ir, &p, WEFT_WARP, d->mine.warp);
+    weft_begin_decoding(t, op, &d->product, WEFT_SIDE_M, weft_add(ir, row, weft_coordinate(ir, &p, WEFT_AXIS_M)),
+                        weft_add(ir, index, weft_coordinate(ir, &p, WEFT_AXIS_K)), &decoding);
+    const weft_expr *descriptor = weft_matrix_descriptor(l, other, zero, zero, index);
+    const weft_expr *words =
+        weft_fragment(l, "a", WEFT_U32, weft_digits_of(l, WEFT_ARGS(step, d->mine.band, decoding.word)));
+    weft_put_call(l, "weft_wgmma_wait_group<0>", 0, NULL);
+    weft_open_digits(l, weft_digits_of(l, 1, &step), false);
+    weft_assign_all(l, words, weft_decode_word(l, &decoding));
+    weft_put_call(l, "weft_wgmma_fence", 0, NULL);
+    weft_open_digits(l, weft_digits_of(l, 1, &d->mine.band), false);
+    weft_put_call(
+        l, weft_define_wgmma(l, &d->product, columns, WEFT_FACTOR_IN_REGISTERS, WEFT_K_MAJOR),
+        WEFT_ARGS(weft_address(ir, weft_held(op->result)->values->buffer, weft_muli(ir, d->mine.band, columns / 2)),
+                  weft_address(ir, words->buffer, weft_at(ir, words, decoding.word, zero)->args[0]), descriptor,
+                  weft_truth(ir, true)));
+}
+
+/* The decoded factor's sources, and last the other factor. */
+static weft_operands find_operands(decoder *d)
+{
+    weft_tile_lowering *t = &d->base;
+    weft_enter_tile(t, d->product.loop, t->instruction->k);
+    weft_operands found = weft_find_sources(t->l, &t->range, weft_factor_in_tile(t, &d->product, WEFT_SIDE_M));
+    WEFT_PUSH(t->l->arena, found,
+              weft_describe_operand(t->l, &t->range, weft_factor_in_tile(t, &d->product, WEFT_SIDE_N)));
+    return found;
+}
+
+static void enter_tile(weft_tile_lowering *t)
+{
+    weft_operands operands = find_operands((decoder *)t);
+    if (operands.count != t->written->tiles.count - 1)
+        WEFT_ILLEGAL(t->l, "the factor's arrays are not the same in each tile");
+    for (int k = 0; k < operands.count; k++)
+        weft_held(t->written->tiles.items[k])->operand = operands.items[k];
+}
+
+static void add_tile(decoder *d, const weft_operand *operand, weft_tile_axis side)
+{
+    weft_lowering *l = d->base.l;
+    int depth = l->choice->tile_k / operand->steps, bytes = depth * weft_types[operand->value->type].bytes;
+    weft_tile tile = {"ring", operand->value->type, WEFT_IN_SHARED,
+                      .swizzle_bytes = WEFT_MIN(bytes & -bytes, WEFT_SWIZZLE_BYTES), .sources = {operand->value}};
+    if (operand->axis_count != 1 || tile.swizzle_bytes < weft_copy_for(l->machine, l->choice)->least_bytes)
+        WEFT_ILLEGAL(l,
+                     "for wgmma, each array of a decoded product needs one tiled axis, and rows of 32 bytes or more");
+    tile.shape[side] = operand->points;
+    tile.shape[WEFT_AXIS_K] = depth;
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, row_elements(&tile), WEFT_AXIS_K, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, operand->points, side, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, depth / row_elements(&tile), WEFT_AXIS_K, NULL);
+    weft_new_tile(&d->base, tile);
+}
+
+void weft_lower_wgmma_decoded(weft_lowering *l)
+{
+    decoder d = {{l, .put_dot = put_dot, .enter_tile = enter_tile},
+                 .product = weft_product_for(l->pipeline, l->stage, l->choice)};
+    weft_tile_lowering *t = &d.base;
+    const weft_loop *loop = d.product.loop->loop;
+    const weft_expr *other = d.product.factors[WEFT_SIDE_N];
+    t->instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, &d.product);
+    if (d.product.is_ragged || other->kind != WEFT_EXPR_READ ||
+        !weft_ends_in_zeros(l->ir, other, loop->index, loop->hi, l->choice->tile_k))
+        WEFT_ILLEGAL(l, "TMA cannot fetch the factor that is not decoded");
+    weft_begin_tiles(t, false);
+    weft_make_locals(l);
+    for (int k = 0; k < l->stage->axis_count; k++) /* Until a role has its own, any tile stands for all. */
+        l->origins[k] =
+            weft_muli(l->ir, weft_new_index(l->ir, "tile", WEFT_VAR_LOCAL, loop->lo, l->stage->axes[k]->hi)->expr,
+                      l->choice->tile[k]);
+    weft_operands operands = find_operands(&d);
+    for (int k = 0; k < operands.count; k++)
+        add_tile(&d, &operands.items[k], k < operands.count - 1 ? WEFT_AXIS_M : WEFT_AXIS_N);
+    int points[] = {operands.items[0].points, operands.items[operands.count - 1].points};
+    weft_tile_op *main = weft_write_main_loop(t, points[0], points[1], false);
+    WEFT_EACH (op, main->body) {
+        (*op)->write = (*op)->kind == WEFT_TILE_LOAD ? fetch : NULL;
+        (*op)->k_block = (*op)->kind == WEFT_TILE_FLUSH ? NULL : main->var;
+    }
+    weft_plan_pipeline(t);
+    weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA, with a factor decoded in registers\n", t->instruction->m,
+                points[1], t->instruction->k, t->instruction->spelling);
+    weft_put_warpgroups(t, &d.product, -1, NULL, &d.mine);
+}
