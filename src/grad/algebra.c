@@ -33,7 +33,7 @@ static void gather(product *p, const formula *e, int power, int *splits)
     } else if (opens && is_op(e, "-", 1)) {
         p->numerator *= power % 2 ? -1 : 1;
         gather(p, args[0], power, splits);
-    } else if (opens && (is_op(e, "*", 2) || is_op(e, "/", 2))) {
+    } else if (opens && (is_op(e, "*", 2) || (is_op(e, "/", 2) && !e->is_doubtful))) {
         ++*splits;
         gather(p, args[0], power, splits);
         gather(p, args[1], *e->name == '*' ? power : -power, splits);
@@ -75,12 +75,14 @@ const formula *weft_grad_from_factors(deriver *d, const product *p)
         numerator /= denominator;
         denominator = 1;
     }
-    bool has_float = false;
-    int operations = denominator != 1;
+    bool has_float = false, divides = denominator != 1;
+    int operations = divides;
     for (const struct factor *f = p->factors; f < p->factors + p->count; f++) {
-        has_float |= f->power > 0 && f->base->is_float;
+        divides |= f->power < 0;
         operations += f->power < 0 ? 2 : f->power;
     }
+    for (const struct factor *f = p->factors; f < p->factors + p->count; f++)
+        has_float |= f->power > 0 && f->base->is_float && !(divides && f->base->is_doubtful);
     bool is_lone = operations == 1 && denominator == 1 && numerator == 1;
     bool shows_number = fabs(numerator) != 1 || (!has_float && !is_lone);
     const formula *result = shows_number ? weft_grad_number(d, numerator, !has_float && operations) : NULL;

@@ -25,6 +25,7 @@ typedef struct deriver {
     int64_t work;
     int epoch;             /* Rises whenever an array's activity changes. */
     weft_strings reserved; /* Of sizes, constants and built-in functions. */
+    weft_strings doubtful; /* Type variables that neither an output nor the first generic input has. */
     struct reading *reading;
     arrays outputs;       /* Those that are given. */
     memo scans;           /* From a fold to its results. */

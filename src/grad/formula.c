@@ -15,7 +15,7 @@ static const char gives_float[] = " sqrt rsqrt cbrt hypot exp exp2 expm1 log log
 
 static bool is_among(const char *name, const char *words)
 {
-    for (const char *at = words; (at = strstr(at + 1, name));)
+    for (const char *at = words; *name && (at = strstr(at + 1, name));)
         if (at[-1] == ' ' && at[strlen(name)] == ' ')
             return true;
     return false;
@@ -108,6 +108,10 @@ static void find_facts(deriver *d, formula *e)
     e->has_loop = e->kind == FORMULA_LOOP;
     e->is_vague = e->function ? e->function->body->is_vague : e->kind == FORMULA_SYMBOL && e->position == SYMBOL_ANY;
     bool passes_type = e->kind == FORMULA_OP ? !is_among(e->name, gives_integer) : e->kind >= FORMULA_CALL;
+    const char *type = weft_grad_type(e);
+    bool is_derived = !type && !e->array && e->count && !is_among(e->name, gives_float) && e->kind != FORMULA_BITCAST;
+    bool has_doubt =
+        type ? weft_grad_has_name(d->doubtful, type) : e->array && e->array->value && e->array->value->is_doubtful;
     if (e->variable)
         add_free(d, e, e->variable);
     for (int k = 0; k < e->count; k++) {
@@ -117,9 +121,11 @@ static void find_facts(deriver *d, formula *e)
         e->has_data |= arg->has_data;
         e->has_loop |= arg->has_loop;
         e->is_vague |= passes_type && arg->is_vague;
+        is_derived &= !arg->is_float || arg->is_doubtful;
         WEFT_EACH (v, arg->free)
             add_free(d, e, *v);
     }
+    e->is_doubtful = e->is_float && (has_doubt || is_derived);
     if (e->depth > WEFT_MAX_DEPTH)
         REFUSE(d, "the gradient would be a chain of more than %d operations", WEFT_MAX_DEPTH);
 }

@@ -70,7 +70,8 @@ struct formula {
     int id, depth; /* A formula is younger than its args. */
     int size;      /* Of its text, in nodes; saturates. */
     bool has_data, has_loop;
-    bool is_vague; /* It counts as an integer, but a constant in it may turn out to be a float. */
+    bool is_vague;    /* It counts as an integer, but a constant in it may turn out to be a float. */
+    bool is_doubtful; /* It counts as a float, but only through type variables that may turn out to be integers. */
     variables free;
 
     const char *hint; /* What a function's let called it. */

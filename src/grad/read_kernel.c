@@ -164,6 +164,20 @@ datum weft_grad_read_call(reading *r, const weft_declared_kernel *callee, const 
     return count == 1 ? *results : (datum){.count = count, .parts = results};
 }
 
+static void find_doubtful_types(deriver *d, const weft_declared_kernel *declared)
+{
+    weft_strings certain = {0};
+    for (int turn = 0; turn < 2; turn++) {
+        for (const weft_declared_param *param = declared->params; param < declared->params + declared->param_count;
+             param++) {
+            if (param->type_variable && !turn && (param->is_output || !certain.count))
+                WEFT_PUSH(d->arena, certain, param->type_variable);
+            if (param->type_variable && turn && !weft_grad_has_name(certain, param->type_variable))
+                WEFT_PUSH(d->arena, d->doubtful, param->type_variable);
+        }
+    }
+}
+
 static kernel read_once(reading *r, const weft_declared_kernel *declared)
 {
     deriver *d = r->d;
@@ -174,6 +188,7 @@ static kernel read_once(reading *r, const weft_declared_kernel *declared)
     d->block = &made.body;
     for (int k = 0; k < declared->param_count; k++)
         WEFT_PUSH(d->arena, d->reserved, declared->params[k].name);
+    find_doubtful_types(d, declared);
     enter(r, declared, params, NULL);
     weft_grad_read_lines(r, declared->syntax->body);
     for (int k = 0; k < declared->param_count; k++)
