@@ -28,6 +28,13 @@ class Derived:
         self._operators: dict[tuple[tuple[str, ...], str], Callable[..., Any]] = {}
         self._lock = threading.Lock()
 
+    def text(self) -> str:
+        """What decides the operators, with all that the kernel imports."""
+        try:
+            return derive(self._kernel, None, "f32")[1].text
+        except Error as error:
+            return str(error)
+
     def _make(self, wrt: tuple[str, ...], saved_type: str) -> Callable[..., Any]:
         kernel = self._kernel
         places = "_".join(str(place) for place, parameter in enumerate(kernel.inputs) if parameter.name in wrt)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+import torch.compiler.config
 from torch._library.autograd import make_autograd_impl
 from torch.compiler import is_dynamo_compiling
 
@@ -39,6 +40,7 @@ AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(to
 
 _pytorch = PyTorch()
 _operators: dict[str, Operator] = {}
+_digests: dict[str, str] = {}
 _interceptions: dict[str, torch.library.Library] = {}
 
 
@@ -265,6 +267,14 @@ def _register_derived(name: str, forward: Kernel, backward: Kernel | Error) -> A
     return made
 
 
+def _tag_compiled_graphs(name: str, definition: str) -> None:
+    """torch.compile's cache knows an operator only by its name, and would reuse the graphs of an earlier one."""
+    _digests[name] = hashlib.sha256(ascii(definition).encode()).hexdigest()
+    users_tag = torch.compiler.config.cache_key_tag.partition(" weft:")[0]
+    ours = hashlib.sha256(ascii(sorted(_digests.items())).encode()).hexdigest()
+    torch.compiler.config.cache_key_tag = f"{users_tag} weft:{ours}"
+
+
 def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Callable[..., Any]:
     """Makes the operator `name`, such as "mine::linear", which takes the kernel's inputs in order.
 
@@ -283,6 +293,7 @@ def register(name: str, kernel: Kernel, backward: Kernel | None = None) -> Calla
         made.derived = Derived(name, kernel, _register_derived)
     made.definition = name, kernel, backward
     _operators[name] = made
+    _tag_compiled_graphs(name, _digest(kernel, backward) + (made.derived.text() if made.derived else ""))
     return _operators[name]
 
 

@@ -232,6 +232,16 @@ def test_16_bit_attention_under_torch_compile(torch, device):
         assert (found - exact).norm() < 0.01 * exact.norm()
 
 
+def test_an_edited_kernel_does_not_get_the_graph_of_the_old_one(torch):
+    register = importlib.import_module("weft.torch").register
+    x = torch.tensor([0.5], requires_grad=True)
+    for function in ("sin", "exp"):  # One's gradient takes x, and the other's y.
+        made = register("derived::edited", weft.kernel(f"kernel k(x: T[N]) -> (y: T[N]) {{ y[i] = {function}(x[i]) }}"))
+        torch.compiler.reset()
+        found = torch.autograd.grad(torch.compile(lambda x, made=made: made(x), fullgraph=True)(x), x)
+        torch.testing.assert_close(found, torch.autograd.grad(getattr(torch, function)(x), x))
+
+
 def test_what_cannot_be_derived_is_refused_when_it_is_asked_for(torch):
     low_bits = operator("kernel k(x: f32[N]) -> (y: f32[N]) {\n y[i] = bitcast(f32, bitcast(u32, x[i]) >> 8 << 8) }")
     y = low_bits(torch.ones(3, requires_grad=True))
