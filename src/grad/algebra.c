@@ -132,7 +132,7 @@ static product take_common_factors(addends terms)
             common.numerator = common.denominator = 1;
     }
     for (const struct factor *f = first.factors; f < first.factors + first.count; f++) {
-        int power = is_evaluated || is_fixed(f->base) || is_normaliser(*f) ? f->power : 0;
+        int power = is_evaluated || (is_fixed(f->base) && f->power > 0) || is_normaliser(*f) ? f->power : 0;
         WEFT_EACH (term, terms) {
             const struct factor *own = find_factor(&term->product, f->base);
             power = !own || own->power * power <= 0 ? 0 : abs(own->power) < abs(power) ? own->power : power;

@@ -24,23 +24,26 @@ static array *make_var(deriver *d, const char *format, array *model)
     return made;
 }
 
-static void skip_own_arrays(deriver *d, block body, memo *own)
+/* Notes the arrays that the steps write, and those that only their other forms read. */
+static void survey(deriver *d, block body, memo *own, memo *seen, arrays *read)
 {
     WEFT_EACH (s, body) {
-        if (s->target)
+        if (s->target) {
             weft_grad_remember(d, own, s->target, s);
-        skip_own_arrays(d, s->body, own);
-        skip_own_arrays(d, s->otherwise, own);
+            weft_grad_find_reads(d, s->target->form, seen, read);
+        }
+        survey(d, s->body, own, seen, read);
+        survey(d, s->otherwise, own, seen, read);
     }
 }
 
 static void set_outer_adjoints_aside(reversal *r)
 {
     deriver *d = r->d;
-    memo own = {0};
+    memo own = {0}, seen = {0};
     arrays read = {0};
-    skip_own_arrays(d, (block){(step *)r->of, 1, 1}, &own);
-    weft_grad_find_step_reads(d, r->of, &(memo){0}, &read);
+    survey(d, (block){(step *)r->of, 1, 1}, &own, &seen, &read);
+    weft_grad_find_step_reads(d, r->of, &seen, &read);
     WEFT_EACH (a, read) {
         if ((*a)->activity != ACTIVE || weft_grad_recall(&own, *a))
             continue;

@@ -123,10 +123,13 @@ static const formula **make_scan(deriver *d, const char *name, const formula *fo
     const formula *stop = farthest(d, fold, last);
     if (!end || !stop)
         refuse_unbounded(d);
+    end = weft_grad_extreme(d, "max", end, index->lo);
     made->stop = weft_grad_rewrite(&r, stop);
+    WEFT_EACH (v, outer) /* An axis that is wider than its index has points at which the fold would run too far. */
+        if (uses(stop, *v) && !(is_fixed((*v)->lo) && is_fixed((*v)->hi)))
+            made->stop = weft_grad_extreme(d, "min", made->stop, end);
     made->stop = stop->has_loop ? weft_grad_store(d, "steps", binary(d, made->stop, "max", index->lo)) : made->stop;
-    variable *along = weft_grad_variable(d, ends.count ? ends.items[0]->name : "step", index->lo,
-                                         offset(d, weft_grad_extreme(d, "max", end, index->lo), 1));
+    variable *along = weft_grad_variable(d, ends.count ? ends.items[0]->name : "step", index->lo, offset(d, end, 1));
     WEFT_PUSH(d->arena, axes, along);
     for (int axis = axes.count - 1; axis >= made->along; axis--) {
         at[axis] = axis > made->along ? at[axis - 1] : last;

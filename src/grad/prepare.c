@@ -66,6 +66,7 @@ const formula *weft_grad_find_output(deriver *d, const formula *e)
 typedef struct hoisting {
     const char *name;
     const formula *root; /* NULL, or what a let is about to store anyway. */
+    int extremes; /* Around the term at hand. What is compared with one must be a named value, to have the same bits. */
 } hoisting;
 
 static const formula *with_arg(deriver *d, const formula *e, int position, const formula *arg)
@@ -99,22 +100,29 @@ static int direction_of_scan(deriver *d, const formula *loop)
     return 0;
 }
 
+/* A sum within a sparse row stays in place, since its let would have a place for each row and each entry. */
 static const formula *hoist_reduction(rewriter *r, const formula *loop)
 {
     deriver *d = r->d;
-    const hoisting *h = r->data;
-    bool has_gradient = is_active(d, loop), is_root = loop == h->root, is_box = true;
-    int direction = has_gradient && *loop->name == 'm' ? direction_of_scan(d, loop) : 0;
+    hoisting *h = r->data;
+    bool has_gradient = is_active(d, loop), is_root = loop == h->root, is_box = true, is_ragged = false;
+    bool is_extreme = has_gradient && *loop->name == 'm';
+    int direction = is_extreme ? direction_of_scan(d, loop) : 0;
     if (direction) /* A running maximum: testing each term against each result would be quadratic. */
         return weft_grad_rewrite(r, weft_grad_as_fold(d, loop, direction < 0));
+    h->extremes += is_extreme;
     loop = with_arg(d, loop, 2 * loop->position, weft_grad_rewrite(r, term_of(loop)));
+    h->extremes -= is_extreme;
     variables outer = weft_grad_indices_in(d, loop);
-    WEFT_EACH (v, outer)
-        is_box &= (*v)->lo && is_fixed((*v)->lo) && is_fixed((*v)->hi);
-    bool stays = is_root || (!has_gradient && !is_box);
+    WEFT_EACH (v, outer) {
+        is_box &= is_fixed((*v)->lo) && is_fixed((*v)->hi);
+        is_ragged |= (*v)->lo->has_data && (*v)->hi->has_data && uses_any((*v)->lo, outer);
+    }
+    bool may_stay = is_root || !has_gradient || (is_named(loop, FORMULA_LOOP, "sum") && !h->extremes);
+    bool stays = is_root || (may_stay && (has_gradient ? is_ragged : !is_box));
     const formula *stored =
         weft_grad_store_once(d, stays ? NULL : weft_format(d->arena, "%s_%s", h->name, loop->name), loop);
-    if (!stored && has_gradient && !is_root)
+    if (!stored && !may_stay)
         REFUSE(d,
                "the gradient must store this %s, but its indices are too many, or one has a range that no size bounds",
                loop->name);
@@ -134,7 +142,7 @@ static const formula *hoist_rule(rewriter *r, const formula *e)
 
 const formula *weft_grad_hoist(deriver *d, const char *name, const formula *e)
 {
-    return weft_grad_rewrite(&(rewriter){d, hoist_rule, &(hoisting){name, NULL}, {0}}, e);
+    return weft_grad_rewrite(&(rewriter){d, hoist_rule, &(hoisting){name, NULL, 0}, {0}}, e);
 }
 
 block weft_grad_hoist_loops(deriver *d, block body)
@@ -146,7 +154,7 @@ block weft_grad_hoist_loops(deriver *d, block body)
         array *a = s.target;
         d->loc = s.loc;
         if (a) {
-            hoisting h = {a->name, a->value};
+            hoisting h = {a->name, a->value, 0};
             s.value = weft_grad_rewrite(&(rewriter){d, hoist_rule, &h, {0}}, s.value);
             a->value = a->value ? s.value : NULL;
         }

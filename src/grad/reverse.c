@@ -15,7 +15,7 @@ static void list_nodes(pushing *p, const formula *e)
         return;
     weft_grad_remember(p->d, &p->adjoints, e, WEFT_NEW(p->d->arena, shares));
     WEFT_PUSH(p->d->arena, p->nodes, e);
-    for (int k = 0; !e->array && k < e->count; k++)
+    for (int k = 0; !e->array && e->kind != FORMULA_LOOP && k < e->count; k++)
         list_nodes(p, e->args[k]);
 }
 
@@ -63,6 +63,17 @@ static share store_if_shared(deriver *d, share s, const formula *e, const array 
     return s;
 }
 
+/* The adjoint of a sum that has no let may hold that very sum, so its indices must not become the domain's. */
+static const formula *with_new_indices(deriver *d, const formula *sum)
+{
+    rewriter r = {.d = d};
+    WEFT_EACH (index, sum->bound) {
+        const formula *lo = weft_grad_rewrite(&r, (*index)->lo), *hi = weft_grad_rewrite(&r, (*index)->hi);
+        replace(&r, *index, weft_grad_variable(d, (*index)->name, lo, hi)->node);
+    }
+    return weft_grad_rewrite_args(&r, sum);
+}
+
 static void push_through_map(deriver *d, domain from, const formula *root, const formula *result)
 {
     pushing p = {.d = d};
@@ -78,6 +89,10 @@ static void push_through_map(deriver *d, domain from, const formula *root, const
             continue;
         }
         share s = weft_grad_merge(d, own, true);
+        if (e->kind == FORMULA_LOOP) {
+            weft_grad_push(d, (domain){from.indices, s}, with_new_indices(d, e), NULL);
+            continue;
+        }
         s = result ? store_if_shared(d, s, e, result->array) : s;
         for (int k = is_op(e, "?", 3); !is_nothing(s) && k < e->count; k++)
             if (is_active(d, e->args[k]) || e->kind == FORMULA_BITCAST)
@@ -231,7 +246,7 @@ share weft_grad_settle(deriver *d, array *a)
     }
     if (is_nothing(s) || !varying)
         return s;
-    bool takes_scales = varying > 1 && !type;
+    bool takes_scales = stored.conditions.count || (varying > 1 && !type); /* A mask may guard a divisor. */
     for (struct factor *f = outside.factors; f < outside.factors + outside.count; f++) {
         if (is_normaliser(*f) || (is_scale(f->base) && !takes_scales && (!is_guarded || is_fixed(f->base))))
             continue;

@@ -304,6 +304,24 @@ static variables drop_idle_indices(deriver *d, variables indices, const formula 
     return kept;
 }
 
+/* Outside a sum that has no terms, it might fault, or turn the 0 into NaN. */
+static bool is_hazardous(deriver *d, struct factor f)
+{
+    return !is_normaliser(f) && (f.power < 0 ? !is_fixed(f.base) || f.base->is_vague : weft_grad_hazards(d, f.base));
+}
+
+/* Adds the condition that no range is empty, if that can be said. */
+static bool assume_a_term(deriver *d, share *sum, variables indices)
+{
+    WEFT_EACH (v, indices)
+        if (uses_any(extent_of(d, *v), indices))
+            return false;
+    WEFT_EACH (v, indices)
+        if (!is_fixed(extent_of(d, *v)))
+            weft_grad_assume(d, sum, binary(d, extent_of(d, *v), ">", integer(d, 0)));
+    return true;
+}
+
 /* In a product of two 16-bit factors, the mask goes into a rounded one, so that the tensor cores can still take it. */
 static bool mask_a_factor(deriver *d, product *p, formulas conditions)
 {
@@ -340,14 +358,12 @@ share weft_grad_sum(deriver *d, domain terms)
         is_guarded |= !leaves;
     }
     sum.is_loose |= is_guarded;
-    is_guarded = inner.conditions.count;
-    WEFT_EACH (v, terms.indices) {
+    WEFT_EACH (v, terms.indices)
         sum.is_loose |= !is_fixed(extent_of(d, *v));
-        is_guarded |= extent_of(d, *v)->has_data;
-    }
     product outside = weft_grad_factors(terms.share.value), inside = {.numerator = 1, .denominator = 1};
     for (struct factor *f = outside.factors; f < outside.factors + outside.count; f++) {
-        if (uses_any(f->base, terms.indices) || (is_guarded && weft_grad_hazards(d, f->base) & MAY_FAULT)) {
+        if (uses_any(f->base, terms.indices) ||
+            (is_hazardous(d, *f) && (inner.conditions.count || !assume_a_term(d, &sum, terms.indices)))) {
             inside.factors[inside.count++] = *f;
             f->power = 0;
         }

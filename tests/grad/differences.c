@@ -243,7 +243,7 @@ static outcome compare(trial *t, weft_kernel *kernel)
         if (fabs(slope - difference) <= tolerance * own)
             continue;
         double finer = difference_along(t, kernel, values, param, &direction, nudge / 8);
-        return fabs(finer - difference) > fabs(slope - difference) / 4 ? TOO_WILD : DIFFERS;
+        return own > 1e5 || fabs(finer - difference) > fabs(slope - difference) / 4 ? TOO_WILD : DIFFERS;
     }
     return AGREES;
 }

@@ -102,9 +102,10 @@ static void put_loop(writer *w, int depth)
         : !strcmp(kind, "lse")     ? "log_add"
                                    : kind,
         name, is_reversed ? "reverse(" : "");
-    const char *moving = may_be_empty ? PICK(w, "0..i+1", "i..S", "0..i", "i+1..S", "max(0,i-1)..min(S,i+2)",
-                                             "0..min(at[i%M],S)", "max(0,at[i%M])..min(at[0]+1,S)")
-                                      : PICK(w, "0..i+1", "i..S", "max(0,i-1)..min(S,i+2)");
+    const char *moving = may_be_empty
+                             ? PICK(w, "0..i+1", "i..S", "0..i", "i+1..S", "max(0,i-1)..min(S,i+2)",
+                                    "0..min(at[i%M],S)", "at[i%M]..at[(i+1)%M]+1", "max(0,at[i%M])..min(at[0]+1,S)")
+                             : PICK(w, "0..i+1", "i..S", "max(0,i-1)..min(S,i+2)");
     put_pattern(w, outer >= 0 && below(w, 2) ? moving : PICK(w, "0..S", "0..S", "1..S-1", "0..3"), outer, size);
     PUT(w, "%s](", is_reversed ? ")" : "");
     if (is_fold)
@@ -145,7 +146,7 @@ static void put_value(writer *w, int depth)
                    PICK(w, "($ + $)", "($ - $)", "$ * $", "$ * $", "-$", "$ / 3", "$ / (2 + sin($))", "tanh($)",
                         "exp(cos($))", "max($, $)", "min($, 0.2)", "abs($)", "sqrt(1 + square($))", "log(2 + erf($))",
                         "T($)", "bent($, $)", "clamp($, -0.5, 0.5)", "pow($, 2)", "$ * at[1] / N", "sigmoid($)",
-                        "first(turn(($, $)))"),
+                        "first(turn(($, $)))", "inverse($)"),
                    depth - 1);
     }
 }
@@ -258,6 +259,7 @@ static void put_statements(writer *w, int count)
 
 static const char preamble[] = "fn square(x) = x * x\n"
                                "fn first((a, _)) = a\n"
+                               "fn inverse(x) = first((x > 0.25 ? log(x) / x : 0, 0))\n"
                                "fn turn((a, b)) = (a * cos(b), a - b)\n"
                                "fn bent(x, y) {\n"
                                "  let c = cos(x * y)\n"
