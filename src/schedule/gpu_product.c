@@ -133,8 +133,8 @@ static void propose_registers(weft_profile *s, double rate, bool is_product, int
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
         weft_tile_cost cost = {.m = tile->m, .n = tile->n, .rate = rate * tile->efficiency, .bytes = s->least_bytes};
         cost.rate *= words > 64 && !is_product ? 0.8 : 1; /* Other steps need more registers beside the state. */
-        if (words >= 64 && s->loop->loop->width > 1) {    /* Several sums stage more arrays, through registers. */
-            c.tile_k = 8;
+        if (s->trips <= SHORT_TRIPS && s->trips * s->loop->loop->width > SHORT_TRIPS && words >= 64) {
+            c.tile_k = 8; /* Several sums stage more arrays, and those of one long chunk would spill. */
         } else if (s->trips <= SHORT_TRIPS) { /* Many small blocks, each with one chunk, hide each other's waits. */
             c.tile_k = (int)s->trips;
             c.stages = 1;
