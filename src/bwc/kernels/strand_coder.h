@@ -1,6 +1,7 @@
 /* The entropy coder of the fast stream: tabled asymmetric numeral systems (Duda, 2013) with fixed tables, chosen by the
  * magnitudes and signs nearby. A symbol costs two look-ups and no branch, so the lanes of a warp stay together. A
  * symbol that is not there is coded in BWC_EMPTY_CLASS, which takes no bits and leaves the state as it is.
+ * Only a CPU skips the sign of a zero.
  *
  * The code is a stack of bits: the encoder pushes a strand from its end, and the decoder pops it from its start. Both
  * go through a window of 32 bits, which holds a sample unless it is very large. */
@@ -150,8 +151,9 @@ BWC_INLINE void push_quad(strand_writer *writer, const bwc_pushing_tables *table
     BWC_UNROLL
     for (int k = BWC_QUAD - 1; k >= 0; k--) {
         int vote = vote_on_sign(own, last, weights, k);
-        push_token(writer, tables,
-                   tables->tokens[classify_sign(vote, own->magnitudes[k])][(u32)(own->signs[k] ^ vote) >> 31]);
+        if (BWC_TEAM > 1 || own->magnitudes[k])
+            push_token(writer, tables,
+                       tables->tokens[classify_sign(vote, own->magnitudes[k])][(u32)(own->signs[k] ^ vote) >> 31]);
         push_magnitude(writer, tables, classify(own, last, earlier, k, width), own->magnitudes[k]);
         empty_window(writer);
     }
@@ -286,7 +288,8 @@ BWC_INLINE strand_quad pop_quad(strand_reader *reader, const bwc_popping_tables 
     for (int k = 0; k < BWC_QUAD; k++) {
         own.magnitudes[k] = pop_magnitude(reader, tables, classify(&own, last, earlier, k, width));
         int vote = vote_on_sign(&own, last, weights, k);
-        own.signs[k] = pop_token(reader, tables, classify_sign(vote, own.magnitudes[k])) * (vote >> 31 | 1);
+        if (BWC_TEAM > 1 || own.magnitudes[k])
+            own.signs[k] = pop_token(reader, tables, classify_sign(vote, own.magnitudes[k])) * (vote >> 31 | 1);
         if (k < BWC_QUAD - 1)
             fill_window(reader);
     }
