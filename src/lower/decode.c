@@ -2,7 +2,7 @@
 
 #include "stage/interleave.h"
 
-extern const char weft_support_halves[];
+extern const char weft_support_halves[], weft_support_ldmatrix[];
 
 typedef struct {
     const weft_expr *read; /* What is staged. */
@@ -26,8 +26,11 @@ weft_operands weft_find_sources(weft_lowering *l, const weft_loop *loop, const w
     weft_operands sources = {0};
     WEFT_EACH (read, reads) {
         source from = source_of(l, loop, *read);
-        weft_operand operand = weft_describe_operand(l, loop, from.read);
-        int steps = operand.steps = weft_steps_of_element(l->ir, from.read, loop->index);
+        int steps = weft_steps_of_element(l->ir, from.read, loop->index);
+        weft_operand operand = weft_describe_operand(
+            l, loop, weft_substitute1(l->ir, from.read, loop->index, weft_muli(l->ir, loop->index->expr, steps)));
+        operand.value = from.read;
+        operand.steps = steps;
         if (from.swapped >= 0)
             operand.dense_axis = from.swapped;
         if (steps && l->choice->tile_k % steps == 0 && weft_known_divisor(loop->lo) >= steps && operand.axis_count &&
@@ -52,13 +55,15 @@ weft_decoding weft_new_decoding(weft_lowering *l, weft_type type)
 }
 
 /* TMA permutes the pieces of 16 bytes in a row by the number of the row's line. */
-static const weft_expr *swizzled_step(weft_ir *ir, const weft_tile *tile, const weft_expr *point, const weft_expr *k)
+static const weft_expr *swizzled_column(weft_ir *ir, const weft_tile *tile, const weft_expr *row,
+                                        const weft_expr *column)
 {
     int piece = WEFT_VECTOR_BYTES / weft_types[tile->type].bytes, pieces = tile->swizzle_bytes / WEFT_VECTOR_BYTES;
-    const weft_expr *line = weft_modi(ir, weft_divi(ir, point, WEFT_SWIZZLE_BYTES / tile->swizzle_bytes), pieces);
-    const weft_expr *moved = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_modi(ir, weft_divi(ir, k, piece), pieces), line);
-    moved = weft_add(ir, weft_muli(ir, weft_divi(ir, k, (int64_t)piece * pieces), pieces), moved);
-    return weft_add(ir, weft_muli(ir, moved, piece), weft_modi(ir, k, piece));
+    const weft_expr *line = weft_modi(ir, weft_divi(ir, row, WEFT_SWIZZLE_BYTES / tile->swizzle_bytes), pieces);
+    const weft_expr *moved =
+        weft_operate2(ir, WEFT_OP_BIT_XOR, weft_modi(ir, weft_divi(ir, column, piece), pieces), line);
+    moved = weft_add(ir, weft_muli(ir, weft_divi(ir, column, (int64_t)piece * pieces), pieces), moved);
+    return weft_add(ir, weft_muli(ir, moved, piece), weft_modi(ir, column, piece));
 }
 
 static const weft_expr *enter_rule(void *data, const weft_expr *e)
@@ -85,7 +90,10 @@ static const weft_expr *load_staged(weft_lowering *l, const weft_loop *loop, con
                 ir, point, swapped,
                 weft_add(ir, weft_muli(ir, weft_divi(ir, swapped->expr, 2), 2), read->args[read->buffer->rank - 1]));
         point = weft_in_thread(l, point);
-        k = use->tile->swizzle_bytes ? swizzled_step(ir, use->tile, point, k) : k;
+        if (use->tile->swizzle_bytes && held->operand.dense_axis < 0)
+            k = swizzled_column(ir, use->tile, point, k);
+        else if (use->tile->swizzle_bytes)
+            point = swizzled_column(ir, use->tile, k, point);
         return weft_load(ir, held->buffer, weft_offset_in_tile(ir, use->tile, use->slot, point, k));
     }
     return NULL;
@@ -152,8 +160,8 @@ static const weft_expr *one_word(weft_ir *ir, const weft_decoding *d, const weft
 const weft_expr *weft_decode_word(weft_lowering *l, const weft_decoding *d)
 {
     const weft_expr *value = weft_lower(l, d->value);
+    weft_support(l, d->element->var ? weft_support_halves : weft_support_ldmatrix);
     if (!d->element->var)
         return one_word(l->ir, d, value);
-    weft_support(l, weft_support_halves);
     return weft_digit_count(d->element) == 2 ? two_halves(l, d, value) : four_bytes(l->ir, d, value);
 }

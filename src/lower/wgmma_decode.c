@@ -3,6 +3,8 @@
 #include "lower/decode.h"
 #include "lower/warpgroup.h"
 
+enum { SWIZZLED_ROWS = 8 };
+
 typedef struct {
     weft_tile_lowering base;
     weft_product product;
@@ -14,7 +16,7 @@ static int row_elements(const weft_tile *tile)
     return tile->swizzle_bytes / weft_types[tile->type].bytes;
 }
 
-/* A long K block comes in pieces, each as wide as the swizzle. */
+/* A tile comes in pieces, each as wide as the swizzle. */
 static void fetch(void *data, const weft_tile_op *load)
 {
     weft_tile_lowering *t = data;
@@ -22,15 +24,19 @@ static void fetch(void *data, const weft_tile_op *load)
     weft_ir *ir = l->ir;
     weft_held_tile *held = weft_held(load->result);
     const weft_operand *operand = &held->operand;
+    int across = operand->dense_axis >= 0, extents[2]; /* The first is along a row. */
+    extents[across] = held->tile.shape[WEFT_AXIS_K];
+    extents[!across] = operand->points;
     const weft_expr *zero = weft_int(ir, 0),
-                    *piece = weft_new_digit(l, "piece", held->tile.shape[WEFT_AXIS_K] / row_elements(&held->tile));
-    int extents[] = {row_elements(&held->tile), operand->points};
-    const weft_var *vars[] = {weft_new_index(ir, "k", WEFT_VAR_INDEX, zero, weft_int(ir, extents[0])),
-                              l->locals[operand->axes[0]]};
-    const weft_expr *first = weft_muli(ir, piece, extents[0]);
+                    *piece = weft_new_digit(l, "piece", extents[0] / row_elements(&held->tile));
+    extents[0] = row_elements(&held->tile);
+    const weft_expr *first[] = {weft_muli(ir, piece, extents[0]), zero};
+    const weft_var *vars[] = {weft_new_index(ir, "column", WEFT_VAR_INDEX, zero, weft_int(ir, extents[0])),
+                              weft_new_index(ir, "row", WEFT_VAR_INDEX, zero, weft_int(ir, extents[1]))};
     const weft_expr *step = weft_add(ir, weft_muli(ir, load->k_block, l->choice->tile_k),
-                                     weft_muli(ir, weft_add(ir, first, vars[0]->expr), operand->steps));
+                                     weft_muli(ir, weft_add(ir, first[across], vars[across]->expr), operand->steps));
     const weft_expr *read = weft_substitute1(ir, operand->value, t->range.index, step);
+    read = weft_substitute1(ir, read, l->locals[operand->axes[0]], weft_add(ir, first[!across], vars[!across]->expr));
     weft_box box;
     if (!weft_is_plain_read(ir, read) || !weft_describe_box(ir, read->buffer, read->args, 2, vars, extents, &box))
         WEFT_ILLEGAL(l, "TMA cannot fetch such tiles of the product's factors");
@@ -41,9 +47,10 @@ static void fetch(void *data, const weft_tile_op *load)
     box.argument = held->maps[0];
     weft_rewriter to_corner = weft_substitution(ir, 2, vars, (const weft_expr *[]){zero, zero});
     weft_open_digits(l, weft_digits_of(l, 1, &piece), false);
-    weft_move_box(l, &box,
-                  weft_address(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, zero, first)),
-                  weft_address(ir, load->ring->full, load->slot), 1, &to_corner);
+    weft_move_box(
+        l, &box,
+        weft_address(ir, held->buffer, weft_offset_in_tile(ir, &held->tile, load->slot, first[!across], first[across])),
+        weft_address(ir, load->ring->full, load->slot), 1, &to_corner);
 }
 
 /* The last K block's instructions may still be reading the registers that this one fills. */
@@ -85,7 +92,14 @@ static weft_operands find_operands(decoder *d)
 {
     weft_tile_lowering *t = &d->base;
     weft_enter_tile(t, d->product.loop, t->instruction->k);
-    weft_operands found = weft_find_sources(t->l, &t->range, weft_factor_in_tile(t, &d->product, WEFT_SIDE_M));
+    weft_operands sources = weft_find_sources(t->l, &t->range, weft_factor_in_tile(t, &d->product, WEFT_SIDE_M));
+    weft_operands found = {0};
+    WEFT_EACH (source, sources) {
+        if (source->dense_axis < 0 || t->l->choice->tile_k / source->steps % SWIZZLED_ROWS == 0)
+            WEFT_PUSH(t->l->arena, found, *source);
+    }
+    if (!found.count)
+        WEFT_ILLEGAL(t->l, "the K block has too few rows of the factor that is decoded");
     WEFT_PUSH(t->l->arena, found,
               weft_describe_operand(t->l, &t->range, weft_factor_in_tile(t, &d->product, WEFT_SIDE_N)));
     return found;
@@ -103,7 +117,10 @@ static void enter_tile(weft_tile_lowering *t)
 static void add_tile(decoder *d, const weft_operand *operand, weft_tile_axis side)
 {
     weft_lowering *l = d->base.l;
-    int depth = l->choice->tile_k / operand->steps, bytes = depth * weft_types[operand->value->type].bytes;
+    bool is_across = operand->dense_axis >= 0;
+    int depth = l->choice->tile_k / operand->steps, columns = is_across ? operand->points : depth;
+    int bytes = columns * weft_types[operand->value->type].bytes;
+    weft_tile_axis along = is_across ? side : WEFT_AXIS_K, down = is_across ? WEFT_AXIS_K : side;
     weft_tile tile = {"ring", operand->value->type, WEFT_IN_SHARED,
                       .swizzle_bytes = WEFT_MIN(bytes & -bytes, WEFT_SWIZZLE_BYTES), .sources = {operand->value}};
     if (operand->axis_count != 1 || tile.swizzle_bytes < weft_copy_for(l->machine, l->choice)->least_bytes)
@@ -111,9 +128,9 @@ static void add_tile(decoder *d, const weft_operand *operand, weft_tile_axis sid
                      "for wgmma, each array of a decoded product needs one tiled axis, and rows of 32 bytes or more");
     tile.shape[side] = operand->points;
     tile.shape[WEFT_AXIS_K] = depth;
-    weft_repeat_layout(&tile.layout, WEFT_OFFSET, row_elements(&tile), WEFT_AXIS_K, NULL);
-    weft_repeat_layout(&tile.layout, WEFT_OFFSET, operand->points, side, NULL);
-    weft_repeat_layout(&tile.layout, WEFT_OFFSET, depth / row_elements(&tile), WEFT_AXIS_K, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, row_elements(&tile), along, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, tile.shape[down], down, NULL);
+    weft_repeat_layout(&tile.layout, WEFT_OFFSET, columns / row_elements(&tile), along, NULL);
     weft_new_tile(&d->base, tile);
 }
 
@@ -135,6 +152,8 @@ void weft_lower_wgmma_decoded(weft_lowering *l)
             weft_muli(l->ir, weft_new_index(l->ir, "tile", WEFT_VAR_LOCAL, loop->lo, l->stage->axes[k]->hi)->expr,
                       l->choice->tile[k]);
     weft_operands operands = find_operands(&d);
+    if (operands.items[operands.count - 1].dense_axis >= 0)
+        WEFT_ILLEGAL(l, "the factor that is not decoded must lie along the sum");
     for (int k = 0; k < operands.count; k++)
         add_tile(&d, &operands.items[k], k < operands.count - 1 ? WEFT_AXIS_M : WEFT_AXIS_N);
     int points[] = {operands.items[0].points, operands.items[operands.count - 1].points};

@@ -67,7 +67,7 @@ static const field fields[] = {
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma, and has no sliding window"},
     {WORD(decode, NULL, 3, "none|m|n|both"),
-     "a matrix unit, and an unpacked factor that is complex or of 8 or 16 bits; on wgmma one side, and no fuse"},
+     "unit=mma and an unpacked factor that is complex or of 8 or 16 bits, or unit=wgmma and one side, without fuse"},
     {NUMBER(persistent, "persist", 0, 0, 64), "a GPU or privatize=on, without look_back"},
     {NUMBER(resident, "resident", 0, 0, 32), NULL},
     {NUMBER(group, "group", 1, 1, 1024), "two axes or more, without look_back"},

@@ -6,6 +6,8 @@
 
 enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
 
+#define TURNED_EFFICIENCY 0.95
+
 /* A dual GEMM is as one product of twice the width. Half of its cost is this stage's, and it saves a launch. */
 static void offer_dual(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
@@ -103,6 +105,31 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
     }
 }
 
+/* wgmma takes TF32 from shared memory only along the sum. A factor that lies across it is turned on its way to
+ * registers, which saves a copy. */
+static void propose_turned(weft_profile *s, const weft_matrix_op *op, const weft_product *product)
+{
+    bool lies_across[2];
+    for (int side = 0; side < 2; side++)
+        lies_across[side] = weft_stride_along(s->pipeline, product->factors[side], product->loop->loop->index) != 1;
+    for (const weft_tiling *tile = op->tilings; tile->m && lies_across[0] != lies_across[1]; tile++) {
+        weft_tile_cost cost = {.m = lies_across[1] ? tile->n : tile->m,
+                               .n = lies_across[1] ? tile->m : tile->n,
+                               .rate = op->rate * tile->efficiency * TURNED_EFFICIENCY,
+                               .bytes = sizeof(float)};
+        weft_choice c = weft_tiled_choice(s, cost.m, cost.n);
+        c.unit = WEFT_UNIT_WGMMA;
+        c.decode = 1 << lies_across[1];
+        c.warps_m = tile->warps_m;
+        c.roles = WEFT_PRODUCER;
+        c.tile_k = WEFT_SWIZZLE_BYTES / cost.bytes;
+        c.persistent = 1;
+        c.stages = (int)WEFT_MIN((s->machine->shared_bytes - 1024) / ((tile->m + tile->n) * WEFT_SWIZZLE_BYTES), 8);
+        if (tile->warps_m > 1 && !tile->ping_pong)
+            weft_offer_shared_out(s, c, &cost);
+    }
+}
+
 void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_matrix_op *op)
 {
     bool in_halves = weft_takes_halves(s->pipeline->request, op->types[WEFT_A]);
@@ -118,6 +145,10 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
         if (!tile->ping_pong ||
             (!has_part && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
             offer_wgmma_tile(s, masked, c, op, tile);
+    }
+    if (op->types[WEFT_A] == WEFT_F32 && !in_halves && !masked->triangle && !masked->reduction && !masked->addend) {
+        weft_product product = weft_product_of(s->pipeline, masked);
+        propose_turned(s, op, &product);
     }
 }
 

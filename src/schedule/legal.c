@@ -143,8 +143,10 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     }
     bool is_short = c->tile_k == instruction->k || c->tile_k == 2 * instruction->k;
     if (c->decode) {
-        REQUIRE(instruction->layouts[WEFT_A] && c->tile_k % (WEFT_SWIZZLE_BYTES / 2) == 0 && c->tile_k,
-                "wgmma decodes a factor of 16 bits, with a multiple of 64 steps in tile_k");
+        REQUIRE(instruction->layouts[WEFT_A] && !weft_takes_halves(p->request, product.type),
+                "wgmma decodes a factor of 16 bits, or of TF32");
+        REQUIRE(c->tile_k && c->tile_k % (4 * instruction->k) == 0, "tile_k must be a multiple of %d",
+                4 * instruction->k);
         c->cluster = 1;
         c->epilogue = WEFT_EPILOGUE_DIRECT;
     }

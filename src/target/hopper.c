@@ -62,6 +62,8 @@ const weft_matrix_op weft_hopper_f64_mma[] = {
 static const weft_layout m64n8_accumulators = WEFT_LAYOUT(WEFT_EIGHT_ROWS(M, N, 2), WEFT_TWICE(M, 8), FOUR_WARPS);
 static const weft_layout m64k16_halves =
     WEFT_LAYOUT(WEFT_EIGHT_ROWS(M, K, 2), WEFT_TWICE(M, 8), WEFT_TWICE(K, 8), FOUR_WARPS);
+static const weft_layout m64k8_words =
+    WEFT_LAYOUT(WEFT_EIGHT_ROWS(M, K, 1), WEFT_TWICE(M, 8), WEFT_TWICE(K, 4), FOUR_WARPS);
 
 #define TILING(m_, n_, warpgroups, efficiency_, ping_pong_)                                       \
     {                                                                                             \
@@ -89,7 +91,7 @@ static const weft_tiling tilings[] = {TILING(128, 256, 2, 0.965, false), TILING(
 
 static const weft_matrix_op wgmma[] = {{WGMMA(16, F16, F16, F32, &m64k16_halves, 2048, "f32.f16.f16")},
                                        {WGMMA(16, BF16, BF16, F32, &m64k16_halves, 2048, "f32.bf16.bf16")},
-                                       {WGMMA(8, F32, F32, F32, NULL, 1024, "f32.tf32.tf32")},
+                                       {WGMMA(8, F32, F32, F32, &m64k8_words, 1024, "f32.tf32.tf32")},
                                        {WGMMA(32, I8, I8, I32, NULL, 4096, "s32.s8.s8")},
                                        {WGMMA(32, I8, U8, I32, NULL, 4096, "s32.s8.u8")},
                                        {WGMMA(32, U8, I8, I32, NULL, 4096, "s32.u8.s8")},

@@ -32,6 +32,8 @@ ON_WGMMA = "unit=wgmma roles=producer stages=2 persistent=1"
         ),
         ("sm_80", "f16 f16", PLAIN, 200, f"{TILE} tile_k=32 stages=3 copy=cp.async overlap=on stream_k=1", "m16n8k16"),
         ("sm_80", "f64 f64", PLAIN, 43, f"{TILE} tile_k=8 stages=3 copy=cp.async overlap=on split_k=2", "m8n8k4"),
+        ("sm_90", "f32 f32", PLAIN, 100, f"{ON_WGMMA} decode=n tile=32,128 warps_m=2 tile_k=32", "m64n32k8"),
+        ("sm_90", "f32 f32", BOTH_ALONG_K, 72, f"{ON_WGMMA} decode=m tile=128,16 tile_k=64", "m64n16k8"),
         ("sm_86", "f32 f32", PLAIN, 28, f"{TILE} tile_k=8 stages=2 copy=cp.async", "m16n8k8 f32.tf32"),
         ("sm_89", "u8 i8", BOTH_ALONG_K, 80, f"{TILE} tile_k=32 stages=3 copy=cp.async", "m16n8k32 s32.u8.s8"),
         ("sm_90", "f64 f64", BOTH_ALONG_K, 40, f"{TILE} tile_k=16 stages=3 copy=cp.async split_k=2", "m16n8k8 f64"),
@@ -45,13 +47,15 @@ def test_each_instruction_gives_the_exact_product(tmp_path, arch, types, subscri
         inputs[name] = generator.integers(-99, 99, shape).astype(DTYPES[element])
     source = f"kernel k({', '.join(declared)}) -> (Y: {'i32' if '8' in types else 'f64'}[75,56]) {{"
     source += " Y[i,j] = sum[k](A[{}] * B[{}]) }}".format(*subscripts)
-    (tmp_path / "k.schedule").write_text(f"weft-schedule 2\nstage unit=mma {fields}")
+    (tmp_path / "k.schedule").write_text(
+        f"weft-schedule 2\nstage {fields if 'wgmma' in fields else 'unit=mma ' + fields}"
+    )
     options, env = ["--schedule", tmp_path / "k.schedule", "--math", "tf32"], stand_in(tmp_path, cuda=arch)
     found = outputs_of("cuda", tmp_path, source, *options, env=env, **inputs)["Y"]
     exact = np.einsum(",".join(axes.replace(",", "") for axes in subscripts), *inputs.values(), dtype=np.float64)
     np.testing.assert_array_equal(found, exact)
     plan = weft("explain", tmp_path / "k.weft", *options, "--no-roofline", "--target", "cuda", env=env).stdout
-    assert f"mma.sync {instruction}" in plan
+    assert f"{'wgmma' if 'wgmma' in fields else 'mma.sync'} {instruction}" in plan
 
 
 @pytest.mark.parametrize(
@@ -79,6 +83,12 @@ def test_a_product_takes_the_tensor_cores_where_they_are_faster(arch, element, i
         ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", "stages=3 copy=cp.async stream_k=1 overlap=on"),
         ("sm_90", "W: u8[N,K/2], s: f16[N,K/64]", NIBBLE, f"{ON_WGMMA} tile=32,64 warps_m=1"),
         ("sm_90", "W: u8[N,K/2], s: f16[N,K/64]", NIBBLE, f"{ON_WGMMA} tile=16,128 warps_m=2 tile_k=64 split_k=2"),
+        (
+            "sm_90",
+            "W: i32[K/8,N], s: f16[K/64,N]",
+            "f16((W[k/8,j] >> 4 * i32(k % 8) & 15) * s[k/64,j])",
+            f"{ON_WGMMA} tile=32,64 warps_m=1",
+        ),
         ("sm_90", "W: i8[N,K], s: f16[N]", "f16(W[j,k] * s[j])", f"{ON_WGMMA} tile=32,128 warps_m=1 stream_k=1"),
     ],
 )
