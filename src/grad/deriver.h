@@ -315,7 +315,8 @@ static inline bool has_adjoint(const array *a)
 
 /* ---- fold.c ---- */
 
-const formula *weft_grad_as_fold(deriver *d, const formula *reduction, bool is_reversed);
+/* Of a prod, max or min. Unless ties share the derivative, the last gets it, as in PyTorch's cummax. */
+const formula *weft_grad_as_fold(deriver *d, const formula *reduction, bool is_reversed, bool shares_ties);
 const formula *weft_grad_store_states(deriver *d, const char *name, const formula *part);
 void weft_grad_reverse_scan(deriver *d, struct scan *s);
 

@@ -12,21 +12,32 @@ typedef struct scan {
     const formula *stop; /* The last state that is read. */
 } scan;
 
-/* Of equal extremes the last counts, as in PyTorch's cummax. */
-const formula *weft_grad_as_fold(deriver *d, const formula *reduction, bool is_reversed)
+const formula *weft_grad_as_fold(deriver *d, const formula *reduction, bool is_reversed, bool shares_ties)
 {
-    variable *pair[] = {reduction->bound.items[0], weft_grad_scalar(d, "so_far", true)};
-    const formula *term = term_of(reduction), *state = pair[1]->node,
-                  *infinity = weft_grad_symbol(d, "inf", SYMBOL_ANY);
+    variable *bound[] = {reduction->bound.items[0], weft_grad_scalar(d, "so_far", true),
+                         weft_grad_scalar(d, "ties", false)};
+    const formula *term = term_of(reduction), *state = bound[1]->node, *ties = bound[2]->node;
     if (reduction->position > 1)
         term = weft_grad_reduce(d, reduction->name, (variables){reduction->bound.items + 1, reduction->position - 1, 0},
                                 term);
     bool is_max = !strcmp(reduction->name, "max");
+    const formula *infinity = weft_grad_symbol(d, "inf", SYMBOL_ANY), *one = integer(d, 1);
     const formula *wins = binary(d, binary(d, term, is_max ? ">=" : "<=", state), "||", unary(d, "isnan", term));
-    const formula *extreme[] = {is_max ? unary(d, "-", infinity) : infinity, choice(d, wins, term, state)};
-    const formula *multiplied[] = {weft_grad_number(d, 1, true), binary(d, state, "*", term)};
-    return weft_grad_part(
-        d, weft_grad_fold(d, (variables){pair, 2, 2}, is_reversed, *reduction->name == 'p' ? multiplied : extreme), 0);
+    const formula *values[4] = {is_max ? unary(d, "-", infinity) : infinity, choice(d, wins, term, state)};
+    int width = 1;
+    if (*reduction->name == 'p') {
+        values[0] = weft_grad_number(d, 1, true);
+        values[1] = binary(d, state, "*", term);
+    } else if (shares_ties) { /* The mean of equal values is that value, and has the mean of their derivatives. */
+        const formula *is_tie = binary(d, binary(d, term, "-", state), "==", integer(d, 0)),
+                      *more = binary(d, ties, "+", one);
+        values[2] =
+            choice(d, is_tie, binary(d, state, "+", binary(d, binary(d, term, "-", state), "/", more)), values[1]);
+        values[3] = choice(d, is_tie, more, choice(d, wins, one, ties));
+        values[1] = one;
+        width = 2;
+    }
+    return weft_grad_part(d, weft_grad_fold(d, (variables){bound, 1 + width, 0}, is_reversed, values), 0);
 }
 
 static const formula *refold(deriver *d, const formula *fold, variable *index, const formula *place, rewriter *r)

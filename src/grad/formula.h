@@ -222,6 +222,13 @@ static inline bool may_be_16_bits(const char *type)
     return type && strcmp(type, "f32") != 0 && strcmp(type, "f64") != 0 && strncmp(type, "f8", 2) != 0;
 }
 
+/* A table takes no boundary mode, and nor does a let that is declared together with others. */
+static inline bool may_gain_mode(const array *a)
+{
+    const formula *loop = a->value && a->value->kind == FORMULA_PART ? a->value->args[0] : NULL;
+    return !a->table && (!loop || (is_named(loop, FORMULA_LOOP, "fold") && width_of(loop) == 1));
+}
+
 static inline bool is_nothing(share s)
 {
     return s.is_impossible || is_number(s.value, 0);

@@ -91,7 +91,7 @@ static const formula *find_tangent(differentiation *t, const formula *e)
     if (is_named(e, FORMULA_LOOP, "sum"))
         return weft_grad_reduce(d, "sum", indices_of(e), tangent(t, term_of(e)));
     if (e->kind == FORMULA_LOOP)
-        return tangent(t, weft_grad_as_fold(d, e, false));
+        return tangent(t, weft_grad_as_fold(d, e, false, true));
     if (is_op(e, "?", 3)) {
         const formula *a = tangent(t, e->args[1]), *b = tangent(t, e->args[2]);
         return a == b ? a : choice(d, e->args[0], a, b);

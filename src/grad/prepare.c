@@ -109,7 +109,7 @@ static const formula *hoist_reduction(rewriter *r, const formula *loop)
     bool is_extreme = has_gradient && *loop->name == 'm';
     int direction = is_extreme ? direction_of_scan(d, loop) : 0;
     if (direction) /* A running maximum: testing each term against each result would be quadratic. */
-        return weft_grad_rewrite(r, weft_grad_as_fold(d, loop, direction < 0));
+        return weft_grad_rewrite(r, weft_grad_as_fold(d, loop, direction < 0, false));
     h->extremes += is_extreme;
     loop = with_arg(d, loop, 2 * loop->position, weft_grad_rewrite(r, term_of(loop)));
     h->extremes -= is_extreme;

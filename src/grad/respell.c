@@ -26,13 +26,13 @@ static const formula *without_remainders(deriver *d, const formula *at, const va
 
 static const formula *wrap_rule(rewriter *r, const formula *e)
 {
-    if (!e->array || e->array->table)
+    if (!e->array)
         return e->has_data ? NULL : e;
     e = weft_grad_rewrite_args(r, e);
     array *a = e->array;
     const formula *at[WEFT_MAX_RANK];
     for (int axis = 0; axis < a->rank; axis++) {
-        if (!mode_of(a, axis, true) && is_rotation(r->d, e->args[axis], a->axes[axis]))
+        if (!mode_of(a, axis, true) && may_gain_mode(a) && is_rotation(r->d, e->args[axis], a->axes[axis]))
             a->added[axis] = WEFT_EDGE_WRAP;
         bool wraps = mode_of(a, axis, true) == WEFT_EDGE_WRAP;
         at[axis] = wraps ? without_remainders(r->d, e->args[axis], a->axes[axis]) : e->args[axis];

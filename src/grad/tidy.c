@@ -75,7 +75,7 @@ static array *find_original(deriver *d, const step *let, bool adds_modes)
 {
     const array *a = let->target;
     array *from = let->value->array;
-    bool is_copy = from && from->rank == a->rank && !from->table;
+    bool is_copy = from && from->rank == a->rank && may_gain_mode(from);
     for (int axis = 0; is_copy && axis < a->rank; axis++) {
         const formula *pad = a->pads[axis], *other = from->pads[axis];
         bool are_zero = (!pad || is_number(pad, 0)) && (!other || is_number(other, 0));

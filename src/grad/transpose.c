@@ -161,7 +161,7 @@ static int find_zero_axis(deriver *d, struct factor f, const variable *v)
 {
     const array *a = f.base->array;
     int found = -1;
-    for (int axis = 0; a && !a->table && f.power > 0 && axis < a->rank; axis++) {
+    for (int axis = 0; a && may_gain_mode(a) && f.power > 0 && axis < a->rank; axis++) {
         weft_edge edge = mode_of(a, axis, true);
         if (a->pads[axis] && !is_number(a->pads[axis], 0))
             return -1;

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, defines, need, needs_library, run, schedule_of
+from conftest import BUILD, ROOT, defines, need, needs_library, run
 from conftest import weft as command
 
 KERNELS = ROOT / "kernels"
@@ -93,7 +93,8 @@ def test_a_refusal_has_its_line(tmp_path, source, words, message):
 
 
 def stages(*options):
-    return sorted(re.sub(r"^stage \S+ ", "", line) for line in schedule_of(*options).splitlines() if "wgmma" in line)
+    source = command("emit", *options, "--to", "cuda").stdout
+    return sorted(re.findall(r"stage \S+ (unit=wgmma[\w=,. ]*\w)", source))
 
 
 def test_attention_gets_the_plan_of_the_written_backward_pass(tmp_path):
@@ -102,6 +103,22 @@ def test_attention_gets_the_plan_of_the_written_backward_pass(tmp_path):
     written = stages(KERNELS / "transformer.weft", "attention_backward", *options)
     assert stages(tmp_path / "k.weft", *options) == written
     assert len(written) == 2
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "words", "sizes", "chains"),
+    [
+        ("learning", "causal_attention", [], {"B": 32}, 3),
+        ("learning", "causal_attention", ["--save", "f32"], {"B": 32}, 2),
+        ("transformer", "grouped_attention", ["--save", "f32"], {"B": 1, "H": 32, "G": 8}, 2),
+        ("transformer", "packed_attention", ["--save", "f32"], {"B": 1, "H": 16}, 2),
+    ],
+)
+def test_no_score_is_stored(tmp_path, library, name, words, sizes, chains):
+    (tmp_path / "k.weft").write_text(command("grad", KERNELS / f"{library}.weft", name, *words).stdout)
+    options = ["--to", "cuda", "--arch", "sm_90a", *defines(T="bf16", S=4096, D=128, **sizes)]
+    source = command("emit", tmp_path / "k.weft", f"{name}_grad", *options).stdout
+    assert source.count("unit=wgmma") == source.count("fuse=back_to_back") == chains
 
 
 def workspace(tmp_path, steps):
