@@ -199,6 +199,16 @@ static void assign_each(weft_lowering *l, const weft_expr *target, const weft_ex
                     weft_at(l->ir, value, digits.items[0], weft_int(l->ir, k)));
 }
 
+/* What all the points load alike is loaded once, whatever their conditions. */
+static const weft_expr *share_loads(weft_lowering *l, const weft_expr *value)
+{
+    weft_exprs loads = weft_collect(l->ir, &value, 1, WEFT_EXPR_LOAD);
+    WEFT_EACH (load, loads)
+        if ((*load)->buffer->space == WEFT_SPACE_GLOBAL && !weft_uses_role(*load, WEFT_VAR_REGISTER))
+            value = weft_replace(l->ir, value, *load, weft_keep(l, "shared", *load));
+    return value;
+}
+
 static void make_row(marcher *m, int array)
 {
     weft_ir *ir = m->l->ir;
@@ -206,7 +216,7 @@ static void make_row(marcher *m, int array)
     const window *w = &m->windows[array];
     start_stage(m, &m->wave->stages.items[own->producer], w->ahead);
     const weft_expr *value = weft_lower(m->l, weft_rewrite(&m->rewriter, own->store->value)), *at[WEFT_WAVE_RANK];
-    assign_each(m->l, held(m, array, -w->ahead, m->locals), weft_share_divisors(m->l, value));
+    assign_each(m->l, held(m, array, -w->ahead, m->locals), weft_share_divisors(m->l, share_loads(m->l, value)));
     if (!w->pad)
         return;
     start_stage(m, m->reader, 0); /* Of a load that is under way, nothing is asked yet. */

@@ -219,9 +219,11 @@ static void add_stores(tally *t, const weft_stage *stage)
 /* Along each axis. A time tile is a wavefront on a GPU, and fills a core's cache on the CPU. */
 static double tile_points(const weft_pipeline *p, const weft_stage *stage)
 {
-    bool is_long = stage->kept.items[0]->is_time_step && (p->request->machine.dialect == WEFT_DIALECT_C ||
-                                                          stage->axis_count == 1 || weft_fits_wavefront(p, stage));
-    return !is_long ? TILE_POINTS : stage->axis_count < 3 ? TIME_TILE_POINTS : TIME_TILE_POINTS / 4;
+    int rows = !stage->kept.items[0]->is_time_step ? 0
+               : p->request->machine.dialect == WEFT_DIALECT_C || stage->axis_count == 1
+                   ? 2
+                   : weft_wavefront_rows(p, stage);
+    return !rows ? TILE_POINTS : stage->axis_count < 3 ? TIME_TILE_POINTS : TIME_TILE_POINTS / 8.0 * rows;
 }
 
 /* How many times each point of a kept producer is worked out, with the halos of its tiles. */

@@ -8,6 +8,7 @@
 enum {
     WARP_THREADS = 32,
     RUN_BYTES = 16,
+    TALL_ROWS = 4,
     MOST_PATCH_POINTS = 32,
     MOST_PREFETCH = 8,
     SPARE_REGISTERS = 40,
@@ -60,11 +61,19 @@ static int registers_of(const weft_wavefront *wave, int points, int prefetch)
     return SPARE_REGISTERS + points * (weft_wave_bytes(wave) + (prefetch + 2) * loaded_bytes) / 4;
 }
 
-bool weft_fits_wavefront(const weft_pipeline *p, const weft_stage *stage)
+/* Of a thread's patch. A wide halo needs the tall ones, which leave room for only one block. 0 if none fits. */
+static int patch_rows(const weft_wavefront *wave, const weft_stage *stage)
+{
+    int vector = RUN_BYTES / WEFT_MAX(weft_types[stage->stores.items->buffer->type].bytes, 4);
+    if (wave->rank > 2 && wave->before[1] >= TALL_ROWS && registers_of(wave, vector * TALL_ROWS, 1) <= MOST_REGISTERS)
+        return TALL_ROWS;
+    return registers_of(wave, vector * (wave->rank - 1), 1) <= MOST_REGISTERS ? wave->rank - 1 : 0;
+}
+
+int weft_wavefront_rows(const weft_pipeline *p, const weft_stage *stage)
 {
     const weft_wavefront *wave = weft_find_wavefront(p->ir, stage);
-    int vector = wave ? RUN_BYTES / WEFT_MAX(weft_types[stage->stores.items->buffer->type].bytes, 4) : 0;
-    return wave && registers_of(wave, vector * (wave->rank - 1), 1) <= MOST_REGISTERS;
+    return wave ? patch_rows(wave, stage) : 0;
 }
 
 static double count_tiles(const weft_profile *s, const weft_wavefront *wave, const weft_choice *c)
@@ -148,15 +157,16 @@ void weft_propose_wavefronts(weft_profile *s)
         s->machine->dialect == WEFT_DIALECT_C ? NULL : weft_find_wavefront(s->pipeline->ir, s->stage);
     if (!wave)
         return;
-    double cost = s->stage->kept.items[0]->is_time_step && weft_fits_wavefront(s->pipeline, s->stage) ? -1 : INFINITY;
+    int rows = patch_rows(wave, s->stage);
+    double cost = s->stage->kept.items[0]->is_time_step && rows ? -1 : INFINITY;
     if (wave->rank == 2) {
         propose(s, wave, 1, 128, 3, cost);
         propose(s, wave, 1, 256, 1, cost);
         propose(s, wave, 1, 64, 1, cost);
         return;
     }
-    propose(s, wave, 2, 256, 1, cost);
+    propose(s, wave, WEFT_MAX(rows, 2), 256, 1, cost);
     propose(s, wave, 2, 512, 1, cost);
-    propose(s, wave, 4, 256, 1, cost);
+    propose(s, wave, rows == TALL_ROWS ? 2 : TALL_ROWS, 256, 1, cost);
     propose(s, wave, 1, 128, 1, cost);
 }
