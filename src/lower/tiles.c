@@ -38,15 +38,14 @@ void weft_plan_pipeline(weft_tile_lowering *t)
     weft_lowering *l = t->l;
     const weft_choice *c = l->choice;
     bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK, on_wgmma = c->unit == WEFT_UNIT_WGMMA;
-    bool alternates = on_wgmma && (is_chain || c->overlap);
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
-                            .roles = alternates && !is_chain ? WEFT_PING_PONG : c->roles,
+                            .roles = c->roles,
                             .warpgroups = c->warps_m,
                             .cluster = c->cluster,
                             .repeats = l->frame->repeats || on_wgmma,
-                            .alternates_in_loop = alternates,
-                            .overlaps = c->overlap && on_wgmma && is_chain,
+                            .alternates_in_loop = on_wgmma && is_chain,
+                            .overlaps = c->overlap && on_wgmma,
                             .loads_last = c->overlap && !on_wgmma};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);

@@ -16,13 +16,20 @@ enum {
     MOST_PACKED_BYTES = 1 << 30
 };
 
+/* The steps grow, but pass over no number of parts that just fills the multiprocessors. */
+static int next_split(const weft_profile *s, double tiles, int parts)
+{
+    double units = s->machine->units, filling = floor(ceil(tiles * (parts + 1) / units) * units / tiles);
+    return (int)fmin(filling, parts + 1 + floor(parts / 8.0));
+}
+
 void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
     double tiles = weft_count_tiles(s, &c), least = INFINITY;
     c.group = tiles > 2 * s->machine->units ? 8 : 1;
     weft_choice best = c;
     for (; c.split_k <= MOST_PARTS && (c.split_k == 1 || (s->can_split && s->trips >= 4LL * c.split_k * c.tile_k));
-         c.split_k += 1 + c.split_k / 8) {
+         c.split_k = next_split(s, tiles, c.split_k)) {
         double cost = weft_cost_product(s, &c, tile);
         best = cost < least ? c : best;
         least = WEFT_MIN(cost, least);

@@ -18,7 +18,7 @@ const weft_layout weft_n8k8_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(N, K, 1), WEFT_T
 static const weft_layout m8k4_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(M, K, 1));
 static const weft_layout n8k4_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(N, K, 1));
 
-static const weft_tiling tilings[] = {{128, 256, 2, 4, 1.1, 128, 3, 0, false}, {128, 128, 2, 2, 1, 64, 4, 0, false},
+static const weft_tiling tilings[] = {{128, 256, 2, 4, 1.15, 64, 5, 0, false}, {128, 128, 2, 2, 1, 64, 4, 0, false},
                                       {128, 128, 2, 4, 0.95, 64, 4, 0, false}, {128, 64, 2, 2, 0.85, 64, 4, 0, false},
                                       {64, 128, 2, 2, 0.85, 64, 4, 0, false},  {64, 64, 2, 2, 0.7, 128, 4, 0, false},
                                       {32, 64, 1, 4, 0.4, 128, 4, 0, false},   {16, 128, 1, 4, 0.3, 128, 4, 0, false},
