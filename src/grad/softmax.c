@@ -190,25 +190,41 @@ block weft_grad_find_softmaxes(deriver *d, block body, bool saves)
     return made;
 }
 
-/* exp(x) / (1 + exp(x)) would be NaN where the exponential overflows. */
-static bool join_sigmoid(deriver *d, product *p)
+/* The x of a divisor 1 + exp(x), or NULL. */
+static const formula *exponent_under(deriver *d, struct factor f)
 {
-    for (struct factor *sum = p->factors; sum < p->factors + p->count; sum++) {
-        for (struct factor *f = p->factors; sum->power < 0 && is_op(sum->base, "+", 2) && f < p->factors + p->count;
-             f++) {
-            const formula *const *terms = sum->base->args;
-            if (f->power != 1 || (terms[0] != f->base && terms[1] != f->base) ||
-                !is_number(terms[terms[0] == f->base], 1))
-                continue;
-            const formula *power = open_to(d, f->base, "exp", 1);
-            if (!power)
-                continue;
-            f->base = unary(d, "sigmoid", power->args[0]);
-            sum->power++;
-            return true;
-        }
+    for (int side = 0; side < 2 && f.power < 0 && is_op(f.base, "+", 2); side++) {
+        const formula *power = is_number(f.base->args[side], 1) ? open_to(d, f.base->args[!side], "exp", 1) : NULL;
+        if (power)
+            return power->args[0];
     }
-    return false;
+    return NULL;
+}
+
+/* A sigmoid that is written out gets its name, since exp(x) / (1 + exp(x)) is NaN where the exponential overflows. */
+static const formula *name_sigmoids(deriver *d, const formula *value)
+{
+    product p = weft_grad_factors(value);
+    bool changes = false;
+    for (struct factor *f = p.factors; f < p.factors + p.count; f++) {
+        const formula *x = exponent_under(d, *f);
+        if (x)
+            *f = (struct factor){unary(d, "sigmoid", times(d, integer(d, -1), x)), -f->power};
+        changes |= x != NULL;
+    }
+    for (struct factor *f = p.factors; f < p.factors + p.count; f++) {
+        const formula *power = f->power == 1 ? open_to(d, f->base, "exp", 1) : NULL;
+        struct factor *other = p.factors;
+        while (power && other < p.factors + p.count &&
+               !(other->power > 0 && is_op(other->base, "sigmoid", 1) &&
+                 other->base->args[0] == times(d, integer(d, -1), power->args[0])))
+            other++;
+        if (!power || other == p.factors + p.count)
+            continue;
+        f->base = --other->power ? binary(d, integer(d, 1), "-", other->base) : unary(d, "sigmoid", power->args[0]);
+        changes = true;
+    }
+    return changes ? weft_grad_from_factors(d, &p) : value;
 }
 
 static const formula *divide(deriver *d, struct factor f, const formula **total)
@@ -225,9 +241,8 @@ static const formula *divide(deriver *d, struct factor f, const formula **total)
 
 const formula *weft_grad_normalise(deriver *d, const formula *value)
 {
+    value = name_sigmoids(d, value);
     product p = weft_grad_factors(value);
-    if (join_sigmoid(d, &p))
-        return weft_grad_from_factors(d, &p);
     for (struct factor *total = p.factors; total < p.factors + p.count; total++) {
         if (!is_normaliser(*total))
             continue;
