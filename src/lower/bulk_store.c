@@ -2,7 +2,7 @@
  * TMA the warps can go on to their next tile at once. */
 #include "lower/warpgroup.h"
 
-enum { WARP_ROWS = 16 };
+enum { WARP_ROWS = 16, MOST_RESULTS = 4 };
 
 /* The copy engine stops at the array's ends, so those must be the ends of the axes. */
 static bool covers_exactly(const weft_lowering *l, const weft_store *store)
@@ -15,15 +15,16 @@ static bool covers_exactly(const weft_lowering *l, const weft_store *store)
         if (!is_matched)
             return false;
     }
-    return l->stage->stores.count == 1 && !store->adds && weft_is_int(store->guard, 1);
+    return !store->adds && weft_is_int(store->guard, 1);
 }
 
-static weft_box describe_strip(weft_lowering *l, const weft_product *product, int columns)
+static weft_box describe_strip(weft_lowering *l, const weft_product *product, int number, int columns)
 {
-    const weft_store *store = weft_placed_stage(l, false)->stores.items;
+    const weft_store *store = &weft_placed_stage(l, false)->stores.items[number];
     const weft_var *vars[2 * WEFT_MAX_AXES];
     int extents[2 * WEFT_MAX_AXES], count = 0;
-    bool fits = covers_exactly(l, l->stage->stores.items);
+    bool fits = number < MOST_RESULTS && covers_exactly(l, &l->stage->stores.items[number]) &&
+                store->buffer->type == l->stage->stores.items->buffer->type;
     for (int side = 1; side >= 0; side--) {
         int left = side ? columns : WARP_ROWS;
         for (int k = l->stage->axis_count - 1; k >= 0 && left > 1; k--) {
@@ -42,34 +43,10 @@ static weft_box describe_strip(weft_lowering *l, const weft_product *product, in
     return box;
 }
 
-void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
+/* One lane hands the warp's strip to the copy engine. */
+static void send_strip(weft_lowering *l, const weft_product *product, const weft_group_tile *mine, const weft_box *box,
+                       const weft_expr *address)
 {
-    weft_ir *ir = l->ir;
-    const weft_expr *value = weft_placed_stage(l, true)->stores.items->value;
-    int bytes = weft_types[value->type].bytes, columns = WEFT_SWIZZLE_BYTES / bytes, unit = WEFT_VECTOR_BYTES / bytes;
-    weft_box box = describe_strip(l, product, columns);
-    int64_t strips;
-    weft_exprs digits = weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip));
-    const weft_expr *number = weft_flat_index(ir, digits, &strips);
-    int buffers = strips % 2 ? 1 : 2;
-    const weft_buffer *shared =
-        weft_new_shared(l, "leaving", value->type, weft_digit_count(mine->warp) * buffers * WARP_ROWS * columns,
-                        WEFT_SWIZZLE_ALIGN_BYTES);
-    const weft_expr *first = weft_muli(
-        ir, weft_add(ir, weft_muli(ir, mine->warp, buffers), weft_modi(ir, number, buffers)), WARP_ROWS * columns);
-    const weft_expr *row = mine->within[0], *column = mine->within[1];
-    const weft_expr *swizzled = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_divi(ir, column, unit), weft_modi(ir, row, 8));
-    const weft_expr *offset = weft_add(ir, weft_muli(ir, row, columns),
-                                       weft_add(ir, weft_muli(ir, swizzled, unit), weft_modi(ir, column, unit)));
-
-    weft_frame *outside = weft_open_digits(l, digits, false);
-    value = weft_keep(l, "result", weft_share_divisors(l, weft_lower(l, value)));
-    weft_put_call(l, weft_format(l->arena, "weft_cp_async_bulk_wait_group_read<%d>", buffers - 1), 0, NULL);
-    weft_put_call(l, "__syncwarp", 0, NULL);
-    weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, offset)), value);
-    weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
-    weft_put_call(l, "__syncwarp", 0, NULL);
-
     weft_lowering at_corner = *l;
     const weft_var *vars[WEFT_MAX_AXES];
     const weft_expr *values[WEFT_MAX_AXES];
@@ -81,10 +58,48 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
         values[count] = at_corner.places[k];
         count += l->locals[k] != NULL;
     }
-    weft_rewriter to_corner = weft_substitution(ir, count, vars, values);
-    weft_open_if(l, weft_eqi(ir, mine->lane, 0));
-    weft_move_box(l, &box, weft_address(ir, shared, first), NULL, 1, &to_corner);
+    weft_rewriter to_corner = weft_substitution(l->ir, count, vars, values);
+    weft_frame *outer = weft_open_if(l, weft_eqi(l->ir, mine->lane, 0));
+    weft_move_box(l, box, address, NULL, 1, &to_corner);
     weft_put_call(l, "weft_cp_async_bulk_commit_group", 0, NULL);
+    weft_close(l, outer);
+}
+
+/* Several results of one type take the buffers in turn. */
+void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine)
+{
+    weft_ir *ir = l->ir;
+    const weft_store *stores = weft_placed_stage(l, true)->stores.items;
+    weft_type type = stores->value->type;
+    int results = l->stage->stores.count, bytes = weft_types[type].bytes;
+    int columns = WEFT_SWIZZLE_BYTES / bytes, unit = WEFT_VECTOR_BYTES / bytes;
+    weft_box *boxes = WEFT_NEW_ARRAY(l->arena, weft_box, results);
+    for (int k = 0; k < results; k++)
+        boxes[k] = describe_strip(l, product, k, columns);
+    int64_t strips;
+    weft_exprs digits = weft_digits_of(l, WEFT_ARGS(mine->band, mine->strip));
+    const weft_expr *strip = weft_flat_index(ir, digits, &strips);
+    int buffers = strips * results % 2 ? 1 : 2;
+    const weft_buffer *shared = weft_new_shared(
+        l, "leaving", type, weft_digit_count(mine->warp) * buffers * WARP_ROWS * columns, WEFT_SWIZZLE_ALIGN_BYTES);
+    const weft_expr *row = mine->within[0], *column = mine->within[1];
+    const weft_expr *swizzled = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_divi(ir, column, unit), weft_modi(ir, row, 8));
+    const weft_expr *offset = weft_add(ir, weft_muli(ir, row, columns),
+                                       weft_add(ir, weft_muli(ir, swizzled, unit), weft_modi(ir, column, unit)));
+
+    weft_frame *outside = weft_open_digits(l, digits, false);
+    for (int k = 0; k < results; k++) {
+        const weft_expr *number = weft_addi(ir, weft_muli(ir, strip, results), k);
+        const weft_expr *first = weft_muli(
+            ir, weft_add(ir, weft_muli(ir, mine->warp, buffers), weft_modi(ir, number, buffers)), WARP_ROWS * columns);
+        const weft_expr *value = weft_keep(l, "result", weft_share_divisors(l, weft_lower(l, stores[k].value)));
+        weft_put_call(l, weft_format(l->arena, "weft_cp_async_bulk_wait_group_read<%d>", buffers - 1), 0, NULL);
+        weft_put_call(l, "__syncwarp", 0, NULL);
+        weft_put_store(l, weft_load(ir, shared, weft_add(ir, first, offset)), value);
+        weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
+        weft_put_call(l, "__syncwarp", 0, NULL);
+        send_strip(l, product, mine, &boxes[k], weft_address(ir, shared, first));
+    }
     weft_close(l, outside);
 }
 
@@ -94,7 +109,7 @@ void weft_put_row_store(weft_lowering *l, const weft_product *product, const wef
     enum { ROWS = WARP_ROWS / 2, LANES = 32 };
     weft_ir *ir = l->ir;
     const weft_store *store = weft_placed_stage(l, true)->stores.items;
-    if (!covers_exactly(l, l->stage->stores.items))
+    if (l->stage->stores.count > 1 || !covers_exactly(l, l->stage->stores.items))
         WEFT_ILLEGAL(l, "only a whole array can be stored by rows");
     int columns = 8 * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
     const weft_buffer *shared = weft_new_shared(l, "leaving", store->value->type,

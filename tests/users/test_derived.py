@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, defines, need, needs_library, run
+from conftest import BUILD, ROOT, defines, need, needs_library, normal, outputs_of, run, stand_in
 from conftest import weft as command
 
 KERNELS = ROOT / "kernels"
@@ -119,6 +119,23 @@ def test_no_score_is_stored(tmp_path, library, name, words, sizes, chains):
     options = ["--to", "cuda", "--arch", "sm_90a", *defines(T="bf16", S=4096, D=128, **sizes)]
     source = command("emit", tmp_path / "k.weft", f"{name}_grad", *options).stdout
     assert source.count("unit=wgmma") == source.count("fuse=back_to_back") == chains
+
+
+@pytest.mark.parametrize("device", ["stand_in", "cuda"])
+@pytest.mark.parametrize("fields", ["tile=128,64 warps_m=2 roles=ping_pong", "tile=64,128 roles=producer"])
+def test_tma_stores_a_gated_layer_s_saved_products(tmp_path, device, fields):
+    text = command("grad", ROOT / "bench" / "others.weft", "swiglu", "--save", "f32").stdout
+    forward, env = text.partition("kernel swiglu_grad")[0], stand_in(tmp_path, cuda="sm_90")
+    (tmp_path / "s").write_text(
+        f"weft-schedule 2\nstage Y unit=wgmma fuse=dual epilogue=tma stages=3 persistent=1 {fields}"
+    )
+    inputs = {"X": normal(300, 72), "U": normal(136, 72), "V": -normal(136, 72)[::-1]}
+    found = outputs_of(
+        "cuda", tmp_path, forward, "--schedule", tmp_path / "s", env=env if device == "stand_in" else None, **inputs
+    )
+    assert len(found) == 3
+    for name, exact in outputs_of("ref", tmp_path, forward, **inputs).items():
+        np.testing.assert_allclose(found[name], exact, rtol=2e-3, atol=2e-3, err_msg=name)
 
 
 def workspace(tmp_path, steps):
