@@ -151,9 +151,25 @@ static const weft_expr *four_bytes(weft_ir *ir, const weft_decoding *d, const we
     return weft_convert(ir, WEFT_U32, all);
 }
 
+/* Negates an f64 or not by its bits, since a negation would take its turn on the unit that multiplies. */
+static const weft_expr *choose_sign(weft_ir *ir, const weft_expr *e)
+{
+    for (int k = 1; k <= 2 && e->type == WEFT_F64 && weft_is_op(e, WEFT_OP_SELECT); k++) {
+        const weft_expr *plain = e->args[3 - k];
+        if (!weft_is_op(e->args[k], WEFT_OP_NEG) || e->args[k]->args[0] != plain)
+            continue;
+        const weft_expr *sign = weft_const(ir, WEFT_U64, (weft_number){.i = INT64_MIN}),
+                        *none = weft_zero(ir, WEFT_U64);
+        const weft_expr *bits = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_operate(ir, WEFT_OP_BITCAST, WEFT_U64, &plain),
+                                              weft_select(ir, e->args[0], k == 1 ? sign : none, k == 1 ? none : sign));
+        return weft_operate(ir, WEFT_OP_BITCAST, WEFT_F64, &bits);
+    }
+    return e;
+}
+
 static const weft_expr *one_word(weft_ir *ir, const weft_decoding *d, const weft_expr *value)
 {
-    value = weft_select(ir, d->exists, value, weft_zero(ir, value->type));
+    value = weft_select(ir, d->exists, choose_sign(ir, value), weft_zero(ir, value->type));
     return value->type == WEFT_F64 ? value : weft_invoke(ir, WEFT_U32, "weft_cvt_tf32", 1, &value);
 }
 

@@ -148,6 +148,11 @@ void weft_propose_mma(weft_profile *s, const weft_product *product, const weft_m
             s->trips >= (int64_t)LEAST_OVERLAPPED_BLOCKS * c.tile_k && tile->m * tile->n >= LEAST_OVERLAPPED_POINTS;
         double rate =
             op->rate * tile->efficiency * fit_slots(s, &c, (tile->m + tile->n) * (tile->row_bytes + ROW_PADDING_BYTES));
+        if (c.decode >> WEFT_SIDE_N) { /* That side takes half the bytes, and a warp should decode few of its points. */
+            c.warps_m = tile->n > tile->m ? 1 : tile->warps_m;
+            c.warps_n = tile->warps_m * tile->warps_n / c.warps_m;
+            rate *= tile->n > tile->m ? 1 : 0.95;
+        }
         /* The threads that work a factor out wait for its arrays. */
         rate = rate_with(d, rate, (d.side ? tile->m : tile->n) / 4);
         weft_offer_shared_out(s, c, &(weft_tile_cost){.m = tile->m, .n = tile->n, .rate = rate, .bytes = bytes});

@@ -140,8 +140,11 @@ static void propose_registers(weft_profile *s, double rate, bool is_product, int
         c.resident = words == 64 ? 512 / weft_block_threads(s->stage, &c) : 0;
         weft_tile_cost cost = {.m = tile->m, .n = tile->n, .rate = rate * tile->efficiency, .bytes = s->least_bytes};
         cost.rate *= words > 64 && !is_product ? 0.8 : 1; /* Other steps need more registers beside the state. */
-        if (s->trips <= SHORT_TRIPS && s->trips * s->loop->loop->width > SHORT_TRIPS && words >= 64) {
-            c.tile_k = 8; /* Several sums stage more arrays, and those of one long chunk would spill. */
+        /* Several sums stage more arrays, which would spill in few registers or in one long chunk. */
+        bool is_crowded = s->trips <= SHORT_TRIPS && s->loop->loop->width > 1 && words >= 64;
+        c.resident *= !is_crowded;
+        if (is_crowded && s->trips > SHORT_TRIPS / 2) {
+            c.tile_k = 8;
         } else if (s->trips <= SHORT_TRIPS) { /* Many small blocks, each with one chunk, hide each other's waits. */
             c.tile_k = (int)s->trips;
             c.stages = 1;
