@@ -313,11 +313,12 @@ static inline bool has_adjoint(const array *a)
     return a->adjoint.shares.count || a->adjoint.scatters.count || a->adjoint.padded;
 }
 
-/* ---- fold.c ---- */
+/* ---- fold.c, long_fold.c ---- */
 
 /* Of a prod, max or min. Unless ties share the derivative, the last gets it, as in PyTorch's cummax. */
 const formula *weft_grad_as_fold(deriver *d, const formula *reduction, bool is_reversed, bool shares_ties);
 const formula *weft_grad_store_states(deriver *d, const char *name, const formula *part);
+const formula **weft_grad_fold_as_loop(deriver *d, const char *name, const formula *fold); /* From a fixed start. */
 void weft_grad_reverse_scan(deriver *d, struct scan *s);
 
 /* ---- blocks.c ---- */

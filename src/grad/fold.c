@@ -101,18 +101,13 @@ static const formula *farthest(deriver *d, const formula *fold, const formula *e
     return weft_grad_reduce(d, "max", hulls, weft_grad_rename(d, end, others, hulls));
 }
 
-static _Noreturn void refuse_unbounded(deriver *d)
-{
-    REFUSE(d, "the gradient must store the states of this fold, but no size bounds their number; "
-              "use a `for` loop, or end the range with min(..., a size)");
-}
-
 /* The states get an axis for each index that the steps use. Theirs stands where an index that only moves the end did.
  */
 static const formula **make_scan(deriver *d, const char *name, const formula *fold)
 {
     const formula *end;
     fold = straighten(d, fold, &end);
+    d->is_restructured = true;
     const variable *index = *fold->bound.items;
     variables outer = weft_grad_indices_in(d, fold), axes = {0}, ends = {0};
     const formula *at[WEFT_MAX_RANK + 1], *last = weft_grad_extreme(d, "max", index->hi, index->lo);
@@ -128,12 +123,12 @@ static const formula **make_scan(deriver *d, const char *name, const formula *fo
             replace(&r, *v, axis->node);
             WEFT_PUSH(d->arena, axes, axis);
         } else {
-            refuse_unbounded(d);
+            end = NULL;
         }
     }
     const formula *stop = farthest(d, fold, last);
     if (!end || !stop)
-        refuse_unbounded(d);
+        return weft_grad_fold_as_loop(d, name, fold);
     end = weft_grad_extreme(d, "max", end, index->lo);
     made->stop = weft_grad_rewrite(&r, stop);
     WEFT_EACH (v, outer) /* An axis that is wider than its index has points at which the fold would run too far. */
@@ -158,7 +153,6 @@ static const formula **make_scan(deriver *d, const char *name, const formula *fo
         weft_grad_define(d, made->states[k] = a, weft_grad_part(d, made->fold, k));
         results[k] = weft_grad_read(d, a, at);
     }
-    d->is_restructured = true;
     return results;
 }
 

@@ -77,7 +77,7 @@ def test_it_takes_only_what_it_needs(tmp_path, source, words, signature):
         ),
         ("(x: f32[N]) -> (y: f32[N]) {\n y[i] = abs(complex(x[i], 1)) }", [], ":2:2: error: the gradient of complex"),
         (
-            "(x: T, n: i64) -> (y: T) {\n\n y = fold[t in 0..n](a = x, sin(a)) }",
+            "(x: T, n: i64) -> (y: T) {\n\n y = sum[t in 0..n](max[k in 0..2](x * t + k)) }",
             [],
             ":3:2: error: the gradient must store",
         ),
