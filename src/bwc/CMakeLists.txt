@@ -17,7 +17,8 @@ function(weft_bwc_kernels target name)
   foreach(real double single)
     add_library(bwc_${name}_${real} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels/host.c)
     target_compile_definitions(bwc_${name}_${real} PRIVATE BWC_TABLE=weft_bwc_${name}_${real}
-                                                           $<$<STREQUAL:${real},single>:BWC_SINGLE>)
+                                                           $<$<STREQUAL:${real},single>:BWC_SINGLE>
+                                                           $<$<BOOL:${WEFT_SANITIZE}>:BWC_UNHURRIED>)
     target_compile_options(bwc_${name}_${real} PRIVATE -fno-strict-aliasing -fno-trapping-math
                                                        $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${WEFT_SANITIZE}>>>:-O3> ${ARGN})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:bwc_${name}_${real}>)

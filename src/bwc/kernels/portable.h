@@ -71,8 +71,13 @@ typedef struct __attribute__((aligned(16))) word_quad {
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
+#ifdef BWC_UNHURRIED /* Under the sanitizers, all those copies take longer to compile than the tests do to run. */
+#define BWC_INLINE static inline
+#define BWC_UNROLL
+#else
 #define BWC_INLINE static inline __attribute__((always_inline))
 #define BWC_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define BWC_KEEP_LOOP
 #ifdef __clang__
 #define BWC_INDEPENDENT
