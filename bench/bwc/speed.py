@@ -63,5 +63,6 @@ def on_gpu(cube: Array, repeats: int) -> None:
         decoded.fill_(float("nan"))
         back = timed(partial(bwc.decompress, stream, out=decoded), repeats)[0]
         speeds = [f"{cube.nbytes / 1e9 / seconds:.1f} GB/s | {seconds / copy:.1f}" for seconds in (there, back)]
-        quality = psnr(cube, decoded.cpu().numpy())
+        error = (decoded - field).double().square().mean().sqrt()
+        quality = 20 * float(torch.log10((field.max() - field.min()) / error))
         print(f"| {name} | {8 * len(stream) / cube.size:.3f} | {quality:.2f} | {' | '.join(speeds)} |")

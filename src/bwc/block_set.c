@@ -52,7 +52,7 @@ static i64 count_teams(const bwc_engine *engine, const int *counts, int reach)
  * run at once. Returns the items. */
 static i64 send_order(bwc_engine *engine, bwc_block_set *set)
 {
-    enum { WARPS_PER_UNIT = 12 };
+    enum { WARPS_PER_UNIT = 10 };
     bwc_block_job *job = &set->job;
     int counts[MAX_PASSES] = {0}, places[MAX_PASSES], reach = 0;
     for (int index = 0; index < set->count; index++)

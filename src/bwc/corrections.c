@@ -1,32 +1,43 @@
 #include "bwc/corrections.h"
 
+enum { SHORT_STRETCH = 13, LONG_STRETCH = 14 }; /* As exponents. */
+
 static bwc_correction_job start_job(bwc_engine *engine, const bwc_tile *tile, const bwc_box *region,
                                     bwc_value_job field)
 {
-    enum { WARPS_PER_UNIT = 8 }; /* The fewer lanes a warp has, the less they wait for each other. */
     bwc_correction_job job = {.field = field, .points = (u32)weft_bwc_box_points(&tile->box)};
-    job.stretches = (int)bwc_ceil_div(job.points, BWC_STRETCH_POINTS);
-    i64 warps = WARPS_PER_UNIT * weft_device_describe(engine->device)->machine.units;
-    job.lanes = (int)WEFT_MIN(bwc_ceil_div(job.stretches, warps), engine->team);
     weft_bwc_box_size(&tile->box, job.size);
     for (int axis = 0; axis < BWC_AXES; axis++)
         job.start[axis] = (int)(region->low[axis] - tile->box.low[axis]);
-    i64 words = (i64)job.stretches * BWC_STRETCH_POINTS / BWC_MAP_WORD_POINTS;
+    i64 words = (bwc_ceil_div(job.points, 1 << LONG_STRETCH) << LONG_STRETCH) / BWC_MAP_WORD_POINTS;
     job.map = weft_bwc_zeros(engine, BWC_POOL_PATCH, words * (i64)sizeof(u64));
     job.counts = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64));
     return job;
 }
 
+static void cut_stretches(const bwc_engine *engine, bwc_correction_job *job, int exponent)
+{
+    enum { WARPS_PER_UNIT = 8 }; /* The fewer lanes a warp has, the less they wait for each other. */
+    i64 warps = WARPS_PER_UNIT * weft_device_describe(engine->device)->machine.units;
+    job->stretch_points = 1U << exponent;
+    job->stretches = (int)bwc_ceil_div(job->points, job->stretch_points);
+    job->lanes = (int)WEFT_MIN(bwc_ceil_div(job->stretches, warps), engine->team);
+}
+
+/* A stretch costs three or four bytes, and takes its lane as long as it has corrections. */
 bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_value_job compared, int parameter,
                                  bwc_span *body)
 {
-    enum { ALWAYS_EXACT = 2, STEPS_FOR_AN_EXACT_VALUE = 128 };
+    enum { ALWAYS_EXACT = 2, STEPS_FOR_AN_EXACT_VALUE = 128, DENSE_GAP = 32 };
     bwc_correction_job job = start_job(engine, tile, &tile->box, compared);
     weft_bwc_run_box(engine, BWC_FIND_CORRECTIONS, &job.field.rows);
     u64 counts = *(const u64 *)weft_bwc_fetch(engine, job.counts, sizeof(u64));
     if (!counts || counts >> 32 > ALWAYS_EXACT + (u32)counts / STEPS_FOR_AN_EXACT_VALUE)
         return !counts;
-    job.code = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job.stretches * BWC_STRETCH_BYTES);
+    int exponent = (u32)counts > job.points / DENSE_GAP ? SHORT_STRETCH : LONG_STRETCH;
+    cut_stretches(engine, &job, exponent);
+    i64 room_bytes = job.stretch_points / 2;
+    job.code = weft_bwc_reserve(engine, BWC_POOL_SLOTS, job.stretches * room_bytes);
     job.lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, job.stretches * (i64)sizeof(u32));
     weft_bwc_run(engine, BWC_ENCODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, job.lanes));
     const u32 *lengths = weft_bwc_fetch(engine, job.lengths, job.stretches * (i64)sizeof(u32));
@@ -34,12 +45,12 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
     bwc_writer head = {.arena = engine->arena};
     bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, job.stretches);
     i64 total = 0;
-    weft_bwc_put(&head, (u64)parameter, 1);
+    weft_bwc_put(&head, (u64)(parameter << 8 | exponent), 2);
     for (int k = 0; k < job.stretches; total += lengths[k++]) {
-        if (lengths[k] > BWC_STRETCH_BYTES)
+        if (lengths[k] > room_bytes)
             return false;
         weft_bwc_put_number(&head, lengths[k], 0);
-        pieces[k] = (bwc_piece){(k + 1LL) * BWC_STRETCH_BYTES - lengths[k], total, lengths[k]};
+        pieces[k] = (bwc_piece){(k + 1) * room_bytes - lengths[k], total, lengths[k]};
     }
     u8 *bytes = weft_bwc_enlarge(engine, BWC_POOL_BODY, body->count, body->count + head.count + total);
     weft_bwc_move(engine, bytes + body->count, true, head.bytes, false, head.count);
@@ -50,10 +61,14 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
 
 static void correct_parameter(bwc_engine *engine, bwc_correction_job job, bwc_reader *reader)
 {
+    int exponent = (int)weft_bwc_take(reader, 1);
+    if (exponent < SHORT_STRETCH || exponent > LONG_STRETCH)
+        weft_bwc_damaged(engine->arena, "corrections have impossible stretches");
+    cut_stretches(engine, &job, exponent);
     u32 *starts = WEFT_NEW_ARRAY(engine->arena, u32, job.stretches + 1);
     for (int k = 0; k < job.stretches; k++) {
         u64 bytes = weft_bwc_take_number(reader);
-        if (bytes > BWC_STRETCH_BYTES)
+        if (bytes > job.stretch_points / 2)
             weft_bwc_damaged(engine->arena, "a code of corrections is impossibly long");
         starts[k + 1] = starts[k] + (u32)bytes;
     }
@@ -68,15 +83,24 @@ static void correct_parameter(bwc_engine *engine, bwc_correction_job job, bwc_re
         weft_bwc_damaged(engine->arena, "%llu codes of corrections do not end where they should", damaged);
 }
 
-void weft_bwc_apply_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, bwc_span rest)
+bwc_reader weft_bwc_open_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_span rest)
 {
     bwc_reader reader = weft_bwc_reader(engine, rest);
-    for (int least = 0; reader.at < reader.size;) {
-        int parameter = (int)weft_bwc_take(&reader, 1);
+    i64 head_bytes = 2 + 2 * (weft_bwc_box_points(&tile->box) >> SHORT_STRETCH);
+    if (rest.count)
+        weft_bwc_take_bytes(&reader, (u64)WEFT_MIN(head_bytes, rest.count));
+    reader.at = 0;
+    return reader;
+}
+
+void weft_bwc_apply_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, bwc_reader *reader)
+{
+    for (int least = 0; reader->at < reader->size;) {
+        int parameter = (int)weft_bwc_take(reader, 1);
         if (parameter < least || parameter >= tile->format->parameters)
             weft_bwc_damaged(engine->arena, "corrections are of an unknown parameter, or are repeated");
         correct_parameter(engine, start_job(engine, tile, &view->box, weft_bwc_value_job(tile, view, parameter)),
-                          &reader);
+                          reader);
         least = parameter + 1;
     }
 }

@@ -10,7 +10,10 @@
 bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_value_job compared, int parameter,
                                  bwc_span *body);
 
-/* To a view of the finest resolution. `rest` is what follows the strands. */
-void weft_bwc_apply_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, bwc_span rest);
+/* `rest` is what follows the strands. It fetches the first lengths now, to read them while the device synthesises. */
+bwc_reader weft_bwc_open_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_span rest);
+
+/* To a view of the finest resolution. */
+void weft_bwc_apply_corrections(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, bwc_reader *reader);
 
 #endif

@@ -54,7 +54,7 @@ static weft_bytes whole_values(weft_bytes patches)
 
 /* Takes the body from the reader. Returns the coefficients, or NULL if none is needed. */
 static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile *tile, const bwc_tile_header *header,
-                         const bwc_part *part, bwc_span *corrections)
+                         const bwc_part *part, bwc_reader *corrections)
 {
     const bwc_format *format = tile->format;
     i64 start = reader->at;
@@ -75,7 +75,9 @@ static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile 
     void *grid = is_wanted ? weft_bwc_reserve_grid(engine, tile) : NULL;
     if (format->is_fast) {
         i64 used = weft_bwc_decode_fast(engine, tile, grid, rest, part);
-        *corrections = (bwc_span){rest.bytes + used, rest.count - used, true};
+        if (part->resolution == tile->depth)
+            *corrections =
+                weft_bwc_open_corrections(engine, tile, (bwc_span){rest.bytes + used, rest.count - used, true});
     } else {
         reader->at = start + weft_bwc_decode_standard(engine, tile, grid, rest, (i64)header->body_bytes, part);
     }
@@ -96,7 +98,7 @@ static void decode_tile(bwc_engine *engine, void *data)
     bool is_wanted = weft_bwc_box_points(&part.region) > 0;
     bwc_tile_header header = {0};
     void *grid = NULL;
-    bwc_span corrections = {0};
+    bwc_reader corrections = {0};
     if (!format->is_compact) {
         weft_bwc_read_tile_header(&reader, format, state->index, &header);
         part.is_centred &= !weft_bwc_has_corrections(header.patches); /* They fit only the values that were checked. */
@@ -111,8 +113,7 @@ static void decode_tile(bwc_engine *engine, void *data)
     if (grid) {
         for (int parameter = 0; parameter < format->parameters; parameter++)
             weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
-        if (part.resolution == tile.depth)
-            weft_bwc_apply_corrections(engine, &tile, &view, corrections);
+        weft_bwc_apply_corrections(engine, &tile, &view, &corrections);
         weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
     } else {
         weft_bwc_read_whole(engine, &tile, &view, part.resolution, whole);

@@ -129,6 +129,12 @@ static void restart(bwc_packer *packer)
     memset(packer->sent, 0, (size_t)packer->layout->block_count * sizeof *packer->sent);
 }
 
+/* The system maps them now, while a device is still coding the blocks. */
+static void *new_pages(weft_arena *arena, size_t bytes)
+{
+    return memset(weft_alloc(arena, bytes, 1), 0, bytes);
+}
+
 bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
 {
     bwc_packer *packer = WEFT_NEW(arena, bwc_packer);
@@ -139,9 +145,10 @@ bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout)
                            .sent = WEFT_NEW_ARRAY(arena, bwc_cut, layout->block_count),
                            .port.writer = &packer->plan.headers,
                            .plan.headers.arena = arena};
-    packer->contributions.items = WEFT_NEW_ARRAY(arena, contribution, layout->block_count);
-    packer->plan.code_pieces.items = WEFT_NEW_ARRAY(arena, bwc_piece, layout->block_count);
+    packer->contributions.items = new_pages(arena, (size_t)layout->block_count * sizeof(contribution));
+    packer->plan.code_pieces.items = new_pages(arena, (size_t)layout->block_count * sizeof(bwc_piece));
     packer->contributions.capacity = packer->plan.code_pieces.capacity = layout->block_count;
+    restart(packer);
     return packer;
 }
 
@@ -198,6 +205,20 @@ const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *k
     return plan;
 }
 
+/* The tag trees take about three bits for each block. The rest is exact. */
+i64 weft_bwc_guess_first_layer(const bwc_layout *layout, const bwc_cut *kept)
+{
+    enum { TAG_BITS = 3 };
+    i64 bits = 0;
+    for (const bwc_cut *cut = kept; cut < kept + layout->block_count; cut++) {
+        int passes = cut->passes, least_width = FIRST_WIDTH + bwc_bit_length((u64)passes) - 1;
+        int count_bits = 1 + (passes > 1) + 2 * (passes > 2) + 5 * (passes > 5) + 8 * (passes > 36);
+        int length_bits = 1 + least_width + 2 * WEFT_MAX(bwc_bit_length(cut->bytes) - least_width, 0);
+        bits += passes ? TAG_BITS + count_bits + length_bits + 8LL * cut->bytes : 0;
+    }
+    return bits / 8;
+}
+
 i64 weft_bwc_empty_layer_bytes(const bwc_layout *layout)
 {
     return (i64)layout->precinct_count * (layout->format->is_resilient ? FRAME_BYTES + 1 : 1);
@@ -252,7 +273,6 @@ bwc_pieces weft_bwc_read_packets(bwc_reader *body, const bwc_layout *layout, int
 {
     bwc_packer *packer = weft_bwc_packer(body->arena, layout);
     packer->port.reader = body;
-    restart(packer);
     bwc_pieces *pieces = &packer->plan.code_pieces;
     bool has_more = true;
     for (int first = 0, end = 0; first < layout->precinct_count; first = end) {

@@ -21,6 +21,8 @@ bwc_packer *weft_bwc_packer(weft_arena *arena, const bwc_layout *layout);
  * empty. The plan lasts until the next call. */
 const bwc_body_plan *weft_bwc_write_packets(bwc_packer *packer, const bwc_cut *kept, int layers);
 
+/* About the bytes that it has above an empty one. */
+i64 weft_bwc_guess_first_layer(const bwc_layout *layout, const bwc_cut *kept);
 i64 weft_bwc_empty_layer_bytes(const bwc_layout *layout);
 
 /* The most that the body may have: upstream states too little in a resilient stream. */

@@ -143,6 +143,10 @@ static const bwc_body_plan *fit_layer(allotment *all, bwc_packer *packer, bwc_cu
     bwc_cut *own = kept + (i64)layer * all->layout->block_count;
     const bwc_cut *earlier = layer ? own - all->layout->block_count : NULL;
     i64 fits = -1, too_much = all->total_cost + 1, allowance = budget - earlier_bytes;
+    if (!layer && allowance < all->total_cost) { /* In a large tile, a guess saves the first try. */
+        choose(all, NULL, allowance, own);
+        allowance += allowance - weft_bwc_guess_first_layer(all->layout, own) - budget / TOLERANCE / 2;
+    }
     for (int attempt = 0; attempt < TRIES && budget > earlier_bytes && fits + 1 < too_much; attempt++) {
         if (attempt >= CORRECTED_TRIES || allowance <= fits || (attempt && allowance >= too_much))
             allowance = fits + (too_much - fits) / 2;
@@ -163,9 +167,9 @@ const bwc_body_plan *weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout
 {
     int layers = layout->format->layers;
     i64 empty = weft_bwc_empty_layer_bytes(layout);
+    bwc_packer *packer = weft_bwc_packer(engine->arena, layout);
     bwc_cut_job list = list_near_budgets(engine, set, budgets[0] - layers * empty, budgets[layers - 1]);
     allotment all = sort_increments(engine->arena, layout, &list);
-    bwc_packer *packer = weft_bwc_packer(engine->arena, layout);
     bwc_cut *kept = WEFT_NEW_ARRAY(engine->arena, bwc_cut, (i64)layers * layout->block_count);
     const bwc_body_plan *plan = NULL;
     for (int layer = 0; layer < layers; layer++) {

@@ -1,5 +1,6 @@
 /* The tables of the two entropy coders. Both are part of their formats, and can never change. */
 #include "bwc/engine.h"
+#include "bwc/kernels/strand_coder.h"
 
 static void make_states(u32 *states)
 {
@@ -74,16 +75,15 @@ static const u16 frequencies[BWC_CLASSES][BWC_TOKENS] = {
     {452, 60},
 };
 
-/* Each state in turn goes to the token that is furthest behind its share. */
-static void make_class(bwc_tables *tables, int index)
+/* Each state in turn goes to the token that is furthest behind its share. Sets the tokens' entries for the encoder. */
+static void make_class(bwc_tables *tables, int index, u32 *entries)
 {
     const u16 *shares = frequencies[index];
     u32 count = index < BWC_SIZE_CLASSES ? bwc_escape_token(index) + 1 : 2, starts[BWC_TOKENS], given[BWC_TOKENS] = {0};
     for (u32 token = 0, start = index * BWC_STATES; token < count; start += shares[token++]) {
         u32 most = BWC_STATE_BITS + 1 - bwc_bit_length(shares[token]);
         starts[token] = start;
-        tables->pushing.tokens[index][token] =
-            (start - shares[token] + BWC_STATES) << 16 | ((most << 10) - ((u32)shares[token] << most));
+        entries[token] = (start - shares[token] + BWC_STATES) << 16 | ((most << 10) - ((u32)shares[token] << most));
     }
     for (u32 state = 0; state < BWC_STATES; state++) {
         u32 best = 0;
@@ -98,22 +98,39 @@ static void make_class(bwc_tables *tables, int index)
     }
 }
 
-static void make_empty_class(bwc_tables *tables)
+static void make_empty_class(bwc_tables *tables, u32 *entries)
 {
     enum { START = BWC_EMPTY_CLASS * BWC_STATES };
     for (int token = 0; token < BWC_TOKENS; token++)
-        tables->pushing.tokens[BWC_EMPTY_CLASS][token] = START << 16;
+        entries[token] = START << 16;
     for (u32 state = 0; state < BWC_STATES; state++) {
         tables->pushing.states[START + state] = (u16)(BWC_STATES + state);
         tables->popping.states[START + state] = (BWC_STATES + state) << 16;
     }
 }
 
+/* The encoder looks its entries up without working out a class. */
+static void spread_entries(bwc_pushing_tables *tables, u32 (*entries)[BWC_TOKENS])
+{
+    for (int activity = -1; activity < BWC_ACTIVITIES; activity++) {
+        strand_class kind = classify(activity);
+        for (u32 high = 0, escape = bwc_escape_token(kind.index); high < BWC_TOKENS; high++)
+            tables->sizes[activity + 1][high] = entries[kind.index][WEFT_MIN(high, escape)] +
+                                                (high >= escape || kind.shift > SHORT_SHIFT ? LONG_ENTRY : 0);
+    }
+    for (int vote = -BWC_MOST_LEAN / 4; vote <= BWC_MOST_LEAN / 4; vote++)
+        for (int sign = -1; sign <= 1; sign++)
+            tables->signs[BWC_MOST_LEAN + lean_of_sign(vote, sign)] =
+                entries[classify_sign(vote, sign != 0)][(sign ^ vote) < 0];
+}
+
 void weft_bwc_make_tables(bwc_tables *tables)
 {
+    u32 entries[BWC_CLASSES + 1][BWC_TOKENS];
     make_states(tables->coder.states);
     make_contexts(&tables->coder);
     for (int index = 0; index < BWC_CLASSES; index++)
-        make_class(tables, index);
-    make_empty_class(tables);
+        make_class(tables, index, entries[index]);
+    make_empty_class(tables, entries[BWC_EMPTY_CLASS]);
+    spread_entries(&tables->pushing, entries);
 }

@@ -302,7 +302,8 @@ def decompress(
     """
     data = _Bytes(stream)
     selection = sized(_Selection, layers=layers, reduce=reduce, is_centred=centred)
-    field = _inspect(data, selection)[0].field.contents
+    info, shape = _inspect(data, selection)
+    field = info.field.contents
     slices, rank = [region] if isinstance(region, slice) else list(region), min(field.rank, AXES)
     if len(slices) > rank or not all(isinstance(part, slice) for part in slices):
         raise ArgumentError(f"a region has at most {rank} slices, and nothing else")
@@ -311,7 +312,8 @@ def decompress(
         if step != 1 or stop <= start:
             raise ArgumentError(f"{part} is empty, or has a step")
         selection.start[axis], selection.count[axis] = start, stop - start
-    info, shape = _inspect(data, selection)
+    if slices:
+        info, shape = _inspect(data, selection)
     field = _Field.from_buffer_copy(info.field.contents)
     type_name = TYPE_NAMES[field.type]
     if out is None:

@@ -9,7 +9,7 @@
 #include "bwc/kernels/patches.h"
 #include "bwc/kernels/strand_coder.h"
 
-enum { STEP_UP = 1, STEP_DOWN = 2, EXACT_VALUE = 3, STRETCH_WORDS = BWC_STRETCH_POINTS / BWC_MAP_WORD_POINTS };
+enum { STEP_UP = 1, STEP_DOWN = 2, EXACT_VALUE = 3 };
 enum { UNARY_GAPS = 4, EXACT_ZEROS = 18, MEMORY_SHIFT = 3, FIRST_MEAN_GAP = 128 };
 
 /* Where a point of the tile is among the job's values, or -1 if they are of a region that lacks it. */
@@ -130,7 +130,7 @@ BWC_INLINE u32 remember_gap(u32 memory, u32 gap)
 
 typedef struct gap_writer {
     u64 bits; /* The newest is the lowest. */
-    u32 count;
+    u32 count, room_words;
     u32 *end; /* Of the slot. Words that it cannot hold are only counted. */
 } gap_writer;
 
@@ -139,7 +139,7 @@ BWC_INLINE void put_bits(gap_writer *writer, u32 value, u32 count) /* At most 32
     u32 words = writer->count / 32 + 1;
     writer->bits = writer->bits << count | value;
     writer->count += count;
-    if (writer->count / 32 == words && 4 * words <= BWC_STRETCH_BYTES)
+    if (writer->count / 32 == words && words <= writer->room_words)
         *(writer->end - words) = (u32)(writer->bits >> writer->count % 32);
 }
 
@@ -158,20 +158,21 @@ BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_
     i64 stretch = lane_stretch(job, item, team.lane);
     if (stretch < 0)
         return;
-    const u64 *map = job->map + stretch * STRETCH_WORDS;
-    gap_writer writer = {0, 0, (u32 *)(job->code + (stretch + 1) * BWC_STRETCH_BYTES)};
+    u32 words = job->stretch_points / BWC_MAP_WORD_POINTS, room_bytes = job->stretch_points / 2;
+    const u64 *map = job->map + stretch * words;
+    gap_writer writer = {0, 0, room_bytes / 4, (u32 *)(job->code + (stretch + 1) * room_bytes)};
     u64 word = 0, ahead = map[0];
     u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = 0, taken = 0;
-    while (word || taken < STRETCH_WORDS) {
+    while (word || taken < words) {
         taken += !word;
         word = word ? word : ahead;
-        ahead = map[taken % STRETCH_WORDS];
+        ahead = map[taken & (words - 1)];
         bwc_prefetch(map + taken, PREFETCHED_BYTES);
         if (word) {
             u32 point, found = take_correction(&word, &point), low_bits = rice_parameter(memory);
             u32 gap = (taken - 1) * BWC_MAP_WORD_POINTS + point - next, high = gap >> low_bits;
             if (found == EXACT_VALUE)
-                put_exact_value(&writer, job, (u32)stretch * BWC_STRETCH_POINTS + next + gap);
+                put_exact_value(&writer, job, (u32)stretch * job->stretch_points + next + gap);
             u32 rest = BWC_MAX(high, (u32)UNARY_GAPS) - UNARY_GAPS + 1, length = 31 - BWC_LEADING_ZEROS(rest);
             put_bits(&writer, rest, BWC_MIN(high, (u32)UNARY_GAPS) + 2 * length + 1);
             put_bits(&writer, (gap - (high << low_bits)) << 1 | (found == STEP_DOWN), low_bits + 1);
@@ -208,7 +209,7 @@ BWC_INLINE u32 pop_gap(strand_reader *reader, u32 memory)
 BWC_INLINE bool decode_stretch(const bwc_correction_job *job, u32 first, const u8 *code, int bytes, u32 *ring)
 {
     strand_reader reader = start_reading(code, bytes, ring);
-    u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = first, end = BWC_MIN(first + BWC_STRETCH_POINTS, job->points);
+    u32 memory = FIRST_MEAN_GAP << MEMORY_SHIFT, next = first, end = BWC_MIN(first + job->stretch_points, job->points);
     u64 word = 0;
     for (; unread_bits(&reader) >= (reader.window >> 24 ? 1 : 8); fill_window(&reader)) {
         bool is_exact = !(reader.window >> (32 - EXACT_ZEROS));
@@ -236,7 +237,7 @@ BWC_INLINE void decode_corrections(const bwc_correction_job *job, i64 item, bwc_
     if (stretch < 0)
         return;
     u32 start = job->starts[stretch], bytes = job->starts[stretch + 1] - start;
-    if (bytes && !decode_stretch(job, (u32)stretch * BWC_STRETCH_POINTS, job->code + start, (int)bytes, ring))
+    if (bytes && !decode_stretch(job, (u32)stretch * job->stretch_points, job->code + start, (int)bytes, ring))
         BWC_ATOMIC_ADD(job->counts, 1ULL);
 }
 

@@ -62,13 +62,15 @@ enum { BWC_MQ_STATES = 47, BWC_CONTEXTS = 19, BWC_NEIGHBOURHOODS = 512, BWC_SIGN
 enum { BWC_SIZE_CLASSES = 12, BWC_CLASSES = 18, BWC_EMPTY_CLASS = BWC_CLASSES }; /* The later ones are for signs. */
 enum { BWC_TOKENS = 16, BWC_POSITION_BITS = 10, BWC_STATE_BITS = 9, BWC_STATES = 1 << BWC_STATE_BITS };
 
+enum { BWC_ACTIVITIES = 56, BWC_MOST_LEAN = 61 };
+
 typedef struct bwc_coder_tables {
     u32 states[2 * BWC_MQ_STATES];        /* See mq.h. */
     u8 contexts[BWC_SIGN_CONTEXTS + 256]; /* See block_coder.h. */
 } bwc_coder_tables;
 
 typedef struct bwc_pushing_tables { /* See strand_coder.h, for the next too. */
-    u32 tokens[BWC_CLASSES + 1][BWC_TOKENS];
+    u32 sizes[BWC_ACTIVITIES + 1][BWC_TOKENS + 1], signs[2 * BWC_MOST_LEAN + 1]; /* Odd rows fall into other banks. */
     u16 states[(BWC_CLASSES + 1) * BWC_STATES];
 } bwc_pushing_tables;
 
@@ -357,16 +359,16 @@ typedef struct bwc_strand_job {
 
 /* ---- Its corrections ---- */
 
-enum { BWC_STRETCH_POINTS = 1 << 14, BWC_STRETCH_BYTES = 1 << 13, BWC_MAP_WORD_POINTS = 32, BWC_APPLIED_WORDS = 64 };
+enum { BWC_MAP_WORD_POINTS = 32, BWC_APPLIED_WORDS = 64 };
 
 typedef struct bwc_correction_job {
     bwc_value_job field;                 /* Of a region of the tile. */
     int size[BWC_AXES], start[BWC_AXES]; /* Of the tile, and of the region in it. */
-    u32 points;
-    int stretches, lanes; /* Of the tile, and of an item of the coders. */
+    u32 points, stretch_points;          /* The second is a power of two. A code has at most half as many bytes. */
+    int stretches, lanes;                /* Of the tile, and of an item of the coders. */
     u64 *map;
     u64 *counts;       /* The decoder counts damage here. */
-    u8 *code;          /* For the encoder, a slot of BWC_STRETCH_BYTES for each stretch. */
+    u8 *code;          /* For the encoder, a slot for each stretch. */
     u32 *lengths;      /* For the encoder. */
     const u32 *starts; /* For the decoder: of each stretch's code, and the end of the last. */
 } bwc_correction_job;

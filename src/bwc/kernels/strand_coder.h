@@ -43,18 +43,21 @@ BWC_INLINE u32 half_octaves(u32 number)
 }
 
 /* From the two quads before, and from what precedes the sample in its own. The weights add up to 16. Only the quad's
- * first `width` samples exist. */
-BWC_INLINE strand_class classify(const strand_quad *own, const strand_quad *last, const strand_quad *earlier, int k,
-                                 int width)
+ * first `width` samples exist, and the others get -1. */
+BWC_INLINE int activity_at(const strand_quad *own, const strand_quad *last, const strand_quad *earlier, int k,
+                           int width)
 {
     const u32 *a = last->magnitudes, *b = earlier->magnitudes;
     u32 left = k > 0 ? own->magnitudes[k - 1] : a[1], further = k > 1 ? own->magnitudes[k - 2] : a[k];
-    u32 level = half_octaves(2 + last->sum + earlier->sum + 3 * a[k] + b[k] + further + 3 * left);
-    strand_class found = {BWC_MIN(level, FIRST_SCALED_CLASS | (level & 1)),
-                          (u32)BWC_MAX((int)(level >> 1) - (FIRST_SCALED_CLASS / 2 - 1), 0)};
-    bool exists = k == 0 || k < width;
-    found.index = exists ? found.index : (u32)BWC_EMPTY_CLASS;
-    found.shift = exists ? found.shift : 0;
+    u32 activity = half_octaves(2 + last->sum + earlier->sum + 3 * a[k] + b[k] + further + 3 * left);
+    return k == 0 || k < width ? (int)activity : -1;
+}
+
+BWC_INLINE strand_class classify(int activity)
+{
+    int index = BWC_MIN(activity, FIRST_SCALED_CLASS | (activity & 1));
+    strand_class found = {BWC_MIN((u32)index, (u32)BWC_EMPTY_CLASS),
+                          (u32)BWC_MAX((activity >> 1) - (FIRST_SCALED_CLASS / 2 - 1), 0)};
     return found;
 }
 
@@ -86,38 +89,38 @@ BWC_INLINE u32 classify_sign(int vote, u32 magnitude)
 /* ---- Encoding ---- */
 
 typedef struct strand_writer {
-    u32 window, held; /* The newest bits, at its top. Only the low six bits of their count mean anything. */
-    u32 bits, count;  /* Those before them that do not fill a word, and the count of all before them. */
-    u32 state;
+    u32 newer, older; /* The last 64 bits, of which the newest is the top one. */
+    u32 held;         /* Those that are not stored yet. Only the low six bits of their count mean anything. */
+    u32 words, state;
     u32 *slot; /* NULL to count only. */
 } strand_writer;
 
 BWC_INLINE void push_bits(strand_writer *writer, u32 value, u32 count) /* Its low bits, and at most 31. */
 {
-    writer->window = bwc_funnel_right(value, writer->window, count);
+    writer->older = bwc_funnel_right(writer->newer, writer->older, count);
+    writer->newer = bwc_funnel_right(value, writer->newer, count);
     writer->held += count;
 }
 
-BWC_INLINE void empty_window(strand_writer *writer)
+/* At most 32 bits may be pushed between two of these. */
+BWC_INLINE void store_word(strand_writer *writer)
 {
-    u32 held = writer->held & 63, before = writer->count & 31;
-    u64 bits = writer->bits | ((u64)writer->window << held >> 32) << before;
-    bool is_full = before + held >= 32;
-    if (is_full && writer->slot)
-        writer->slot[writer->count / 32] = (u32)bits;
-    writer->bits = is_full ? (u32)(bits >> 32) : (u32)bits;
-    writer->count += held;
-    writer->held = 0;
+    if (writer->held & 32) {
+        if (writer->slot)
+            writer->slot[writer->words] = bwc_funnel_left(writer->newer, writer->older, writer->held);
+        writer->words++;
+    }
+    writer->held &= 31;
 }
 
 BWC_INLINE void push_long(strand_writer *writer, u32 value, u32 count)
 {
-    empty_window(writer);
+    store_word(writer);
     push_bits(writer, value, count);
 }
 
-/* An entry of `tokens` has in its low half what, added to the state, leaves the count of bits to shed above bit 10;
- * and in its high half where the token's next states are, less its frequency, plus BWC_STATES. */
+/* A token's entry has in its low half what, added to the state, leaves the count of bits to shed above bit 10; and in
+ * its high half where the token's next states are, less its frequency, plus BWC_STATES. */
 BWC_INLINE void push_token(strand_writer *writer, const bwc_pushing_tables *tables, u32 entry)
 {
     u32 shed = (writer->state + entry) >> 10;
@@ -125,23 +128,30 @@ BWC_INLINE void push_token(strand_writer *writer, const bwc_pushing_tables *tabl
     writer->state = tables->states[(writer->state >> (shed & 31)) + (entry >> 16) - BWC_STATES];
 }
 
-BWC_INLINE void push_magnitude(strand_writer *writer, const bwc_pushing_tables *tables, strand_class kind,
-                               u32 magnitude)
+#define LONG_ENTRY 0x80000000U /* Added for an escape, and for a shift that is not short. */
+
+BWC_INLINE void push_magnitude(strand_writer *writer, const bwc_pushing_tables *tables, int activity, u32 magnitude)
 {
-    u32 high = magnitude >> kind.shift, escape = bwc_escape_token(kind.index), shift = kind.shift;
-    u32 entry = tables->tokens[kind.index][BWC_MIN(high, escape)];
-    if (__builtin_expect((high >= escape) | (shift > SHORT_SHIFT), 0)) {
+    u32 shift = classify(activity).shift, high = magnitude >> shift;
+    u32 entry = tables->sizes[activity + 1][BWC_MIN(high, BWC_TOKENS - 1U)];
+    if (__builtin_expect(entry >= LONG_ENTRY, 0)) {
+        u32 escape = bwc_escape_token(classify(activity).index);
         if (high >= escape) {
             u32 rest = high - escape + 1, length = 31 - BWC_LEADING_ZEROS(rest);
-            push_long(writer, rest, length + 1);
+            push_bits(writer, rest, length + 1);
             push_long(writer, 0, length);
         }
-        push_long(writer, magnitude, shift);
-        empty_window(writer);
-        shift = 0;
+        store_word(writer);
+        entry -= LONG_ENTRY;
     }
     push_bits(writer, magnitude, shift);
     push_token(writer, tables, entry);
+}
+
+/* One number from which a sign's class and token follow. It is 0 for no sign. */
+BWC_INLINE int lean_of_sign(int vote, int sign)
+{
+    return (4 * vote + 1) * sign;
 }
 
 BWC_INLINE void push_quad(strand_writer *writer, const bwc_pushing_tables *tables, const strand_quad *own,
@@ -150,12 +160,11 @@ BWC_INLINE void push_quad(strand_writer *writer, const bwc_pushing_tables *table
     sign_weights weights = weigh_signs(last, earlier);
     BWC_UNROLL
     for (int k = BWC_QUAD - 1; k >= 0; k--) {
-        int vote = vote_on_sign(own, last, weights, k);
+        int lean = lean_of_sign(vote_on_sign(own, last, weights, k), own->signs[k]);
         if (BWC_TEAM > 1 || own->magnitudes[k])
-            push_token(writer, tables,
-                       tables->tokens[classify_sign(vote, own->magnitudes[k])][(u32)(own->signs[k] ^ vote) >> 31]);
-        push_magnitude(writer, tables, classify(own, last, earlier, k, width), own->magnitudes[k]);
-        empty_window(writer);
+            push_token(writer, tables, tables->signs[BWC_MOST_LEAN + lean]);
+        push_magnitude(writer, tables, activity_at(own, last, earlier, k, width), own->magnitudes[k]);
+        store_word(writer);
     }
 }
 
@@ -286,7 +295,7 @@ BWC_INLINE strand_quad pop_quad(strand_reader *reader, const bwc_popping_tables 
     fill_window(reader);
     BWC_UNROLL
     for (int k = 0; k < BWC_QUAD; k++) {
-        own.magnitudes[k] = pop_magnitude(reader, tables, classify(&own, last, earlier, k, width));
+        own.magnitudes[k] = pop_magnitude(reader, tables, classify(activity_at(&own, last, earlier, k, width)));
         int vote = vote_on_sign(&own, last, weights, k);
         if (BWC_TEAM > 1 || own.magnitudes[k])
             own.signs[k] = pop_token(reader, tables, classify_sign(vote, own.magnitudes[k])) * (vote >> 31 | 1);

@@ -144,10 +144,10 @@ BWC_INLINE u32 encode_strand(const bwc_strand_job *job, const bwc_pushing_tables
     }
     push_bits(&writer, writer.state - BWC_STATES, BWC_STATE_BITS);
     push_bits(&writer, 1U << SEED_BITS | seed, SEED_BITS + 1);
-    empty_window(&writer);
+    store_word(&writer);
     if (slot)
-        slot[writer.count / 32] = writer.bits;
-    return any ? writer.count : 0;
+        slot[writer.words] = bwc_funnel_left(0, writer.newer, writer.held);
+    return any ? 32 * writer.words + writer.held : 0;
 }
 
 /* A segment is done sooner than a strand. Neighbouring lanes try it with different steps, and so share its loads. */
