@@ -3,7 +3,8 @@
 #define WEFT_BWC_ENGINE_H
 
 #include "base/arena.h"
-#include "bwc/kernels/jobs.h"
+#include "bwc/kernels/block_jobs.h"
+#include "bwc/kernels/fast_jobs.h"
 #include "bwc/octets.h"
 #include "runtime/device.h"
 

@@ -3,6 +3,7 @@
 #define WEFT_BWC_LAYOUT_H
 
 #include "bwc/geometry.h"
+#include "bwc/kernels/block_jobs.h"
 
 enum { BWC_MAX_BLOCKS = 1 << 22 }; /* In a tile, and as many precincts. */
 

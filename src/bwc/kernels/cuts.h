@@ -3,7 +3,7 @@
 #ifndef WEFT_BWC_KERNELS_CUTS_H
 #define WEFT_BWC_KERNELS_CUTS_H
 
-#include "bwc/kernels/jobs.h"
+#include "bwc/kernels/block_jobs.h"
 
 /* The bytes must be 0. */
 BWC_INLINE void tally_cuts(const bwc_cut_job *job, i64 item, bwc_team team)

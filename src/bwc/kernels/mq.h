@@ -9,7 +9,7 @@
 #ifndef WEFT_BWC_KERNELS_MQ_H
 #define WEFT_BWC_KERNELS_MQ_H
 
-#include "bwc/kernels/jobs.h"
+#include "bwc/kernels/block_jobs.h"
 
 enum { MQ_HALF = 0x8000, MQ_CARRY_BIT = 27, MQ_FIRST_MARKER = 0x90, MQ_SHORT_BYTE = 7 };
 

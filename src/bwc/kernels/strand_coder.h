@@ -8,7 +8,7 @@
 #ifndef WEFT_BWC_KERNELS_STRAND_CODER_H
 #define WEFT_BWC_KERNELS_STRAND_CODER_H
 
-#include "bwc/kernels/jobs.h"
+#include "bwc/kernels/fast_jobs.h"
 
 enum { MAGNITUDE_BITS = 24, MAX_MAGNITUDE = (1 << MAGNITUDE_BITS) - 1, FIRST_SCALED_CLASS = BWC_SIZE_CLASSES - 2 };
 enum { SIGN_TOKEN_BITS = 4, SHORT_SHIFT = 32 - BWC_STATE_BITS - SIGN_TOKEN_BITS };
