@@ -89,8 +89,9 @@ typedef struct __attribute__((aligned(16))) word_quad {
 #endif
 #define BWC_SHARED
 #define BWC_BARRIER()
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): thread is a declarator */
 #define BWC_EACH_THREAD(thread) for (int thread = 0; (thread) < BWC_WIDE_THREADS; (thread)++)
-#define BWC_PRIVATE(type, name) type name[BWC_WIDE_THREADS] /* NOLINT(bugprone-macro-parentheses) */
+#define BWC_PRIVATE(type, name) type name[BWC_WIDE_THREADS]
 #define BWC_OWN(name, thread) ((name) + (thread))
 #define BWC_LANE_ARRAY(name, count) u32 name[count]
 #define BWC_LANE_STRIDE 1
