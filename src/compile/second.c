@@ -3,6 +3,7 @@
  * units, and one that would then be the same as in the first gets another tile. */
 #include "compile/launches.h"
 #include "schedule/profile.h"
+#include "stage/region.h"
 
 #include <math.h>
 #include <string.h>
@@ -37,7 +38,7 @@ static bool is_cheap_when_plain(const weft_pipeline *p, const weft_stage *stage)
         operations += store->adds ? OPERATIONS_OF_A_CONTENDED_ADD * points : 0;
     bool is_cpu = machine->dialect == WEFT_DIALECT_C;
     double threads = fmin(points, machine->units * (is_cpu ? 1 : BUSY_THREADS_PER_GPU_UNIT));
-    return operations * p->stages.count / threads <=
+    return operations * weft_typical_runs(p, stage) * p->stages.count / threads <=
            (is_cpu ? PLAIN_OPERATIONS_OF_A_CORE : PLAIN_OPERATIONS_OF_A_GPU_THREAD);
 }
 
