@@ -94,7 +94,7 @@ static void propose_decoding(weft_profile *s, const weft_matrix_op *op, decoding
         c.decode = 1 << d.side;
         c.overlap = uses >= 64;
         c.tile_k = weft_power_above(DECODED_SLOT_BYTES / step_bytes / 2, LONGEST_DECODED_BLOCK);
-        c.tile_k = WEFT_MAX(c.tile_k, weft_power_above(fmax(16 / d.bytes, 64 / bytes), LONGEST_DECODED_BLOCK));
+        c.tile_k = WEFT_MAX(c.tile_k, weft_power_above(fmax(16 / d.bytes, 64.0 / bytes), LONGEST_DECODED_BLOCK));
         double efficiency =
             shapes[k].efficiency * fit_slots(s, &c, (int)(step_bytes * c.tile_k) + (uses + points) * ROW_PADDING_BYTES);
         weft_offer_shared_out(s, c,
