@@ -93,6 +93,8 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
             cost.rate *= (c.epilogue == WEFT_EPILOGUE_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
                                                                              : c.warps_m == 1 ? 0.8
                                                                                               : 1);
+        if ((op->truncates || s->stage->scaling) && tile->n <= 128) /* Each K block's addition is a wait. */
+            cost.rate *= 0.88;
         if (is_thin) { /* Memory bounds it, and does best with less in flight. */
             c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * row_bytes));
             cost.rate *= c.epilogue ? 0.9 : 1;

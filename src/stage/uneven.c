@@ -8,7 +8,7 @@ enum {
     LONGEST_WHOLE = 64,
     PIECE_STEPS = 256,
     SEARCH_STEPS = 40,
-    JOINING_STEPS = 128 /* Most rows have few, but one may have very many. */
+    JOINING_STEPS = 32 /* Most rows have few, but one may have very many. */
 };
 
 typedef struct {

@@ -39,7 +39,7 @@ static const weft_copy_op tma_store = {.name = "cp.async.bulk.tensor",
                                        .most_bytes = WEFT_SWIZZLE_BYTES};
 
 /* One block multiplies while the other waits at its barrier. */
-static const weft_tiling f64_tilings[] = {{128, 64, 2, 2, 0.97, 128, 3, 2, false},
+static const weft_tiling f64_tilings[] = {{128, 64, 2, 2, 0.94, 128, 3, 2, false},
                                           {64, 128, 2, 2, 0.94, 128, 3, 2, false},
                                           {64, 64, 2, 2, 1, 128, 3, 3, false},
                                           {32, 64, 1, 4, 0.54, 128, 3, 2, false},
