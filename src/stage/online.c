@@ -1,6 +1,7 @@
 /* Joins the reductions that each work out the same product, so that it is worked out once and need not be stored. A sum
  * that waits for a maximum joins it by the online softmax, which is an ordinary reducer and can be split. A lone
- * element of the product, such as the logit of a target, joins as a sum of one term. */
+ * element of the product, such as the logit of a target, joins as a sum of one term. Reductions down
+ * the columns of an array are joined likewise, so that it is read once. */
 #include "stage/exponential.h"
 #include "stage/product.h"
 
@@ -11,7 +12,7 @@ static const char online_softmax[] = "online_softmax";
 typedef struct {
     weft_ir *ir;
     const weft_loop *anchor;
-    const weft_expr *product; /* The LOOP that the anchor's terms hold. */
+    const weft_expr *product; /* The LOOP that the anchor's terms hold, or the READ of columns. */
     /* The loops to replace. If `scaled` is above 0, the first is a maximum, and so many sums that wait for it follow.
      */
     const weft_expr *old[MOST_MEMBERS], *members[MOST_MEMBERS]; /* The second use the anchor's index. */
@@ -82,7 +83,7 @@ static void try_member(joining *j, const weft_expr *loop)
 {
     weft_ir *ir = j->ir;
     const weft_loop *own = loop->loop;
-    const weft_expr *pick = own->width == 1 ? find_pick(j, loop) : NULL, *member = NULL;
+    const weft_expr *pick = own->width == 1 && j->product->loop ? find_pick(j, loop) : NULL, *member = NULL;
     if (pick && !pick->has_loop) {
         const weft_expr *value = weft_result(ir, j->product, 0);
         member =
@@ -138,6 +139,16 @@ static void replace_members(const joining *j, weft_stage *stage)
     weft_replace_results(ir, stage, j->count, j->old, results);
 }
 
+static joining gather_members(weft_ir *ir, weft_exprs loops, const weft_expr *anchor, const weft_expr *shared)
+{
+    joining j = {ir, anchor->loop, shared, {anchor}, {anchor}, 1, 0, 0};
+    WEFT_EACH (loop, loops) {
+        if (*loop != anchor && j.count < MOST_MEMBERS && !weft_contains(ir, anchor, *loop))
+            try_member(&j, *loop);
+    }
+    return j;
+}
+
 static void join_stage(weft_pipeline *p, int at)
 {
     weft_stage *stage = p->stages.items[at];
@@ -151,11 +162,7 @@ static void join_stage(weft_pipeline *p, int at)
     }
     if (!anchor)
         return;
-    joining j = {p->ir, anchor->loop, weft_inner_product(p->ir, anchor), {anchor}, {anchor}, 1, 0, 0};
-    WEFT_EACH (loop, loops) {
-        if (*loop != anchor && j.count < MOST_MEMBERS && !weft_contains(p->ir, anchor, *loop))
-            try_member(&j, *loop);
-    }
+    joining j = gather_members(p->ir, loops, anchor, weft_inner_product(p->ir, anchor));
     if (j.count > 1 && weft_decide(p, WEFT_ONLINE, at))
         replace_members(&j, stage);
 }
@@ -182,6 +189,30 @@ void weft_join_online(weft_pipeline *p)
         join_stage(p, at);
     WEFT_EACH (copied, p->copied)
         refuse_copies(p, copied);
+}
+
+static const weft_expr *read_of_columns(const weft_pipeline *p, const weft_loop *loop)
+{
+    if (!weft_is_plain_reduction(p->ir, loop, WEFT_OP_MAX) || loop->terms[0]->has_loop)
+        return NULL;
+    weft_exprs reads = weft_collect(p->ir, loop->terms, 1, WEFT_EXPR_READ);
+    return reads.count && weft_stride_along(p, loop->terms[0], loop->index) > 1 ? reads.items[0] : NULL;
+}
+
+/* A GPU walks all columns at once, so its cache holds none of them for a second pass. */
+void weft_join_columns(weft_pipeline *p)
+{
+    for (int at = 0; at < p->stages.count && p->request->machine.dialect != WEFT_DIALECT_C; at++) {
+        weft_stage *stage = p->stages.items[at];
+        weft_exprs loops = stage->swept ? (weft_exprs){0} : weft_outer_loops(p->ir, stage);
+        joining j = {0};
+        WEFT_EACH (loop, loops) {
+            const weft_expr *read = j.scaled ? NULL : read_of_columns(p, (*loop)->loop);
+            j = read ? gather_members(p->ir, loops, *loop, read) : j;
+        }
+        if (j.scaled && weft_decide(p, WEFT_ONLINE, at))
+            replace_members(&j, stage);
+    }
 }
 
 /* The parts of an online softmax are joined in two passes, so that their sums are plain ones, which do not drift. */

@@ -223,6 +223,7 @@ void weft_write_out(weft_ir *ir, const weft_loop *loop, const weft_expr **result
 const weft_expr *weft_write_out_short_loops(weft_ir *ir, const weft_expr *e);
 void weft_merge_checks(weft_pipeline *p);
 void weft_join_online(weft_pipeline *p);
+void weft_join_columns(weft_pipeline *p);
 void weft_narrow_sums(weft_pipeline *p);
 void weft_regroup_sums(weft_pipeline *p);
 void weft_narrow_factors(weft_pipeline *p);

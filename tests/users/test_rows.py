@@ -10,6 +10,11 @@ SOFTMAX = """kernel k(X: f32[M,N]) -> (best: i64[M], Y: f32[M,N]) {
   best[i] = argmax[j](X[i,j])
   Y[i,j] = exp(X[i,j] - top[i]) / sum[l](exp(X[i,l] - top[i]))
 }"""
+COLUMNS = """kernel k(X: f32[B,M,N]) -> (Y: f32[B,M,N]) {
+  let top[b,j] = max[i](X[b,i,j])
+  let total[b,j] = sum[i](exp(X[b,i,j] - top[b,j]))
+  Y[b,i,j] = exp(X[b,i,j] - top[b,j]) / total[b,j]
+}"""
 NORM_GRADIENT = """kernel k(X: f32[B,S,N], dY: f32[B,S,N]) -> (dX: f32[B,S,N], dgain: f32[N], dbias: f32[N]) {
   let r[b,s] = rsqrt(sum[j](X[b,s,j] * X[b,s,j]) / N)
   dX[b,s,j] = r[b,s] * dY[b,s,j]
@@ -46,6 +51,14 @@ def floats(*shape):
 )
 def test_a_team_spans_a_cluster(tmp_path, device, fields):
     check(tmp_path, device, SOFTMAX, f"stage fast=0 {fields}", X=floats(37 if "tile" in fields else 3, 2000))
+
+
+@pytest.mark.parametrize("device", ["opencl", "stand_in", "cuda"])
+@pytest.mark.parametrize("fields", ["", "\nstage top tile=1,8 threads=1,8 team=4 split_k=3"])
+def test_a_softmax_down_the_columns_is_online(tmp_path, device, fields):
+    x = 20 * floats(2, 300, 24)
+    x[0, :170] = x[1, 290:] = -np.inf
+    check(tmp_path, device, COLUMNS, f"online top{fields}", X=x)
 
 
 def test_a_long_row_is_read_once(tmp_path):
