@@ -131,6 +131,24 @@ static bool is_kept(const weft_stage *consumer, const weft_buffer *buffer)
     return false;
 }
 
+/* A GPU's cache does not hold a large array's columns from one loop over them to the next. */
+static int count_passes(const weft_pipeline *p, const weft_stage *stage, const weft_buffer *buffer)
+{
+    if (p->request->machine.dialect == WEFT_DIALECT_C || stage->swept ||
+        weft_typical_bytes(p, buffer) <= weft_cache_bytes(&p->request->machine))
+        return 1;
+    weft_exprs loops = weft_outer_loops(p->ir, stage);
+    int passes = 0;
+    WEFT_EACH (loop, loops) {
+        weft_exprs reads = weft_collect(p->ir, loop, 1, WEFT_EXPR_READ);
+        bool walks = false;
+        WEFT_EACH (read, reads)
+            walks |= (*read)->buffer == buffer && weft_stride_along(p, *read, (*loop)->loop->index) > 1;
+        passes += walks;
+    }
+    return WEFT_MAX(passes, 1);
+}
+
 /* Reads of one array that differ by a shift reach the same elements. */
 static void add_reads(tally *t, const weft_stage *stage)
 {
@@ -151,7 +169,7 @@ static void add_reads(tally *t, const weft_stage *stage)
                                     : elements + reach_of(t->p, reads.items[other]);
             reads.items[other] = NULL;
         }
-        if (buffer && !is_kept(stage, buffer))
+        for (int left = buffer && !is_kept(stage, buffer) ? count_passes(t->p, stage, buffer) : 0; left > 0; left--)
             add_traffic(t, buffer, elements);
     }
 }
