@@ -6,7 +6,6 @@ import argparse
 import re
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 from typing import TYPE_CHECKING
@@ -38,15 +37,12 @@ def run(machine: Machine, table: list[rows.Row], options: argparse.Namespace) ->
     import weft
 
     from .chart import draw
-    from .measure import Trial
+    from .measure import checked_trials
 
-    trials = [Trial(machine, row) for row in table]
-    with ThreadPoolExecutor() as pool:
-        checks = [pool.submit(trial.check) for trial in trials]
     copy_rate = machine.copy_gbytes_per_s()
     lines, results = [f"{machine.name}. A copy moves {copy_rate:,.0f} GB/s.\n\n{HEAD}"], []
     print(lines[0], flush=True)
-    for trial, check in zip(trials, checks, strict=True):
+    for trial, check in checked_trials(machine, table):
         try:
             check.result()
             results.append(trial.measure(options.budget))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
 from time import perf_counter
@@ -14,6 +15,7 @@ from weft._gradient import derive
 from .rows import Row
 
 Work = Callable[[], object]
+ROWS_IN_MEMORY = 8
 
 
 class Machine(Protocol):
@@ -116,3 +118,12 @@ class Trial:
         works: dict[str, Work] = {text: self.new_kernel(schedule=text).bind(*inputs) for text in schedules}
         times = self.machine.time_in_turns(works)
         return [(spent, times[text]) for spent, text in zip(seconds, schedules, strict=True)]
+
+
+def checked_trials(machine: Machine, table: list[Row]) -> Iterator[tuple[Trial, Future[None]]]:
+    """Each row with its finished check. Only a few rows hold their inputs at a time."""
+    for first in range(0, len(table), ROWS_IN_MEMORY):
+        trials = [Trial(machine, row) for row in table[first : first + ROWS_IN_MEMORY]]
+        with ThreadPoolExecutor() as pool:
+            checks = [pool.submit(trial.check) for trial in trials]
+        yield from zip(trials, checks, strict=True)
