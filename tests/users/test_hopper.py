@@ -1,4 +1,4 @@
-"""Plans for wgmma and TMA, and chains on mma.sync, against the interpreter. Without a GPU the stand-in driver runs them."""
+"""Plans for wgmma and TMA, and chains on mma.sync, against the interpreter. The stand-in driver runs them too."""
 
 import numpy as np
 import pytest

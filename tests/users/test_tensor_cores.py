@@ -1,4 +1,4 @@
-"""Plans for mma.sync and for decoded weights, run on the CPU by the stand-in driver, which knows the instructions from the PTX ISA."""
+"""Plans for the tensor cores, run on the CPU by the stand-in driver, which knows them from the PTX ISA."""
 
 import re
 
