@@ -94,7 +94,8 @@ static void many_sizes_take_few_compilations(void **state)
             }
             assert_on_device(on, s, sums, (size_t)height * sizeof *sums);
         }
-        assert_in_range(count_loaded(family), 4, 12);
+        /* Turned, the height is a row's length: an octave has eight ranges of it, each with three alignments. */
+        assert_in_range(count_loaded(family), 4, is_turned ? 3 + 8 * 3 : 12);
         weft_family_destroy(family);
     }
 }

@@ -11,6 +11,7 @@ from conftest import BUILD, ROOT, defines, run, weft
 LIBRARY = {
     name: (file, signature)
     for file in sorted((ROOT / "kernels").glob("*.weft"))
+    if file.stem != "solvers"  # The proofs do not cover loops.
     for name, signature in re.findall(r"^kernel (\w+)([^{]*)", file.read_text(), re.MULTILINE)
 }
 # Most are ragged. A size that is not listed is 8.
@@ -23,6 +24,8 @@ OWN_SIZES = {
     "paged_decode": {"H": 4, "G": 2, "D": 64, "P": 16},
     "block_scaled_gemm": {"N": 128},
     "selective_scan": {"N": 4},
+    "stockham_pass": {"N": 24, "L": 4},
+    "stockham": {"N": 64},
 }
 for name, (_, signature) in LIBRARY.items():
     if heads := re.search(r"K: T\[B,([HG]),S,D]", signature):
@@ -62,7 +65,7 @@ def emit_from_library(name, arch, folder):
     sizes = {word: SIZES.get(word, 8) for word in sorted(words)}
     sizes |= OWN_SIZES.get(name, {})
     if "T" in sizes:
-        sizes["T"] = "f16" if arch.startswith("sm_") else "f32"
+        sizes["T"] = "c64" if file.stem == "fourier" else "f16" if arch.startswith("sm_") else "f32"
     options = ["--to", "lean", "--arch", arch, "--name", f"{name}_{arch}", "-o", folder]
     return folder / f"{name}_{arch}.lean", weft("emit", file, name, *defines(**sizes), *options).stderr
 

@@ -75,7 +75,7 @@ def test_each_decision_gives_the_same_forces(tmp_path, target, lines):
 
 
 def test_the_printed_schedule_gives_the_same_plan(tmp_path):
-    options = [STAGED, "uncast", *defines(T="f16", B=64, S=4096, D=64), "--arch", "sm_80"]
+    options = [STAGED, "uncast", *defines(T="f32", B=64, S=4096, D=64), "--arch", "sm_80"]
     text = schedule_of(*options)
     assert "slabs O" in text
     assert schedule_of(*options, *with_schedule(tmp_path, *text.splitlines()[1:])) == text
