@@ -79,8 +79,7 @@ static weft_choice tile_for_cpu(const weft_profile *s, double bytes)
     weft_choice c = weft_plain_choice();
     int last = s->stage->axis_count - 1, lanes = c.vector[last] = weft_lanes_along(s, s->extents[last]);
     bool steps = s->stage->kept.items[0]->is_time_step;
-    int row_bytes = steps && last < 2 ? 2 * CPU_ROW_BYTES : CPU_ROW_BYTES;
-    c.tile[last] = (int)WEFT_MIN((s->extents[last] + lanes - 1) / lanes * lanes, row_bytes / s->most_bytes);
+    c.tile[last] = (int)WEFT_MIN((s->extents[last] + lanes - 1) / lanes * lanes, CPU_ROW_BYTES / s->most_bytes);
     grow(s, &c, 1 << 16, steps ? bytes / live_share(s) : bytes);
     c.nontemporal = steps && s->extents[last] % lanes == 0 && weft_should_stream(s);
     for (int k = 0; k <= last; k++)
