@@ -87,7 +87,7 @@ class Imitation:
     device = contextlib.nullcontext()
 
     def __init__(self, values, wait):
-        self.values, self.wait = values, wait
+        self.values, self.wait, self.dtype, self.shape = values, wait, values.dtype, values.shape
 
     def __dlpack_device__(self):
         return 2, 0
