@@ -214,3 +214,9 @@ bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part)
     }
     return false;
 }
+
+const weft_expr *weft_enter_reads(void *data, const weft_expr *e)
+{
+    (void)data;
+    return e->has_memory ? NULL : e;
+}

@@ -66,12 +66,6 @@ static const weft_expr *swizzled_column(weft_ir *ir, const weft_tile *tile, cons
     return weft_add(ir, weft_muli(ir, moved, piece), weft_modi(ir, column, piece));
 }
 
-static const weft_expr *enter_rule(void *data, const weft_expr *e)
-{
-    (void)data;
-    return e->has_memory ? NULL : e;
-}
-
 /* NULL if the read is not staged. */
 static const weft_expr *load_staged(weft_lowering *l, const weft_loop *loop, const weft_tile_op *dot, weft_side side,
                                     const weft_expr *read, const weft_expr *step)
@@ -105,7 +99,7 @@ void weft_begin_decoding(weft_tile_lowering *t, const weft_tile_op *dot, const w
     weft_lowering *l = t->l, at_element = *l;
     weft_ir *ir = l->ir;
     weft_place_side(&at_element, product, side, point);
-    weft_rewriter to_loads = {.ir = ir, .rule = enter_rule};
+    weft_rewriter to_loads = {.ir = ir, .rule = weft_enter_reads};
     const weft_expr *factor = weft_factor_in_tile(t, product, side);
     weft_exprs reads = weft_collect(ir, &factor, 1, WEFT_EXPR_READ);
     WEFT_EACH (read, reads) {

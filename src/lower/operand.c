@@ -75,12 +75,6 @@ weft_operands weft_find_operands(weft_lowering *l, const weft_expr *loop, bool n
     return s.found;
 }
 
-static const weft_expr *leave_rule(void *data, const weft_expr *e)
-{
-    (void)data;
-    return e->has_memory ? NULL : e;
-}
-
 /* A loop that reads X[j/2] is the same for two neighbours, and has one state for both. Each has a staged copy. */
 static const weft_expr *at_first_of_equals(weft_lowering *l, const weft_expr *mine, const weft_expr *term)
 {
@@ -97,7 +91,7 @@ const weft_loop *weft_chunk_loop(weft_lowering *l, const weft_expr *loop, weft_o
     const weft_expr **body = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
     const weft_expr **next = WEFT_NEW_ARRAY(l->arena, const weft_expr *, chunk->width);
     const weft_expr *mine = weft_in_thread(l, loop);
-    weft_rewriter staged = {.ir = l->ir, .rule = leave_rule};
+    weft_rewriter staged = {.ir = l->ir, .rule = weft_enter_reads};
     for (int k = 0; k < operands.count; k++)
         weft_map_put(l->arena, &staged.done, operands.items[k].value, loads[k]);
     for (int k = 0; k < chunk->width; k++) {

@@ -26,12 +26,6 @@ static weft_stage *stack_in_place(weft_ir *ir, const weft_stage *given, const we
     return stage;
 }
 
-static const weft_expr *descend_rule(void *data, const weft_expr *e)
-{
-    (void)data;
-    return e->has_memory ? NULL : e;
-}
-
 /* Later stages read the product where they would have read a let that only copies it. */
 static void bypass_copy(weft_pipeline *p, int at, const weft_store *copy)
 {
@@ -41,7 +35,7 @@ static void bypass_copy(weft_pipeline *p, int at, const weft_store *copy)
         axes[k] = copy->subscripts[k]->var;
     for (int later = at + 1; later < p->stages.count; later++) {
         weft_exprs reads = weft_stage_find(ir, p->stages.items[later], WEFT_EXPR_READ);
-        weft_rewriter rewriter = {.ir = ir, .rule = descend_rule};
+        weft_rewriter rewriter = {.ir = ir, .rule = weft_enter_reads};
         WEFT_EACH (read, reads) {
             if ((*read)->buffer == copy->buffer && weft_is_plain_read(ir, *read))
                 weft_map_put(ir->arena, &rewriter.done, *read,
@@ -65,7 +59,7 @@ static void stack_before(weft_pipeline *p, int at, const weft_stack *s)
     weft_add_store(ir, own, buffer, weft_rewrite(&widening, s->product));
     weft_insert_stage(p, at, own);
 
-    weft_rewriter rewriter = {.ir = ir, .rule = descend_rule};
+    weft_rewriter rewriter = {.ir = ir, .rule = weft_enter_reads};
     for (int k = 0; k < s->sums.count; k++) {
         const weft_expr *place = weft_addi(ir, weft_mul(ir, widened->expr, s->part->hi), k);
         weft_map_put(ir->arena, &rewriter.done, s->sums.items[k],
@@ -135,7 +129,7 @@ void weft_stack_choices(weft_pipeline *p, int at)
     if (axis < 0)
         return;
     weft_stage *stage = weft_copy_stage(ir->arena, p->stages.items[at]);
-    weft_rewriter inlining = {.ir = ir, .rule = descend_rule};
+    weft_rewriter inlining = {.ir = ir, .rule = weft_enter_reads};
     weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
     bool *is_inlined = WEFT_NEW_ARRAY(ir->arena, bool, at + 1);
     WEFT_EACH (read, reads) {
