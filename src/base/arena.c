@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 64 * 1024 };
+enum { CHUNK_BYTES = 64 * 1024, SHORT_TEXT_BYTES = 2048 };
 
 struct weft_chunk {
     struct weft_chunk *next;
@@ -22,13 +22,41 @@ struct weft_handler {
     volatile weft_status status;
 };
 
+static void free_chunks(struct weft_chunk **list)
+{
+    while (*list) {
+        struct weft_chunk *next = (*list)->next;
+        free(*list);
+        *list = next;
+    }
+}
+
 void weft_arena_free(weft_arena *arena)
 {
-    while (arena->chunks) {
-        struct weft_chunk *next = arena->chunks->next;
-        free(arena->chunks);
-        arena->chunks = next;
-    }
+    free_chunks(&arena->chunks);
+    free_chunks(&arena->retired);
+    free_chunks(&arena->spare);
+}
+
+static void move_chunk(struct weft_chunk **from, struct weft_chunk **to)
+{
+    struct weft_chunk *chunk = *from;
+    *from = chunk->next;
+    chunk->next = *to;
+    *to = chunk;
+}
+
+const struct weft_chunk *weft_mark_arena(weft_arena *arena)
+{
+    while (arena->retired)
+        move_chunk(&arena->retired, &arena->spare);
+    return arena->chunks;
+}
+
+void weft_rewind_arena(weft_arena *arena, const struct weft_chunk *mark)
+{
+    while (arena->chunks != mark)
+        move_chunk(&arena->chunks, &arena->retired);
 }
 
 weft_status weft_try(weft_arena *arena, weft_diag *diag, void (*work)(weft_arena *, void *), void *data)
@@ -61,6 +89,24 @@ void weft_throw(weft_arena *arena, weft_status status, const char *format, ...)
     longjmp(arena->handler->escape, 1);
 }
 
+static struct weft_chunk *empty_chunk(weft_arena *arena, size_t bytes)
+{
+    for (struct weft_chunk **link = &arena->spare, *chunk; (chunk = *link); link = &chunk->next) {
+        if (chunk->capacity >= bytes) {
+            *link = chunk->next;
+            memset(chunk->bytes, 0, chunk->used);
+            chunk->used = 0;
+            return chunk;
+        }
+    }
+    size_t capacity = WEFT_MAX(bytes, (size_t)CHUNK_BYTES);
+    struct weft_chunk *chunk = calloc(1, sizeof *chunk + capacity);
+    if (!chunk)
+        weft_throw(arena, WEFT_ERR_MEMORY, "%zu bytes do not fit in memory", bytes);
+    chunk->capacity = capacity;
+    return chunk;
+}
+
 void *weft_alloc(weft_arena *arena, size_t count, size_t item_bytes)
 {
     size_t bytes;
@@ -70,11 +116,7 @@ void *weft_alloc(weft_arena *arena, size_t count, size_t item_bytes)
 
     struct weft_chunk *chunk = arena->chunks;
     if (!chunk || chunk->capacity - chunk->used < bytes) {
-        size_t capacity = WEFT_MAX(bytes, (size_t)CHUNK_BYTES);
-        chunk = calloc(1, sizeof *chunk + capacity);
-        if (!chunk)
-            weft_throw(arena, WEFT_ERR_MEMORY, "%zu bytes do not fit in memory", bytes);
-        chunk->capacity = capacity;
+        chunk = empty_chunk(arena, bytes);
         chunk->next = arena->chunks;
         arena->chunks = chunk;
     }
@@ -101,16 +143,20 @@ void *weft_grow(weft_arena *arena, void *items, int count, int *capacity, size_t
 
 void weft_vappend(weft_text *text, const char *format, va_list args)
 {
+    char line[SHORT_TEXT_BYTES];
     va_list measured;
     va_copy(measured, args);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, measured);
+    size_t length = (size_t)vsnprintf(line, sizeof line, format, measured);
     va_end(measured);
     if (text->capacity - text->length <= length) {
         text->capacity = 2 * text->length + length + 1;
         char *grown = weft_alloc(text->arena, text->capacity, 1);
         text->bytes = text->length ? memcpy(grown, text->bytes, text->length) : grown;
     }
-    vsnprintf(text->bytes + text->length, length + 1, format, args);
+    if (length < sizeof line)
+        memcpy(text->bytes + text->length, line, length + 1);
+    else
+        vsnprintf(text->bytes + text->length, length + 1, format, args);
     text->length += length;
 }
 

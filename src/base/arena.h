@@ -11,11 +11,16 @@
 #include <stdint.h>
 
 typedef struct weft_arena { /* Starts as {0}. */
-    struct weft_chunk *chunks;
+    struct weft_chunk *chunks, *retired, *spare;
     struct weft_handler *handler;
 } weft_arena;
 
 void weft_arena_free(weft_arena *arena); /* Leaves it empty and usable. */
+
+/* The second gives up what was allocated since the first. That can still be read until the next mark, after which new
+ * allocations take its place. */
+const struct weft_chunk *weft_mark_arena(weft_arena *arena);
+void weft_rewind_arena(weft_arena *arena, const struct weft_chunk *mark);
 
 /* Runs work(arena, data). Returns WEFT_OK, or the status that it threw. Calls nest. */
 weft_status weft_try(weft_arena *arena, weft_diag *diag, void (*work)(weft_arena *, void *), void *data);

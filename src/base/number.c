@@ -248,3 +248,8 @@ bool weft_type_parse(const char *name, weft_type *out)
     }
     return false;
 }
+
+weft_int128 weft_common_divisor(weft_int128 a, weft_int128 b)
+{
+    return b ? weft_common_divisor(b, a % b) : a < 0 ? -a : a;
+}

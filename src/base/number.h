@@ -24,6 +24,10 @@ bool weft_number_parse(weft_type type, const char *text, weft_number *out);
 /* Likewise for a complex type, as Python writes its values: 2, 3j, -1.5+2e3j, or that in brackets. */
 bool weft_complex_parse(weft_type type, const char *text, weft_number parts[2]);
 
+__extension__ typedef __int128 weft_int128;
+
+weft_int128 weft_common_divisor(weft_int128 a, weft_int128 b); /* The greatest; 0 only for two zeros. */
+
 /* The type of this name, such as "f32". Returns false if there is none. */
 bool weft_type_parse(const char *name, weft_type *out);
 

@@ -45,25 +45,58 @@ static bool takes_the_same(weft_decisions a, weft_decisions b)
     return !taken;
 }
 
+/* The passes then take the same course. */
+static bool decides_alike(weft_graph graph, weft_decisions made)
+{
+    WEFT_EACH (d, made) {
+        const weft_decision *stated = weft_find_decision(graph.stated, d->kind, d->subject);
+        bool is_presumed = !stated && graph.presumed >> d->kind & 1;
+        if ((is_presumed && weft_has_size(d->kind)) || d->value != (stated ? stated->value : is_presumed))
+            return false;
+    }
+    return true;
+}
+
+static weft_decisions copy_decisions(weft_arena *arena, weft_decisions list)
+{
+    weft_decisions copy = {0};
+    WEFT_EACH (d, list)
+        WEFT_PUSH(arena, copy, (weft_decision){d->kind, weft_format(arena, "%s", d->subject), d->value, d->line});
+    return copy;
+}
+
 static void weigh(weft_arena *arena, void *data)
 {
     search *s = data;
-    const weft_pipeline *p = weft_build_pipeline(arena, &s->request, s->graph);
-    s->effort += p->ir->expr_count;
     WEFT_EACH (other, s->tried) {
-        if (takes_the_same(p->decisions, other->pipeline->decisions))
+        if (decides_alike(s->graph, other->decisions)) {
+            s->effort += other->effort;
             return;
+        }
     }
-    weft_staging_tried tried = {.pipeline = p};
-    if (s->tried.count || p->decisions.count)
+    const struct weft_chunk *mark = weft_mark_arena(arena);
+    const weft_pipeline *p = weft_build_pipeline(arena, &s->request, s->graph);
+    weft_staging_tried tried = {.decisions = p->decisions, .effort = p->ir->expr_count};
+    bool is_new = true;
+    s->effort += tried.effort;
+    WEFT_EACH (other, s->tried)
+        is_new &= !takes_the_same(p->decisions, other->decisions);
+    if (is_new && (s->tried.count || p->decisions.count))
         tried.estimate = weft_estimate_stages(p, s->fuses);
     tried.cost = tried.estimate.cycles * sqrt(fmax(tried.estimate.workspace_bytes / weft_workspace_allowance(p), 1));
     WEFT_EACH (d, p->decisions) {
-        s->offered |= 1u << d->kind;
+        s->offered |= (unsigned)is_new << d->kind;
         tried.cost *= d->value ? COST_OF_A_DECISION : 1;
     }
-    s->best = s->tried.count && tried.cost >= s->tried.items[s->best].cost ? s->best : s->tried.count;
-    WEFT_PUSH(arena, s->tried, tried);
+    if (is_new && (!s->tried.count || tried.cost < s->tried.items[s->best].cost)) {
+        s->best = s->tried.count;
+        tried.pipeline = p;
+    } else { /* Fresh memory for each would take most of the search's time. */
+        weft_rewind_arena(arena, mark);
+        tried.decisions = copy_decisions(arena, tried.decisions);
+    }
+    if (is_new)
+        WEFT_PUSH(arena, s->tried, tried);
 }
 
 /* Decisions that do not go together, or that make too much code, are passed over. */
@@ -87,7 +120,7 @@ static void try_presuming(search *s, unsigned kinds, unsigned needed)
 static weft_graph graph_of(search *s, int number)
 {
     weft_graph graph = {.presumed = ALGEBRA};
-    WEFT_EACH (d, s->tried.items[number].pipeline->decisions) {
+    WEFT_EACH (d, s->tried.items[number].decisions) {
         if (!weft_has_size(d->kind))
             WEFT_PUSH(s->arena, graph.stated, *d);
     }
@@ -110,7 +143,8 @@ static void climb(search *s)
 static void try_slabs(search *s, int number)
 {
     const weft_staging_tried base = s->tried.items[number];
-    const double sizes[] = {weft_workspace_allowance(base.pipeline) / 2, weft_cache_bytes(&s->request.machine)};
+    const double sizes[] = {weft_workspace_allowance(s->tried.items->pipeline) / 2,
+                            weft_cache_bytes(&s->request.machine)};
     for (int k = 0; k < WEFT_COUNT(sizes) && s->offered & BIT(SLABS); k++) {
         s->graph = graph_of(s, number);
         s->graph.presumed = BIT(SLABS);
@@ -125,7 +159,7 @@ static void try_time_tiles(search *s, int number)
 {
     static const int steps[] = {2, 3, 4, 6, 8};
     const weft_decision *recomputed = NULL;
-    WEFT_EACH (d, s->tried.items[number].pipeline->decisions)
+    WEFT_EACH (d, s->tried.items[number].decisions)
         recomputed = d->kind == WEFT_RECOMPUTE && d->value ? d : recomputed;
     for (int k = 0; k < WEFT_COUNT(steps) && s->offered & BIT(TIME_TILE); k++) {
         s->graph = (weft_graph){.presumed = ALGEBRA | BIT(TIME_TILE) | (recomputed ? BIT(RECOMPUTE) : 0),

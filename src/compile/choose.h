@@ -5,7 +5,9 @@
 #include "schedule/estimate.h"
 
 typedef struct weft_staging_tried {
-    const weft_pipeline *pipeline;
+    const weft_pipeline *pipeline; /* NULL if it was never the best. */
+    weft_decisions decisions;
+    int effort; /* The expressions that its passes made. */
     weft_estimate estimate;
     double cost; /* Its cycles, raised if it takes more workspace than a kernel of its size should. */
 } weft_staging_tried;

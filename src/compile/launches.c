@@ -187,6 +187,11 @@ bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft
     return status == WEFT_OK;
 }
 
+bool weft_is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
+{
+    return weft_try_stage(&(weft_build){.pipeline = p}, stage, p->stages.items[stage], choice);
+}
+
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage)
 {
     weft_choices choices = weft_propose(build->pipeline, stage, weft_feed_wgmma);

@@ -24,7 +24,8 @@ typedef struct weft_build {
 void weft_build_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 bool weft_try_stage(weft_build *build, int number, const weft_stage *stage, weft_choice *choice);
 weft_choice weft_build_default(weft_build *build, int number, const weft_stage *stage);
-weft_feeder weft_feed_wgmma; /* feed.c */
+bool weft_is_legal(const weft_pipeline *p, int stage, weft_choice *choice); /* Settles the choice. */
+weft_feeder weft_feed_wgmma;                                                /* feed.c */
 
 /* As the pipeline has it. */
 static inline const weft_stage *weft_stage_of(const weft_build *build, const weft_built_launch *launch)

@@ -45,7 +45,7 @@ static const char *untaken(const weft_build *build, weft_decision_kind kind, con
         return NULL;
     const char *line = weft_format(arena, "`%s %s`", weft_decision_kinds[kind].word, subject);
     WEFT_EACH (other, build->tried) {
-        const weft_decision *theirs = weft_find_decision(other->pipeline->decisions, kind, subject);
+        const weft_decision *theirs = weft_find_decision(other->decisions, kind, subject);
         if (theirs && theirs->value)
             return weft_format(arena, "with %s, the kernel is estimated to take %.2f times as long", line,
                                other->estimate.cycles / build->tried.items->estimate.cycles);

@@ -13,11 +13,6 @@ enum {
     MAX_RANDOM_TRIES = 100
 };
 
-static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
-{
-    return weft_try_stage(&(weft_build){.pipeline = p}, stage, p->stages.items[stage], choice);
-}
-
 static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage, weft_choices candidates, int most)
 {
     weft_strings found = {0};
@@ -27,7 +22,7 @@ static weft_strings vary(const weft_pipeline *p, weft_choice *choices, int stage
         if (before.fuse && !candidates.items[k].fuse) /* The stages that it absorbs have no good choices. */
             continue;
         bool is_new =
-            memcmp(&before, &candidates.items[k], sizeof before) != 0 && is_legal(p, stage, &candidates.items[k]);
+            memcmp(&before, &candidates.items[k], sizeof before) != 0 && weft_is_legal(p, stage, &candidates.items[k]);
         choices[stage] = candidates.items[k];
         const char *text = is_new ? weft_format_schedule(p, choices) : base;
         choices[stage] = before;
@@ -57,7 +52,7 @@ weft_strings weft_search_seeds(weft_arena *arena, const weft_request *request, c
             is_new &= each->unit != WEFT_UNIT_WGMMA || seed->unit != each->unit || seed->tile_k != each->tile_k ||
                       seed->fuse != each->fuse || seed->roles != each->roles || seed->warps_m != each->warps_m ||
                       memcmp(seed->tile, each->tile, sizeof seed->tile) != 0;
-        if (is_new && (each->unit != WEFT_UNIT_WGMMA || is_legal(p, stage, each)))
+        if (is_new && (each->unit != WEFT_UNIT_WGMMA || weft_is_legal(p, stage, each)))
             WEFT_PUSH(arena, seeds, *each);
     }
     return vary(p, choices, stage, seeds, MAX_SEEDS);
@@ -79,7 +74,9 @@ weft_strings weft_search_stagings(weft_arena *arena, const weft_request *request
     WEFT_EACH (other, tried) {
         if (other != best && found.count < MAX_STAGINGS && other->estimate.workspace_bytes <= room &&
             other->estimate.cycles <= ERROR_OF_ESTIMATES * best->estimate.cycles)
-            WEFT_PUSH(arena, found, weft_format_schedule(other->pipeline, NULL));
+            WEFT_PUSH(arena, found,
+                      weft_format_schedule(
+                          weft_build_pipeline(arena, request, (weft_graph){.stated = other->decisions}), NULL));
     }
     return found;
 }
@@ -110,7 +107,7 @@ const char *weft_search_random(weft_arena *arena, const weft_request *request, u
         do
             choices[k] =
                 ++tries < MAX_RANDOM_TRIES ? weft_random_choice(p, p->stages.items[k], &seed) : weft_plain_choice();
-        while (!is_legal(p, k, &choices[k]) && tries < MAX_RANDOM_TRIES);
+        while (!weft_is_legal(p, k, &choices[k]) && tries < MAX_RANDOM_TRIES);
     }
     return weft_format_schedule(p, choices);
 }

@@ -52,11 +52,6 @@ static weft_choice plain_blocks(const weft_pipeline *p, const weft_stage *stage)
     return choice;
 }
 
-static bool is_legal(const weft_pipeline *p, int stage, weft_choice *choice)
-{
-    return weft_try_stage(&(weft_build){.pipeline = p}, stage, p->stages.items[stage], choice);
-}
-
 /* A staged product with the large register tiles that are fastest can keep NVRTC for several seconds. */
 static bool compiles_quickly(const weft_choice *choice)
 {
@@ -70,15 +65,15 @@ static weft_choice simplest(const weft_pipeline *p, int number)
 {
     const weft_stage *stage = p->stages.items[number];
     weft_choice plain = plain_blocks(p, stage);
-    if (is_cheap_when_plain(p, stage) && is_legal(p, number, &plain))
+    if (is_cheap_when_plain(p, stage) && weft_is_legal(p, number, &plain))
         return plain;
     weft_choices proposals = weft_propose(p, stage, weft_feed_wgmma);
     weft_choice *fastest = proposals.items, *last = proposals.items + proposals.count - 1;
-    while (fastest < last && (fastest->unit != WEFT_UNIT_SCALAR || !is_legal(p, number, fastest)))
+    while (fastest < last && (fastest->unit != WEFT_UNIT_SCALAR || !weft_is_legal(p, number, fastest)))
         fastest++;
     bool is_staged_on_gpu = fastest->tile_k && p->request->machine.dialect != WEFT_DIALECT_C;
     for (weft_choice *each = fastest; is_staged_on_gpu && each < last; each++)
-        if (each->unit == WEFT_UNIT_SCALAR && each->tile_k && compiles_quickly(each) && is_legal(p, number, each))
+        if (each->unit == WEFT_UNIT_SCALAR && each->tile_k && compiles_quickly(each) && weft_is_legal(p, number, each))
             return *each;
     return *fastest;
 }
@@ -96,7 +91,7 @@ static weft_choice neighbour(const weft_pipeline *p, int number, const weft_choi
     for (int pass = 0; pass < 2; pass++) {
         for (int k = found.count - 1; k >= 0; k--) {
             weft_choice choice = found.items[k];
-            if ((pass || !cuts_alike(&choice, base)) && is_legal(p, number, &choice) &&
+            if ((pass || !cuts_alike(&choice, base)) && weft_is_legal(p, number, &choice) &&
                 (pass ? memcmp(&choice, base, sizeof choice) != 0 : !cuts_alike(&choice, base)))
                 return choice;
         }

@@ -1,5 +1,6 @@
 #include "ir/affine.h"
 
+#include "base/number.h"
 #include "ir/range.h"
 
 #include <string.h>
@@ -118,7 +119,10 @@ static bool join_digits(weft_ir *ir, weft_affine *sum)
 
 const weft_expr *weft_affine_combine(weft_ir *ir, const weft_expr *a, int64_t of_a, const weft_expr *b, int64_t of_b)
 {
-    weft_affine sum = {0};
+    weft_affine sum; /* Clearing its terms would take longer than most sums do. */
+    sum.count = 0;
+    sum.constant = 0;
+    sum.full = false;
     weft_affine_add(&sum, a, of_a);
     if (b)
         weft_affine_add(&sum, b, of_b);
@@ -152,17 +156,12 @@ static bool split(weft_ir *ir, const weft_affine *sum, int64_t unit, const weft_
     return (*rest)->least >= 0 && (*rest)->most < unit;
 }
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-    return b ? gcd(b, a % b) : a < 0 ? -a : a;
-}
-
 /* The largest unit, dividing `of` unless that is 0, whose rest is in [0, unit); or 1. */
 static int64_t largest_unit(weft_ir *ir, const weft_affine *sum, int64_t of)
 {
     int64_t best = 1;
     for (int k = 0; k < sum->count; k++) {
-        int64_t unit = sum->terms[k].factor == INT64_MIN ? 1 : gcd(sum->terms[k].factor, of);
+        int64_t unit = sum->terms[k].factor == INT64_MIN ? 1 : (int64_t)weft_common_divisor(sum->terms[k].factor, of);
         const weft_expr *quotient, *rest;
         if (unit > best && split(ir, sum, unit, &quotient, &rest))
             best = unit;

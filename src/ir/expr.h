@@ -31,14 +31,19 @@ typedef struct weft_rewrite_log {
     WEFT_LIST(weft_logged_rewrite) entries;
 } weft_rewrite_log;
 
+enum { WEFT_SMALL_INTS = 129 };
+
 typedef struct weft_ir { /* Starts as {arena}. */
     weft_arena *arena;
     const weft_expr **slots;
+    uint8_t *tags; /* By slot: 0 if it is free, else a few bits of its hash. */
     int slot_count, expr_count, var_count;
-    weft_expr_map indices; /* Those that rewriting has made. */
-    int *visits, walk;     /* By an expression's id, the last walk of weft_collect that saw it. There are slot_count. */
-    weft_exprs roots, found; /* Lists that each query fills again. */
-    weft_rewrite_log *log;   /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
+    const weft_expr *small[WEFT_SMALL_INTS]; /* The least i64 constants, once they are made. */
+    weft_expr_map indices;                   /* Those that rewriting has made. */
+    struct weft_recalled *recalled;          /* Recent substitutions. */
+    int *visits, walk;                       /* By an expression's id, the last walk of weft_collect that saw it.  */
+    weft_exprs roots, found;                 /* Lists that each query fills again. */
+    weft_rewrite_log *log; /* NULL, or where to note rewrites. That makes no expression, so it changes no plan. */
 } weft_ir;
 
 typedef enum {
@@ -148,7 +153,14 @@ struct weft_expr {
     int depth;
     weft_var_set free; /* The variables that it uses and does not bind. */
     uint64_t hash;
+    uint64_t buffers; /* The bits of those that it accesses. */
 };
+
+/* Buffers may share a bit. */
+static inline uint64_t weft_buffer_bit(const weft_buffer *buffer)
+{
+    return (uint64_t)1 << ((uint64_t)(uintptr_t)buffer * 0x9E3779B97F4A7C15ULL >> 58);
+}
 
 weft_var *weft_new_var(weft_ir *ir, const char *name, weft_type type, weft_var_role role);
 const weft_var *weft_new_index(weft_ir *ir, const char *name, weft_var_role role, const weft_expr *lo,
@@ -294,5 +306,6 @@ weft_exprs weft_collect(weft_ir *ir, const weft_expr *const *roots, int count, w
 weft_exprs weft_glance(weft_ir *ir, const weft_expr *const *roots, int count, weft_expr_kind kind);
 int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count); /* Operations and reads. */
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part);
+bool weft_accesses(weft_ir *ir, const weft_expr *e, const weft_buffer *buffer);
 
 #endif

@@ -1,6 +1,10 @@
 /* Walks over expressions that visit each distinct node once. */
 #include "ir/expr.h"
 
+#include <string.h>
+
+enum { RECALLED_SUBSTITUTIONS = 256, RECALLED_VARS = 6 };
+
 struct weft_expr_entry {
     const weft_expr *key;
     const void *value;
@@ -152,11 +156,34 @@ static const weft_expr *substitute_rule(void *data, const weft_expr *e)
     return e;
 }
 
+/* The passes ask the same questions of a stage many times. */
+struct weft_recalled {
+    const weft_expr *e, *result;
+    int ids[RECALLED_VARS][2]; /* Of a variable, plus 1; and of its value. */
+};
+
 const weft_expr *weft_substitute(weft_ir *ir, const weft_expr *e, int count, const weft_var *const *vars,
                                  const weft_expr *const *values)
 {
     substitution s = {ir, count, vars, values};
-    return weft_rewrite(&(weft_rewriter){.ir = ir, .rule = substitute_rule, .data = &s}, e);
+    weft_rewriter rewriter = {.ir = ir, .rule = substitute_rule, .data = &s};
+    if (!e->count || count > RECALLED_VARS || ir->log)
+        return weft_rewrite(&rewriter, e);
+    struct weft_recalled asked = {.e = e};
+    uint64_t hash = e->hash;
+    for (int k = 0; k < count; k++) {
+        asked.ids[k][0] = vars[k]->id + 1;
+        asked.ids[k][1] = values[k]->id;
+        hash = 31 * hash + (values[k]->hash ^ (uint64_t)vars[k]->id);
+    }
+    if (!ir->recalled)
+        ir->recalled = WEFT_NEW_ARRAY(ir->arena, struct weft_recalled, RECALLED_SUBSTITUTIONS);
+    struct weft_recalled *known = &ir->recalled[hash % RECALLED_SUBSTITUTIONS];
+    if (known->e != e || memcmp(known->ids, asked.ids, sizeof asked.ids) != 0) {
+        asked.result = weft_rewrite(&rewriter, e);
+        *known = asked;
+    }
+    return known->result;
 }
 
 weft_rewriter weft_substitution(weft_ir *ir, int count, const weft_var *const *vars, const weft_expr *const *values)
@@ -205,14 +232,38 @@ int weft_count_nodes(weft_ir *ir, const weft_expr *const *roots, int count)
     return operations + weft_glance(ir, roots, count, WEFT_EXPR_READ).count;
 }
 
+static bool reaches(weft_ir *ir, const weft_expr *e, const weft_expr *part)
+{
+    if (e->depth <= part->depth || e->id < part->id || (part->buffers & ~e->buffers) || ir->visits[e->id] == ir->walk)
+        return e == part;
+    ir->visits[e->id] = ir->walk;
+    for (int k = 0; k < e->count; k++)
+        if (reaches(ir, e->args[k], part))
+            return true;
+    return false;
+}
+
 bool weft_contains(weft_ir *ir, const weft_expr *e, const weft_expr *part)
 {
-    weft_exprs like = weft_glance(ir, &e, 1, part->kind);
-    WEFT_EACH (each, like) {
-        if (*each == part)
-            return true;
-    }
-    return false;
+    ir->walk++;
+    return reaches(ir, e, part);
+}
+
+static bool accesses(weft_ir *ir, const weft_expr *e, const weft_buffer *buffer)
+{
+    if (!(e->buffers & weft_buffer_bit(buffer)) || ir->visits[e->id] == ir->walk)
+        return false;
+    ir->visits[e->id] = ir->walk;
+    bool found = e->buffer == buffer;
+    for (int k = 0; k < e->count && !found; k++)
+        found = accesses(ir, e->args[k], buffer);
+    return found;
+}
+
+bool weft_accesses(weft_ir *ir, const weft_expr *e, const weft_buffer *buffer)
+{
+    ir->walk++;
+    return accesses(ir, e, buffer);
 }
 
 const weft_expr *weft_enter_reads(void *data, const weft_expr *e)

@@ -22,6 +22,11 @@ typedef struct weft_recipe {
     const char *text, *end;
 } weft_recipe;
 
+typedef struct weft_helper_sought {
+    const char *name;
+    bool exists;
+} weft_helper_sought;
+
 typedef struct {
     const char *name, *verb, *option;
     weft_type type;
@@ -81,8 +86,14 @@ static const weft_recipe *find_recipe(weft_printer *p, helper *h)
 
 bool weft_has_helper(weft_printer *p, const char *name)
 {
+    WEFT_EACH (known, p->helpers) {
+        if (strcmp(known->name, name) == 0)
+            return known->exists;
+    }
     helper h = parse_name(p, name);
-    return find_recipe(p, &h) != NULL;
+    bool exists = find_recipe(p, &h);
+    WEFT_PUSH(p->arena, p->helpers, (weft_helper_sought){name, exists});
+    return exists;
 }
 
 static const char *ending(weft_printer *p, weft_type type, int lanes)

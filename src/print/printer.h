@@ -54,6 +54,7 @@ typedef struct weft_printer {
     unsigned math;
     bool calls_functions; /* As the unit has it. */
     WEFT_LIST(struct weft_recipe) recipes;
+    WEFT_LIST(struct weft_helper_sought) helpers;
 
     weft_text out;
     int depth;

@@ -174,12 +174,6 @@ double weft_lab_time_kernel(weft_lab *lab, const weft_lab_kernel *kernel, weft_l
     return timing.median_us;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 double weft_lab_time_host(weft_lab *lab, weft_lab_step *prepare, weft_lab_step *work, void *data)
 {
     double microseconds[1 + HOST_SAMPLES], *samples = microseconds + 1; /* The first run warms up. */
@@ -194,6 +188,5 @@ double weft_lab_time_host(weft_lab *lab, weft_lab_step *prepare, weft_lab_step *
         weft_lab_wait(lab);
         microseconds[k] = 1e6 * (weft_clock_seconds() - start);
     }
-    qsort(samples, HOST_SAMPLES, sizeof *samples, compare_times);
-    return samples[HOST_SAMPLES / 2];
+    return weft_summarise_times(samples, HOST_SAMPLES).median_us;
 }

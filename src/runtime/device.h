@@ -189,6 +189,8 @@ typedef struct weft_timing {
     int samples;
 } weft_timing;
 
+weft_timing weft_summarise_times(double *microseconds, int count); /* Sorts them. */
+
 /* Warms up, then times work on the default stream. CUDA and HIP are timed by events, and are kept busy meanwhile, so
  * that the host's launch latency is no part of the figure; the others by the host's clock. options may be NULL. */
 weft_status weft_device_time(weft_device *device, weft_device_work *work, void *data,

@@ -67,7 +67,7 @@ static int compare_times(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static weft_timing summarise(double *microseconds, int count)
+weft_timing weft_summarise_times(double *microseconds, int count)
 {
     qsort(microseconds, (size_t)count, sizeof *microseconds, compare_times);
     return (weft_timing){.median_us = (microseconds[(count - 1) / 2] + microseconds[count / 2]) / 2,
@@ -91,7 +91,7 @@ static weft_status collect(sampler *s, const weft_timing_options *options, doubl
         if (status != WEFT_OK)
             return status;
         count += batch;
-        *out = summarise(microseconds, count);
+        *out = weft_summarise_times(microseconds, count);
         double now = weft_clock_seconds(), left = start + options->seconds - now;
         if (is_hopeless(out, options->give_up_us))
             return WEFT_OK;

@@ -139,13 +139,8 @@ static int count_passes(const weft_pipeline *p, const weft_stage *stage, const w
         return 1;
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     int passes = 0;
-    WEFT_EACH (loop, loops) {
-        weft_exprs reads = weft_collect(p->ir, loop, 1, WEFT_EXPR_READ);
-        bool walks = false;
-        WEFT_EACH (read, reads)
-            walks |= (*read)->buffer == buffer && weft_stride_along(p, *read, (*loop)->loop->index) > 1;
-        passes += walks;
-    }
+    WEFT_EACH (loop, loops)
+        passes += weft_read_of_columns(p, *loop, buffer) != NULL;
     return WEFT_MAX(passes, 1);
 }
 

@@ -28,7 +28,7 @@ typedef enum { NO_LOOP, OTHER_LOOPS, PRODUCT } content;
 static content content_of(const weft_absorbing *a, const weft_expr *e, int *visits)
 {
     weft_ir *ir = a->p->ir;
-    weft_exprs loops = weft_collect(ir, &e, 1, WEFT_EXPR_LOOP), reads = weft_collect(ir, &e, 1, WEFT_EXPR_READ);
+    weft_exprs loops = weft_collect(ir, &e, 1, WEFT_EXPR_LOOP);
     content found = loops.count ? OTHER_LOOPS : NO_LOOP;
     WEFT_EACH (loop, loops) {
         const weft_expr *pair[2];
@@ -38,6 +38,7 @@ static content content_of(const weft_absorbing *a, const weft_expr *e, int *visi
     }
     if (found && a->keeps_statistics)
         return found;
+    weft_exprs reads = weft_collect(ir, &e, 1, WEFT_EXPR_READ);
     WEFT_EACH (read, reads) {
         int from;
         bool may = (*read)->type == WEFT_F32 && found < PRODUCT && ++*visits <= MAX_ABSORBED_READS;

@@ -92,11 +92,13 @@ static void join_sibling(weft_pipeline *p, int at, weft_absorbing *a)
             continue;
         weft_absorbing both = *a;
         both.whole = weft_join_chains(p->ir, early->fused, a->whole);
+        if (!both.whole)
+            continue;
         both.stages = weft_copy(p->ir->arena, a->stages, (size_t)p->stages.count, sizeof *a->stages);
         for (int each = 0; each <= k; each++)
             both.stages[each].is_absorbed |= each == k || has_absorbed(early, p->stages.items[each]);
         both.stages[k].is_sibling = true;
-        if (both.whole && weft_can_absorb(&both)) {
+        if (weft_can_absorb(&both)) {
             *a = both;
             return;
         }

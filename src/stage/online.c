@@ -191,14 +191,6 @@ void weft_join_online(weft_pipeline *p)
         refuse_copies(p, copied);
 }
 
-static const weft_expr *read_of_columns(const weft_pipeline *p, const weft_loop *loop)
-{
-    if (!weft_is_plain_reduction(p->ir, loop, WEFT_OP_MAX) || loop->terms[0]->has_loop)
-        return NULL;
-    weft_exprs reads = weft_collect(p->ir, loop->terms, 1, WEFT_EXPR_READ);
-    return reads.count && weft_stride_along(p, loop->terms[0], loop->index) > 1 ? reads.items[0] : NULL;
-}
-
 /* A GPU walks all columns at once, so its cache holds none of them for a second pass. */
 void weft_join_columns(weft_pipeline *p)
 {
@@ -207,7 +199,9 @@ void weft_join_columns(weft_pipeline *p)
         weft_exprs loops = stage->swept ? (weft_exprs){0} : weft_outer_loops(p->ir, stage);
         joining j = {0};
         WEFT_EACH (loop, loops) {
-            const weft_expr *read = j.scaled ? NULL : read_of_columns(p, (*loop)->loop);
+            const weft_loop *own = (*loop)->loop;
+            bool may = !j.scaled && weft_is_plain_reduction(p->ir, own, WEFT_OP_MAX) && !own->terms[0]->has_loop;
+            const weft_expr *read = may ? weft_read_of_columns(p, *loop, NULL) : NULL;
             j = read ? gather_members(p->ir, loops, *loop, read) : j;
         }
         if (j.scaled && weft_decide(p, WEFT_ONLINE, at))

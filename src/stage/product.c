@@ -257,6 +257,16 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
     return least;
 }
 
+const weft_expr *weft_read_of_columns(const weft_pipeline *p, const weft_expr *loop, const weft_buffer *buffer)
+{
+    weft_exprs reads = weft_collect(p->ir, &loop, 1, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        if ((!buffer || (*read)->buffer == buffer) && weft_stride_along(p, *read, loop->loop->index) > 1)
+            return *read;
+    }
+    return NULL;
+}
+
 int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *index)
 {
     enum { MOST_STEPS = 1024 };

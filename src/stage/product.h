@@ -39,6 +39,9 @@ int64_t weft_stride_along(const weft_pipeline *p, const weft_expr *e, const weft
 
 int64_t weft_own_stride(const weft_pipeline *p, const weft_expr *read, const weft_var *var); /* Of one that uses var. */
 
+/* A READ whose steps along the loop lie apart, as down a column; or NULL. It is of this array, unless that is NULL. */
+const weft_expr *weft_read_of_columns(const weft_pipeline *p, const weft_expr *loop, const weft_buffer *buffer);
+
 /* The neighbouring steps, a power of two, at which a READ takes one element, as of packed values. It is 0 unless the
  * subscripts use the index, and do so without data. */
 int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *index);

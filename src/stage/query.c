@@ -50,7 +50,8 @@ int64_t weft_typical(const weft_pipeline *p, const weft_expr *count)
 
 static int64_t steps_of(const weft_pipeline *p, const weft_var *index)
 {
-    int64_t value = guess(p, weft_sub(p->ir, index->hi, index->lo), GUESSED_TRIPS);
+    bool is_fixed = weft_is_int(index->lo, 0) && weft_is_const(index->hi);
+    int64_t value = is_fixed ? index->hi->value.i : guess(p, weft_sub(p->ir, index->hi, index->lo), GUESSED_TRIPS);
     if (index->walked && p->expects_long_ranges && (!index->ranges || p->typical_sizes || weft_is_const(index->ranges)))
         value =
             guess(p, index->walked, GUESSED_TRIPS) / (index->ranges ? WEFT_MAX(guess(p, index->ranges, 1) - 1, 1) : 2);
@@ -106,17 +107,11 @@ weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage)
     return add_roots(arena, stage, (weft_exprs){0});
 }
 
-/* In a list that the next call fills again. */
-static weft_exprs passing_roots(weft_ir *ir, const weft_stage *stage)
-{
-    ir->roots.count = 0;
-    return ir->roots = add_roots(ir->arena, stage, ir->roots);
-}
-
 weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind)
 {
-    weft_exprs roots = passing_roots(ir, stage);
-    return weft_collect(ir, roots.items, roots.count, kind);
+    ir->roots.count = 0;
+    ir->roots = add_roots(ir->arena, stage, ir->roots);
+    return weft_collect(ir, ir->roots.items, ir->roots.count, kind);
 }
 
 weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage)
@@ -314,12 +309,15 @@ bool weft_is_plain_read(weft_ir *ir, const weft_expr *read)
 
 bool weft_stage_reads(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer)
 {
-    weft_exprs roots = passing_roots(ir, stage), reads = weft_glance(ir, roots.items, roots.count, WEFT_EXPR_READ);
-    WEFT_EACH (read, reads) {
-        if ((*read)->buffer == buffer)
-            return true;
+    bool found = false;
+    for (int k = 0; k < stage->axis_count; k++)
+        found = found || (stage->axes[k]->hi->has_memory && weft_accesses(ir, stage->axes[k]->hi, buffer));
+    WEFT_EACH (store, stage->stores) {
+        found = found || weft_accesses(ir, store->value, buffer) || weft_accesses(ir, store->guard, buffer);
+        for (int k = 0; k < store->buffer->rank; k++)
+            found = found || (store->subscripts[k]->has_memory && weft_accesses(ir, store->subscripts[k], buffer));
     }
-    return false;
+    return found;
 }
 
 int weft_stage_writes(const weft_stage *stage, const weft_buffer *buffer)
@@ -358,7 +356,8 @@ bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, con
 const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from)
 {
     const weft_var *axes[WEFT_MAX_RANK];
-    for (*from = at - 1; *from >= 0 && read->kind == WEFT_EXPR_READ; --*from) {
+    bool may = read->kind == WEFT_EXPR_READ && read->buffer->place.param == WEFT_IN_WORKSPACE;
+    for (*from = at - 1; *from >= 0 && may; --*from) {
         WEFT_EACH (store, p->stages.items[*from]->stores) {
             if (store->buffer != read->buffer || store->stays ||
                 !weft_defines_temporary(p, p->stages.items[*from], store))

@@ -1,11 +1,7 @@
 /* Makes updates in place safe in any order of points, and scatters fit for atomic additions. */
+#include "base/number.h"
 #include "ir/affine.h"
 #include "stage/stage.h"
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b ? common_divisor(b, a % b) : a < 0 ? -a : a;
-}
 
 /* Whether no two points give the subscripts one value: by their ranges, or as odd differs from even. */
 static bool never_meet(const weft_expr *a, const weft_expr *b)
@@ -16,7 +12,7 @@ static bool never_meet(const weft_expr *a, const weft_expr *b)
     int64_t step = 0;
     for (int side = 0; side < 2; side++)
         for (int k = 0; k < sums[side].count; k++)
-            step = common_divisor(sums[side].terms[k].factor % INT32_MAX, step);
+            step = (int64_t)weft_common_divisor(sums[side].terms[k].factor % INT32_MAX, step);
     return a->exact && b->exact && a->most < INT32_MAX && b->most < INT32_MAX && step > 1 &&
            (sums[0].constant - sums[1].constant) % step != 0;
 }
@@ -46,6 +42,8 @@ static bool is_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *st
 
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store)
 {
+    if (!weft_stage_reads(ir, stage, store->buffer))
+        return false;
     weft_exprs reads = weft_stage_find(ir, stage, WEFT_EXPR_READ);
     WEFT_EACH (read, reads) {
         if (is_hazard(ir, stage, store, *read))

@@ -1,4 +1,5 @@
 /* Values whose sums and views are still pending, and the making of their nodes. */
+#include "base/number.h"
 #include "verilog/build.h"
 
 #include <string.h>
@@ -134,11 +135,6 @@ static hw_lanes sum_lanes(hw_builder *b, int count, const hw_term *terms, hw_int
     return sums;
 }
 
-static hw_int common_divisor(hw_int a, hw_int b)
-{
-    return b ? common_divisor(b, a % b) : a < 0 ? -a : a;
-}
-
 /* The sum of the terms that have the view. Their common factor stays outside, so that the columns of a separable
  * stencil are one node. */
 static hw_term sum_column(hw_builder *b, hw_value value, const hw_view *view)
@@ -150,7 +146,7 @@ static hw_term sum_column(hw_builder *b, hw_value value, const hw_view *view)
         if (value.terms[k].view != view)
             continue;
         column[count] = value.terms[k];
-        common = common_divisor(common, column[count].factor);
+        common = weft_common_divisor(common, column[count].factor);
         oldest = column[count].lanes[0]->id < oldest->lanes[0]->id ? &column[count] : oldest;
         count++;
     }
