@@ -3,8 +3,8 @@ set(vectorised $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${WEFT_SANITIZE}>>>:-O3>)
 set_source_files_properties(planes.c delta_read.c delta_write.c PROPERTIES COMPILE_OPTIONS "${vectorised}")
 
 # A GPU compiles the kernels from their text, in this order.
-foreach(name portable jobs block_jobs fast_jobs bytes values lattice patches gaps wavelet volume mq block_coder hull blocks
-             cuts strand_coder strands corrections entries)
+foreach(name portable jobs block_jobs packet_jobs fast_jobs bytes arrays values lattice patches gaps wavelet volume mq
+             block_coder hull blocks cuts headers strand_coder strands corrections entries)
   weft_embed(weft_bwc weft_bwc_${name}_text kernels/${name}.h)
   string(APPEND declared "extern const char weft_bwc_${name}_text[];\n")
   string(APPEND listed "weft_bwc_${name}_text, ")

@@ -119,7 +119,7 @@ void weft_bwc_decode_blocks(bwc_engine *engine, bwc_block_set *set, const u8 *co
     send_blocks(engine, set);
     weft_bwc_run(engine, BWC_DECODE_BLOCKS, job, send_order(engine, set));
     weft_bwc_run(engine, BWC_JOIN_BLOCKS, job, set->count);
-    u64 damaged = job->is_resilient ? *(const u64 *)weft_bwc_fetch(engine, job->damaged, sizeof(u64)) : 0;
+    u64 damaged = job->is_resilient ? weft_bwc_fetch_number(engine, job->damaged) : 0;
     if (damaged)
         weft_bwc_damaged(engine->arena, "%llu code-blocks fail their check", damaged);
 }

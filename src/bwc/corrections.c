@@ -31,7 +31,7 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
     enum { ALWAYS_EXACT = 2, STEPS_FOR_AN_EXACT_VALUE = 128, DENSE_GAP = 32 };
     bwc_correction_job job = start_job(engine, tile, &tile->box, compared);
     weft_bwc_run_box(engine, BWC_FIND_CORRECTIONS, &job.field.rows);
-    u64 counts = *(const u64 *)weft_bwc_fetch(engine, job.counts, sizeof(u64));
+    u64 counts = weft_bwc_fetch_number(engine, job.counts);
     if (!counts || counts >> 32 > ALWAYS_EXACT + (u32)counts / STEPS_FOR_AN_EXACT_VALUE)
         return !counts;
     int exponent = (u32)counts > job.points / DENSE_GAP ? SHORT_STRETCH : LONG_STRETCH;
@@ -53,7 +53,7 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
         pieces[k] = (bwc_piece){(k + 1) * room_bytes - lengths[k], total, lengths[k]};
     }
     u8 *bytes = weft_bwc_enlarge(engine, BWC_POOL_BODY, body->count, body->count + head.count + total);
-    weft_bwc_move(engine, bytes + body->count, true, head.bytes, false, head.count);
+    weft_bwc_upload(engine, bytes + body->count, head.bytes, head.count);
     weft_bwc_copy_pieces(engine, bytes + body->count + head.count, job.code, pieces, job.stretches);
     *body = (bwc_span){bytes, body->count + head.count + total, true};
     return true;
@@ -78,7 +78,7 @@ static void correct_parameter(bwc_engine *engine, bwc_correction_job job, bwc_re
     weft_bwc_run(engine, BWC_DECODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, job.lanes));
     weft_bwc_run(engine, BWC_APPLY_CORRECTIONS, &job,
                  bwc_ceil_div(job.points, BWC_APPLIED_WORDS * BWC_MAP_WORD_POINTS));
-    u64 damaged = *(const u64 *)weft_bwc_fetch(engine, job.counts, sizeof(u64));
+    u64 damaged = weft_bwc_fetch_number(engine, job.counts);
     if (damaged)
         weft_bwc_damaged(engine->arena, "%llu codes of corrections do not end where they should", damaged);
 }

@@ -83,6 +83,8 @@ void *weft_bwc_enlarge(bwc_engine *engine, bwc_pool pool, i64 kept_bytes, i64 by
 {
     if (bytes <= engine->pools[pool].bytes)
         return engine->pools[pool].address;
+    if (!kept_bytes)
+        return weft_bwc_reserve(engine, pool, bytes);
     weft_bwc_reserve(engine, BWC_POOL_SPARE, bytes);
     __typeof__(engine->scratch) former = engine->pools[pool];
     engine->pools[pool] = engine->pools[BWC_POOL_SPARE];
@@ -131,10 +133,15 @@ void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *fro
     check(engine, copy(engine->device, to, from, (size_t)bytes, engine->stream, &diag), &diag);
 }
 
+void weft_bwc_upload(bwc_engine *engine, void *to, const void *from_host, i64 bytes)
+{
+    weft_bwc_move(engine, to, true, from_host, false, bytes);
+}
+
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes)
 {
     void *address = weft_bwc_reserve(engine, pool, bytes);
-    weft_bwc_move(engine, address, true, from_host, false, bytes);
+    weft_bwc_upload(engine, address, from_host, bytes);
     return address;
 }
 
@@ -145,6 +152,11 @@ const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes)
     void *copy = weft_alloc(engine->arena, (size_t)bytes + 1, 1);
     weft_bwc_move(engine, copy, false, from, true, bytes);
     return copy;
+}
+
+u64 weft_bwc_fetch_number(bwc_engine *engine, const u64 *from)
+{
+    return *(const u64 *)weft_bwc_fetch(engine, from, sizeof *from);
 }
 
 static const u8 *fetch_window(void *engine, const u8 *from, i64 count)
@@ -177,5 +189,5 @@ u64 weft_bwc_device_checksum(bwc_engine *engine, const u8 *bytes, i64 count)
 {
     bwc_sum_job job = {bytes, count, weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64))};
     weft_bwc_run(engine, BWC_SUM_BYTES, &job, bwc_ceil_div(count, BWC_SUM_ITEM_BYTES));
-    return *(const u64 *)weft_bwc_fetch(engine, job.sum, sizeof(u64));
+    return weft_bwc_fetch_number(engine, job.sum);
 }

@@ -3,8 +3,8 @@
 #define WEFT_BWC_ENGINE_H
 
 #include "base/arena.h"
-#include "bwc/kernels/block_jobs.h"
 #include "bwc/kernels/fast_jobs.h"
+#include "bwc/kernels/packet_jobs.h"
 #include "bwc/octets.h"
 #include "runtime/device.h"
 
@@ -32,9 +32,12 @@ typedef enum {
     BWC_POOL_SLOTS,
     BWC_POOL_CODE,
     BWC_POOL_CUTS,
-    BWC_POOL_LISTED_CUTS,
+    BWC_POOL_INCREMENTS,
+    BWC_POOL_CHOICE,
+    BWC_POOL_PACKETS,
+    BWC_POOL_SUMS,
     BWC_POOL_PIECES,
-    BWC_POOL_HEADERS,
+    BWC_POOL_PATCH_CODE,
     BWC_POOL_BODY,
     BWC_POOL_COUNTS,
     BWC_POOL_SPARE,
@@ -84,8 +87,10 @@ void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes);
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes);
 /* The same bytes for the host to read, until the device next writes there. */
 const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes);
+u64 weft_bwc_fetch_number(bwc_engine *engine, const u64 *from);
 bwc_reader weft_bwc_reader(bwc_engine *engine, bwc_span span); /* It fetches only what is read. */
 void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *from, bool from_device, i64 bytes);
+void weft_bwc_upload(bwc_engine *engine, void *to, const void *from_host, i64 bytes);
 void weft_bwc_clear(bwc_engine *engine, void *to, i64 bytes);
 void weft_bwc_finish(bwc_engine *engine);
 

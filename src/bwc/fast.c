@@ -192,7 +192,7 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
     u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, code_at + code_bytes);
     job->starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (plan.bundles + 1) * (i64)sizeof *starts);
     job->code = body + code_at;
-    weft_bwc_move(engine, body, true, head.bytes, false, head.count);
+    weft_bwc_upload(engine, body, head.bytes, head.count);
     weft_bwc_move(engine, body + head.count, true, job->lengths, true, 2LL * job->count);
     weft_bwc_run(engine, BWC_PACK_STRANDS, job, job->count);
     return (bwc_span){body, code_at + code_bytes, true};
@@ -219,7 +219,7 @@ i64 weft_bwc_decode_fast(bwc_engine *engine, const bwc_tile *tile, void *grid, b
     job->totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64));
     job->count = plan.wanted_count;
     weft_bwc_run(engine, BWC_DECODE_STRANDS, job, bwc_ceil_div(job->count, engine->team));
-    u64 damaged = *(const u64 *)weft_bwc_fetch(engine, job->totals, sizeof(u64));
+    u64 damaged = weft_bwc_fetch_number(engine, job->totals);
     if (damaged)
         weft_bwc_damaged(engine->arena, "%llu strands do not end where they should", damaged);
     return end;

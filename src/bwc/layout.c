@@ -53,7 +53,7 @@ typedef struct builder {
 
 static void check_count(const builder *b, i64 count)
 {
-    if (count > BWC_MAX_BLOCKS)
+    if (count > 1 << BWC_BLOCK_INDEX_BITS)
         weft_throw(b->arena, b->status, "a tile has more than the limit of 2^22 code-blocks or precincts");
 }
 
@@ -75,15 +75,15 @@ static void add_blocks(builder *b, const bwc_band *band, int parameter, const bw
         bwc_block block = weft_bwc_block(b->tile, &band->box, band->origin + 2 * parameter * b->tile->volume, &cell);
         block.step = step;
         block.weight = weight;
+        block.plane_limit = (short)(exponent + 1);
         block.orientation = (u8)band->orientation;
+        block.parameter = (u8)parameter;
         part.high[0] = part.low[0] + 1;
         bool is_row_needed = weft_bwc_box_points(&part) > 0;
         for (i64 index = first + k, low = cell.low[0], high = cell.high[0]; low < high; index++) {
             block.size[0] = (u16)(high - low);
+            block.is_needed = is_row_needed && WEFT_MAX(low, needed.low[0]) < WEFT_MIN(high, needed.high[0]);
             layout->blocks[index] = block;
-            layout->leaves[index] = (bwc_leaf){
-                (u8)parameter, is_row_needed && WEFT_MAX(low, needed.low[0]) < WEFT_MIN(high, needed.high[0]),
-                (short)(exponent + 1)};
             block.origin += high - low;
             low = high;
             high = WEFT_MIN(low + (1LL << format->block[0]), share.high[0]);
@@ -92,6 +92,21 @@ static void add_blocks(builder *b, const bwc_band *band, int parameter, const bw
     layout->block_count += (int)count;
     if (count)
         add_tree(layout, first, counts);
+}
+
+/* It has the blocks from `first` on. */
+static void add_precinct(bwc_layout *layout, int resolution, int first)
+{
+    int end = layout->block_count;
+    if (layout->precincts)
+        layout->precincts[layout->precinct_count] = (bwc_precinct){resolution, first, end, layout->segment_count};
+    do {
+        if (layout->segments)
+            layout->segments[layout->segment_count] =
+                (bwc_segment){layout->precinct_count, first, WEFT_MIN(first + BWC_SEGMENT_BLOCKS, end)};
+        layout->segment_count++;
+    } while ((first += BWC_SEGMENT_BLOCKS) < end);
+    layout->precinct_count++;
 }
 
 static void add_resolution(builder *b, int resolution)
@@ -103,13 +118,12 @@ static void add_resolution(builder *b, int resolution)
     int counts[BWC_AXES], band_count = weft_bwc_bands(b->tile, resolution, bands);
     i64 count = weft_bwc_count_cells(&whole, format->precinct, counts);
     check_count(b, layout->precinct_count + count * format->parameters);
-    for (i64 k = 0; k < count * format->parameters; k++, layout->precinct_count++) {
+    for (i64 k = 0; k < count * format->parameters; k++) {
         bwc_box precinct = weft_bwc_cell(&whole, format->precinct, counts, k % count);
         int first = layout->block_count;
         for (int band = 0; band < band_count; band++)
             add_blocks(b, &bands[band], (int)(k / count), &precinct);
-        if (layout->precincts)
-            layout->precincts[layout->precinct_count] = (bwc_precinct){resolution, first, layout->block_count};
+        add_precinct(layout, resolution, first);
     }
 }
 
@@ -139,7 +153,7 @@ bwc_layout weft_bwc_layout(weft_arena *arena, const bwc_tile *tile, int resoluti
                             .node_count = counted.block_count,
                             .precincts = WEFT_NEW_ARRAY(arena, bwc_precinct, counted.precinct_count),
                             .blocks = WEFT_NEW_ARRAY(arena, bwc_block, counted.block_count),
-                            .leaves = WEFT_NEW_ARRAY(arena, bwc_leaf, counted.block_count),
+                            .segments = WEFT_NEW_ARRAY(arena, bwc_segment, counted.segment_count),
                             .parents = WEFT_NEW_ARRAY(arena, int, counted.block_count + counted.node_count)};
     add_resolutions(&b, resolution, region);
     return b.layout;

@@ -3,27 +3,14 @@
 #define WEFT_BWC_LAYOUT_H
 
 #include "bwc/geometry.h"
-#include "bwc/kernels/block_jobs.h"
-
-enum { BWC_MAX_BLOCKS = 1 << 22 }; /* In a tile, and as many precincts. */
-
-typedef struct bwc_precinct {
-    int resolution, first_block, end_block;
-} bwc_precinct;
-
-/* What only the host knows of a block. */
-typedef struct bwc_leaf {
-    u8 parameter;
-    bool is_needed;
-    short plane_limit;
-} bwc_leaf;
+#include "bwc/kernels/packet_jobs.h"
 
 typedef struct bwc_layout {
     const bwc_format *format;
-    int precinct_count, block_count, node_count;
+    int precinct_count, segment_count, block_count, node_count;
     bwc_precinct *precincts;
+    bwc_segment *segments;
     bwc_block *blocks;
-    bwc_leaf *leaves;
     int *parents; /* In the tag trees, whose first nodes are the blocks. A parent follows its child; a root has -1. */
 } bwc_layout;
 

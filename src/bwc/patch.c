@@ -83,7 +83,7 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
         pieces[k] = (bwc_piece){block->code_at, total, bytes};
         total += bytes;
     }
-    u8 *packed = weft_bwc_reserve(engine, BWC_POOL_HEADERS, total);
+    u8 *packed = weft_bwc_reserve(engine, BWC_POOL_PATCH_CODE, total);
     weft_bwc_copy_pieces(engine, packed, set.job.code, pieces, set.count);
     weft_bwc_move(engine, weft_bwc_extend(out, total), false, packed, true, total);
     return count;

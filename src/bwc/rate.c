@@ -1,5 +1,7 @@
 #include "bwc/rate.h"
 
+#include "bwc/arrays.h"
+
 void weft_bwc_trace_curve(const u64 *costs, const bwc_goal *goal)
 {
     u64 bits = 0;
@@ -36,157 +38,149 @@ u32 weft_bwc_slope_at(double step)
     return bwc_slope_rank(2 * step * step);
 }
 
-static bwc_cut_job cut_job(const bwc_block_set *set)
+static void run_over_blocks(bwc_engine *engine, bwc_kernel kernel, const bwc_cut_job *job)
 {
-    return (bwc_cut_job){.blocks = set->job.blocks, .count = set->count, .cuts = set->job.cuts};
+    weft_bwc_run(engine, kernel, job, bwc_ceil_div(job->count, BWC_CUT_ITEM));
 }
 
-/* Returns the job with its list in host memory. */
-static bwc_cut_job list_cuts(bwc_engine *engine, const bwc_block_set *set, u32 sure_slope, u32 least_slope)
+static bwc_cut_job cut_job(const bwc_packer *packer)
 {
-    bwc_cut_job job = cut_job(set);
-    job.sure_slope = sure_slope;
-    job.least_slope = least_slope;
-    i64 bytes = (job.count + 1) * (i64)sizeof *job.runs;
-    job.runs = weft_bwc_zeros(engine, BWC_POOL_COUNTS, bytes);
-    job.listed_count = &job.runs[job.count].at;
-    job.listed = weft_bwc_reserve(engine, BWC_POOL_LISTED_CUTS, set->cut_count * (i64)sizeof *job.listed);
-    weft_bwc_run(engine, BWC_LIST_CUTS, &job, bwc_ceil_div(job.count, BWC_CUT_ITEM_BLOCKS));
-    job.runs = (bwc_cut_run *)weft_bwc_fetch(engine, job.runs, bytes);
-    job.listed_count = &job.runs[job.count].at;
-    job.listed = (bwc_cut *)weft_bwc_fetch(engine, job.listed, *job.listed_count * (i64)sizeof *job.listed);
-    return job;
+    const bwc_packet_job *job = &packer->job;
+    return (bwc_cut_job){.blocks = job->blocks, .count = job->block_count, .cuts = job->cuts, .kept = job->kept};
 }
 
-/* Lists the cuts from well within the first budget to well beyond the last. The margin covers the headers, and leaves
- * small cuts to use up what a large one cannot. */
-static bwc_cut_job list_near_budgets(bwc_engine *engine, const bwc_block_set *set, i64 first_budget, i64 last_budget)
+/* Sets the job's slopes from well within the first budget to well beyond the last. The margin covers the headers, and
+ * leaves small cuts to use up what a large one cannot. */
+static void bracket_budgets(bwc_engine *engine, bwc_cut_job *job, i64 first_budget, i64 last_budget)
 {
     enum { MARGIN_PARTS = 32, LEAST_MARGIN = 1 << 16, MARGIN_PER_BLOCK = 8 };
-    bwc_cut_job job = cut_job(set);
-    job.bytes = weft_bwc_zeros(engine, BWC_POOL_COUNTS, BWC_SLOPE_BINS * sizeof(u64));
-    weft_bwc_run(engine, BWC_TALLY_CUTS, &job, bwc_ceil_div(job.count, BWC_CUT_ITEM_BLOCKS));
-    const u64 *bytes = weft_bwc_fetch(engine, job.bytes, BWC_SLOPE_BINS * sizeof(u64));
-    i64 margin = LEAST_MARGIN + last_budget / MARGIN_PARTS + MARGIN_PER_BLOCK * job.count, steeper = 0;
-    u32 sure = BWC_SLOPES, least = BWC_SLOPES;
+    job->bytes = weft_bwc_zeros(engine, BWC_POOL_COUNTS, BWC_SLOPE_BINS * sizeof(u64));
+    run_over_blocks(engine, BWC_TALLY_CUTS, job);
+    const u64 *bytes = weft_bwc_fetch(engine, job->bytes, BWC_SLOPE_BINS * sizeof(u64));
+    i64 margin = LEAST_MARGIN + last_budget / MARGIN_PARTS + MARGIN_PER_BLOCK * job->count, steeper = 0;
+    job->sure_slope = job->least_slope = BWC_SLOPES;
     for (int bin = BWC_SLOPE_BINS - 1; bin >= 0 && steeper <= last_budget + margin; bin--) {
-        least = WEFT_MAX(bin * BWC_SLOPES_IN_A_BIN, 1);
+        job->least_slope = WEFT_MAX(bin * BWC_SLOPES_IN_A_BIN, 1);
         steeper += (i64)bytes[bin];
-        sure = steeper <= first_budget - margin ? least : sure;
+        job->sure_slope = steeper <= first_budget - margin ? job->least_slope : job->sure_slope;
     }
-    return list_cuts(engine, set, sure, least);
 }
 
-/* From one listed cut of a block to the next. */
-typedef struct increment {
-    int block;
-    u32 cost, from_passes;
-    bwc_cut to;
-} increment;
-
 typedef struct allotment {
-    const bwc_layout *layout;
-    increment *increments; /* The steepest first. */
-    i64 count, total_cost;
+    bwc_cut_job job;
+    bwc_packer packer;
+    i64 total_cost, items; /* Of the increments. */
+    u32 *earlier;          /* The passes that the layers so far keep. */
     u32 stopped_at;
 } allotment;
 
-static allotment sort_increments(weft_arena *arena, const bwc_layout *layout, const bwc_cut_job *list)
+/* Returns the sort's spare keys. */
+static u64 *place_arrays(allotment *all, bwc_carving *memory)
 {
-    allotment all = {.layout = layout, .count = *list->listed_count};
-    u32 least = BWC_SLOPES, most = 0;
-    for (i64 k = 0; k < all.count; k++) {
-        most = WEFT_MAX(most, list->listed[k].slope);
-        least = WEFT_MIN(least, list->listed[k].slope);
-    }
-    u32 *places = WEFT_NEW_ARRAY(arena, u32, all.count ? most - least + 2 : 0); /* By the distance below `most`. */
-    for (i64 k = 0; k < all.count; k++)
-        places[most - list->listed[k].slope + 1]++;
-    for (u32 below = 1; least + below <= most; below++)
-        places[below] += places[below - 1];
-    all.increments = WEFT_NEW_ARRAY(arena, increment, all.count);
-    for (int index = 0; index < layout->block_count; index++) {
-        bwc_cut from = {0};
-        for (u32 k = 0; k < list->runs[index].count; k++) {
-            bwc_cut to = list->listed[list->runs[index].at + k];
-            all.increments[places[most - to.slope]++] = (increment){index, bwc_cost_of_cut(from, to), from.passes, to};
-            all.total_cost += bwc_cost_of_cut(from, to);
-            from = to;
-        }
-    }
-    return all;
+    all->job.costs = BWC_CARVE(memory, u64, all->job.increment_count + 1);
+    all->job.inverted_cheapest = BWC_CARVE(memory, u64, all->items);
+    all->earlier = BWC_CARVE(memory, u32, all->job.count);
+    return BWC_CARVE(memory, u64, all->job.increment_count);
 }
 
-/* Adds to the earlier layer. Once an increment does not fit, smaller ones of other blocks use up what is left. */
-static void choose(allotment *all, const bwc_cut *earlier, i64 allowance, bwc_cut *kept)
+static void sort_increments(bwc_engine *engine, allotment *all, i64 cut_count)
 {
-    for (int index = 0; index < all->layout->block_count; index++)
-        kept[index] = earlier ? earlier[index] : (bwc_cut){0};
-    all->stopped_at = 0;
-    for (const increment *next = all->increments; next < all->increments + all->count; next++) {
-        if (kept[next->block].passes != next->from_passes)
-            continue;
-        if (next->cost <= allowance) {
-            allowance -= next->cost;
-            kept[next->block] = next->to;
-        } else if (!all->stopped_at) {
-            all->stopped_at = next->to.slope;
-        }
-    }
+    bwc_cut_job *job = &all->job;
+    job->totals = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof *job->totals);
+    job->increments = weft_bwc_reserve(engine, BWC_POOL_INCREMENTS, cut_count * (i64)sizeof *job->increments);
+    run_over_blocks(engine, BWC_KEEP_SURE_CUTS, job);
+    run_over_blocks(engine, BWC_LIST_INCREMENTS, job);
+    const bwc_cut_totals *totals = weft_bwc_fetch(engine, job->totals, sizeof *totals);
+    job->increment_count = (i64)totals->increments;
+    all->total_cost = (i64)totals->cost;
+    all->items = bwc_ceil_div(job->increment_count, BWC_CUT_ITEM);
+    bwc_carving counted = {0};
+    place_arrays(all, &counted);
+    u64 *spare = place_arrays(all, &(bwc_carving){weft_bwc_reserve(engine, BWC_POOL_CHOICE, counted.bytes), 0});
+    job->increments = weft_bwc_sort(engine, job->increments, spare, job->increment_count);
+    weft_bwc_clear(engine, job->kept, job->count * (i64)sizeof *job->kept);
 }
 
-/* The real size follows the allowance closely, so each miss is its own correction. */
-static const bwc_body_plan *fit_layer(allotment *all, bwc_packer *packer, bwc_cut *kept, int layer, i64 earlier_bytes,
-                                      i64 budget)
+static void begin_layer(bwc_engine *engine, const allotment *all)
+{
+    const bwc_cut_job *job = &all->job;
+    weft_bwc_move(engine, all->earlier, true, job->kept, true, job->count * (i64)sizeof *job->kept);
+    weft_bwc_clear(engine, job->inverted_cheapest, all->items * (i64)sizeof *job->inverted_cheapest);
+    weft_bwc_run(engine, BWC_PRICE_INCREMENTS, job, all->items);
+    weft_bwc_scan(engine, job->costs, job->increment_count);
+}
+
+/* Adds to the earlier layers. An allowance of -1 adds nothing. */
+static void choose(bwc_engine *engine, allotment *all, i64 allowance)
+{
+    bwc_cut_job *job = &all->job;
+    job->allowance = allowance;
+    weft_bwc_move(engine, job->kept, true, all->earlier, true, job->count * (i64)sizeof *job->kept);
+    weft_bwc_run(engine, BWC_TAKE_STEEPEST, job, all->items);
+    weft_bwc_run(engine, BWC_TAKE_LEFTOVERS, job, 1);
+}
+
+/* Returns the bytes of the body with that layer. */
+static i64 try_allowance(bwc_engine *engine, allotment *all, i64 allowance)
+{
+    choose(engine, all, allowance);
+    i64 bytes = weft_bwc_try_layer(engine, &all->packer);
+    all->stopped_at = (u32)weft_bwc_fetch_number(engine, &all->job.totals->stopped_at);
+    return bytes;
+}
+
+/* The real size follows the allowance closely, so each miss is its own correction. The budget includes `later_bytes`
+ * for the layers after this one. */
+static void fit_layer(bwc_engine *engine, allotment *all, i64 budget, i64 empty_bytes, i64 later_bytes)
 {
     enum { TRIES = 24, CORRECTED_TRIES = 6, TOLERANCE = 4096 };
-    bwc_cut *own = kept + (i64)layer * all->layout->block_count;
-    const bwc_cut *earlier = layer ? own - all->layout->block_count : NULL;
-    i64 fits = -1, too_much = all->total_cost + 1, allowance = budget - earlier_bytes;
-    if (!layer && allowance < all->total_cost) { /* In a large tile, a guess saves the first try. */
-        choose(all, NULL, allowance, own);
-        allowance += allowance - weft_bwc_guess_first_layer(all->layout, own) - budget / TOLERANCE / 2;
+    i64 room = budget - (all->packer.body.count + empty_bytes + later_bytes);
+    i64 fits = -1, too_much = all->total_cost + 1, allowance = room;
+    begin_layer(engine, all);
+    if (!all->packer.job.layer && room > 0 && room < all->total_cost) { /* In a large tile, a guess saves a try. */
+        choose(engine, all, allowance);
+        run_over_blocks(engine, BWC_GUESS_FIRST_LAYER, &all->job);
+        i64 guess = (i64)weft_bwc_fetch_number(engine, &all->job.totals->guessed_bits) / 8;
+        allowance += allowance - guess - budget / TOLERANCE / 2;
     }
-    for (int attempt = 0; attempt < TRIES && budget > earlier_bytes && fits + 1 < too_much; attempt++) {
+    for (int attempt = 0; attempt < TRIES && room > 0 && fits + 1 < too_much; attempt++) {
         if (attempt >= CORRECTED_TRIES || allowance <= fits || (attempt && allowance >= too_much))
             allowance = fits + (too_much - fits) / 2;
         allowance = WEFT_MIN(allowance, all->total_cost);
-        choose(all, earlier, allowance, own);
-        const bwc_body_plan *plan = weft_bwc_write_packets(packer, kept, layer + 1);
-        if (plan->bytes <= budget && (!all->stopped_at || budget - plan->bytes <= budget / TOLERANCE))
-            return plan;
-        *(plan->bytes <= budget ? &fits : &too_much) = allowance;
-        allowance += budget - plan->bytes - budget / TOLERANCE / 2;
+        i64 left = budget - later_bytes - try_allowance(engine, all, allowance);
+        if (left >= 0 && (!all->stopped_at || left <= budget / TOLERANCE))
+            return;
+        *(left >= 0 ? &fits : &too_much) = allowance;
+        allowance += left - budget / TOLERANCE / 2;
     }
-    choose(all, earlier, fits, own);
-    return weft_bwc_write_packets(packer, kept, layer + 1);
+    try_allowance(engine, all, fits);
 }
 
-const bwc_body_plan *weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
-                                    const i64 *budgets, u32 *stopped_at)
+bwc_span weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set, const i64 *budgets,
+                        u32 *stopped_at)
 {
     int layers = layout->format->layers;
     i64 empty = weft_bwc_empty_layer_bytes(layout);
-    bwc_packer *packer = weft_bwc_packer(engine->arena, layout);
-    bwc_cut_job list = list_near_budgets(engine, set, budgets[0] - layers * empty, budgets[layers - 1]);
-    allotment all = sort_increments(engine->arena, layout, &list);
-    bwc_cut *kept = WEFT_NEW_ARRAY(engine->arena, bwc_cut, (i64)layers * layout->block_count);
-    const bwc_body_plan *plan = NULL;
+    allotment all = {.packer = weft_bwc_packer(engine, layout, set)};
+    all.job = cut_job(&all.packer);
+    bracket_budgets(engine, &all.job, budgets[0] - layers * empty, budgets[layers - 1]);
+    sort_increments(engine, &all, set->cut_count);
     for (int layer = 0; layer < layers; layer++) {
-        i64 budget = WEFT_MIN(budgets[layer] + (layers - 1 - layer) * empty, budgets[layers - 1]);
-        plan = fit_layer(&all, packer, kept, layer, plan ? plan->bytes : layers * empty, budget);
+        i64 later = (layers - 1 - layer) * empty;
+        fit_layer(engine, &all, WEFT_MIN(budgets[layer] + later, budgets[layers - 1]), empty, later);
+        weft_bwc_write_layer(engine, &all.packer);
     }
     *stopped_at = all.stopped_at;
-    return plan;
+    return all.packer.body;
 }
 
-const bwc_body_plan *weft_bwc_keep_slopes(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
-                                          u32 slope)
+bwc_span weft_bwc_keep_slopes(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set, u32 slope)
 {
-    bwc_cut_job list = list_cuts(engine, set, slope, slope);
-    bwc_cut *kept = WEFT_NEW_ARRAY(engine->arena, bwc_cut, layout->block_count);
-    for (int index = 0; index < layout->block_count; index++)
-        if (list.runs[index].count)
-            kept[index] = list.listed[list.runs[index].at];
-    return weft_bwc_write_packets(weft_bwc_packer(engine->arena, layout), kept, 1);
+    bwc_packer packer = weft_bwc_packer(engine, layout, set);
+    bwc_cut_job job = cut_job(&packer);
+    job.sure_slope = slope;
+    run_over_blocks(engine, BWC_KEEP_SURE_CUTS, &job);
+    weft_bwc_try_layer(engine, &packer);
+    weft_bwc_write_layer(engine, &packer);
+    return packer.body;
 }

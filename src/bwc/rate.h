@@ -2,7 +2,6 @@
 #ifndef WEFT_BWC_RATE_H
 #define WEFT_BWC_RATE_H
 
-#include "bwc/block_set.h"
 #include "bwc/packets.h"
 
 /* The estimated bytes of a tile's body at the steps 2^14, 2^12, ..., 2^-56. */
@@ -35,13 +34,12 @@ void weft_bwc_plan_passes(const bwc_layout *layout, double step);
 /* The slope of distortion against bytes that such planes have. */
 u32 weft_bwc_slope_at(double step);
 
-/* The packets of the steepest cuts that fit the budgets; a budget that is too small gets nothing. Sets the slope of the
+/* A body with the steepest cuts that fit the budgets; a budget that is too small gets nothing. Sets the slope of the
  * first cut that the last layer had no room for, or 0. */
-const bwc_body_plan *weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
-                                    const i64 *budgets, u32 *stopped_at);
+bwc_span weft_bwc_allot(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set, const i64 *budgets,
+                        u32 *stopped_at);
 
-/* The packets of one layer with every cut of at least this slope. */
-const bwc_body_plan *weft_bwc_keep_slopes(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set,
-                                          u32 slope);
+/* A body of one layer, with every cut of at least this slope. */
+bwc_span weft_bwc_keep_slopes(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set, u32 slope);
 
 #endif

@@ -145,10 +145,12 @@ static bwc_block_set invent_cuts(const bwc_layout *layout, u32 most_bytes, u32 *
         block->cut_at = (u32)(next - cuts);
         for (u32 pass = 0, bytes = 1; pass < block->passes; pass++) {
             bytes += next_random(seed) % most_bytes;
-            *next++ = (bwc_cut){bytes, (u16)(100 * (block->passes - pass) + next_random(seed) % 99), (u16)(pass + 1)};
+            *next++ = (bwc_cut){bytes, 100 * (block->passes - pass) + next_random(seed) % 99};
         }
     }
-    return (bwc_block_set){layout->blocks, layout->block_count, next - cuts, {.blocks = layout->blocks, .cuts = cuts}};
+    u8 *code = weft_alloc(&test_arena, 3 * BWC_MAX_PLANES, most_bytes); /* They all share it. */
+    return (bwc_block_set){
+        layout->blocks, layout->block_count, next - cuts, {.blocks = layout->blocks, .code = code, .cuts = cuts}};
 }
 
 static void packets_hold_what_rate_control_allots(void **state)
@@ -165,21 +167,15 @@ static void packets_hold_what_rate_control_allots(void **state)
         u32 scale = trial % 5 ? 1 : 300, stopped_at; /* With large cuts, only those near the budgets are listed. */
         bwc_block_set set = invent_cuts(&layout, 40 * scale, &seed);
         const i64 budgets[LAYERS] = {1000 * scale, 9000 * scale, 30000 * scale + trial};
-        const bwc_body_plan *plan = weft_bwc_allot(engine(), &layout, &set, budgets, &stopped_at);
+        bwc_span body = weft_bwc_allot(engine(), &layout, &set, budgets, &stopped_at);
         assert_int_not_equal(stopped_at, 0);
-        assert_in_range(plan->bytes, budgets[LAYERS - 1] * 995 / 1000, budgets[LAYERS - 1]);
+        assert_in_range(body.count, budgets[LAYERS - 1] * 995 / 1000, budgets[LAYERS - 1]);
 
-        u8 *body = weft_alloc(&test_arena, (size_t)plan->bytes, 1);
-        WEFT_EACH (piece, plan->header_pieces) {
-            memcpy(body + piece->to, plan->headers.bytes + piece->from, (size_t)piece->bytes);
-            assert_true(piece->bytes < 2 || body[piece->to + piece->bytes - 2] != 0xFF ||
-                        body[piece->to + piece->bytes - 1] != 0);
-        }
         int layers = 1 + trial % LAYERS;
         bwc_layout read = weft_bwc_layout(&test_arena, &tile, tile.depth, &tile.box, WEFT_ERR_FORMAT);
-        bwc_reader reader = {.arena = &test_arena, .bytes = body, .size = plan->bytes};
+        bwc_reader reader = {.arena = &test_arena, .bytes = body.bytes, .size = body.count};
         weft_bwc_read_packets(&reader, &read, layers);
-        assert_int_equal(reader.at, plan->bytes);
+        assert_int_equal(reader.at, body.count);
         i64 bytes = 0;
         for (int index = 0; index < layout.block_count; index++) {
             int kept = read.blocks[index].passes;

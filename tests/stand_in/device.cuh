@@ -111,9 +111,11 @@ template <class T, class U> static T atomicAdd(T *to, U value)
     return old;
 }
 
-template <class T> static void atomicMax(T *to, T value)
+template <class T> static T atomicMax(T *to, T value)
 {
-    *to = *to > value ? *to : value;
+    const T old = *to;
+    *to = old > value ? old : value;
+    return old;
 }
 
 template <auto kernel> struct stand_in_caller;

@@ -1,10 +1,8 @@
-/* The arguments of the standard stream's kernels, in the manner of jobs.h. */
+/* The arguments of the code-blocks' kernels, in the manner of jobs.h. */
 #ifndef WEFT_BWC_KERNELS_BLOCK_JOBS_H
 #define WEFT_BWC_KERNELS_BLOCK_JOBS_H
 
 #include "bwc/kernels/jobs.h"
-
-/* ---- Code-blocks ---- */
 
 enum { BWC_MAX_PLANES = 64, BWC_STRIPE_ROWS = 4, BWC_LEVELS = 2048, BWC_LEVEL_SHIFT = 49, BWC_SLOPES = 1 << 16 };
 
@@ -17,14 +15,15 @@ typedef struct bwc_block {
     u32 cut_at;    /* Of its first bwc_cut. */
     u32 bytes;     /* The codeword's length; for the encoder, its room. */
     u16 size[BWC_AXES];
-    u8 orientation, planes, passes;
+    short plane_limit; /* A header tells how many fewer it has. */
+    u8 orientation, planes, passes, parameter;
+    bool is_needed; /* For the part that is being decoded. */
 } bwc_block;
 
 /* A place where a codeword may end: one for each pass. */
 typedef struct bwc_cut {
     u32 bytes; /* The shortest prefix that decodes the pass; more than the room if it did not fit. */
-    u16 slope; /* As bwc_slope_rank gives it, on the convex hull of length and error; 0 off the hull. */
-    u16 passes;
+    u32 slope; /* As bwc_slope_rank gives it, on the convex hull of length and error; 0 off the hull. */
 } bwc_cut;
 
 /* What the encoder notes at the end of a pass. */
@@ -93,31 +92,5 @@ BWC_INLINE u32 bwc_slope_rank(double slope)
     i64 rank = (i64)(bwc_double_bits(slope) >> 44) - ((1023 - 160) << 8);
     return (u32)BWC_MAX(1, BWC_MIN(rank, BWC_SLOPES - 1));
 }
-
-/* ---- Rate control ---- */
-
-enum { BWC_SLOPES_IN_A_BIN = 32, BWC_SLOPE_BINS = BWC_SLOPES / BWC_SLOPES_IN_A_BIN, BWC_CUT_ITEM_BLOCKS = 64 };
-
-/* The bytes from one cut of a block to a later one, with a guess at those of its header. */
-BWC_INLINE u32 bwc_cost_of_cut(bwc_cut from, bwc_cut to)
-{
-    enum { FIRST_HEADER_BYTES = 3 };
-    return to.bytes - from.bytes + (from.passes ? 0 : FIRST_HEADER_BYTES);
-}
-
-typedef struct bwc_cut_run { /* A block's part of the list. */
-    u32 at, count;
-} bwc_cut_run;
-
-typedef struct bwc_cut_job {
-    const bwc_block *blocks;
-    i64 count;
-    const bwc_cut *cuts;
-    u64 *bytes;                  /* For each bin of slopes. */
-    u32 sure_slope, least_slope; /* The second is above 0, and not above the first. */
-    bwc_cut_run *runs;
-    bwc_cut *listed;
-    u32 *listed_count;
-} bwc_cut_job;
 
 #endif

@@ -183,7 +183,7 @@ BWC_INLINE void encode_blocks(const bwc_block_job *job, i64 item, bwc_team team)
     for (int pass = block->passes - 1; pass >= 0; pass--) {
         u32 bytes = mq_shortest_prefix(&coder.mq, &marks[pass]);
         later = BWC_MIN(bytes, later);
-        bwc_cut cut = {later, 0, (u16)(pass + 1)};
+        bwc_cut cut = {later, 0};
         cuts[pass] = cut;
     }
     weigh_passes(block, job->surveys + index * BWC_MAX_PLANES, marks);

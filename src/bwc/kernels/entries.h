@@ -7,6 +7,7 @@
 #include "bwc/kernels/corrections.h"
 #include "bwc/kernels/cuts.h"
 #include "bwc/kernels/gaps.h"
+#include "bwc/kernels/headers.h"
 #include "bwc/kernels/patches.h"
 #include "bwc/kernels/strands.h"
 #include "bwc/kernels/volume.h"

@@ -91,7 +91,7 @@ BWC_INLINE void trace_hull(const bwc_block *block, const bwc_mark *marks, bwc_cu
         if (best < 0)
             return;
         ceiling = BWC_MIN(ceiling, bwc_slope_rank(steepest));
-        cuts[best].slope = (u16)ceiling;
+        cuts[best].slope = ceiling;
         bytes = cuts[best].bytes;
         from = best + 1;
     }

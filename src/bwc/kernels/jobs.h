@@ -23,22 +23,37 @@
     X(BWC_SYNTHESISE_VOLUME, synthesise_volume, bwc_volume_job, none) \
     X(BWC_SYNTHESISE_FLOATS, synthesise_floats, bwc_volume_job, none) \
     X(BWC_SYNTHESISE_DOUBLES, synthesise_doubles, bwc_volume_job, none)
-#define BWC_DOUBLE_KERNELS(X)                                    \
-    X(BWC_MEASURE_VALUES, measure_values, bwc_value_job, none)   \
-    X(BWC_COUNT_LITERALS, count_literals, bwc_value_job, none)   \
-    X(BWC_FIND_PATCH, find_patch, bwc_value_job, none)           \
-    X(BWC_APPLY_PATCH, apply_patch, bwc_value_job, none)         \
-    X(BWC_SUM_ERRORS, sum_errors, bwc_value_job, none)           \
-    X(BWC_SURVEY_BLOCKS, survey_blocks, bwc_block_job, none)     \
-    X(BWC_ESTIMATE_BLOCKS, estimate_blocks, bwc_block_job, none) \
-    X(BWC_SPLIT_BLOCKS, split_blocks, bwc_block_job, none)       \
-    X(BWC_ENCODE_BLOCKS, encode_blocks, bwc_block_job, coder)    \
-    X(BWC_TALLY_CUTS, tally_cuts, bwc_cut_job, none)             \
-    X(BWC_LIST_CUTS, list_cuts, bwc_cut_job, none)               \
-    X(BWC_DECODE_BLOCKS, decode_blocks, bwc_block_job, coder)    \
-    X(BWC_JOIN_BLOCKS, join_blocks, bwc_block_job, none)         \
-    X(BWC_COPY_PIECES, copy_pieces, bwc_copy_job, none)          \
-    X(BWC_SUM_BYTES, sum_bytes, bwc_sum_job, none)
+#define BWC_DOUBLE_KERNELS(X)                                         \
+    X(BWC_MEASURE_VALUES, measure_values, bwc_value_job, none)        \
+    X(BWC_COUNT_LITERALS, count_literals, bwc_value_job, none)        \
+    X(BWC_FIND_PATCH, find_patch, bwc_value_job, none)                \
+    X(BWC_APPLY_PATCH, apply_patch, bwc_value_job, none)              \
+    X(BWC_SUM_ERRORS, sum_errors, bwc_value_job, none)                \
+    X(BWC_SURVEY_BLOCKS, survey_blocks, bwc_block_job, none)          \
+    X(BWC_ESTIMATE_BLOCKS, estimate_blocks, bwc_block_job, none)      \
+    X(BWC_SPLIT_BLOCKS, split_blocks, bwc_block_job, none)            \
+    X(BWC_ENCODE_BLOCKS, encode_blocks, bwc_block_job, coder)         \
+    X(BWC_DECODE_BLOCKS, decode_blocks, bwc_block_job, coder)         \
+    X(BWC_JOIN_BLOCKS, join_blocks, bwc_block_job, none)              \
+    X(BWC_COPY_PIECES, copy_pieces, bwc_copy_job, none)               \
+    X(BWC_SUM_BYTES, sum_bytes, bwc_sum_job, none)                    \
+    X(BWC_SUM_RUNS, sum_runs, bwc_scan_job, none)                     \
+    X(BWC_SCAN_RUNS, scan_runs, bwc_scan_job, none)                   \
+    X(BWC_MERGE_RUNS, merge_runs, bwc_merge_job, none)                \
+    X(BWC_TALLY_CUTS, tally_cuts, bwc_cut_job, none)                  \
+    X(BWC_KEEP_SURE_CUTS, keep_sure_cuts, bwc_cut_job, none)          \
+    X(BWC_LIST_INCREMENTS, list_increments, bwc_cut_job, none)        \
+    X(BWC_PRICE_INCREMENTS, price_increments, bwc_cut_job, none)      \
+    X(BWC_TAKE_STEEPEST, take_steepest, bwc_cut_job, none)            \
+    X(BWC_TAKE_LEFTOVERS, take_leftovers, bwc_cut_job, none)          \
+    X(BWC_GUESS_FIRST_LAYER, guess_first_layer, bwc_cut_job, none)    \
+    X(BWC_PLANT_TREES, plant_trees, bwc_packet_job, none)             \
+    X(BWC_COUNT_HEADER_BITS, count_header_bits, bwc_packet_job, none) \
+    X(BWC_PUT_HEADER_BITS, put_header_bits, bwc_packet_job, none)     \
+    X(BWC_TRY_STUFFINGS, try_stuffings, bwc_packet_job, none)         \
+    X(BWC_CLOSE_PACKETS, close_packets, bwc_packet_job, none)         \
+    X(BWC_WRITE_HEADERS, write_headers, bwc_packet_job, none)         \
+    X(BWC_WRITE_CODEWORDS, write_codewords, bwc_packet_job, none)
 #define BWC_SINGLE_KERNELS(X)                                               \
     X(BWC_TRY_STRANDS, try_strands, bwc_strand_job, pushing)                \
     X(BWC_ENCODE_STRANDS, encode_strands, bwc_strand_job, pushing)          \
@@ -230,5 +245,20 @@ typedef struct bwc_sum_job {
     i64 count;
     u64 *sum;
 } bwc_sum_job;
+
+/* ---- Arrays of numbers ---- */
+
+enum { BWC_SCAN_RUN = 32, BWC_MERGE_ITEM = 64 };
+
+typedef struct bwc_scan_job {
+    u64 *numbers;
+    i64 count;
+    u64 *sums; /* For each run of them. */
+} bwc_scan_job;
+
+typedef struct bwc_merge_job {
+    u64 *from, *to;
+    i64 count, run; /* The second is a power of two. Runs of so many are in order. */
+} bwc_merge_job;
 
 #endif

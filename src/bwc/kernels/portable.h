@@ -1,8 +1,8 @@
 /* What lets the kernels in this folder be C for the CPU and C++ for CUDA and HIP.
  *
  * A kernel is a function that each lane of a team calls for one item of a job. On a GPU a team is 32 threads of a warp.
- * On the CPU it is one thread, and its loops are left to the vectoriser. Lanes meet only in the two bwc_team_ folds, so
- * a test can run the 32 lanes of a GPU one after another.
+ * On the CPU it is one thread, and its loops are left to the vectoriser. Lanes meet only in atomics and in the two
+ * bwc_team_ folds, so a test can run the 32 lanes of a GPU one after another.
  *
  * An item of a wide kernel has a whole work-group, and only GPUs use such kernels. Their work between two barriers
  * stands under BWC_EACH_THREAD, which the test's CPU makes a loop.
@@ -183,6 +183,19 @@ BWC_BIT_CAST(bwc_bits_float, u32, float)
 BWC_INLINE double bwc_power_of_two(int exponent)
 {
     return bwc_bits_double((u64)(1023 + exponent) << 52);
+}
+
+/* Atomically. Returns whether the place held less. */
+BWC_INLINE bool bwc_raise(u32 *place, u32 value)
+{
+#ifdef BWC_ON_GPU
+    return atomicMax(place, value) < value;
+#else
+    u32 seen = __atomic_load_n(place, __ATOMIC_RELAXED);
+    while (value > seen && !__atomic_compare_exchange_n(place, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+    return seen < value;
+#endif
 }
 
 /* The whole team calls these two, to fold each lane's value into a total that all teams share. */
