@@ -57,6 +57,7 @@ def on_gpu(cube: Array, repeats: int) -> None:
     print(f"A copy of the field on the {torch.cuda.get_device_name()} runs at {cube.nbytes / 1e9 / copy:.0f} GB/s.\n")
     print("| GPU | Bits | PSNR | Compress | In copies | Decompress | In copies |\n" + "|---" * 7 + "|")
     modes = {name: {"rate": RATE, **options} for name, options in STREAMS.items()}
+    modes["standard, within 10⁻³ of the range"] = {"relative_error": 1e-3}
     modes["fast, within 10⁻³ of the range"] = {"relative_error": 1e-3, "fast": True}
     for name, options in modes.items():
         there, stream = timed(partial(bwc.compress, field, out=room, **options), repeats)

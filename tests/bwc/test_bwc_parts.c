@@ -159,11 +159,13 @@ static void packets_hold_what_rate_control_allots(void **state)
     enum { LAYERS = 3 };
     u32 seed = 5;
     for (int trial = 0; trial < 60; trial++) {
-        weft_bwc_settings settings = {RATES(1, 2, 3), .block = {2, 2, 1, 1}, .precinct = {4, 15, 15, 15},
+        bool is_long = trial % 4 > 1; /* Then a precinct has several segments. */
+        weft_bwc_settings settings = {RATES(1, 2, 3), .block = {2, 2, 1, 1}, .precinct = {is_long ? 15 : 4, 15, 15, 15},
                                       .is_resilient = trial % 2};
-        bwc_format format = format_of((int64_t[BWC_AXES]){20, 9, 2, 13}, settings);
+        bwc_format format = format_of((int64_t[BWC_AXES]){is_long ? 60 : 20, 9, 2, 13}, settings);
         bwc_tile tile = weft_bwc_tile(&format, 0);
         bwc_layout layout = weft_bwc_layout(&test_arena, &tile, tile.depth, &tile.box, WEFT_ERR_ARGUMENT);
+        assert_true(!is_long || layout.segment_count > layout.precinct_count);
         u32 scale = trial % 5 ? 1 : 300, stopped_at; /* With large cuts, only those near the budgets are listed. */
         bwc_block_set set = invent_cuts(&layout, 40 * scale, &seed);
         const i64 budgets[LAYERS] = {1000 * scale, 9000 * scale, 30000 * scale + trial};
@@ -185,6 +187,30 @@ static void packets_hold_what_rate_control_allots(void **state)
             bytes += read.blocks[index].bytes;
         }
         assert_in_range(bytes, budgets[layers - 1] / 2, budgets[layers - 1]);
+    }
+}
+
+/* Upstream misreads a header that ends in FF. With a length of only ones, its last two bytes would be FF and 0. */
+static void no_header_ends_in_ff(void **state)
+{
+    (void)state;
+    bwc_format format = format_of((int64_t[BWC_AXES]){4, 4}, (weft_bwc_settings){.has_levels = 1});
+    bwc_tile tile = weft_bwc_tile(&format, 0);
+    u8 *code = weft_alloc(&test_arena, 1 << 14, 1);
+    for (int passes = 1; passes < 40; passes++) {
+        for (u32 bytes = 0xFF; bytes < 1 << 14; bytes = 2 * bytes + 1) {
+            bwc_layout layout = weft_bwc_layout(&test_arena, &tile, 0, &tile.box, WEFT_ERR_ARGUMENT);
+            bwc_cut cuts[3 * BWC_MAX_PLANES] = {0};
+            cuts[passes - 1] = (bwc_cut){bytes, 1};
+            layout.blocks->planes = (u8)(passes + 2);
+            layout.blocks->passes = (u8)passes;
+            bwc_block_set set = {layout.blocks, 1, passes, {.blocks = layout.blocks, .code = code, .cuts = cuts}};
+            bwc_span body = weft_bwc_keep_slopes(engine(), &layout, &set, 1);
+            assert_memory_not_equal(body.bytes + body.count - bytes - 2, "\xFF", 2);
+            weft_bwc_read_packets(&(bwc_reader){.arena = &test_arena, .bytes = body.bytes, .size = body.count}, &layout,
+                                  1);
+            assert_true(layout.blocks->bytes == bytes && layout.blocks->code_at == body.count - bytes);
+        }
     }
 }
 
@@ -227,6 +253,7 @@ int main(void)
         cmocka_unit_test(synthesises_five_three),
         cmocka_unit_test(every_cut_of_a_block_decodes),
         cmocka_unit_test(packets_hold_what_rate_control_allots),
+        cmocka_unit_test(no_header_ends_in_ff),
         cmocka_unit_test(kernels_compile_for_cuda),
         cmocka_unit_test(kernels_compile_for_hip),
     };

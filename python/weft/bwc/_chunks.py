@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native import ArgumentError
-from ._streams import AXES, check_goal, compress, decompress, is_stream
+from ._streams import check_goal, compress, decompress, is_stream
+from ._structs import AXES
 
 CODEC_NAME = "weft.bwc"
 

@@ -6,75 +6,18 @@ import ctypes
 import mmap
 import threading
 from collections.abc import Sequence
-from ctypes import POINTER, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_double, c_size_t
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import DTYPE_NAMES, Library, View, library_of
+from .._arrays import DTYPE_NAMES, Library, library_of
 from .._binding import open_context
-from .._native import TYPE_NAMES, ArgumentError, Diag, Handle, Sized, call, fields, lib, sized
+from .._native import TYPE_NAMES, ArgumentError, Handle, call, lib, sized
+from ._structs import AXES, Buffer, Field, Info, Selection, Settings
 
-AXES = 4
 MAP_NORESERVE = 0x4000  # Of Linux; the mmap module names it only from Python 3.13.
 PerAxis = int | Sequence[int] | None
-
-
-class _Field(Sized):
-    _fields_ = [
-        ("type", c_int),
-        ("size", c_int64 * AXES),
-        *fields(c_int, "parameters rank"),
-        ("values", c_void_p),
-        *fields(c_int, "is_on_device is_big_endian"),
-    ]
-
-
-class _Buffer(ctypes.Structure):
-    _fields_ = [("bytes", c_void_p), ("size_bytes", c_size_t), ("is_on_device", c_int)]
-
-
-class _Settings(Sized):
-    _fields_ = [
-        ("rates", POINTER(c_double)),
-        *fields(c_int, "rate_count has_max_error has_fill"),
-        *fields(c_double, "max_error fill"),
-        *fields(c_int, "is_fast is_resilient"),
-        ("tile", c_int64 * AXES),
-        ("has_levels", c_int),
-        *fields(c_int * AXES, "levels block precinct"),
-        ("q", c_int),
-        *fields(c_void_p, "aux comment"),
-        *fields(c_size_t, "aux_bytes comment_bytes"),
-        *fields(c_double, "relative_error psnr"),
-        ("is_chunk", c_int),
-    ]
-
-
-class _Selection(Sized):
-    _fields_ = [*fields(c_int, "layers reduce"), *fields(c_int64 * AXES, "start count"), ("is_centred", c_int)]
-
-
-class _Info(Sized):
-    _fields_ = [
-        ("field", POINTER(_Field)),
-        ("settings", POINTER(_Settings)),
-        *fields(c_int, "has_checksums has_odd_tiles has_tiles_along_t is_compact"),
-    ]
-
-
-_SIGNATURES: dict[str, list[Any]] = {
-    "create": [c_void_p, POINTER(c_void_p)],
-    "bound": [POINTER(_Field), POINTER(_Settings), POINTER(c_size_t)],
-    "compress": [c_void_p, POINTER(_Field), POINTER(_Settings), _Buffer, POINTER(c_size_t)],
-    "inspect": [c_void_p, _Buffer, POINTER(_Selection), POINTER(_Info)],
-    "decompress": [c_void_p, _Buffer, POINTER(_Selection), POINTER(_Field)],
-}
-for _name, _arguments in _SIGNATURES.items():
-    getattr(lib, f"weft_bwc_{_name}").argtypes = [*_arguments, POINTER(Diag)]
-lib.weft_bwc_is_stream.argtypes = [c_void_p, c_size_t]
-lib.weft_bwc_destroy.argtypes = [c_void_p]
-lib.weft_bwc_set_stream.argtypes = [c_void_p, c_void_p]
 
 _codecs = threading.local()
 
@@ -96,15 +39,6 @@ class Header(NamedTuple):
     comment: bytes
 
 
-def _codec(target: str, threads: int, stream: int = 0) -> Handle:
-    key = f"{target} {threads}"
-    if key not in vars(_codecs):
-        setattr(_codecs, key, Handle(lib.weft_bwc_create, lib.weft_bwc_destroy, open_context(target, threads, None)))
-    codec: Handle = getattr(_codecs, key)
-    lib.weft_bwc_set_stream(codec, stream)
-    return codec
-
-
 def release() -> None:
     """Frees the working memory that this thread's calls have kept for the next."""
     vars(_codecs).clear()
@@ -117,41 +51,51 @@ def _library(array: Any) -> Library:
     return library
 
 
-def _place(array: Any, target: str | None, threads: int, is_written: bool) -> tuple[Handle, View, bool]:
-    """The codec for an array, the array's memory, and whether that is a GPU's."""
-    library = _library(array)
-    device = library.device(array)
-    if device != "cpu" and target not in (None, "auto", device, device.partition(":")[0]):
-        raise ArgumentError(f"the array is on {device}, so the target cannot be {target}")
-    stream = library.stream(device)
-    view = library.view(array, is_written)
-    if is_written:
-        library.note_write(array)
-    dense = 1
-    for length, stride in zip(view.shape[::-1], (view.strides or ())[::-1], strict=False):
-        if length > 1 and stride != dense:
-            raise ArgumentError("the array must be contiguous, with its last axis fastest")
-        dense *= length
-    return _codec((target or device) if device == "cpu" else device, threads, stream), view, device != "cpu"
+class _Memory:
+    """Where a contiguous array lies."""
+
+    def __init__(self, array: Any, is_written: bool) -> None:
+        self.array, self.library = array, _library(array)
+        self.device = self.library.device(array)
+        self.is_on_gpu = self.device != "cpu"
+        self.view = view = self.library.view(array, is_written)
+        if is_written:
+            self.library.note_write(array)
+        dense = 1
+        for length, stride in zip(view.shape[::-1], (view.strides or ())[::-1], strict=False):
+            if length > 1 and stride != dense:
+                raise ArgumentError("the array must be contiguous, with its last axis fastest")
+            dense *= length
 
 
-class _Bytes:
+class _Bytes(_Memory):
     """The memory of a stream: anything like bytes, or an array of uint8, which may be on a GPU."""
 
     def __init__(self, data: Any, is_written: bool = False) -> None:
-        self.array = data if library_of(data.__class__) else np.frombuffer(data, np.uint8)
-        self.device = _library(self.array).device(self.array)
-        self.codec, self.view, is_on_device = _place(self.array, None, 0, is_written)
+        super().__init__(data if library_of(data.__class__) else np.frombuffer(data, np.uint8), is_written)
         if self.view.type != "u8" or len(self.view.shape) != 1:
             raise ArgumentError("a stream is bytes, or an array of uint8 with one axis")
-        self.buffer = _Buffer(self.view.address, self.view.shape[0], is_on_device)
-
-    def target(self, target: str | None) -> str | None:
-        return target if self.device == "cpu" else self.device
+        self.buffer = Buffer(self.view.address, self.view.shape[0], self.is_on_gpu)
 
 
-def _per_axis(name: str, value: PerAxis, rank: int) -> tuple[int, ...]:
-    values = [value or 0] * rank if value is None or isinstance(value, int | np.integer) else list(value)
+def _codec(values: _Memory, data: _Bytes | None = None, target: str | None = None, threads: int = 0) -> Handle:
+    """That of the GPU which has the values or the data, on their library's stream; else the target's."""
+    owner = values
+    if data and data.is_on_gpu:
+        owner, target = values if values.is_on_gpu else data, data.device
+    if values.is_on_gpu and target not in (None, "auto", values.device, values.device.partition(":")[0]):
+        raise ArgumentError(f"the array is on {values.device}, so the target cannot be {target}")
+    target = owner.device if owner.is_on_gpu else target or "cpu"
+    key = f"{target} {threads}"
+    if key not in vars(_codecs):
+        setattr(_codecs, key, Handle(lib.weft_bwc_create, lib.weft_bwc_destroy, open_context(target, threads, None)))
+    codec: Handle = getattr(_codecs, key)
+    lib.weft_bwc_set_stream(codec, owner.library.stream(owner.device))
+    return codec
+
+
+def _per_axis(name: str, value: int | Sequence[int], rank: int) -> tuple[int, ...]:
+    values = [value] * rank if isinstance(value, int | np.integer) else list(value)
     if len(values) != rank or not all(0 <= each < 2**31 for each in values):
         raise ArgumentError(f"{name} takes one whole number that is not negative, or {rank}, not {value}")
     return (*values[::-1], *[0] * (AXES - rank))
@@ -164,13 +108,13 @@ def _make_room(size: int) -> Any:
 
 def _goal(
     rate: float | Sequence[float] | None, max_error: float | None, relative_error: float | None, psnr: float | None
-) -> _Settings:
-    rates = np.array(() if rate is None else rate, np.float64, ndmin=1)
-    if (rates.size > 0) + sum(each is not None for each in (max_error, relative_error, psnr)) > 1:
+) -> Settings:
+    rates = (rate,) if isinstance(rate, int | float) else () if rate is None else np.array(rate, np.float64, ndmin=1)
+    if (len(rates) > 0) + (max_error is not None) + (relative_error is not None) + (psnr is not None) > 1:
         raise ArgumentError("give only one of rate, max_error, relative_error and psnr")
     if psnr == 0:
         raise ArgumentError("the PSNR must be finite and above 0, not 0")
-    settings = sized(_Settings, rates=(c_double * rates.size)(*rates), rate_count=rates.size)
+    settings = sized(Settings, rates=(c_double * len(rates))(*rates), rate_count=len(rates))
     settings.has_max_error, settings.max_error = max_error is not None, max_error or 0
     settings.relative_error, settings.psnr = relative_error or 0, psnr or 0
     return settings
@@ -180,7 +124,7 @@ def check_goal(rate: float | None, max_error: float | None, relative_error: floa
     """Raises now what compressing a chunk would raise later."""
     settings = _goal(rate, max_error, relative_error, psnr)
     settings.is_chunk = True
-    call(lib.weft_bwc_bound, sized(_Field, type=TYPE_NAMES.index("f32")), settings, c_size_t())
+    call(lib.weft_bwc_bound, sized(Field, type=TYPE_NAMES.index("f32")), settings, c_size_t())
 
 
 def compress(
@@ -221,25 +165,27 @@ def compress(
     if isinstance(array, np.ndarray) and _library(array):
         array = np.require(array, array.dtype.newbyteorder("="), "C")
     room = None if out is None else _Bytes(out, is_written=True)
-    codec, view, is_on_device = _place(array, room.target(target) if room else target, threads, False)
+    values = _Memory(array, is_written=False)
+    codec, view = _codec(values, room, target, threads), values.view
     has_parameters = parameters or len(view.shape) == AXES + 1
     grid = view.shape[has_parameters:]
     if not 1 <= len(grid) <= AXES or 0 in view.shape:
         raise ArgumentError(f"a field has 1 to 4 axes besides its parameters, none of them empty, not {view.shape}")
-    field = sized(_Field, type=TYPE_NAMES.index(view.type), size=grid[::-1], values=view.address)
+    field = sized(Field, type=TYPE_NAMES.index(view.type), size=grid[::-1], values=view.address)
     field.parameters = min(view.shape[0], 2**31 - 1) if has_parameters else 1
-    field.rank, field.is_on_device = len(view.shape) - (field.parameters > 1), is_on_device
+    field.rank, field.is_on_device = len(view.shape) - (field.parameters > 1), values.is_on_gpu
 
-    aux_array, comment_array = np.frombuffer(aux, np.uint8), np.frombuffer(comment, np.uint8)
-    per_axis = {"tile": tile, "levels": levels, "block": block, "precinct": precinct}
     settings = _goal(rate, max_error, relative_error, psnr)
-    for name, value in per_axis.items():
-        setattr(settings, name, _per_axis(name, value, len(grid)))
+    for name, value in (("tile", tile), ("levels", levels), ("block", block), ("precinct", precinct)):
+        if value is not None:
+            setattr(settings, name, _per_axis(name, value, len(grid)))
     settings.is_chunk = chunk
     settings.has_fill, settings.fill = fill is not None, 0 if fill is None else fill
     settings.is_fast, settings.is_resilient, settings.has_levels = fast, resilient, levels is not None
-    settings.aux, settings.aux_bytes = aux_array.ctypes.data, aux_array.size
-    settings.comment, settings.comment_bytes = comment_array.ctypes.data, comment_array.size
+    notes = {name: np.frombuffer(text, np.uint8) for name, text in (("aux", aux), ("comment", comment)) if len(text)}
+    for name, note in notes.items():
+        setattr(settings, name, note.ctypes.data)
+        setattr(settings, f"{name}_bytes", note.size)
 
     size = c_size_t()
     if room is None:
@@ -255,9 +201,9 @@ def is_stream(data: Any) -> bool:
     return bool(lib.weft_bwc_is_stream(array.ctypes.data, array.size))
 
 
-def _inspect(data: _Bytes, selection: _Selection | None) -> tuple[_Info, tuple[int, ...]]:
-    info = sized(_Info)
-    call(lib.weft_bwc_inspect, data.codec, data.buffer, selection, info)
+def _inspect(data: _Bytes, selection: Selection | None) -> tuple[Info, tuple[int, ...]]:
+    info = sized(Info)
+    call(lib.weft_bwc_inspect, _codec(data), data.buffer, selection, info)
     field = info.field.contents
     grid = (*field.size, 1)[: field.rank][::-1]
     return info, (field.parameters, *grid[-AXES:]) if field.parameters > 1 else grid
@@ -301,7 +247,7 @@ def decompress(
     little closer to the field than upstream's rule does.
     """
     data = _Bytes(stream)
-    selection = sized(_Selection, layers=layers, reduce=reduce, is_centred=centred)
+    selection = sized(Selection, layers=layers, reduce=reduce, is_centred=centred)
     info, shape = _inspect(data, selection)
     field = info.field.contents
     slices, rank = [region] if isinstance(region, slice) else list(region), min(field.rank, AXES)
@@ -314,15 +260,16 @@ def decompress(
         selection.start[axis], selection.count[axis] = start, stop - start
     if slices:
         info, shape = _inspect(data, selection)
-    field = _Field.from_buffer_copy(info.field.contents)
+    field = Field.from_buffer_copy(info.field.contents)
     type_name = TYPE_NAMES[field.type]
     if out is None:
         out = np.empty(shape, DTYPE_NAMES[type_name])
     if not _library(out).is_mutable:
         raise ArgumentError(f"{_library(out).name}'s arrays cannot be written")
-    codec, view, field.is_on_device = _place(out, data.target(target), threads, True)
+    values = _Memory(out, is_written=True)
+    codec, view = _codec(values, data, target, threads), values.view
     if (view.type, tuple(view.shape)) != (type_name, shape):
         raise ArgumentError(f"out must be {type_name} of shape {shape}, not {view.type} of {tuple(view.shape)}")
-    field.values = view.address
+    field.values, field.is_on_device = view.address, values.is_on_gpu
     call(lib.weft_bwc_decompress, codec, data.buffer, selection, field)
     return out
