@@ -25,6 +25,8 @@ void weft_bwc_stop_engine(bwc_engine *engine)
     for (int pool = 0; pool < BWC_POOLS; pool++)
         weft_device_free(engine->device, engine->pools[pool].address);
     free(engine->scratch.address);
+    if (engine->staging.address)
+        weft_device_free_mapped(engine->device, engine->staging.address);
     weft_module_unload(engine->modules[0]);
     weft_module_unload(engine->modules[1]);
 }
@@ -118,24 +120,42 @@ void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes)
     return address;
 }
 
+static void copy_within(bwc_engine *engine, void *to, const void *from, i64 bytes)
+{
+    weft_diag diag;
+    check(engine, weft_device_copy(engine->device, to, from, (size_t)bytes, engine->stream, &diag), &diag);
+}
+
+void weft_bwc_upload(bwc_engine *engine, void *to, const void *from_host, i64 bytes)
+{
+    enum { STAGING_BYTES = 1 << 19, ALIGN_BYTES = 64 };
+    weft_diag diag;
+    if (!bytes || bytes > STAGING_BYTES / 2 || !weft_device_has_streams(engine->device)) {
+        check(engine, weft_device_upload(engine->device, to, from_host, (size_t)bytes, engine->stream, &diag), &diag);
+        return;
+    }
+    check(engine, weft_device_check_process(engine->device, &diag), &diag);
+    if (!engine->staging.address)
+        check(engine, weft_device_allocate_mapped(engine->device, STAGING_BYTES, &engine->staging.address, &diag),
+              &diag);
+    if (engine->staging.bytes + bytes > STAGING_BYTES)
+        weft_bwc_finish(engine);
+    u8 *staged = (u8 *)engine->staging.address + engine->staging.bytes;
+    engine->staging.bytes += bwc_ceil_div(bytes, ALIGN_BYTES) * ALIGN_BYTES;
+    copy_within(engine, to, memcpy(staged, from_host, (size_t)bytes), bytes);
+}
+
 void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *from, bool from_device, i64 bytes)
 {
     weft_diag diag;
     if (!bytes)
         return;
-    if (!to_device && !from_device) {
+    if (to_device)
+        (from_device ? copy_within : weft_bwc_upload)(engine, to, from, bytes);
+    else if (from_device)
+        check(engine, weft_device_download(engine->device, to, from, (size_t)bytes, engine->stream, &diag), &diag);
+    else
         memcpy(to, from, (size_t)bytes);
-        return;
-    }
-    __typeof__(weft_device_copy) *copy = !to_device     ? weft_device_download
-                                         : !from_device ? weft_device_upload
-                                                        : weft_device_copy;
-    check(engine, copy(engine->device, to, from, (size_t)bytes, engine->stream, &diag), &diag);
-}
-
-void weft_bwc_upload(bwc_engine *engine, void *to, const void *from_host, i64 bytes)
-{
-    weft_bwc_move(engine, to, true, from_host, false, bytes);
 }
 
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes)
@@ -177,6 +197,7 @@ void weft_bwc_finish(bwc_engine *engine)
 {
     weft_diag diag;
     check(engine, weft_device_synchronize(engine->device, engine->stream, &diag), &diag);
+    engine->staging.bytes = 0;
 }
 
 void weft_bwc_copy_pieces(bwc_engine *engine, u8 *to, const u8 *from, const bwc_piece *pieces, int count)

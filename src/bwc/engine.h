@@ -58,7 +58,7 @@ typedef struct bwc_engine {
     struct {
         void *address;
         i64 bytes;
-    } pools[BWC_POOLS], scratch;
+    } pools[BWC_POOLS], scratch, staging; /* The last is pinned, and counts the bytes that a GPU may still read. */
     weft_bwc_progress *progress;
     void *progress_data;
     double tile_start, tile_share, reported; /* Fractions of the call. */
@@ -90,6 +90,7 @@ const void *weft_bwc_fetch(bwc_engine *engine, const void *from, i64 bytes);
 u64 weft_bwc_fetch_number(bwc_engine *engine, const u64 *from);
 bwc_reader weft_bwc_reader(bwc_engine *engine, bwc_span span); /* It fetches only what is read. */
 void weft_bwc_move(bwc_engine *engine, void *to, bool to_device, const void *from, bool from_device, i64 bytes);
+/* The bytes may change as soon as it returns. For a few of them it does not wait for the device. */
 void weft_bwc_upload(bwc_engine *engine, void *to, const void *from_host, i64 bytes);
 void weft_bwc_clear(bwc_engine *engine, void *to, i64 bytes);
 void weft_bwc_finish(bwc_engine *engine);
