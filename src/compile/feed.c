@@ -3,7 +3,7 @@
 
 static bool can_fetch_both(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice)
 {
-    weft_product product = weft_product_of(p, stage);
+    weft_product product = weft_product_for(p, stage, choice);
     return weft_can_fetch(p->ir, stage, &product, choice, WEFT_SIDE_M) &&
            weft_can_fetch(p->ir, stage, &product, choice, WEFT_SIDE_N);
 }
@@ -13,7 +13,7 @@ static const weft_stage *as_it_lies(const weft_pipeline *p, const weft_stage *st
 {
     if (can_fetch_both(p, stage, choice))
         return stage;
-    weft_product product = weft_product_of(p, stage);
+    weft_product product = weft_product_for(p, stage, choice);
     weft_stage *padded = weft_copy_stage(p->ir->arena, stage);
     return weft_pad_channel(p->ir, padded, &product, choice->tile_k) && can_fetch_both(p, padded, choice) ? padded
                                                                                                           : NULL;
@@ -22,12 +22,12 @@ static const weft_stage *as_it_lies(const weft_pipeline *p, const weft_stage *st
 /* A copy that turns nothing is faster, if wgmma can take its rows. */
 static weft_stage *repack(const weft_pipeline *p, weft_stage *stage, const weft_choice *choice, weft_side side)
 {
-    weft_product product = weft_product_of(p, stage);
+    weft_product product = weft_product_for(p, stage, choice);
     if (weft_can_fetch(p->ir, stage, &product, choice, side))
         return NULL;
     weft_stage *trial = weft_copy_stage(p->ir->arena, stage);
     const weft_stage *packing = weft_repack_factor(p->ir, trial, &product, side, false);
-    weft_product after = weft_product_of(p, trial);
+    weft_product after = weft_product_for(p, trial, choice);
     bool turns = weft_stride_along(p, packing->stores.items->value, packing->axes[packing->axis_count - 1]) != 1;
     return weft_repack_factor(p->ir, stage, &product, side,
                               turns || !weft_can_fetch(p->ir, trial, &after, choice, side));
@@ -37,7 +37,7 @@ const weft_stage *weft_feed_wgmma(const weft_pipeline *p, const weft_stage *stag
                                   weft_stage *copies[2])
 {
     stage = weft_mask_triangle(p, stage);
-    weft_product product = weft_product_of(p, stage);
+    weft_product product = weft_product_for(p, stage, choice);
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
     copies[0] = copies[1] = NULL;
     if (product.is_ragged) {

@@ -57,8 +57,22 @@ static weft_choice with_parts(const weft_stage *stage, const weft_choice *choice
     return c;
 }
 
+static void merge_side(const weft_pipeline *p, weft_stage *stage, weft_choice *c, weft_side side, weft_stage *packing)
+{
+    weft_product product = weft_product_of(p, stage);
+    if (!weft_merges_side(stage, product.sides, c, side))
+        return;
+    int points = weft_side_tile(stage, &product, c, side), last = 0, kept = 0;
+    for (int k = 0; k < stage->axis_count; k++)
+        last = product.sides[k] == side ? k : last;
+    for (int k = 0; k < stage->axis_count; k++)
+        if (product.sides[k] != side || k == last)
+            c->tile[kept++] = k == last ? points : c->tile[k];
+    weft_merge_side(p->ir, stage, &product, side, packing);
+}
+
 /* Rows along a side of one axis suit the scalar units, which read them in vectors. */
-static const weft_stage *pack(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
+static const weft_stage *pack(weft_build *build, int number, const weft_stage *stage, weft_choice *choice)
 {
     const weft_pipeline *p = build->pipeline;
     weft_stage *changed = weft_copy_stage(p->ir->arena, stage);
@@ -67,11 +81,12 @@ static const weft_stage *pack(weft_build *build, int number, const weft_stage *s
             continue;
         weft_product product = weft_product_of(p, changed);
         int axes = 0;
-        for (int k = 0; k < stage->axis_count; k++)
-            axes += weft_uses(product.factors[side], stage->axes[k]);
+        for (int k = 0; k < changed->axis_count; k++)
+            axes += weft_uses(product.factors[side], changed->axes[k]);
         weft_stage *copy =
             weft_repack_factor(p->ir, changed, &product, side, choice->unit != WEFT_UNIT_SCALAR || axes > 1);
         copy->why = "packs a factor, so that its tiles lie in whole cache lines";
+        merge_side(p, changed, choice, side, copy);
         weft_build_default(build, number, copy);
     }
     return changed;
@@ -80,8 +95,11 @@ static const weft_stage *pack(weft_build *build, int number, const weft_stage *s
 static void build_form(weft_build *build, int number, const weft_stage *stage, const weft_choice *choice)
 {
     const weft_pipeline *p = build->pipeline;
-    if (choice->pack)
-        stage = pack(build, number, stage, choice);
+    if (choice->pack) {
+        weft_choice *packed = weft_copy(p->ir->arena, choice, 1, sizeof *choice);
+        stage = pack(build, number, stage, packed);
+        choice = packed;
+    }
     stage = choice->fuse ? stage->fused : stage;
     for (int k = 0; stage->chain && k < stage->chain->copies.count; k++)
         weft_build_default(build, number, stage->chain->copies.items[k]);

@@ -73,6 +73,32 @@ bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *inde
     return false;
 }
 
+int weft_row_padding(int bytes, bool is_k_major)
+{
+    return bytes < 4 ? WEFT_VECTOR_BYTES / bytes : bytes == 4 && !is_k_major ? 8 : 4;
+}
+
+/* For mma.sync the tile is one box without a swizzle. TMA fills the padding of its rows too, with what follows them. */
+static bool describe_padded(weft_ir *ir, const weft_expr *factor, int count, const weft_var *const *vars,
+                            const int *extents, weft_box *box)
+{
+    for (int is_k_major = 1; is_k_major >= (count > 2); is_k_major--) {
+        const weft_var *order[WEFT_MAX_AXES + 1];
+        int padded[WEFT_MAX_AXES + 1];
+        for (int k = 0; k < count; k++) {
+            order[k] = vars[is_k_major ? k : 1 - k];
+            padded[k] = extents[is_k_major ? k : 1 - k] +
+                        (k ? 0 : weft_row_padding(weft_types[factor->type].bytes, is_k_major));
+        }
+        *box = (weft_box){.is_k_major = is_k_major, .pieces = 1, .layers = 1};
+        if (weft_describe_box(ir, factor->buffer, factor->args, count, order, padded, box)) {
+            box->map.swizzle_bytes = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
                           weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,
                           weft_box *box)
@@ -90,6 +116,8 @@ bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_produ
             extents[count++] = choice->tile[k];
         }
     }
+    if (choice->unit == WEFT_UNIT_MMA)
+        return describe_padded(ir, factor, count, vars, extents, box);
     int points = extents[count - 1], rows = weft_side_tile(stage, product, choice, side);
     *box = (weft_box){
         .is_k_major = true, .layers = 1, .cut = vars[count - 1], .pieces = points > WEFT_MAX_BOX_SIDE ? 2 : sharers};

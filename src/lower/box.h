@@ -1,4 +1,5 @@
-/* Tiles that Hopper's copy engine can move: boxes of an array, in swizzled rows of 32, 64 or 128 bytes. */
+/* Tiles that Hopper's copy engine can move: boxes of an array, in swizzled rows of 32, 64 or 128 bytes, or
+ * in padded ones. */
 #ifndef WEFT_LOWER_BOX_H
 #define WEFT_LOWER_BOX_H
 
@@ -22,6 +23,8 @@ bool weft_ends_in_zeros(weft_ir *ir, const weft_expr *read, const weft_var *inde
 /* vars run over the box, the fastest in shared memory first. Returns false if TMA cannot do it. */
 bool weft_describe_box(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, int count,
                        const weft_var *const *vars, const int *extents, weft_box *box);
+/* The elements after each row of a tile for mma.sync. They put the rows that one load touches in different banks. */
+int weft_row_padding(int bytes, bool is_k_major);
 /* `factor` is in tile space, with the loop's index replaced by a K block's start plus `index`. */
 bool weft_describe_factor(weft_ir *ir, const weft_stage *stage, const weft_product *product, const weft_choice *choice,
                           weft_side side, const weft_expr *factor, const weft_var *const *locals, const weft_var *index,

@@ -2,7 +2,21 @@
  * TMA the warps can go on to their next tile at once. */
 #include "lower/warpgroup.h"
 
-enum { WARP_ROWS = 16, MOST_RESULTS = 4 };
+enum { WARP_ROWS = 16, MOST_RESULTS = 4, COLUMN_GRANULE = 8 };
+
+/* With swapped sides a strip leaves transposed, so it may have any number of columns that a warp's buffers hold: all of
+ * them in one, or a part in each of two. */
+int weft_strip_columns(const weft_choice *choice, int columns, int bytes)
+{
+    int strip = WEFT_SWIZZLE_BYTES / bytes;
+    if (!weft_swaps_sides(choice))
+        return strip;
+    if (columns <= 2 * strip)
+        return columns;
+    while (strip > COLUMN_GRANULE && columns % (2 * strip))
+        strip -= COLUMN_GRANULE;
+    return strip;
+}
 
 /* The copy engine stops at the array's ends, so those must be the ends of the axes. */
 static bool covers_exactly(const weft_lowering *l, const weft_store *store)
@@ -25,19 +39,20 @@ static weft_box describe_strip(weft_lowering *l, const weft_product *product, in
     int extents[2 * WEFT_MAX_AXES], count = 0;
     bool fits = number < MOST_RESULTS && covers_exactly(l, &l->stage->stores.items[number]) &&
                 store->buffer->type == l->stage->stores.items->buffer->type;
-    for (int side = 1; side >= 0; side--) {
-        int left = side ? columns : WARP_ROWS;
+    for (int turn = 0; turn < 2; turn++) { /* The side of the result's last axis comes first. */
+        int side = turn == weft_swaps_sides(l->choice), left = side ? columns : WARP_ROWS;
         for (int k = l->stage->axis_count - 1; k >= 0 && left > 1; k--) {
             if (product->sides[k] != (weft_side)side || !l->locals[k])
                 continue;
             vars[count] = l->locals[k];
-            extents[count] = side ? left : WEFT_MIN(left, l->choice->tile[k]);
+            extents[count] = turn ? WEFT_MIN(left, l->choice->tile[k]) : left;
             fits &= left % extents[count] == 0 && l->choice->tile[k] % extents[count] == 0;
             left /= extents[count++];
         }
     }
     weft_box box;
-    if (!fits || !weft_describe_box(l->ir, store->buffer, store->subscripts, count, vars, extents, &box))
+    if (!fits || !weft_describe_box(l->ir, store->buffer, store->subscripts, count, vars, extents, &box) ||
+        box.map.swizzle_bytes < weft_target_of(l->machine)->copies[WEFT_COPY_TMA_STORE]->least_bytes)
         WEFT_ILLEGAL(l, "TMA cannot store this result");
     weft_pass_box(l, &box);
     return box;
@@ -72,7 +87,7 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     const weft_store *stores = weft_placed_stage(l, true)->stores.items;
     weft_type type = stores->value->type;
     int results = l->stage->stores.count, bytes = weft_types[type].bytes;
-    int columns = WEFT_SWIZZLE_BYTES / bytes, unit = WEFT_VECTOR_BYTES / bytes;
+    int columns = COLUMN_GRANULE * (int)weft_digit_count(mine->eighth), unit = WEFT_VECTOR_BYTES / bytes;
     weft_box *boxes = WEFT_NEW_ARRAY(l->arena, weft_box, results);
     for (int k = 0; k < results; k++)
         boxes[k] = describe_strip(l, product, k, columns);
@@ -82,9 +97,12 @@ void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const we
     int buffers = strips * results % 2 ? 1 : 2;
     const weft_buffer *shared = weft_new_shared(
         l, "leaving", type, weft_digit_count(mine->warp) * buffers * WARP_ROWS * columns, WEFT_SWIZZLE_ALIGN_BYTES);
-    const weft_expr *row = mine->within[0], *column = mine->within[1];
-    const weft_expr *swizzled = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_divi(ir, column, unit), weft_modi(ir, row, 8));
-    const weft_expr *offset = weft_add(ir, weft_muli(ir, row, columns),
+    bool swaps = weft_swaps_sides(l->choice);
+    int width = swaps ? WARP_ROWS : columns; /* Of a row in the buffer. */
+    const weft_expr *row = mine->within[swaps], *column = mine->within[!swaps];
+    const weft_expr *line = weft_modi(ir, weft_divi(ir, row, WEFT_SWIZZLE_BYTES / (width * bytes)), width / unit);
+    const weft_expr *swizzled = weft_operate2(ir, WEFT_OP_BIT_XOR, weft_divi(ir, column, unit), line);
+    const weft_expr *offset = weft_add(ir, weft_muli(ir, row, width),
                                        weft_add(ir, weft_muli(ir, swizzled, unit), weft_modi(ir, column, unit)));
 
     weft_frame *outside = weft_open_digits(l, digits, false);
@@ -109,9 +127,9 @@ void weft_put_row_store(weft_lowering *l, const weft_product *product, const wef
     enum { ROWS = WARP_ROWS / 2, LANES = 32 };
     weft_ir *ir = l->ir;
     const weft_store *store = weft_placed_stage(l, true)->stores.items;
-    if (l->stage->stores.count > 1 || !covers_exactly(l, l->stage->stores.items))
-        WEFT_ILLEGAL(l, "only a whole array can be stored by rows");
-    int columns = 8 * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
+    if (l->stage->stores.count > 1 || !covers_exactly(l, l->stage->stores.items) || weft_swaps_sides(l->choice))
+        WEFT_ILLEGAL(l, "only a whole array can be stored by rows, and not with swapped sides");
+    int columns = COLUMN_GRANULE * (int)weft_digit_count(mine->eighth), pitch = columns / 16 * 16 + 8;
     const weft_buffer *shared = weft_new_shared(l, "leaving", store->value->type,
                                                 weft_digit_count(mine->warp) * ROWS * pitch, WEFT_VECTOR_BYTES);
     const weft_expr *first = weft_muli(ir, mine->warp, ROWS * pitch), *row;

@@ -297,7 +297,7 @@ static void plan_sums(weft_lowering *l, packing *p)
     for (int k = 0; k < loop->width; k++)
         p->adds_chunks &=
             weft_reduces_by(l->ir, loop, k, WEFT_OP_ADD) && loop->first[k] == weft_zero(l->ir, loop->first[k]->type);
-    p->blocks = weft_plan_sum_blocks(l, loop, (weft_turns){p->chunks, depth, p->adds_chunks ? 1 : depth, false});
+    p->blocks = weft_plan_sum_blocks(l, loop, (weft_turns){p->chunks, depth, .additions = p->adds_chunks ? 1 : depth});
     p->loop = weft_loop_expr(l->ir, p->blocks.loop);
     p->points = 1;
     for (int k = 0; k < l->stage->axis_count; k++)

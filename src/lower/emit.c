@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+extern const char weft_support_cluster_barrier[];
+
 enum { MAX_FRAGMENT_VALUES = 8192, MAX_CPU_SCRATCH_BYTES = 8 << 20 };
 
 weft_stmt *weft_put(weft_lowering *l, weft_stmt s)
@@ -21,6 +23,12 @@ void weft_put_comment(weft_lowering *l, const char *text)
 void weft_put_barrier(weft_lowering *l)
 {
     weft_put(l, (weft_stmt){.kind = WEFT_STMT_BARRIER});
+}
+
+void weft_put_cluster_barrier(weft_lowering *l)
+{
+    weft_support(l, weft_support_cluster_barrier);
+    weft_put_call(l, "weft_cluster_barrier", 0, NULL);
 }
 
 void weft_put_call(weft_lowering *l, const char *callee, int count, const weft_expr *const *args)

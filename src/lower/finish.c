@@ -39,6 +39,21 @@ static weft_exprs digits_of_points(weft_lowering *l, bool in_sweep)
     return points;
 }
 
+/* They come before the stores, since on a GPU a load after a quotient's branch would wait for the loads before it. */
+static void lower_values(weft_lowering *l, const weft_stage *placed, bool in_sweep)
+{
+    weft_exprs written = {0}, values = {0};
+    WEFT_EACH (store, placed->stores) {
+        if (store->in_sweep != in_sweep || weft_is_int(weft_assume(l->ir, store->guard, l->frame->facts), 0))
+            continue;
+        WEFT_PUSH(l->arena, written, store->value);
+        WEFT_PUSH(l->arena, values, weft_lower(l, store->value));
+    }
+    weft_keep_common(l, values.count, values.items);
+    for (int k = 0; k < values.count; k++)
+        weft_remember(l, written.items[k], values.items[k]);
+}
+
 void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, const weft_expr *mask)
 {
     weft_ir *ir = l->ir;
@@ -46,11 +61,7 @@ void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, 
     bool early = false;
     WEFT_EACH (store, placed->stores)
         early |= placed->stores.count > 1 && weft_stage_reads(ir, l->stage, store->buffer);
-    WEFT_EACH (store, placed->stores) { /* A load after a quotient's branch would wait for the loads before it. */
-        if (store->in_sweep == in_sweep && !l->is_cpu &&
-            !weft_is_int(weft_assume(ir, store->guard, l->frame->facts), 0))
-            weft_lower(l, store->value);
-    }
+    lower_values(l, placed, in_sweep);
     WEFT_EACH (store, placed->stores) {
         const weft_expr *subscripts[WEFT_MAX_RANK];
         if (store->in_sweep != in_sweep)
@@ -132,9 +143,9 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
         /* A team's carry takes one total from each warp, and a lone thread's each term. */
         int64_t additions =
             pace.member->var ? weft_digit_count(pace.member) / l->shuffle_width : weft_digit_count(pace.run);
-        s.blocks = weft_plan_sum_blocks(
-            l, loop,
-            (weft_turns){weft_count_turns(l, zero, length, pace), 0, additions * weft_digit_count(pace.unroll), false});
+        s.blocks = weft_plan_sum_blocks(l, loop,
+                                        (weft_turns){weft_count_turns(l, zero, length, pace),
+                                                     .additions = additions * weft_digit_count(pace.unroll)});
         s.blocks.is_long = weft_truth(ir, s.blocks.turns > 0); /* Each step adds the totals, without a branch. */
         weft_open_sum_blocks(l, &s.blocks, weft_digits_of(l, 1, &s.own_scan), first);
         pace.blocks = &s.blocks;

@@ -31,12 +31,21 @@ static const weft_expr *tiles_along(weft_lowering *l, int axis, int cluster_axis
     return weft_ceil_div(l->ir, weft_host_knows(extent) ? extent : weft_max(l->ir, extent, weft_int(l->ir, 0)), tile);
 }
 
-void weft_make_locals(weft_lowering *l)
+static void make_locals(weft_lowering *l)
 {
     for (int k = 0; k < l->stage->axis_count; k++)
         if (l->choice->tile[k] > 1 && !l->locals[k])
             l->locals[k] = weft_new_index(l->ir, l->stage->axes[k]->name, WEFT_VAR_INDEX, weft_int(l->ir, 0),
                                           weft_int(l->ir, l->choice->tile[k]));
+}
+
+void weft_enter_any_tile(weft_lowering *l)
+{
+    make_locals(l);
+    for (int k = 0; k < l->stage->axis_count; k++) {
+        const weft_var *tile = weft_new_index(l->ir, "tile", WEFT_VAR_LOCAL, weft_int(l->ir, 0), l->stage->axes[k]->hi);
+        l->origins[k] = weft_muli(l->ir, tile->expr, l->choice->tile[k]);
+    }
 }
 
 void weft_plan_grid(weft_lowering *l, int cluster_axis)
@@ -46,7 +55,7 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
     l->tiles = weft_int(ir, 1);
     for (int k = 0; k < l->stage->axis_count; k++)
         l->tiles = weft_mul(ir, l->tiles, tiles_along(l, k, cluster_axis));
-    weft_make_locals(l);
+    make_locals(l);
     bool is_sized = weft_host_knows(l->tiles);
     int resident =
         l->is_cpu ? 1 : WEFT_MIN(2 * l->machine->max_threads / weft_block_threads(l->stage, c), MOST_RESIDENT);

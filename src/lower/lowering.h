@@ -51,6 +51,7 @@ typedef struct weft_lowering {
     bool is_cpu;
 
     const weft_expr *thread; /* In the block. */
+    const weft_expr *warp;   /* With TMA: likewise. The compiler knows that a warp's lanes agree on it. */
     const weft_expr *tiles, *blocks, *block;
     const weft_expr *origins[WEFT_MAX_AXES];
     const weft_var *locals[WEFT_MAX_AXES];  /* NULL where the tile is 1. */
@@ -63,7 +64,7 @@ typedef struct weft_lowering {
     bool is_repairing; /* Sums are being taken again after a NaN. So rare a path is kept short, without blocks. */
     weft_expr_map private_sums; /* From a buffer's ADDRESS of 0 to the block's own buffer. */
     weft_expr_map held_sums;    /* Likewise to the LOAD of the registers in which a store accumulates. */
-    weft_frame *preamble;       /* wgmma: what one thread does while another sets up the barriers. */
+    weft_frame *preamble;       /* TMA: what one thread does while another sets up the barriers. */
     weft_piece piece;
     const struct weft_tile_program *tile_program;
     weft_stencil stencil; /* Its axis is -1 unless the block marches. */
@@ -86,6 +87,7 @@ static inline const weft_expr *weft_i32(weft_ir *ir, int32_t value)
 weft_stmt *weft_put(weft_lowering *l, weft_stmt s);
 void weft_put_comment(weft_lowering *l, const char *text);
 void weft_put_barrier(weft_lowering *l);
+void weft_put_cluster_barrier(weft_lowering *l); /* By itself it orders no access. */
 void weft_put_call(weft_lowering *l, const char *callee, int count, const weft_expr *const *args);
 void weft_support(weft_lowering *l, const char *text); /* Once, however often it is asked for. */
 void weft_rewrite_values(weft_block block, weft_rewriter *rewriter);
@@ -146,6 +148,7 @@ typedef struct weft_turns { /* Of the generated loop, between which an accumulat
     int64_t terms;     /* That an accumulator takes in each; 0 keeps an integer's 64 bits. */
     int64_t additions; /* The roundings that those cost a float. */
     bool is_product;
+    bool is_shared; /* Among a team, so that the accumulator has only a part of the sum. */
 } weft_turns;
 
 typedef struct weft_sum_blocks {
@@ -232,7 +235,7 @@ void weft_march(weft_lowering *l); /* Through the tiles from the origin on. Leav
 
 /* ---- grid.c ---- */
 
-void weft_make_locals(weft_lowering *l); /* weft_plan_grid does, unless that has been done. */
+void weft_enter_any_tile(weft_lowering *l); /* Sets origins that stand for every tile, until the real ones are known. */
 void weft_plan_grid(weft_lowering *l, int cluster_axis);
 weft_frame *weft_open_tiles(weft_lowering *l, int cluster_axis); /* Sets the origins. */
 const weft_expr *weft_in_tile(weft_lowering *l, const weft_expr *e);
@@ -301,6 +304,11 @@ const weft_loop *weft_within_bounds(weft_lowering *l, const weft_loop *chunk, co
 
 /* Stores a costly value for the whole swept row, if a loop needs it too, and makes the stage read it from there. */
 void weft_keep_row(weft_lowering *l, weft_stage *placed);
+
+/* ---- common.c ---- */
+
+/* If the lowered values have much in common, works that out once, and changes them to use it. */
+void weft_keep_common(weft_lowering *l, int count, const weft_expr **values);
 
 /* ---- quotient.c ---- */
 

@@ -1,6 +1,8 @@
 /* A sum of products on mma.sync. */
+#include "lower/box.h"
 #include "lower/decode.h"
 #include "lower/fragments.h"
+#include "lower/rings.h"
 
 typedef struct {
     weft_tile_lowering base;
@@ -95,11 +97,6 @@ static void carry_last_fragments(multiplier *m, weft_tile *accumulators)
 {
     weft_lowering *l = m->base.l;
     weft_tile_ops *ops = &m->base.written->consumer.each_tile;
-    for (int side = 0; side < 2; side++) {
-        weft_fragments f = weft_new_fragments(l, &m->warp, side);
-        weft_assign_all(l, f.words, weft_zero(l->ir, f.words->type));
-        m->last[side] = f.first;
-    }
     weft_tile_op store = *ops->items[--ops->count];
     weft_add_tile_op(l->ir, ops,
                      (weft_tile_op){WEFT_TILE_MAP, accumulators, .write = multiply_last,
@@ -107,7 +104,6 @@ static void carry_last_fragments(multiplier *m, weft_tile *accumulators)
     weft_add_tile_op(l->ir, ops, store);
 }
 
-/* The padding puts the rows that one load touches in different banks. */
 static void add_operand(weft_lowering *l, multiplier *m, weft_side side)
 {
     int bytes = weft_types[m->product.type].bytes;
@@ -119,13 +115,32 @@ static void add_operand(weft_lowering *l, multiplier *m, weft_side side)
             operand.axes[operand.axis_count++] = k;
     operand.points = weft_side_tile(l->stage, &m->product, l->choice, side);
     bool is_k_major = bytes == 1 || operand.dense_axis != operand.axes[operand.axis_count - 1];
-    int padding = bytes < 4 ? WEFT_VECTOR_BYTES / bytes : bytes == 4 && !is_k_major ? 8 : 4;
-    weft_stage_operand(&m->base, operand, (weft_tile_axis)side, is_k_major, padding);
+    weft_stage_operand(&m->base, operand, (weft_tile_axis)side, is_k_major, weft_row_padding(bytes, is_k_major));
+    weft_tile *tile = m->base.written->tiles.items[m->base.written->tiles.count - 1];
+    if (l->choice->copy == WEFT_COPY_TMA) {
+        tile->sources[0] = m->product.factors[side];
+        weft_held(tile)->products = &m->product;
+    }
 }
 
-static void put_tile(weft_lowering *l, void *data)
+static bool carries_fragments(const weft_tile_lowering *t)
 {
-    multiplier *m = data;
+    return t->l->choice->overlap && t->l->choice->tile_k > weft_fragment_depth(t->instruction);
+}
+
+static void enter_tile(weft_tile_lowering *t)
+{
+    multiplier *m = (multiplier *)t;
+    weft_enter_tile(t, m->product.loop, t->instruction->k);
+    for (int side = 0; side < 2 && carries_fragments(t); side++) {
+        weft_fragments f = weft_new_fragments(t->l, &m->warp, side);
+        weft_assign_all(t->l, f.words, weft_zero(t->l->ir, f.words->type));
+        m->last[side] = f.first;
+    }
+}
+
+static void write_program(weft_lowering *l, multiplier *m)
+{
     weft_tile_lowering *t = &m->base;
     weft_begin_tiles(t, false);
     weft_enter_tile(t, m->product.loop, t->instruction->k);
@@ -145,16 +160,34 @@ static void put_tile(weft_lowering *l, void *data)
                                               weft_layout_extent(&m->warp.whole.layout, WEFT_AXIS_N), false);
     weft_tile_op *dot = loop->body.items[loop->body.count - 1];
     dot->k_block = l->choice->decode ? loop->var : NULL;
-    if (l->choice->overlap && l->choice->tile_k > weft_fragment_depth(t->instruction))
+    if (carries_fragments(t))
         carry_last_fragments(m, dot->result);
     weft_plan_pipeline(t);
     weft_lay_out_accumulators(t, &m->warp.whole);
-    weft_put_tile_ops(t, t->program->consumer.each_tile);
+}
+
+static void put_tile(weft_lowering *l, void *data)
+{
+    multiplier *m = data;
+    write_program(l, m);
+    enter_tile(&m->base);
+    weft_put_tile_ops(&m->base, m->base.program->consumer.each_tile);
+}
+
+static void put_tiles_fed_by_tma(weft_lowering *l, multiplier *m)
+{
+    if (m->product.is_ragged)
+        WEFT_ILLEGAL(l, "TMA cannot fetch the factors of this ragged product");
+    weft_enter_any_tile(l);
+    write_program(l, m);
+    weft_set_up_rings(l, m->base.program);
+    weft_put_role(&m->base, &m->base.program->consumer, -1);
 }
 
 void weft_lower_mma(weft_lowering *l)
 {
-    multiplier m = {{l, .put_dot = put_dot}, .product = weft_product_of(l->pipeline, l->stage)};
+    multiplier m = {{l, .put_dot = put_dot, .enter_tile = enter_tile},
+                    .product = weft_product_of(l->pipeline, l->stage)};
     const weft_matrix_op *op = m.base.instruction =
         weft_instruction_for(l->pipeline->request, WEFT_UNIT_MMA, &m.product);
     int points[2];
@@ -169,7 +202,13 @@ void weft_lower_mma(weft_lowering *l)
     for (int side = 0; side < 2; side++)
         weft_place_side(l, &m.product, side, weft_coordinate(l->ir, &m.warp.whole, side));
     weft_append(&l->remarks, "mma.sync m%dn%dk%d %s%s\n", op->m, op->n, op->k, op->spelling,
-                l->choice->decode ? ", with a factor decoded in registers" : "");
+                l->choice->decode                  ? ", with a factor decoded in registers"
+                : l->choice->copy == WEFT_COPY_TMA ? ", fed by TMA"
+                                                   : "");
+    if (l->choice->copy == WEFT_COPY_TMA) {
+        put_tiles_fed_by_tma(l, &m);
+        return;
+    }
     weft_frame *outer = weft_open_tiles(l, -1);
     weft_put_versions(l, weft_guards_of(l, weft_placed_stage(l, false)), put_tile, &m);
     weft_close(l, outer);

@@ -53,6 +53,12 @@ static void fetch_panel(void *chaining, const weft_tile_op *load)
     const weft_expr *offset =
         weft_offset_in_tile(ir, tile, load->slot, is_k_major ? row : corner[0], is_k_major ? corner[0] : row);
     weft_rewriter to_corner = weft_substitution(ir, 2, vars, corner);
+    weft_exprs entries = weft_collect(ir, box.subscripts, box.map.rank, WEFT_EXPR_READ);
+    WEFT_EACH (entry, entries) { /* A load after a copy would wait for its turn, so the table is read first. */
+        const weft_expr *read = weft_rewrite(&to_corner, *entry);
+        if (run->var && weft_uses(read, run->var))
+            weft_remember(l, read, weft_keep(l, read->buffer->name, weft_lower(l, read)));
+    }
     weft_open_digits(l, weft_digits_of(l, WEFT_ARGS(run, piece)), false);
     weft_move_box(l, &box, weft_address(ir, weft_held(panel->tile)->buffer, offset),
                   weft_address(ir, load->ring->full, load->slot), 1, &to_corner);

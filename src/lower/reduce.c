@@ -254,8 +254,8 @@ static weft_state lower_loop(weft_lowering *l, const weft_expr *e)
     int64_t terms = by_lanes ? 1 : weft_digit_count(pace.unroll) * weft_digit_count(pace.run);
     const weft_expr *main = l->nesting ? NULL : weft_main_loop(l->pipeline, l->stage);
     bool is_product = main && weft_has_reuse(l->pipeline, l->stage, main);
-    weft_sum_blocks blocks =
-        weft_plan_sum_blocks(l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product});
+    weft_sum_blocks blocks = weft_plan_sum_blocks(
+        l, loop, (weft_turns){weft_count_turns(l, lo, hi, pace), terms, terms, is_product, pace.member->var});
     weft_open_sum_blocks(l, &blocks, digits, NULL);
     weft_frame *outer = l->frame;
     const weft_expr *is_short = is_ragged && !l->nesting ? weft_not(l->ir, blocks.is_long) : NULL;

@@ -12,7 +12,7 @@ void weft_span_cluster(weft_lowering *l)
     const weft_expr *member = weft_add(ir, weft_muli(ir, weft_modi(ir, l->block, c->cluster), c->team), l->pace.member);
     l->pace.member = weft_let_index(l, "in_cluster", WEFT_VAR_THREAD, member, weft_int(ir, c->cluster * c->team));
     weft_support(l, weft_support_team);
-    weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+    weft_put_cluster_barrier(l);
 }
 
 static const weft_expr **shuffled(weft_lowering *l, const weft_loop *loop, weft_state state, const char *how,
@@ -108,7 +108,7 @@ static weft_state publish_in_cluster(weft_lowering *l, const weft_loop *loop, we
     weft_state published = new_places(l, loop, state, from);
     if (l->frame->repeats) { /* The last turn's states have been read. */
         weft_put_call(l, "weft_fence_cluster", 0, NULL);
-        weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+        weft_put_cluster_barrier(l);
     }
     weft_frame *outer = weft_open_if(l, weft_lti(ir, to, l->choice->cluster));
     weft_frame *writers = weft_open_digits(l, weft_digits_of(l, 1, state), false);
@@ -120,7 +120,7 @@ static weft_state publish_in_cluster(weft_lowering *l, const weft_loop *loop, we
     weft_close(l, writers);
     weft_put_call(l, "weft_fence_cluster", 0, NULL);
     weft_close(l, outer);
-    weft_put_call(l, "weft_cluster_barrier", 0, NULL);
+    weft_put_cluster_barrier(l);
     return published;
 }
 

@@ -1,5 +1,6 @@
 #include "lower/tiles.h"
 
+#include "lower/rings.h"
 #include "lower/warpgroup.h"
 
 extern const char weft_support_async[];
@@ -16,10 +17,10 @@ weft_held_tile *weft_new_tile(weft_tile_lowering *t, weft_tile tile)
     held->tile = tile;
     weft_add_tile(l->ir, t->written, &held->tile);
     if (tile.memory == WEFT_IN_SHARED)
-        held->buffer =
-            weft_new_shared(l, tile.name, tile.type,
-                            weft_layout_count(&tile.layout, WEFT_OFFSET) * (tile.is_resident ? 1 : l->choice->stages),
-                            tile.swizzle_bytes ? WEFT_SWIZZLE_ALIGN_BYTES : WEFT_VECTOR_BYTES);
+        held->buffer = weft_new_shared(
+            l, tile.name, tile.type,
+            weft_layout_count(&tile.layout, WEFT_OFFSET) * (tile.is_resident ? 1 : l->choice->stages),
+            tile.swizzle_bytes || l->choice->copy == WEFT_COPY_TMA ? WEFT_SWIZZLE_ALIGN_BYTES : WEFT_VECTOR_BYTES);
     return held;
 }
 
@@ -41,12 +42,12 @@ void weft_plan_pipeline(weft_tile_lowering *t)
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
                             .roles = c->roles,
-                            .warpgroups = c->warps_m,
+                            .warpgroups = c->warps_m * c->warps_n,
                             .cluster = c->cluster,
                             .repeats = l->frame->repeats || on_wgmma,
                             .alternates_in_loop = on_wgmma && is_chain,
                             .overlaps = c->overlap && on_wgmma,
-                            .loads_last = c->overlap && !on_wgmma};
+                            .loads_last = c->overlap && c->copy == WEFT_COPY_ASYNC};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);
     l->tile_program = t->program = weft_pipeline_tiles(l->ir, t->written, plan);
@@ -72,7 +73,8 @@ void weft_enter_k_blocks(weft_tile_lowering *t, const weft_expr *loop, const wef
 {
     weft_lowering *l = t->l;
     t->loop = weft_in_tile(l, loop);
-    t->blocks = weft_plan_sum_blocks(l, t->loop->loop, (weft_turns){k_blocks, l->choice->tile_k, additions, true});
+    t->blocks = weft_plan_sum_blocks(l, t->loop->loop,
+                                     (weft_turns){k_blocks, l->choice->tile_k, additions, .is_product = true});
     weft_bind_tile_scalar(t, t->written->k_blocks, l->piece.count ? l->piece.count : k_blocks);
     weft_bind_tile_scalar(t, t->written->first, l->piece.first);
     weft_bind_tile_scalar(t, t->written->all, l->piece.chunks);
@@ -156,6 +158,8 @@ static void put_wait(weft_lowering *l, const weft_tile_op *op)
     if (op->slot) {
         const weft_buffer *barriers = op->kind == WEFT_TILE_ACQUIRE ? op->ring->empty : op->ring->full;
         weft_put_call(l, "weft_mbarrier_wait", WEFT_ARGS(weft_address(l->ir, barriers, op->slot), op->value));
+        if (op->kind == WEFT_TILE_ACQUIRE && l->choice->unit == WEFT_UNIT_MMA) /* Ordinary loads have read the slot. */
+            weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
         return;
     }
     const char *callee = op->ring ? "weft_cp_async_wait_group" : "weft_wgmma_wait_group";
@@ -224,7 +228,7 @@ static void put_op(weft_tile_lowering *t, const weft_tile_op *op)
         weft_put_tile_ops(t, op->otherwise);
         break;
     case WEFT_TILE_ELECT:
-        weft_open_if(l, weft_and(l->ir, weft_eqi(l->ir, l->thread, 0), op->value));
+        weft_open_for_leader(l, weft_and(l->ir, weft_eqi(l->ir, l->warp, 0), op->value));
         weft_put_tile_ops(t, op->body);
         weft_close(l, outer);
         weft_put_call(l, "__syncwarp", 0, NULL);

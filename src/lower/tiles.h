@@ -29,9 +29,9 @@ typedef struct weft_tile_lowering {
     const weft_matrix_op *instruction;                                      /* NULL on the scalar units. */
     void (*put_dot)(struct weft_tile_lowering *t, const weft_tile_op *op);  /* Its scalars are bound. */
     void (*put_epilogue)(struct weft_tile_lowering *t, weft_state results); /* NULL for the usual one. */
-    void (*enter_tile)(
-        struct weft_tile_lowering *t); /* wgmma: binds the program's variables, once the origins are set. */
-    weft_exprs digits;                 /* Of the accumulators. */
+    /* With TMA: binds the program's variables, once the origins are set. */
+    void (*enter_tile)(struct weft_tile_lowering *t);
+    weft_exprs digits; /* Of the accumulators. */
 
     weft_tile_program *written;
     const weft_tile_program *program;

@@ -35,7 +35,8 @@ weft_sum_blocks weft_plan_sum_blocks(weft_lowering *l, const weft_loop *loop, we
             block = unblocked = (type == WEFT_F64 ? F64_BLOCK_ADDITIONS : WEFT_BLOCK_ADDITIONS) / turns.additions;
         } else if (type == WEFT_F32) {
             block = PRODUCT_BLOCK_ADDITIONS / turns.additions;
-            unblocked = (l->stage->has_parts ? WEFT_PRODUCT_ADDITIONS : WHOLE_PRODUCT_ADDITIONS) / turns.additions;
+            unblocked = (l->stage->has_parts || turns.is_shared ? WEFT_PRODUCT_ADDITIONS : WHOLE_PRODUCT_ADDITIONS) /
+                        turns.additions;
         } else {
             continue;
         }

@@ -138,7 +138,7 @@ static void name_places(weft_lowering *l, const weft_expr *e, weft_expr_map *see
     bool is_fixed =
         !weft_uses_role(e, WEFT_VAR_INDEX) && !weft_uses_role(e, WEFT_VAR_STATE) && !weft_digits_of(l, 1, &e).count;
     if (!is_fixed || e->has_loop || e->type != WEFT_I64 || e->least < -WEFT_SIZE_LIMIT || e->most > WEFT_SIZE_LIMIT ||
-        weft_known_divisor(e) > 1) {
+        weft_known_divisor(e) > 1 || weft_is_op(e, WEFT_OP_ADD)) { /* A sum is taken apart when a step joins it. */
         for (int k = 0; k < e->count && !(is_fixed && e->has_loop); k++)
             name_places(l, e->args[k], seen);
         return;

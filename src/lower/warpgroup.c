@@ -1,54 +1,11 @@
 #include "lower/warpgroup.h"
 
+#include "lower/rings.h"
 #include "stage/chain.h"
 
-extern const char weft_support_hopper[], weft_support_cluster[], weft_support_turns[];
+extern const char weft_support_turns[];
 
 enum { PRODUCER_REGISTERS = 24, MOST_REGISTERS = 240, MAX_STRIP_BYTES = 512 };
-
-static void set_up_rings(weft_lowering *l, weft_ring *const *rings, int count)
-{
-    weft_ir *ir = l->ir;
-    const weft_choice *c = l->choice;
-    weft_support(l, weft_support_hopper);
-    if (c->cluster > 1)
-        weft_support(l, weft_support_cluster);
-    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, 32));
-    l->preamble = l->frame;
-    weft_close(l, outer);
-    weft_open_if(l, weft_eqi(ir, l->thread, 0));
-    for (int k = 0; k < count; k++) {
-        weft_ring *ring = rings[k];
-        const weft_expr *slot;
-        ring->full = weft_new_shared(l, "full", WEFT_U64, ring->slots, sizeof(uint64_t));
-        ring->empty = weft_new_shared(l, "empty", WEFT_U64, ring->slots, sizeof(uint64_t));
-        weft_frame *first = weft_open_for(l, "slot", weft_int(ir, ring->slots), 0, &slot);
-        weft_put_call(l, "weft_mbarrier_init", WEFT_ARGS(weft_address(ir, ring->full, slot), weft_int(ir, 1)));
-        weft_put_call(l, "weft_mbarrier_init",
-                      WEFT_ARGS(weft_address(ir, ring->empty, slot), weft_int(ir, ring->releases)));
-        weft_close(l, first);
-    }
-    weft_put_call(l, "weft_fence_proxy_async", 0, NULL);
-    if (c->cluster > 1)
-        weft_put_call(l, "weft_fence_mbarrier_init", 0, NULL);
-    weft_close(l, outer);
-    if (c->cluster > 1)
-        weft_put_call(l, "weft_cluster_sync", 0, NULL);
-    else
-        weft_put_barrier(l);
-}
-
-void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition)
-{
-    weft_ir *ir = l->ir;
-    const weft_expr *member = weft_modi(ir, l->thread, WEFT_WARPGROUP_THREADS);
-    weft_frame *outer = weft_open_if(l, weft_and(ir, condition, weft_lti(ir, member, l->choice->cluster)));
-    if (l->choice->cluster > 1)
-        weft_put_call(l, "weft_mbarrier_arrive_cluster", WEFT_ARGS(weft_address(ir, ring->empty, slot), member));
-    else
-        weft_put_call(l, "weft_mbarrier_arrive", WEFT_ARGS(weft_address(ir, ring->empty, slot)));
-    weft_close(l, outer);
-}
 
 const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int columns, weft_factor_form a,
                               weft_factor_form b)
@@ -98,7 +55,7 @@ static weft_group_tile place_accumulators(weft_lowering *l, const weft_product *
     int columns = weft_side_tile(l->stage, product, c, WEFT_SIDE_N);
     int bytes =
         weft_types[(l->stage->chain ? l->stage->chain->outers->stage : l->stage)->stores.items->buffer->type].bytes;
-    int strip = c->epilogue == WEFT_EPILOGUE_TMA ? WEFT_SWIZZLE_BYTES / bytes : columns;
+    int strip = c->epilogue == WEFT_EPILOGUE_TMA ? weft_strip_columns(c, columns, bytes) : columns;
     while (c->epilogue == WEFT_EPILOGUE_ROWS && strip * bytes > MAX_STRIP_BYTES && strip % 16 == 0)
         strip /= 2;
     if (columns % strip)
@@ -115,12 +72,8 @@ static weft_group_tile place_accumulators(weft_lowering *l, const weft_product *
     mine.pair = own.items[1];
     WEFT_PUSH(l->arena, l->vectors, mine.pair);
     weft_add_digit(p, WEFT_REGISTER, WEFT_AXIS_N, mine.eighth);
-    /* Through a shuffle the compiler knows that a warp's lanes agree on it, and keeps what follows in uniform
-     * registers. */
-    const weft_expr *number = weft_invoke(ir, WEFT_I32, "__shfl_sync",
-                                          WEFT_ARGS(weft_int(ir, -1), weft_divi(ir, l->thread, 32), weft_int(ir, 0)));
-    mine.warp = weft_let_index(l, "warp", WEFT_VAR_THREAD, weft_convert(ir, WEFT_I64, number),
-                               weft_int(ir, 4 * c->warps_m * weft_consumer_sets(c)));
+    mine.warp =
+        weft_let_index(l, "consumer", WEFT_VAR_THREAD, l->warp, weft_int(ir, 4 * c->warps_m * weft_consumer_sets(c)));
     mine.lane = weft_let_index(l, "lane", WEFT_VAR_THREAD, weft_modi(ir, l->thread, 32), weft_int(ir, 32));
     const weft_expr *group = weft_modi(ir, weft_divi(ir, mine.warp, 4), c->warps_m);
     mine.first_row = weft_muli(ir, group, rows);
@@ -193,19 +146,6 @@ void weft_finish_accumulators(weft_lowering *l, const weft_product *product, con
         weft_finish_points(l);
 }
 
-static void put_role(weft_tile_lowering *t, const weft_tile_role *role, int cluster_axis)
-{
-    weft_lowering *l = t->l;
-    weft_put_tile_ops(t, role->before);
-    weft_frame *outer = weft_open_tiles(l, cluster_axis);
-    t->enter_tile(t);
-    weft_put_tile_ops(t, role->each_tile);
-    weft_close(l, outer);
-    weft_put_tile_ops(t, role->after);
-    if (role == &t->program->consumer && l->choice->epilogue == WEFT_EPILOGUE_TMA)
-        weft_put_call(l, "weft_cp_async_bulk_wait_group_read<0>", 0, NULL);
-}
-
 /* One thread of an extra warpgroup is the producer. */
 static void put_roles(weft_tile_lowering *t, int cluster_axis)
 {
@@ -215,18 +155,18 @@ static void put_roles(weft_tile_lowering *t, int cluster_axis)
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;
-    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, groups * WEFT_WARPGROUP_THREADS), l->thread));
+    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, 4 * groups), l->warp));
     weft_put_comment(l, "The producer: one thread keeps the ring full.");
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_dec<%d>", given), 0, NULL);
-    weft_frame *outer = weft_open_if(l, weft_eqi(ir, l->thread, groups * WEFT_WARPGROUP_THREADS));
-    put_role(t, &t->program->producer, cluster_axis);
+    weft_frame *outer = weft_open_for_leader(l, weft_eqi(ir, l->warp, 4 * groups));
+    weft_put_role(t, &t->program->producer, cluster_axis);
     weft_close(l, outer);
     weft_open_else(l);
     weft_put_comment(l, "The consumers: each warpgroup multiplies its own rows.");
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_inc<%d>", taken), 0, NULL);
-    put_role(t, &t->program->consumer, cluster_axis);
+    weft_put_role(t, &t->program->consumer, cluster_axis);
     weft_close(l, outside);
 }
 
@@ -236,7 +176,7 @@ void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int
     weft_lowering *l = t->l;
     const weft_tile_program *program = t->program;
     weft_plan_grid(l, cluster_axis);
-    set_up_rings(l, program->rings.items, program->rings.count);
+    weft_set_up_rings(l, program);
     if (support)
         weft_support(l, support);
     *mine = place_accumulators(l, product);
@@ -246,7 +186,7 @@ void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int
         weft_bind_tile_scalar(t, program->side, weft_divi(l->ir, mine->warp, 4 * program->warpgroups_of_a_side));
     }
     if (l->choice->roles == WEFT_UNIFORM)
-        put_role(t, &program->consumer, cluster_axis);
+        weft_put_role(t, &program->consumer, cluster_axis);
     else
         put_roles(t, cluster_axis);
 }

@@ -15,8 +15,6 @@ typedef struct weft_group_tile {
     const weft_expr *corner[2], *within[2];   /* By side: where the warp's part of a strip starts, and a point in it. */
 } weft_group_tile;
 
-void weft_free_slot(weft_lowering *l, const weft_ring *ring, const weft_expr *slot, const weft_expr *condition);
-
 /* Returns the name of a function (accumulators, a, b, adds). With `adds` 0 it ignores what the accumulators held. An
  * operand is MN-major if its points, not its steps, are neighbours in shared memory. */
 typedef enum { WEFT_K_MAJOR, WEFT_MN_MAJOR, WEFT_FACTOR_IN_REGISTERS } weft_factor_form;
@@ -40,6 +38,7 @@ void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int
 
 /* ---- bulk_store.c ---- */
 
+int weft_strip_columns(const weft_choice *choice, int columns, int bytes); /* That a bulk store takes at a time. */
 void weft_put_bulk_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
 void weft_put_row_store(weft_lowering *l, const weft_product *product, const weft_group_tile *mine);
 

@@ -146,7 +146,8 @@ static void list_addends(multiplier *m, const weft_stage *stage)
         return;
     list_addends(m, stage->addend);
     addend *a = &m->addends[m->addend_count++];
-    *a = (addend){stage, weft_product_of(l->pipeline, stage), .end = weft_new_tile_scalar(l->ir, "end", WEFT_I64)};
+    *a = (addend){stage, weft_product_for(l->pipeline, stage, l->choice),
+                  .end = weft_new_tile_scalar(l->ir, "end", WEFT_I64)};
     for (int side = 0; side < 2; side++) {
         a->operands[side] = *weft_held(m->base.written->tiles.items[side]);
         a->operands[side].tile.sources[0] = a->product.factors[side];
@@ -279,7 +280,7 @@ void weft_lower_wgmma(weft_lowering *l)
     multiplier m = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue, .enter_tile = enter_tile},
                     .count = 1 + (c->fuse == WEFT_FUSE_DUAL)};
     weft_tile_lowering *t = &m.base;
-    m.products[0] = weft_product_of(l->pipeline, l->stage->scaling ? l->stage->scaling->product : l->stage);
+    m.products[0] = weft_product_for(l->pipeline, l->stage->scaling ? l->stage->scaling->product : l->stage, c);
     m.has_part = weft_adds_k_blocks_apart(l->pipeline->request, m.products, c);
     t->instruction = weft_instruction_for(l->pipeline->request, WEFT_UNIT_WGMMA, m.products);
     weft_begin_tiles(t, l->stage->triangle);
@@ -293,8 +294,8 @@ void weft_lower_wgmma(weft_lowering *l)
     weft_plan_pipeline(t);
     for (int k = l->stage->axis_count - 1; k >= 0; k--)
         cluster_axis = m.products->sides[k] == WEFT_SIDE_M && c->tile[k] > 1 ? k : cluster_axis;
-    weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA%s\n", t->instruction->m, m.columns, t->instruction->k,
-                t->instruction->spelling,
+    weft_append(&l->remarks, "wgmma m%dn%dk%d %s, fed by TMA%s%s\n", t->instruction->m, m.columns, t->instruction->k,
+                t->instruction->spelling, c->swap ? ", with its sides swapped" : "",
                 l->stage->in_halves ? ": three products of halves for each of f32" : fusions[c->fuse]);
     weft_put_warpgroups(t, m.products, cluster_axis, NULL, &m.mine);
 }

@@ -146,11 +146,7 @@ void weft_lower_wgmma_decoded(weft_lowering *l)
         !weft_ends_in_zeros(l->ir, other, loop->index, loop->hi, l->choice->tile_k))
         WEFT_ILLEGAL(l, "TMA cannot fetch the factor that is not decoded");
     weft_begin_tiles(t, false);
-    weft_make_locals(l);
-    for (int k = 0; k < l->stage->axis_count; k++) /* Until a role has its own, any tile stands for all. */
-        l->origins[k] =
-            weft_muli(l->ir, weft_new_index(l->ir, "tile", WEFT_VAR_LOCAL, loop->lo, l->stage->axes[k]->hi)->expr,
-                      l->choice->tile[k]);
+    weft_enter_any_tile(l);
     weft_operands operands = find_operands(&d);
     if (operands.items[operands.count - 1].dense_axis >= 0)
         WEFT_ILLEGAL(l, "the factor that is not decoded must lie along the sum");

@@ -31,7 +31,7 @@ static void study_feeding(weft_arena *arena, void *data)
     const weft_costs *costs = costs_of(f->profile);
     weft_stage *copies[2];
     const weft_stage *fed = f->profile->feed(p, f->profile->stage, f->choice, copies);
-    weft_product product = weft_product_of(p, fed);
+    weft_product product = weft_product_for(p, fed, f->choice);
     f->tile->before = 0;
     if (!fed->in_halves && !fed->triangle)
         f->tile->padding = (double)(weft_trips(p, product.loop) - f->profile->trips);

@@ -3,8 +3,9 @@
 #include "stage/series.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4 };
+enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4, COLUMN_GRANULE = 16 };
 
 #define TURNED_EFFICIENCY 0.95
 
@@ -46,6 +47,12 @@ static int best_row_bytes(const weft_profile *s, const weft_matrix_op *op)
     return best;
 }
 
+static int count_slots(const weft_profile *s, const weft_choice *c, int points, int row_bytes)
+{
+    int64_t room = s->machine->shared_bytes - 1024 - (c->epilogue ? 17000 * c->warps_m * weft_consumer_sets(c) : 0);
+    return (int)WEFT_MIN(room / (points * row_bytes), row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
+}
+
 static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_matrix_op *op,
                              const weft_tiling *tile)
 {
@@ -78,9 +85,7 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         c.epilogue = s->stage->reduction ? WEFT_EPILOGUE_DIRECT : variants[k].store;
         c.cluster = variants[k].cluster;
         cost.is_reread = is_flat && bands > c.cluster;
-        int64_t room = s->machine->shared_bytes - 1024 - (c.epilogue ? 17000 * c.warps_m * weft_consumer_sets(&c) : 0);
-        c.stages = (int)WEFT_MIN(room / ((tile->m + (tile->n + 63) / 64 * 64) * row_bytes),
-                                 row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
+        c.stages = count_slots(s, &c, tile->m + (tile->n + 63) / 64 * 64, row_bytes);
         cost.rate = op->rate * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
         /* Ping-pong's tiles are small, so odd rows hurt it more. Otherwise clusters do not help it. Stores from
          * registers take too long for it to hide. */
@@ -132,6 +137,33 @@ static void propose_turned(weft_profile *s, const weft_matrix_op *op, const weft
     }
 }
 
+/* The instruction takes rows by 64, but columns by 16. So rows that fill no tile well are its columns. */
+static void propose_swapped(weft_profile *s, const weft_matrix_op *op, const weft_tiling *tile, weft_choice c)
+{
+    double sides[3] = {1, 1, 1};
+    for (int k = 0; k < s->stage->axis_count; k++)
+        sides[s->sides[k]] *= (double)s->extents[k];
+    double bands = ceil(sides[WEFT_SIDE_M] / tile->n);
+    int rows = (int)ceil(sides[WEFT_SIDE_M] / bands / COLUMN_GRANULE) * COLUMN_GRANULE;
+    if (bands > FEW_BANDS || sides[WEFT_SIDE_N] < 2 * sides[WEFT_SIDE_M] || 2 * rows < tile->n)
+        return;
+    memcpy(c.tile, weft_tiled_choice(s, rows, tile->m).tile, sizeof c.tile);
+    c.swap = 1;
+    weft_tile_cost cost = {.m = tile->m, .n = rows, .bytes = weft_types[op->types[WEFT_A]].bytes};
+    weft_cost_feeding(s, &c, &cost);
+    /* Each instruction reads its 64 rows from shared memory, however few columns it has. */
+    double narrowing = (1 + (double)op->m / tile->n) / (1 + (double)op->m / rows);
+    for (int variant = 0; variant < 4; variant++) {
+        c.cluster = 1 + variant % 2;
+        c.epilogue = variant < 2 ? WEFT_EPILOGUE_TMA : WEFT_EPILOGUE_DIRECT;
+        c.stages = count_slots(s, &c, tile->m + rows, c.tile_k * cost.bytes);
+        cost.rate = op->rate * tile->efficiency * narrowing * (c.epilogue ? 1 : 0.9) *
+                    ((op->truncates || s->stage->scaling) && rows <= 128 ? 0.88 : 1);
+        if (c.cluster == 1 || (int64_t)ceil(sides[WEFT_SIDE_N] / tile->m) % 2 == 0)
+            weft_offer_shared_out(s, c, &cost);
+    }
+}
+
 void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_matrix_op *op)
 {
     bool in_halves = weft_takes_halves(s->pipeline->request, op->types[WEFT_A]);
@@ -147,6 +179,9 @@ void weft_propose_wgmma(weft_profile *s, const weft_stage *masked, const weft_ma
         if (!tile->ping_pong ||
             (!has_part && row_bytes == WEFT_SWIZZLE_BYTES && weft_count_tiles(s, &c) > s->machine->units))
             offer_wgmma_tile(s, masked, c, op, tile);
+        if (!tile->ping_pong && !in_halves && row_bytes == WEFT_SWIZZLE_BYTES && !masked->triangle &&
+            !masked->reduction && (tile->n % op->m == 0 || tile->n < op->m))
+            propose_swapped(s, op, tile, c);
     }
     if (op->types[WEFT_A] == WEFT_F32 && !in_halves && !masked->triangle && !masked->reduction && !masked->addend) {
         weft_product product = weft_product_of(s->pipeline, masked);

@@ -7,6 +7,7 @@
 #include "stage/stencil.h"
 #include "stage/sums.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MAX_THREAD_POINTS = 512, MAX_WGMMA_SUMS = 208, LEAST_OTHER_REGISTERS = 32 };
@@ -55,6 +56,26 @@ int weft_side_tile(const weft_stage *stage, const weft_product *product, const w
     return (int)points;
 }
 
+bool weft_merges_side(const weft_stage *stage, const weft_side *sides, const weft_choice *choice, weft_side side)
+{
+    double tiles = 1, merged = 1;
+    for (int k = 0; k < stage->axis_count; k++) {
+        if (sides[k] != side)
+            continue;
+        if (!weft_is_const(stage->axes[k]->hi))
+            return false;
+        double along = (double)stage->axes[k]->hi->value.i / choice->tile[k];
+        tiles *= ceil(along);
+        merged *= along;
+    }
+    return choice->unit == WEFT_UNIT_MMA && choice->pack >> side & 1 && !stage->reduction && merged <= tiles - 1;
+}
+
+bool weft_swaps_sides(const weft_choice *choice)
+{
+    return choice->unit == WEFT_UNIT_WGMMA && (choice->swap || choice->decode >> WEFT_SIDE_N);
+}
+
 weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice)
 {
     weft_product product = weft_product_of(p, stage), turned = product;
@@ -62,7 +83,7 @@ weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, c
         turned.factors[side] = product.factors[!side];
     for (int k = 0; k < stage->axis_count; k++)
         turned.sides[k] = product.sides[k] == WEFT_SIDE_BATCH ? WEFT_SIDE_BATCH : !product.sides[k];
-    return choice->unit == WEFT_UNIT_WGMMA && choice->decode >> WEFT_SIDE_N ? turned : product;
+    return weft_swaps_sides(choice) ? turned : product;
 }
 
 int weft_consumer_sets(const weft_choice *choice)
@@ -116,6 +137,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK;
     if (c->unit == WEFT_UNIT_WGMMA && !c->fuse && !c->decode)
         stage = weft_mask_triangle(p, stage);
+    c->swap &= !is_chain && c->fuse != WEFT_FUSE_DUAL && !c->decode && !c->unfold && !stage->triangle;
     weft_product product = is_chain ? stage->chain->outers->product
                                     : weft_product_for(p, stage->scaling ? stage->scaling->product : stage, c);
     const weft_matrix_op *instruction = weft_find_instruction(p->request, c->unit, product.type);
@@ -139,6 +161,7 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         REQUIRE((int64_t)m * n <= 256 * weft_block_threads(stage, c), "a thread may hold at most 256 sums");
         int step = weft_fragment_depth(instruction);
         REQUIRE(c->tile_k > 0 && c->tile_k % step == 0, "tile_k must be a multiple of %d", step);
+        c->peel &= c->copy != WEFT_COPY_TMA;
         return;
     }
     bool is_short = c->tile_k == instruction->k || c->tile_k == 2 * instruction->k;
@@ -148,7 +171,6 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         REQUIRE(c->tile_k && c->tile_k % (4 * instruction->k) == 0, "tile_k must be a multiple of %d",
                 4 * instruction->k);
         c->cluster = 1;
-        c->epilogue = WEFT_EPILOGUE_DIRECT;
     }
     c->overlap &= is_chain;
     if (!is_chain && !c->decode && (!is_short || weft_takes_halves(p->request, product.type)))
@@ -274,8 +296,11 @@ static void settle_staging(const weft_pipeline *p, const weft_stage *stage, weft
         c->copy = WEFT_COPY_PLAIN;
     if (!c->tile_k)
         return;
-    REQUIRE(weft_target_of(machine)->copies[c->copy], "cp.async needs CUDA on sm_80 or later");
-    REQUIRE(c->copy == WEFT_COPY_ASYNC || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA,
+    REQUIRE(weft_target_of(machine)->copies[c->copy], "%s",
+            c->copy == WEFT_COPY_TMA ? "TMA needs CUDA on sm_90a" : "cp.async needs CUDA on sm_80 or later");
+    REQUIRE(c->copy != WEFT_COPY_TMA || (c->unit == WEFT_UNIT_MMA && !c->fuse && !c->decode),
+            "copy=tma needs unit=mma, without fuse or decode");
+    REQUIRE(c->copy != WEFT_COPY_PLAIN || c->stages <= 2 || c->unit == WEFT_UNIT_WGMMA,
             "more than 2 stages need copy=cp.async");
     if (c->fuse == WEFT_FUSE_BACK_TO_BACK)
         return;
@@ -332,7 +357,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->team = c->run = 1;
     const weft_stage *form = weft_form_of(stage, c);
     c->fuse = form == stage->fused || (!stage->fused && c->fuse == stage->fusion) ? c->fuse : WEFT_FUSE_NONE;
-    c->overlap &= c->unit == WEFT_UNIT_MMA ? c->copy == WEFT_COPY_ASYNC && c->stages > 2 : c->unit == WEFT_UNIT_WGMMA;
+    c->overlap &= c->unit == WEFT_UNIT_MMA ? c->copy != WEFT_COPY_PLAIN && c->stages > 2 : c->unit == WEFT_UNIT_WGMMA;
     stage = form;
     c->unfold = stage->reduction != NULL;
     c->epilogue = c->unfold ? WEFT_EPILOGUE_DIRECT : c->epilogue;
@@ -343,6 +368,7 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         c->tile_k = 0;
     if (c->unit != WEFT_UNIT_WGMMA) {
         c->roles = WEFT_UNIFORM;
+        c->swap = 0;
         c->epilogue = WEFT_EPILOGUE_DIRECT;
         c->cluster = c->unit == WEFT_UNIT_SCALAR ? c->cluster : 1;
     }

@@ -27,10 +27,13 @@ int weft_power_above(double n, int most)
 
 double weft_count_tiles(const weft_profile *s, const weft_choice *choice)
 {
-    double tiles = 1;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        tiles *= ceil((double)s->extents[k] / choice->tile[k]);
-    return tiles;
+    double tiles[3] = {1, 1, 1}; /* By side. */
+    for (int k = 0; k < s->stage->axis_count; k++) {
+        double along = (double)s->extents[k] / choice->tile[k];
+        bool is_merged = choice->pack && weft_merges_side(s->stage, s->sides, choice, s->sides[k]);
+        tiles[s->sides[k]] *= is_merged ? along : ceil(along);
+    }
+    return ceil(tiles[0]) * ceil(tiles[1]) * tiles[2];
 }
 
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile)

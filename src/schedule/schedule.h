@@ -22,6 +22,7 @@ typedef struct weft_choice {
     int tile[WEFT_MAX_AXES], threads[WEFT_MAX_AXES], lanes[WEFT_MAX_AXES], vector[WEFT_MAX_AXES];
     int fast;             /* Neighbouring threads differ in: 0 the team, 1 the last axis, 2 the one before, ... */
     int warps_m, warps_n; /* Matrix units: warps (warpgroups for wgmma) along each side. */
+    int swap;             /* wgmma: the product's sides change places in the instruction. */
     int peel;             /* Inner tiles get code without guards. */
     int window;           /* Tiles of a stencil that a block takes in a row, keeping what they share in registers. */
 
@@ -41,7 +42,7 @@ typedef struct weft_choice {
 
     /* The pipeline: */
     int tile_k, stages;  /* Steps of the main loop whose operands are staged at once, or 0; such K blocks in flight. */
-    weft_copy_kind copy; /* Plain or cp.async. It says nothing for wgmma, which TMA feeds. */
+    weft_copy_kind copy; /* TMA is for mma. It says nothing for wgmma, which TMA always feeds. */
     weft_roles roles;    /* wgmma. */
     int overlap;         /* Back-to-back products: the outer ones of a K block run during the next one's weights. */
     int pack;            /* Not wgmma: a bit for each side whose factor a launch copies first. */
@@ -83,6 +84,9 @@ bool weft_takes_halves(const weft_request *request, weft_type type); /* On the m
 /* On wgmma: whether each K block starts from zero in registers of its own, and is then added with rounding. */
 bool weft_adds_k_blocks_apart(const weft_request *request, const weft_product *product, const weft_choice *choice);
 int weft_side_tile(const weft_stage *stage, const weft_product *product, const weft_choice *choice, weft_side side);
+/* Whether a side's axes are tiled as one. That is so for one that is packed for mma, if it then has fewer tiles. */
+bool weft_merges_side(const weft_stage *stage, const weft_side *sides, const weft_choice *choice, weft_side side);
+bool weft_swaps_sides(const weft_choice *choice); /* As it asks, or because the N side is decoded. */
 /* With the sides as the instruction has them. */
 weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice);
 int weft_consumer_sets(const weft_choice *choice); /* Of warps_m warpgroups: 2 if they alternate over the tiles. */

@@ -106,6 +106,8 @@ weft_choices weft_neighbours(const weft_pipeline *p, const weft_stage *stage, co
         step(&w)->pack = base->pack ^ 1 << side;
     for (int side = 0; side < 2 && base->unit == WEFT_UNIT_MMA; side++)
         step(&w)->decode = base->decode ^ 1 << side;
+    if (base->unit == WEFT_UNIT_MMA && base->copy != WEFT_COPY_PLAIN)
+        step(&w)->copy = base->copy == WEFT_COPY_TMA ? WEFT_COPY_ASYNC : WEFT_COPY_TMA;
     step(&w)->overlap = !base->overlap;
     step(&w)->balance = !base->balance;
     step(&w)->cluster = base->cluster > 1 ? base->cluster / 2 : 2;
@@ -157,8 +159,9 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
         s.sides[k] = product->sides[k];
         c->tile[k] = 1;
     }
-    weft_spread(&s, WEFT_SIDE_M, (c->unit == WEFT_UNIT_MMA ? 16 : 64) * c->warps_m << below(state, 2), c->tile);
-    weft_spread(&s, WEFT_SIDE_N, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
+    c->swap = c->unit == WEFT_UNIT_WGMMA && below(state, 3) == 0;
+    weft_spread(&s, c->swap, (c->unit == WEFT_UNIT_MMA ? 16 : 64) * c->warps_m << below(state, 2), c->tile);
+    weft_spread(&s, !c->swap, below(state, 3) ? 32 << below(state, 3) : 16 * (5 + below(state, 11)), c->tile);
     c->tile_k = (32 << below(state, 3)) / weft_types[product->type].bytes;
     c->roles = below(state, 3) ? WEFT_PRODUCER : WEFT_UNIFORM;
     c->balance = below(state, 2);
@@ -169,6 +172,8 @@ static void choose_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
     c->epilogue = below(state, 3);
     c->overlap = below(state, 2);
     c->decode = sometimes(state, 3, 1 + below(state, 3), 0);
+    if (c->unit == WEFT_UNIT_MMA && !c->decode && weft_target_of(s.machine)->copies[WEFT_COPY_TMA])
+        c->copy = sometimes(state, 3, WEFT_COPY_TMA, (int)c->copy);
     if (c->roles == WEFT_PRODUCER)
         c->roles = sometimes(state, 3, WEFT_PING_PONG, WEFT_PRODUCER);
 }

@@ -77,6 +77,9 @@ bool weft_is_dense_factor(const weft_pipeline *p, const weft_stage *stage, const
  * run along the reduction, or along the factor's last axis. */
 weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side,
                                bool along_reduction);
+/* After a factor has been packed along the reduction: makes its side's axes one, in the place of the last. The
+ * product is the stage's new one. */
+void weft_merge_side(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side, weft_stage *packing);
 /* Gives stages that store both factors of an f32 product, as sums of two TF32 values: along the reduction, 16 high
  * parts and then their 16 low parts. The stage's loop runs over both kinds, and only a lowering that pairs them up can
  * take it. */

@@ -54,6 +54,51 @@ weft_stage *weft_repack_factor(weft_ir *ir, weft_stage *stage, const weft_produc
     return packing;
 }
 
+void weft_merge_side(weft_ir *ir, weft_stage *stage, const weft_product *product, weft_side side, weft_stage *packing)
+{
+    const weft_expr *factors[2] = {product->factors[0], product->factors[1]}, *zero = weft_int(ir, 0);
+    const weft_expr *dims[WEFT_MAX_RANK], *at[WEFT_MAX_RANK], *values[WEFT_MAX_AXES], *points = weft_int(ir, 1),
+                                                                                      *flat = zero;
+    const weft_var *axes[WEFT_MAX_AXES];
+    int rank = 0, count = 0, kept = 0;
+    for (int k = 0; k < stage->axis_count; k++) {
+        const weft_var *axis = stage->axes[k];
+        if (product->sides[k] == side) {
+            axes[count++] = axis;
+            flat = weft_add(ir, weft_mul(ir, flat, axis->hi), axis->expr);
+            points = weft_mul(ir, points, axis->hi);
+        } else if (weft_uses(factors[side], axis)) {
+            dims[rank] = axis->hi;
+            at[rank++] = axis->expr;
+        }
+    }
+    const weft_var *merged = weft_new_index(ir, axes[count - 1]->name, axes[count - 1]->role, zero, points);
+    weft_store *store = packing->stores.items;
+    const weft_var *padded = packing->axes[packing->axis_count - 1];
+    dims[rank] = points;
+    dims[rank + 1] = padded->hi;
+    weft_buffer *packed = weft_new_temporary(ir, "packed", store->buffer->type, rank + 2, dims);
+    packed->dims[rank + 1] = store->buffer->dims[store->buffer->rank - 1];
+    store->buffer = packed;
+    for (int k = 0; k < rank + 2; k++)
+        store->subscripts[k] = k < rank ? at[k] : k == rank ? flat : padded->expr;
+
+    at[rank] = merged->expr;
+    at[rank + 1] = product->loop->loop->index->expr;
+    factors[side] = weft_read(ir, packed, at, NULL);
+    weft_replace_product(ir, stage, product, product->loop->loop, factors);
+    const weft_expr *rest = merged->expr;
+    for (int k = count - 1; k >= 0; k--) {
+        values[k] = k ? weft_mod(ir, rest, axes[k]->hi) : rest;
+        rest = weft_div(ir, rest, axes[k]->hi);
+    }
+    weft_substitute_stage(ir, stage, count, axes, values);
+    for (int k = 0; k < stage->axis_count; k++)
+        if (product->sides[k] != side || stage->axes[k] == axes[count - 1])
+            stage->axes[kept++] = product->sides[k] == side ? merged : stage->axes[k];
+    stage->axis_count = kept;
+}
+
 bool weft_is_dense_factor(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_side side)
 {
     const weft_expr *factor = product->factors[side];

@@ -74,6 +74,11 @@ static const weft_expr *end_at(const cutting *c, const weft_expr *row)
     return weft_read(c->ir, c->ends, &row, NULL);
 }
 
+static const weft_expr *within_room(const cutting *c, const weft_expr *pieces)
+{
+    return weft_min(c->ir, weft_max(c->ir, pieces, c->rows->lo), c->room);
+}
+
 /* Returns the number of pieces that have room. */
 static const weft_expr *count_pieces(cutting *c, weft_stage *stage)
 {
@@ -86,7 +91,7 @@ static const weft_expr *count_pieces(cutting *c, weft_stage *stage)
     weft_add_store(ir, stage, c->ends = ends, end);
     stage->why = "numbers the pieces of the long ranges";
     ends->typical = weft_divi(ir, c->loop->index->walked, 4 * PIECE_STEPS);
-    return weft_min(ir, weft_max(ir, end_at(c, weft_addi(ir, c->rows->hi, -1)), c->rows->lo), c->room);
+    return within_room(c, end_at(c, weft_addi(ir, c->rows->hi, -1)));
 }
 
 /* By bisection: the number of rows whose pieces all come before it. */
@@ -140,8 +145,7 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
         }
     }
     const weft_expr *first = end_at(&c, weft_addi(ir, c.rows->expr, -1)), *end = end_at(&c, c.rows->expr);
-    const weft_expr *skipped =
-        weft_muli(ir, weft_min(ir, weft_max(ir, weft_sub(ir, piece, first), zero), c.room), PIECE_STEPS);
+    const weft_expr *skipped = weft_muli(ir, within_room(&c, weft_sub(ir, piece, first)), PIECE_STEPS);
     const weft_expr *steps =
         weft_max(ir, weft_min(ir, weft_sub(ir, length_of(&c), skipped), weft_int(ir, PIECE_STEPS)), zero);
     const weft_expr *partial =
@@ -152,8 +156,9 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
     const weft_expr *is_cut = weft_and(ir, weft_lt(ir, first, end), weft_le(ir, end, c.room));
     const weft_expr *row = weft_read(ir, rows, &piece, NULL),
                     *is_first = weft_and(ir, is_cut, weft_eq(ir, piece, first));
-    const weft_var *part = weft_new_index(ir, "piece", WEFT_VAR_INDEX, zero,
-                                          at_row(&c, weft_select(ir, is_first, weft_sub(ir, end, first), zero), row));
+    const weft_var *part =
+        weft_new_index(ir, "piece", WEFT_VAR_INDEX, zero,
+                       at_row(&c, weft_select(ir, is_first, within_room(&c, weft_sub(ir, end, first)), zero), row));
     ((weft_var *)part)->walked = weft_int(ir, (int64_t)2 * JOINING_STEPS);
     const weft_expr **values = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->width);
     *joining = *reducing;
@@ -162,7 +167,7 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
         const weft_buffer *buffer = weft_new_temporary(ir, "partial", loop->state[k]->type, reducing->axis_count, dims);
         weft_add_store(ir, reducing, buffer, weft_result(ir, partial, k));
         values[k] = weft_substitute1(ir, weft_read_at_axes(ir, reducing, buffer), piece->var,
-                                     weft_add(ir, at_row(&c, first, row), part->expr));
+                                     weft_add(ir, at_row(&c, within_room(&c, first), row), part->expr));
     }
     const weft_expr *joined = weft_reduce_over(ir, loop, part, values);
     const weft_expr *uncut = reduce_from(ir, loop, start_of(&c), weft_select(ir, is_cut, zero, length_of(&c)), 0);

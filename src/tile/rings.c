@@ -54,8 +54,7 @@ void weft_assign_rings(pass *p)
                 tile->ring = (*c)->ring;
                 tile->ring->bytes += (int)weft_layout_count(&tile->layout, WEFT_OFFSET) * weft_types[tile->type].bytes;
             }
-            /* A barrier does not wait for a warpgroup's dot, and a release speaks for a whole warpgroup. */
-            assert(is_async_dot(*op) == completes(p, WEFT_BY_MBARRIER));
+            assert(!is_async_dot(*op) || completes(p, WEFT_BY_MBARRIER)); /* A barrier does not wait for such a dot. */
             weft_channel_of(p, tile)->last_dot = *op;
         }
     }

@@ -48,7 +48,7 @@ typedef enum {
     WEFT_TILE_LET, /* var = value, which is less than the limit if there is one. */
     WEFT_TILE_SET, /* The same for a var that changes. */
     WEFT_TILE_IF,
-    WEFT_TILE_ELECT,    /* If the value is not 0, the block's first thread runs the body. */
+    WEFT_TILE_ELECT,    /* If the value is not 0, one thread of the block's first warp runs the body. */
     WEFT_TILE_PREFETCH, /* The first half of a LOAD, into registers. */
     WEFT_TILE_DEPOSIT,  /* The second half, from there into the slot. */
     WEFT_TILE_BARRIER,  /* Of the block's threads. */
@@ -100,9 +100,11 @@ typedef enum {
 typedef struct weft_pipelining {
     const weft_copy_op *copy;
     int slots;
-    weft_roles roles;        /* Any but the first takes mbarriers, and so do clusters. */
-    int warpgroups, cluster; /* With mbarriers: those of a block that read each slot; the blocks that share loads. */
-    bool repeats;            /* A block may take another tile afterwards. */
+    weft_roles roles; /* Any but the first takes mbarriers, and so do clusters. */
+    /* With mbarriers: those of a block that read each slot, which for mma.sync are warps; the blocks that share loads.
+     */
+    int warpgroups, cluster;
+    bool repeats; /* A block may take another tile afterwards. */
     /* With ping-pong, two sides take the output tiles in turns: one multiplies while the other stores. With this, the
      * warpgroups of one tile take turns in each K block instead: one multiplies while the others map. */
     bool alternates_in_loop;

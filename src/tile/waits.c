@@ -22,15 +22,20 @@ void weft_wait_for_dots(pass *p, int pending, weft_tile *tile)
     put(p, (weft_tile_op){WEFT_TILE_WAIT, .result = tile, .value = weft_int(p->ir, pending)});
 }
 
+static void release_slots_of(pass *p, const weft_tile_op *dot)
+{
+    for (channel *c = p->channels; c < p->end; c++)
+        if (c->last_dot == dot && !c->is_resident)
+            weft_release_slot(p, c, weft_reader_for(p, c, dot)->at, weft_truth(p->ir, true));
+}
+
 void weft_retire_dots(pass *p, int count)
 {
     for (; count > 0; count--) {
         const weft_tile_op *dot = *p->pending.items++;
         p->pending.capacity--;
         weft_wait_for_dots(p, --p->pending.count, dot->result);
-        for (channel *c = p->channels; c < p->end; c++)
-            if (c->last_dot == dot && !c->is_resident)
-                weft_release_slot(p, c, weft_reader_for(p, c, dot)->at, weft_truth(p->ir, true));
+        release_slots_of(p, dot);
     }
 }
 
@@ -109,6 +114,8 @@ static void put_step(pass *p, const weft_tile_op *written, const weft_expr *k_bl
     if (is_async_dot(written)) {
         put(p, (weft_tile_op){.kind = WEFT_TILE_COMMIT});
         WEFT_PUSH(p->ir->arena, p->pending, written);
+    } else if (completes(p, WEFT_BY_MBARRIER)) {
+        release_slots_of(p, written);
     }
 }
 

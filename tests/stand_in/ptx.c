@@ -315,6 +315,13 @@ static void look_up_bits(instruction *i)
     put(i, 0, &result);
 }
 
+/* The ISA leaves the leader open, so it is not the first lane. */
+static void elect_leader(instruction *const *lanes)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        put(lanes[lane], 0, &(int){lane == 1});
+}
+
 static void map_to_block(instruction *i)
 {
     unsigned char *theirs = shared_memory(get(i, 2));
@@ -371,6 +378,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"barrier.cluster.arrive", sync_cluster, NULL},
                  {"fma.rn.", fuse_two_halves, NULL},
                  {"lop3.b32 ", look_up_bits, NULL},
+                 {"elect.sync ", NULL, elect_leader},
                  {"mapa.u64 ", map_to_block, NULL},
                  {"wgmma.", do_nothing, NULL},
                  {"fence.", do_nothing, NULL},

@@ -101,12 +101,11 @@ static void write_chain(weft_ir *ir, weft_tile_program *program, const weft_matr
     add_op(ir, ops, (weft_tile_op){.kind = WEFT_TILE_STORE}, sums[0], sums[1]);
 }
 
-static const weft_tile_program *pipelined(weft_ir *ir, form kind, weft_pipelining plan)
+static const weft_tile_program *pipelined_on(weft_ir *ir, weft_unit_kind unit, form kind, weft_pipelining plan)
 {
     weft_machine machine = hopper();
     bool by_tma = plan.copy->completion == WEFT_BY_MBARRIER;
-    const weft_matrix_op *by =
-        weft_find_matrix_op(weft_target_of(&machine), by_tma ? WEFT_UNIT_WGMMA : WEFT_UNIT_MMA, WEFT_F32, WEFT_F32);
+    const weft_matrix_op *by = weft_find_matrix_op(weft_target_of(&machine), unit, WEFT_F32, WEFT_F32);
     weft_tile_program *program = weft_new_tile_program(ir, kind == PRODUCT_OF_A_PIECE || kind == BACKWARD);
     if (kind >= CHAIN) {
         write_chain(ir, program, by, kind == BACKWARD ? 2 : 1);
@@ -120,6 +119,11 @@ static const weft_tile_program *pipelined(weft_ir *ir, form kind, weft_pipelinin
                              kind == PRODUCT_IN_PARTS ? add_tile(ir, program, "part", -1) : NULL);
     }
     return weft_pipeline_tiles(ir, program, plan);
+}
+
+static const weft_tile_program *pipelined(weft_ir *ir, form kind, weft_pipelining plan)
+{
+    return pipelined_on(ir, plan.copy->completion == WEFT_BY_MBARRIER ? WEFT_UNIT_WGMMA : WEFT_UNIT_MMA, kind, plan);
 }
 
 /* Loops that are empty, shorter than the ring, as long, and laps longer; alone, and after each other. */
@@ -180,6 +184,10 @@ static void check_every_plan(weft_arena *arena, void *data)
                                          (weft_pipelining){copy_of(WEFT_COPY_TMA), slots, roles, warpgroups, cluster,
                                                            .repeats = true}));
     }
+    for (int warps = 1; warps <= 3 && slots >= 2; warps++)
+        check(&ir,
+              pipelined_on(&ir, WEFT_UNIT_MMA, PRODUCT,
+                           (weft_pipelining){copy_of(WEFT_COPY_TMA), slots, WEFT_UNIFORM, warps, 1, .repeats = true}));
 }
 
 static void check_every_chain(weft_arena *arena, void *data)

@@ -185,6 +185,56 @@ def test_each_group_of_steps_has_its_scale(run, element, value):
     run.check(f"{source} {{ Y[i,j] = {value} }}", line, **given, **scales)
 
 
+def product(element, result, b="j,k"):
+    return f"""kernel k(A: {element}[M,K], B: {element}[{b.upper().replace("J", "N")}], c: f32[N]) -> (Y: {result}[M,N]) {{
+      Y[i,j] = sum[k](A[i,k] * B[{b}]) + c[j]
+    }}"""
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("result", "b", "fields"),
+    [
+        ("f16", "k,j", "tile=112,64 roles=producer cluster=2 epilogue=tma"),
+        ("f16", "j,k", "tile=160,128 warps_m=2 roles=producer epilogue=tma"),
+        ("f32", "j,k", "tile=208,64 epilogue=tma split_k=2"),
+        ("f32", "k,j", "tile=16,128 roles=producer stream_k=1"),
+    ],
+)
+def test_the_rows_of_a_product_may_be_the_columns_of_wgmma(run, result, b, fields):
+    given = {"A": normal(200, 200), "B": normal(136, 200) if b == "j,k" else normal(200, 136)}
+    line = f"stage Y unit=wgmma swap=on stages=3 {fields}"
+    run.check(product("f16", result, b), line, **given, c=normal(136, dtype=np.float32))
+
+
+@DEVICES
+@pytest.mark.parametrize(
+    ("element", "b", "fields"),
+    [
+        ("f64", "k,j", "tile=64,32 tile_k=16 stages=4 overlap=on"),
+        ("f64", "j,k", "tile=32,32 tile_k=8 stages=3 stream_k=1"),
+        ("f16", "k,j", "tile=32,64 tile_k=32 stages=2 persistent=1"),
+    ],
+)
+def test_tma_feeds_mma_sync(run, element, b, fields):
+    dtype = {"f16": np.float16, "f64": np.float64}[element]
+    given = {"A": normal(70, 104, dtype=dtype), "B": normal(*((40, 104) if b == "j,k" else (104, 40)), dtype=dtype)}
+    line = f"stage Y unit=mma copy=tma warps_m=2 warps_n=2 {fields}"
+    run.check(product(element, "f32", b), line, options=["--dynamic=M"], **given, c=normal(40, dtype=np.float32))
+
+
+@DEVICES
+@pytest.mark.parametrize("copy", ["cp.async", "tma"])
+def test_the_axes_of_a_packed_side_are_tiled_as_one(run, copy):
+    source = """kernel k(X: f64[G,V,V,O,O], W: f64[O,V,G,V,O]) -> (R: f64[V,G,V,O,O]) {
+      R[a,g,b,i,j] = sum[m, e](X[g,a,e,i,m] * W[m,b,g,e,j])
+    }"""
+    line = f"stage R unit=mma tile=4,1,4,8,8 tile_k=16 stages=3 copy={copy} warps_m=2 pack=both"
+    run.check(source, line, X=normal(2, 9, 9, 5, 5, dtype=float), W=normal(5, 9, 2, 9, 5, dtype=float))
+    options = [run.folder / "k.weft", "--arch", "sm_90a", "-DG=2", "-DV=9", "-DO=5", "--schedule", run.folder / "s"]
+    assert "8 blocks of 64" in weft("explain", *options).stdout
+
+
 EXPERTS = """kernel k(X: f16[M,K], W: f16[E,N,K], expert: i32[M]) -> (Y: f32[M,N]) {
   Y[i,j] = sum[k](X[i,k] * W[expert[i],j,k])
 }"""

@@ -48,6 +48,7 @@ SCALAR_UNITS = [
     ("cpu", "tile=2,2 run=8 unroll=2"),
     ("opencl", "tile=8,16 threads=4,4 tile_k=16 stages=2"),
     ("opencl", "team=4 run=2 fast=0"),
+    ("opencl", "team=32 run=4 fast=0"),
     ("cuda", None),
     ("cuda", "tile=64,64 threads=8,8 vector=4,4 tile_k=16 stages=3 copy=cp.async"),
     ("cuda", "tile=64,64 threads=8,8 tile_k=16 stream_k=1"),
@@ -78,7 +79,10 @@ def test_a_long_f16_product_does_not_drift(tmp_path, target, fields):
     assert_allclose(got, 2**21 * float(a[0, 0]) ** 2, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("target", "fields"), SCALAR_UNITS + MATRIX_UNITS)
+@pytest.mark.parametrize(
+    ("target", "fields"),
+    [case for case in SCALAR_UNITS + MATRIX_UNITS if "stream_k" not in str(case)],  # It takes no such sum.
+)
 @pytest.mark.parametrize("steps", [1024, 300_032])
 def test_a_product_of_bytes_does_not_wrap(tmp_path, target, fields, steps):
     if target != "cuda" and steps == 1024 and fields is not None:

@@ -10,13 +10,8 @@ WEFT_DEVICE void weft_mbarrier_arrive_cluster(void *barrier, int block)
         : "memory");
 }
 
-/* Lets the other blocks see the new barriers after weft_cluster_sync, which by itself orders no access. */
+/* Lets the other blocks see the new barriers after weft_cluster_barrier, which by itself orders no access. */
 WEFT_DEVICE void weft_fence_mbarrier_init()
 {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-WEFT_DEVICE void weft_cluster_sync()
-{
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }

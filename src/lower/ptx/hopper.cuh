@@ -6,6 +6,15 @@ WEFT_DEVICE unsigned weft_shared_address(const void *pointer)
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
+/* Whether this is the warp's leader, which is always the same lane. The compiler then knows that one thread runs what
+ * follows; after a test of the lane's number it would loop over the active lanes for each copy. */
+WEFT_DEVICE int weft_elect_one()
+{
+    int is_leader;
+    asm volatile("{ .reg .pred leads; elect.sync _|leads, -1; selp.b32 %0, 1, 0, leads; }" : "=r"(is_leader));
+    return is_leader;
+}
+
 WEFT_DEVICE void weft_mbarrier_init(void *barrier, int arrivals)
 {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(weft_shared_address(barrier)), "r"(arrivals)

@@ -12,8 +12,3 @@ static __device__ __forceinline__ void weft_fence_cluster()
 {
     asm volatile("fence.acq_rel.cluster;" ::: "memory");
 }
-
-static __device__ __forceinline__ void weft_cluster_barrier()
-{
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
