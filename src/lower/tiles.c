@@ -134,6 +134,8 @@ static void put_fill(weft_tile_lowering *t, weft_tile *tile)
 static void put_store(weft_tile_lowering *t)
 {
     weft_lowering *l = t->l;
+    if (l->choice->unit == WEFT_UNIT_WGMMA)
+        weft_detach(l, t->blocks.accumulators[0]);
     weft_state results = weft_add_totals(l, &t->blocks, t->blocks.accumulators);
     weft_join_pieces(l, (t->instruction ? t->loop : weft_in_thread(l, t->loop))->loop, results);
     if (t->put_epilogue) {

@@ -41,10 +41,24 @@ const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int
     return name;
 }
 
+static void call_for_registers(weft_lowering *l, const char *callee, const weft_expr *fragment)
+{
+    weft_put_call(l, weft_format(l->arena, "%s<%d>", callee, (int)fragment->buffer->count),
+                  WEFT_ARGS(weft_address(l->ir, fragment->buffer, weft_int(l->ir, 0))));
+}
+
 void weft_pin(weft_lowering *l, const weft_expr *fragment)
 {
-    weft_put_call(l, weft_format(l->arena, "weft_fence_registers<%d>", (int)fragment->buffer->count),
-                  WEFT_ARGS(weft_address(l->ir, fragment->buffer, weft_int(l->ir, 0))));
+    call_for_registers(l, "weft_fence_registers", fragment);
+}
+
+void weft_detach(weft_lowering *l, const weft_expr *accumulators)
+{
+    bool rounds = false, in_pairs = l->choice->epilogue != WEFT_EPILOGUE_DIRECT && !weft_swaps_sides(l->choice);
+    WEFT_EACH (store, l->stage->stores)
+        rounds |= weft_is_narrow_float(store->buffer->type);
+    if (rounds && !in_pairs && accumulators->type == WEFT_F32)
+        call_for_registers(l, "weft_detach_registers", accumulators);
 }
 
 static weft_group_tile place_accumulators(weft_lowering *l, const weft_product *product)

@@ -21,6 +21,7 @@ typedef enum { WEFT_K_MAJOR, WEFT_MN_MAJOR, WEFT_FACTOR_IN_REGISTERS } weft_fact
 const char *weft_define_wgmma(weft_lowering *l, const weft_product *product, int columns, weft_factor_form a,
                               weft_factor_form b);
 void weft_pin(weft_lowering *l, const weft_expr *fragment);
+void weft_detach(weft_lowering *l, const weft_expr *accumulators); /* If the epilogue rounds them one by one. */
 
 weft_factor_form weft_form_in(weft_tile_use use);
 /* For the instruction's operand that lies at (first + point, k) in a slot. `first` is a multiple of 64. */

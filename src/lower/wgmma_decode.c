@@ -87,6 +87,13 @@ static void put_dot(weft_tile_lowering *t, const weft_tile_op *op)
                   weft_truth(ir, true)));
 }
 
+static void put_epilogue(weft_tile_lowering *t, weft_state results)
+{
+    const decoder *d = (decoder *)t;
+    weft_remember(t->l, weft_in_thread(t->l, t->loop), results);
+    weft_finish_accumulators(t->l, &d->product, &d->mine);
+}
+
 /* The decoded factor's sources, and last the other factor. */
 static weft_operands find_operands(decoder *d)
 {
@@ -136,7 +143,7 @@ static void add_tile(decoder *d, const weft_operand *operand, weft_tile_axis sid
 
 void weft_lower_wgmma_decoded(weft_lowering *l)
 {
-    decoder d = {{l, .put_dot = put_dot, .enter_tile = enter_tile},
+    decoder d = {{l, .put_dot = put_dot, .put_epilogue = put_epilogue, .enter_tile = enter_tile},
                  .product = weft_product_for(l->pipeline, l->stage, l->choice)};
     weft_tile_lowering *t = &d.base;
     const weft_loop *loop = d.product.loop->loop;

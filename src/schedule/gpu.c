@@ -21,6 +21,7 @@ enum {
     LEAST_NEIGHBOUR_NODES = 40,
     MOST_MARCHED_STORES = 3,
     LEAST_CLUSTERED_RUNS = 2048,
+    OPERATIONS_OF_A_BYTE = 8,
     LONG_ROW_BYTES = 48 << 10
 };
 
@@ -88,6 +89,20 @@ static void fill_block(const weft_profile *s, weft_choice *c, int threads)
     }
 }
 
+/* A loop that waits for another stays whole, in the launch that joins the parts. */
+static bool has_waiting_loop(const weft_profile *s)
+{
+    weft_exprs loops = weft_outer_loops(s->pipeline->ir, s->stage);
+    WEFT_EACH (loop, loops) {
+        weft_exprs within = weft_collect(s->pipeline->ir, loop, 1, WEFT_EXPR_LOOP);
+        WEFT_EACH (other, loops)
+            for (int k = 0; k < within.count; k++)
+                if (other != loop && within.items[k] == *other)
+                    return true;
+    }
+    return false;
+}
+
 static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
 {
     double threads = weft_count_tiles(s, c) * weft_block_threads(s->stage, c);
@@ -95,7 +110,7 @@ static void split_to_fill(const weft_profile *s, weft_choice *c, double waves)
     double most = (double)s->trips / (c->team * c->run * c->unroll * LEAST_PART_STEPS);
     if (wanted >= 2 && wanted < 4 && s->trips >= (int64_t)LONG_LOOP_STEPS * c->team * c->run)
         wanted = 4; /* So long a loop repays the join. */
-    if (s->can_split && wanted >= 4 && most >= 4)
+    if (s->can_split && wanted >= 4 && most >= 4 && (most >= MOST_UNROLLED_STEPS || !has_waiting_loop(s)))
         c->split_k = (int)WEFT_MIN(WEFT_MIN(wanted, most), MOST_PARTS);
 }
 
@@ -160,6 +175,22 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
         offer(s, &own);
     }
     offer(s, &c);
+}
+
+/* A long body may yet be bound by memory, if it has many fields. Registers then allow runs of half the usual width. */
+static void propose_fields(weft_profile *s, int threads)
+{
+    weft_choice c = weft_plain_choice();
+    int axis = s->dense_axis, vector = RUN_BYTES / 2 / s->most_bytes;
+    if (vector == 1 || s->nodes > MOST_UNROLLED_NODES ||
+        s->nodes * s->points > OPERATIONS_OF_A_BYTE * s->traffic_bytes || s->extents[axis] % (WARP_THREADS * vector) ||
+        !weft_is_const(s->stage->axes[axis]->hi))
+        return;
+    set_axis(&c, axis, threads_across((double)s->extents[axis] / vector, threads), vector, 1);
+    c.fast = s->stage->axis_count - axis;
+    c.peel = s->bends;
+    fill_block(s, &c, threads);
+    weft_offer(s, &c, AFTER_PRODUCTS);
 }
 
 /* A scatter's short last axes, such as the corners of a cell, stay in a warp. Where neighbouring lanes then add to
@@ -285,6 +316,8 @@ static void propose_team(weft_profile *s, int threads, int runs, int rows)
     if (!is_fixed && s->gathers && !s->stage->swept && c.team > 4) { /* Each step waits for two loads in turn. */
         c.unroll = c.team < WARP_THREADS ? 2 : 4;
         c.team /= c.team < WARP_THREADS ? 2 : 1;
+        if (s->stage->axis_count && !weft_host_knows(s->stage->axes[0]->hi)) /* Of few ranges, the longest decides. */
+            c.unroll = 8;
     }
     /* The neighbours of neighbouring points lie together, so a team takes only one sector of a row's indices at a time.
      */
@@ -423,6 +456,8 @@ void weft_propose_for_gpu(weft_profile *s)
     }
     if (s->is_window && s->dense_axis >= 0 && is_plenty && !is_nested && !s->is_heavy && !s->adds && s->trips > 8)
         propose_window(s, threads / 2);
+    if (s->is_heavy && is_plenty && !s->loop && !s->stage->swept && !s->adds && !s->gathers && s->dense_axis >= 0)
+        propose_fields(s, threads / 2);
     if (!s->loop && s->most_reads >= WIDE_STENCIL_READS) /* A thread's rows share what they read. */
         propose_map(s, threads, 4, false);
     if (!s->loop && s->adds)

@@ -380,6 +380,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"lop3.b32 ", look_up_bits, NULL},
                  {"elect.sync ", NULL, elect_leader},
                  {"mapa.u64 ", map_to_block, NULL},
+                 {"add.f32 %0, %0, 0f80000000;", do_nothing, NULL},
                  {"wgmma.", do_nothing, NULL},
                  {"fence.", do_nothing, NULL},
                  {"setmaxnreg.", do_nothing, NULL},

@@ -1,8 +1,10 @@
 """Plans for wgmma and TMA, and chains on mma.sync, against the interpreter. The stand-in driver runs them too."""
 
+import subprocess
+
 import numpy as np
 import pytest
-from conftest import normal, outputs_of, stand_in, weft
+from conftest import normal, outputs_of, scheduled, stand_in, tool, weft
 
 DEVICES = pytest.mark.parametrize("device", ["stand_in", "cuda"])
 CHAIN = "unit=wgmma fuse=back_to_back persistent=1"
@@ -205,6 +207,17 @@ def test_the_rows_of_a_product_may_be_the_columns_of_wgmma(run, result, b, field
     given = {"A": normal(200, 200), "B": normal(136, 200) if b == "j,k" else normal(200, 136)}
     line = f"stage Y unit=wgmma swap=on stages=3 {fields}"
     run.check(product("f16", result, b), line, **given, c=normal(136, dtype=np.float32))
+
+
+@pytest.mark.parametrize("fields", ["tile=48,64 swap=on epilogue=tma", "tile=64,128"])
+def test_ptxas_lets_the_instructions_overlap(tmp_path, fields):
+    source = "kernel k(A: bf16[40,4096], B: bf16[4096,4096]) -> (Y: bf16[40,4096]) { Y[i,j] = sum[k](A[i,k] * B[k,j]) }"
+    file, _, _, *schedule = scheduled(tmp_path, source, f"unit=wgmma stages=5 roles=producer persistent=1 {fields}")
+    (tmp_path / "k.cu").write_text(weft("emit", file, "--arch", "sm_90a", "--to", "cuda", *schedule).stdout)
+    command = [tool("nvcc"), "-arch=sm_90a", "-cubin", "-Xptxas=-v", "k.cu"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert "registers" in report
+    assert "serialized" not in report
 
 
 @DEVICES

@@ -106,6 +106,15 @@ template <int count> WEFT_DEVICE void weft_fence_registers(float *values)
         asm volatile("" : "+f"(values[k])::"memory");
 }
 
+/* Adding -0 changes nothing. But ptxas 13.0 pairs up the roundings of accumulators to 16 bits, may move them ahead of
+ * the last wait, and then makes every wgmma wait for the one before. It moves no addition so. */
+template <int count> WEFT_DEVICE void weft_detach_registers(float *values)
+{
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("add.f32 %0, %0, 0f80000000;" : "+f"(values[k]));
+}
+
 template <int count> WEFT_DEVICE void weft_fence_registers(int *values)
 {
 #pragma unroll
