@@ -62,8 +62,7 @@ void weft_bwc_transfer(bwc_engine *engine, const bwc_view *view, const weft_bwc_
         if (!to_device && dense != device)
             weft_bwc_move(engine, dense, false, device, true, points * width);
         for (int row = 0; !is_one_run && row < points / size[0]; row++) {
-            char *own =
-                host + bwc_row_offset(strides, row % size[1], row / size[1] % size[2], row / size[1] / size[2]) * width;
+            char *own = host + weft_bwc_row_start(size, strides, row) * width;
             char *copy = dense + row * width * size[0];
             copy_row(to_device ? copy : own, to_device ? own : copy, size[0], field);
         }
@@ -90,8 +89,7 @@ static void copy_rows(bwc_engine *engine, const bwc_view *view, u8 *values, i64 
     int rows = size[1] * size[2] * size[3];
     bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, rows);
     for (int row = 0; row < rows; row++) {
-        i64 own =
-            bwc_row_offset(view->strides, row % size[1], row / size[1] % size[2], row / size[1] / size[2]) * width;
+        i64 own = weft_bwc_row_start(size, view->strides, row) * width;
         i64 copy = row * width * size[0];
         pieces[row] = (bwc_piece){to_dense ? own : copy, to_dense ? copy : own, size[0] * width};
     }

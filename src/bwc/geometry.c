@@ -32,6 +32,11 @@ i64 weft_bwc_box_offset(const bwc_box *outer, const bwc_box *inner, const i64 *s
     return offset;
 }
 
+i64 weft_bwc_row_start(const int *size, const i64 *strides, int row)
+{
+    return bwc_row_offset(strides, row % size[1], row / size[1] % size[2], row / size[1] / size[2]);
+}
+
 i64 weft_bwc_count_cells(const bwc_box *box, const int *exponents, int *counts)
 {
     i64 cells = weft_bwc_box_points(box) > 0;
@@ -91,6 +96,17 @@ bwc_tile weft_bwc_tile(const bwc_format *format, i64 index)
 bwc_box weft_bwc_resolution(const bwc_tile *tile, int resolution)
 {
     return weft_bwc_reduce(tile->format, &tile->box, tile->depth - resolution);
+}
+
+i64 weft_bwc_sample_tile(const bwc_tile *tile, int resolution, const bwc_box *box, i64 *strides)
+{
+    i64 origin = 0;
+    for (int axis = 0; axis < BWC_AXES; axis++) {
+        int halvings = WEFT_MIN(tile->depth - resolution, tile->format->levels[axis]);
+        origin += ((box->low[axis] << halvings) - tile->box.low[axis]) * strides[axis];
+        strides[axis] = box->high[axis] - box->low[axis] > 1 ? strides[axis] << halvings : 0;
+    }
+    return origin;
 }
 
 int weft_bwc_split_axes(const bwc_tile *tile, int resolution)

@@ -195,14 +195,8 @@ void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_
         if (is_correction(kind) && resolution < tile->depth)
             continue;
         weft_bwc_decode_blocks(engine, &set, weft_bwc_send(engine, BWC_POOL_CODE, code, total));
-        i64 origin = 0;
-        for (int axis = 0; axis < BWC_AXES; axis++) {
-            int halvings = WEFT_MIN(tile->depth - resolution, tile->format->levels[axis]);
-            origin += ((view->box.low[axis] << halvings) - tile->box.low[axis]) * tile->strides[axis];
-            job.strides[axis] = job.rows.size[axis] > 1 ? tile->strides[axis] << halvings : 0;
-        }
         job.kind = (bwc_patch_kind)kind;
-        job.grid = (u64 *)set.job.grid + origin;
+        job.grid = (u64 *)set.job.grid + weft_bwc_sample_tile(tile, resolution, &view->box, job.strides);
         weft_bwc_run_box(engine, BWC_APPLY_PATCH, &job.rows);
     }
 }

@@ -55,16 +55,14 @@ weft_bytes weft_bwc_write_whole(bwc_engine *engine, const bwc_tile *tile, const 
 static void pick_points(const bwc_tile *tile, const bwc_view *view, int resolution, const bwc_dense *whole)
 {
     int size[BWC_AXES];
-    i64 origin = 0, stride = 1, strides[BWC_AXES];
     weft_bwc_box_size(&view->box, size);
-    for (int axis = 0; axis < BWC_AXES; stride *= whole->size[axis++]) {
-        int halvings = WEFT_MIN(tile->depth - resolution, tile->format->levels[axis]);
-        origin += ((view->box.low[axis] << halvings) - tile->box.low[axis]) * stride;
-        strides[axis] = size[axis] > 1 ? stride << halvings : 0;
-    }
+    i64 strides[BWC_AXES] = {1};
+    for (int axis = 1; axis < BWC_AXES; axis++)
+        strides[axis] = strides[axis - 1] * whole->size[axis - 1];
+    i64 origin = weft_bwc_sample_tile(tile, resolution, &view->box, strides);
     i64 rows = weft_bwc_box_points(&view->box) / size[0];
     for (int row = 0; row < rows; row++) {
-        i64 from = origin + bwc_row_offset(strides, row % size[1], row / size[1] % size[2], row / size[1] / size[2]);
+        i64 from = origin + weft_bwc_row_start(size, strides, row);
         for (i64 x = 0; x < size[0]; x++)
             store_bits(whole->values, (i64)row * size[0] + x,
                        load_bits(whole->values, from + x * strides[0], whole->is_wide), whole->is_wide);
