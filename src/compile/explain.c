@@ -13,6 +13,9 @@ static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
     weft_append(text, "%s%s", stage->kept.count ? "  and from that:\n" : "", weft_notate_stores(ir, stage));
     for (const weft_stage *addend = stage->addend; addend; addend = addend->addend)
         weft_append(text, "  where the sum starts from:\n%s", weft_notate_stores(ir, addend));
+    if (stage->demand.axis)
+        weft_append(text, "  later stages need only %s in %s..%s, so the tiles outside that are skipped\n",
+                    stage->demand.axis->name, weft_notate(ir, stage->demand.lo), weft_notate(ir, stage->demand.hi));
     if (stage->why)
         weft_append(text, "  why: %s\n", stage->why);
     if (stage->is_serial)

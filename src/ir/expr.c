@@ -195,6 +195,14 @@ const weft_var *weft_new_index(weft_ir *ir, const char *name, weft_var_role role
     return make_var(ir, (weft_var){.name = name, .type = WEFT_I64, .role = role, .lo = lo, .hi = hi});
 }
 
+const weft_var *weft_index_like(weft_ir *ir, const weft_var *old, const weft_expr *lo, const weft_expr *hi)
+{
+    weft_var *index = (weft_var *)weft_new_index(ir, old->name, WEFT_VAR_INDEX, lo, hi);
+    index->walked = old->walked;
+    index->ranges = old->ranges;
+    return index;
+}
+
 const weft_expr *weft_const(weft_ir *ir, weft_type type, weft_number value)
 {
     return intern(ir, &(identity){.kind = WEFT_EXPR_CONST, .type = type, .value = value});

@@ -165,6 +165,8 @@ static inline uint64_t weft_buffer_bit(const weft_buffer *buffer)
 weft_var *weft_new_var(weft_ir *ir, const char *name, weft_type type, weft_var_role role);
 const weft_var *weft_new_index(weft_ir *ir, const char *name, weft_var_role role, const weft_expr *lo,
                                const weft_expr *hi);
+/* A new index that has the name of the old one, and what is known of its length. */
+const weft_var *weft_index_like(weft_ir *ir, const weft_var *old, const weft_expr *lo, const weft_expr *hi);
 const weft_expr *weft_const(weft_ir *ir, weft_type type, weft_number value);
 const weft_expr *weft_int(weft_ir *ir, int64_t value); /* An i64. */
 const weft_expr *weft_truth(weft_ir *ir, bool value);  /* An i32. */

@@ -45,9 +45,7 @@ static const weft_var *index_between(weft_ir *ir, const weft_var *old, const wef
     const weft_expr *key = weft_invoke(ir, WEFT_I64, "index", 3, (const weft_expr *[]){old->expr, lo, hi});
     const weft_var *index = weft_map_get(&ir->indices, key);
     if (!index) {
-        index = weft_new_index(ir, old->name, WEFT_VAR_INDEX, lo, hi);
-        ((weft_var *)index)->walked = old->walked;
-        ((weft_var *)index)->ranges = old->ranges;
+        index = weft_index_like(ir, old, lo, hi);
         weft_map_put(ir->arena, &ir->indices, key, index);
     }
     return index;

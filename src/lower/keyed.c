@@ -76,7 +76,10 @@ static void count_in_order(weft_lowering *l, counting *c)
         weft_put_steps(l, zero, c->keyed.loop->loop->hi, l->pace, count_step, c);
     if (is_shared)
         weft_put_barrier(l);
+    weft_pace pace = l->pace;
+    l->pace = single; /* A store that adds is made once for each of the pace's steps. */
     weft_put_steps(l, zero, c->placed->swept->hi, single, store_step, c);
+    l->pace = pace;
 }
 
 typedef struct {

@@ -258,6 +258,11 @@ void weft_close_private_sums(weft_lowering *l);
 
 bool weft_sweep_keyed(weft_lowering *l, const weft_stage *placed); /* Returns false unless the stage counts by key. */
 
+/* ---- demand.c ---- */
+
+/* Once the origins are set: opens the branch for a tile with points in demand. Gives where those end, or NULL. */
+const weft_expr *weft_open_demand(weft_lowering *l);
+
 /* ---- kept.c ---- */
 
 void weft_put_kept(weft_lowering *l); /* Once the origins are set. Replaces the stage by one that reads what is kept. */

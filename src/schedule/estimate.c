@@ -15,13 +15,16 @@ enum {
     ISSUING_THREADS = 128,
     STEPS_OF_A_SHARE = 4,
     LEAST_ROW_POINTS = 8,
-    TILE_SIDE = 64,   /* Points of a product's tile that share an operand. */
-    TILE_POINTS = 16, /* Along an axis of a tile that keeps a producer. */
+    TILE_SIDE = 64,         /* Points of a product's tile that share an operand. */
+    TILE_POINTS = 16,       /* Along an axis of a tile that keeps a producer. */
+    POINTS_OF_A_THREAD = 4, /* In such a tile, whose operands are not staged. */
     TIME_TILE_POINTS = 128,
     POINTS_OF_A_PART = 128 /* Of an unfolded reduction. */
 };
 
 #define SHARE_OF_PEAK 0.8
+#define COST_OF_STRIDES 3 /* Where neighbouring threads walk rows of their own. */
+#define SHARE_IN_DEMAND 0.5
 #define COST_OF_UNEVEN_RANGES 8 /* Most cost nothing, but on a GPU one long row can cost a hundred times the rest. */
 
 /* Each for the whole device, in a cycle. */
@@ -90,7 +93,7 @@ static double sharers_of(const weft_pipeline *p, const weft_stage *stage, const 
         if (weft_contains(p->ir, *factor, e))
             return points;
     }
-    return fmin(points, TILE_SIDE);
+    return fmin(points, stage->kept.count ? POINTS_OF_A_THREAD : TILE_SIDE);
 }
 
 /* A CPU works out once what a row of whole vectors shares. */
@@ -269,6 +272,13 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
         WEFT_EACH (other, outer)
             sharers = *other != *loop && weft_contains(p->ir, *loop, *other) ? fmin(sharers, threads) : sharers;
     }
+    weft_exprs loops =
+        stage->unfolded || stage->fused ? (weft_exprs){0} : weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP);
+    WEFT_EACH (loop, loops) {
+        if (weft_is_buried(p, stage, *loop))
+            return fmin(weft_points(p, stage) / machine->units, 1) /
+                   (machine->dialect == WEFT_DIALECT_C ? 1 : COST_OF_STRIDES);
+    }
     double turns = stage->serial_axis ? (double)stage->serial_axis->hi->value.i : 1;
     return fmin(weft_points(p, stage) / turns * fmax(sharers, 1) / (threads * machine->units), 1);
 }
@@ -358,6 +368,10 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
     double busy = hypot(t.cycles + t.operations / t.rates.operations, moving) / busy_share(p, stage);
     if (p->request->machine.dialect != WEFT_DIALECT_C && weft_uneven_loop(p, stage))
         busy *= COST_OF_UNEVEN_RANGES;
+    if (weft_stage_find(p->ir, stage, WEFT_EXPR_RESULT).count > 1 &&
+        weft_find_walks(p, stage) == (WEFT_ALONG_ROWS | WEFT_DOWN_COLUMNS))
+        busy *= COST_OF_STRIDES;
+    busy *= stage->demand.axis ? SHARE_IN_DEMAND : 1;
     return (launches * t.rates.launch_cycles + busy) *
            (stage->slabs ? (double)weft_typical(p, stage->slabs->count) : 1);
 }

@@ -56,15 +56,25 @@ static const weft_expr *match_softmax(weft_ir *ir, const weft_expr *weight, weft
 }
 
 /* Gives the outer product this weight. A softmax's division moves out of the sum, to where its divisor is known. */
-static void match_weight(weft_ir *ir, weft_stage *whole, const weft_expr *weight, weft_chain *c)
+static bool match_weight(weft_ir *ir, weft_stage *whole, const weft_expr *weight, weft_chain *c)
 {
     weft_product *product = &c->outers->product;
     const weft_expr *old = product->loop, *normalised = NULL;
+    weft_level level;
+    bool has_level = weft_find_level(ir, old->loop, weight, &level);
+    if (has_level) {
+        weft_rewriter totals = weft_lowering_of_totals(ir, &level);
+        weight = weft_replace(ir, weft_rewrite(&totals, weight), level.power, level.lowered.power);
+        weft_rewrite_stage(whole, &totals);
+    }
     weight = match_softmax(ir, weight, c, &normalised);
+    if (has_level && c->exponential != level.lowered.power)
+        return false;
     product->factors[WEFT_SIDE_M] = weft_convert(ir, product->type, weight);
     const weft_expr *wide[] = {weight, product->factors[WEFT_SIDE_N]};
     product->loop = weft_sum_of_products(ir, old->loop, c->outers->terms > 1 ? wide : product->factors);
     const weft_expr *sum = weft_result(ir, product->loop, 0);
+    sum = has_level ? weft_raise_to_level(ir, &level, sum) : sum;
     if (normalised) {
         const weft_expr *by = normalised->args[normalised->args[0] == c->exponential];
         sum = weft_select(ir, weft_lt(ir, c->index->lo, c->index->hi), weft_operate2(ir, normalised->op, sum, by), sum);
@@ -73,6 +83,7 @@ static void match_weight(weft_ir *ir, weft_stage *whole, const weft_expr *weight
     weft_exprs results = weft_stage_find(ir, whole, WEFT_EXPR_RESULT);
     WEFT_EACH (result, results)
         c->total = sums(ir, *result, c->top ? c->exponential : weight, c) ? (*result)->args[0] : c->total;
+    return true;
 }
 
 /* Two terms of f16 are exact enough for weights of at most about 1, and two of bf16 for a result of 16 bits. */
@@ -328,11 +339,11 @@ static bool match_with(weft_absorbing *a, const weft_loop *written, int weights)
     c->sound_steps = weft_dim_indexed(written->terms[0], written->index);
     outer->product.factors[WEFT_SIDE_N] =
         weft_substitute1(ir, weft_rewrite(&regrouped, pair[!weights]), written->index, c->index->expr);
-    match_weight(ir, a->whole, weft_substitute1(ir, weft_rewrite(&regrouped, weight), written->index, c->index->expr),
-                 c);
-    if (!match_inners(ir, c) || weft_outer_loops(ir, a->whole).count != 1 + !!c->top + !!c->total ||
-        !match_axes(ir, a->whole, c) || (outer->terms > 1 && !two_terms_suffice(a->p->stages.items[a->at], c)) ||
-        !store_factors(ir, a->whole, c) || !weft_store_extremes(ir, a->whole, c) || !weft_can_absorb(a))
+    weight = weft_substitute1(ir, weft_rewrite(&regrouped, weight), written->index, c->index->expr);
+    if (!match_weight(ir, a->whole, weight, c) || !match_inners(ir, c) ||
+        weft_outer_loops(ir, a->whole).count != 1 + !!c->top + !!c->total || !match_axes(ir, a->whole, c) ||
+        (outer->terms > 1 && !two_terms_suffice(a->p->stages.items[a->at], c)) || !store_factors(ir, a->whole, c) ||
+        !weft_store_extremes(ir, a->whole, c) || !weft_can_absorb(a))
         return false;
     weft_share_out_stores(ir, a->whole, c);
     return c->outers->stage->stores.count;

@@ -12,12 +12,13 @@
     X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")             \
     X(UNROLL, "unroll", "stage with a short axis")                                           \
     X(MERGE, "merge", "stage that could make the checks of an inlined let")                  \
+    X(BINS, "bins", "stage with a reduction whose steps each belong to one point")           \
     X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                 \
     X(ONLINE, "online", "stage with a sum of exponentials against their maximum")            \
     X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")            \
     X(STACK, "stack", "stage with sums of products that share their factors")                \
-    X(HOIST, "hoist", "stage with a reduction that waits for another")                       \
-    X(APART, "apart", "stage that would be fused into another with its axes swapped")        \
+    X(HOIST, "hoist", "stage with a reduction that waits for another, or holds one")         \
+    X(APART, "apart", "stage that would be fused into one that walks another way")           \
     X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \
     X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
     X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \

@@ -90,6 +90,28 @@ void weft_rewrite_stage(weft_stage *stage, weft_rewriter *rewriter)
     }
 }
 
+typedef struct {
+    const weft_buffer *old, *fresh;
+    weft_rewriter rewriter;
+} redirection;
+
+static const weft_expr *redirect_rule(void *data, const weft_expr *e)
+{
+    redirection *r = data;
+    const weft_expr *args[WEFT_MAX_RANK + 1];
+    if (e->buffer != r->old)
+        return NULL;
+    for (int k = 0; k < e->count; k++)
+        args[k] = weft_rewrite(&r->rewriter, e->args[k]);
+    return weft_read(r->rewriter.ir, r->fresh, args, args[e->count - 1]);
+}
+
+void weft_redirect_reads(weft_ir *ir, weft_stage *stage, const weft_buffer *old, const weft_buffer *fresh)
+{
+    redirection r = {old, fresh, {.ir = ir, .rule = redirect_rule, .data = &r}};
+    weft_rewrite_stage(stage, &r.rewriter);
+}
+
 static const weft_expr *keep_plain_rule(void *data, const weft_expr *e)
 {
     (void)data;

@@ -17,6 +17,21 @@ bool weft_find_exponential(weft_ir *ir, const weft_loop *sum, const weft_expr *t
 /* Whether the term is the power times something that needs no top. Rounding it counts as no change. */
 bool weft_is_proportional(weft_ir *ir, const weft_expr *term, const weft_exponential *x);
 
+/* ---- level.c ---- */
+
+typedef struct weft_level {
+    const weft_loop *sum;
+    const weft_expr *level, *top; /* The first is the greater of the second and something else. */
+    const weft_expr *power;       /* Against the level. */
+    weft_exponential lowered;     /* The same against the top. */
+} weft_level;
+
+bool weft_find_level(weft_ir *ir, const weft_loop *sum, const weft_expr *term, weft_level *out);
+/* A sum that is proportional to the power, given that of the lowered one. */
+const weft_expr *weft_raise_to_level(weft_ir *ir, const weft_level *level, const weft_expr *sum);
+weft_rewriter weft_lowering_of_totals(weft_ir *ir,
+                                      const weft_level *level); /* Restates the plain sums of the power so. */
+
 /* ---- online.c ---- */
 
 /* exp(rate * (lesser - greater)), which is 1 for equal infinities. */

@@ -4,7 +4,7 @@
 #include "stage/scan.h"
 #include "stage/stack.h"
 
-enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8 };
+enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8, LEAST_BURIED_TRIPS = 128 };
 
 /* The indices that the loop uses, the stage's axes first. Returns false unless a temporary can span them. */
 static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
@@ -127,6 +127,26 @@ static bool hoists(weft_pipeline *p, int at, const weft_expr *loop)
     return is_outer && is_awaited && weft_decide(p, WEFT_HOIST, at);
 }
 
+/* Either the stage has too few points for its blocks, or each thread would walk a row of its own. */
+bool weft_is_buried(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop)
+{
+    const weft_var *outer = NULL;
+    for (int k = 0; k < loop->free.count; k++) {
+        const weft_var *var = loop->free.items[k];
+        if (var->role == WEFT_VAR_STATE)
+            return false;
+        outer = var->role == WEFT_VAR_INDEX && weft_axis_of(stage, var->expr) < 0 ? var : outer;
+    }
+    if (!outer || stage->swept || !loop->loop->terms || weft_trips(p, loop) < LEAST_BURIED_TRIPS)
+        return false;
+    weft_exprs reads = weft_collect(p->ir, &loop, 1, WEFT_EXPR_READ);
+    bool walks_rows = false;
+    WEFT_EACH (read, reads)
+        walks_rows |=
+            !weft_varies_alone(loop->loop, loop, *read) && weft_stride_along(p, *read, loop->loop->index) == 1;
+    return walks_rows || weft_points(p, stage) < WEFT_FEW_ROWS;
+}
+
 static bool extract_one(weft_pipeline *p, int at)
 {
     const weft_stage *stage = p->stages.items[at];
@@ -150,7 +170,8 @@ static bool extract_one(weft_pipeline *p, int at)
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
         bool is_product = scope.count == stage->axis_count && weft_needs_tiles(p, stage, loop);
         if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) || hoists(p, at, loop) ||
-                                         hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count)))) {
+                                         hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count) ||
+                                         (weft_is_buried(p, stage, loop) && weft_decide(p, WEFT_HOIST, at))))) {
             const weft_expr **reads = store_results(p, at, loop, indices, scanned);
             weft_replace_results(p->ir, p->stages.items[at + 1], 1, &loop, reads);
             return true;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { SHORT_TRIPS = 32, MAX_FUSED_ACCESSES = 96 };
+enum { SHORT_TRIPS = 32, LEAST_WALK = 256, MAX_FUSED_ACCESSES = 96 };
 
 typedef struct {
     weft_pipeline *p;
@@ -109,8 +109,26 @@ static bool is_safe(const weft_pipeline *p, const weft_stage *joint)
     return true;
 }
 
+/* Only the arrays count of which each point has elements of its own. */
+int weft_find_walks(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_exprs loops = weft_outer_loops(p->ir, stage);
+    int walks = 0;
+    WEFT_EACH (loop, loops) {
+        const weft_loop *own = (*loop)->loop;
+        weft_exprs reads = weft_trips(p, *loop) < LEAST_WALK || weft_points(p, stage) < LEAST_WALK
+                               ? (weft_exprs){0}
+                               : weft_collect(p->ir, own->terms, own->terms ? own->width : 0, WEFT_EXPR_READ);
+        WEFT_EACH (read, reads) {
+            if (weft_uses(*read, own->index) && !weft_varies_alone(own, *loop, *read))
+                walks |= weft_stride_along(p, *read, own->index) > 1 ? WEFT_DOWN_COLUMNS : WEFT_ALONG_ROWS;
+        }
+    }
+    return walks;
+}
+
 /* NULL if the joint stage is the faster. */
-static const char *why_slower(const weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
+static const char *why_slower(weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
 {
     static const char too_few_rows[] = "its rows are so few and so long that several blocks must share each";
     weft_ir *ir = p->ir;
@@ -121,8 +139,14 @@ static const char *why_slower(const weft_pipeline *p, const weft_stage *early, c
     if (joint->stores.count + weft_stage_find(ir, joint, WEFT_EXPR_READ).count > MAX_FUSED_ACCESSES)
         return "together they would have too many reads and stores";
     WEFT_EACH (loop, all) {
-        if (joint->swept && *loop != scan && weft_uses(*loop, joint->swept) && weft_trips(p, *loop) > SHORT_TRIPS)
+        if (!joint->swept || *loop == scan || !weft_uses(*loop, joint->swept))
+            continue;
+        if (weft_trips(p, *loop) > SHORT_TRIPS)
             return "its long reduction needs tiles, and the earlier stage whole rows";
+        if ((*loop)->loop->index->ranges) {
+            p->is_staged_anew = true;
+            return "each point of a row would walk a range from data in its turn";
+        }
     }
     WEFT_EACH (loop, outer) {
         int64_t trips = weft_trips(p, *loop);
@@ -163,6 +187,9 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
     joint->why = early->why ? early->why : late->why;
     const char *why =
         f.failed || !is_safe(p, joint) ? "a point reads what other points write" : why_slower(p, early, joint);
+    bool crosses = !why && weft_find_walks(p, early) * weft_find_walks(p, later) == WEFT_ALONG_ROWS * WEFT_DOWN_COLUMNS;
+    if (crosses && weft_decide_value(p, WEFT_APART, name, 1))
+        return "one of them reduces along rows, and the other down columns";
     if (!why && swaps && weft_decide_value(p, WEFT_APART, name, 1))
         return "one of them would walk its arrays across their rows";
     if (!why)

@@ -163,7 +163,7 @@ static const weft_expr *pin_rule(void *data, const weft_expr *e)
 }
 
 /* Offers to compute a let at each read, though that is more work. Its short loops are written out, so that all copies
- * agree to the bit. Of a long one, online.c checks that only one copy is left. */
+ * agree to the bit. Of a long one, regroup.c checks that only one copy is left. */
 static bool recompute(weft_pipeline *p, const char *name, weft_store *store, usage u)
 {
     weft_ir *ir = p->ir;
@@ -178,7 +178,7 @@ static bool recompute(weft_pipeline *p, const char *name, weft_store *store, usa
     weft_exprs loops = weft_collect(ir, &value, 1, WEFT_EXPR_LOOP);
     WEFT_EACH (loop, loops) {
         if ((*loop)->loop->terms)
-            WEFT_PUSH(ir->arena, p->copied, (weft_copied_loop){(*loop)->loop->state[0], name});
+            WEFT_PUSH(ir->arena, p->copied, (weft_copied_loop){(*loop)->loop->state[0], name, 0});
     }
     store->value = value;
     return true;

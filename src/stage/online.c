@@ -149,6 +149,23 @@ static joining gather_members(weft_ir *ir, weft_exprs loops, const weft_expr *an
     return j;
 }
 
+static bool has_factor(const weft_expr *term, const weft_expr *loop)
+{
+    if (weft_is_op(term, WEFT_OP_MUL) && term->args[0] != term->args[1] && term->has_loop)
+        return has_factor(term->args[0], loop) || has_factor(term->args[1], loop);
+    return term->kind == WEFT_EXPR_RESULT && term->args[0] == loop;
+}
+
+/* Regrouping spares such sums the product altogether. */
+static bool are_linear(const joining *j)
+{
+    bool are = weft_is_plain_reduction(j->ir, j->product->loop, WEFT_OP_ADD);
+    for (int k = 0; k < j->count; k++)
+        are = are && weft_is_plain_reduction(j->ir, j->members[k]->loop, WEFT_OP_ADD) &&
+              has_factor(j->members[k]->loop->terms[0], j->product);
+    return are;
+}
+
 static void join_stage(weft_pipeline *p, int at)
 {
     weft_stage *stage = p->stages.items[at];
@@ -163,32 +180,14 @@ static void join_stage(weft_pipeline *p, int at)
     if (!anchor)
         return;
     joining j = gather_members(p->ir, loops, anchor, weft_inner_product(p->ir, anchor));
-    if (j.count > 1 && weft_decide(p, WEFT_ONLINE, at))
+    if (j.count > 1 && !are_linear(&j) && weft_decide(p, WEFT_ONLINE, at))
         replace_members(&j, stage);
-}
-
-/* Two copies of a reduction could be added in different orders, and a named value must be the same everywhere. */
-static void refuse_copies(const weft_pipeline *p, const weft_copied_loop *copied)
-{
-    int copies = 0;
-    WEFT_EACH (stage, p->stages) {
-        weft_exprs loops = weft_stage_find(p->ir, *stage, WEFT_EXPR_LOOP);
-        WEFT_EACH (loop, loops)
-            copies += (*loop)->loop->state[0] == copied->state;
-    }
-    if (copies > 1)
-        weft_throw(p->ir->arena, WEFT_ERR_SCHEDULE,
-                   "the schedule is illegal: %s cannot be recomputed, since %d copies of its reduction could round "
-                   "differently",
-                   copied->let, copies);
 }
 
 void weft_join_online(weft_pipeline *p)
 {
     for (int at = 0; at < p->stages.count; at++)
         join_stage(p, at);
-    WEFT_EACH (copied, p->copied)
-        refuse_copies(p, copied);
 }
 
 /* A GPU walks all columns at once, so its cache holds none of them for a second pass. */

@@ -353,6 +353,19 @@ bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, con
            weft_is_one_to_one(stage, store);
 }
 
+bool weft_owns_its_stores(const weft_pipeline *p, const weft_stage *stage)
+{
+    WEFT_EACH (store, stage->stores) {
+        if (store->buffer->place.param != WEFT_IN_WORKSPACE || store->adds || store->accumulates)
+            return false;
+        WEFT_EACH (other, p->stages) {
+            if (*other != stage && weft_stage_writes(*other, store->buffer))
+                return false;
+        }
+    }
+    return true;
+}
+
 const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from)
 {
     const weft_var *axes[WEFT_MAX_RANK];

@@ -102,6 +102,12 @@ static const weft_expr *masked_value(assumption *a, const weft_expr *e, int dept
     }
 }
 
+bool weft_masks_term(weft_pipeline *p, int at, const weft_loop *loop, int k, const weft_expr *mask, bool truth)
+{
+    assumption a = {&(ranging){.p = p, .at = at}, loop->index, mask, truth, NULL};
+    return masked_value(&a, loop->terms[k], 0) == loop->first[k] && !a.level;
+}
+
 static const weft_expr *apply_masks(ranging *r, const weft_expr *loop)
 {
     weft_ir *ir = r->p->ir;

@@ -28,9 +28,7 @@ const weft_expr *weft_plain_reduction(weft_ir *ir, const char *name, weft_op op,
 const weft_expr *weft_join_loops(weft_ir *ir, int count, const weft_expr *const *loops)
 {
     const weft_loop *like = loops[0]->loop;
-    const weft_var *index = weft_new_index(ir, like->index->name, WEFT_VAR_INDEX, like->lo, like->hi);
-    ((weft_var *)index)->walked = like->index->walked;
-    ((weft_var *)index)->ranges = like->index->ranges;
+    const weft_var *index = weft_index_like(ir, like->index, like->lo, like->hi);
     WEFT_LIST(const weft_var *) state = {0}, other = {0};
     weft_exprs first = {0}, terms = {0}, next = {0};
     for (int at = 0; at < count; at++) {

@@ -23,6 +23,7 @@ typedef struct {
     const weft_loop *like;
     bool is_negated, is_too_large;
     weft_exprs factors, invariants, divisors, indices;
+    weft_exprs opened; /* The states of the inner sums whose indices it has taken over. */
     int summed;
     index_set uses[1 << MOST_FACTORS]; /* By a set of factors, as are the next two. */
     double costs[1 << MOST_FACTORS];
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
     weft_pipeline *p;
     weft_rewriter rewriter;
+    weft_expr_map opened;
 } regrouping;
 
 static bool is_sum(const weft_pipeline *p, const weft_expr *e)
@@ -52,10 +54,9 @@ static const weft_expr *open_sum(contraction *c, const weft_loop *loop, const we
     const weft_var *index = loop->index;
     const weft_expr *flat = weft_int(ir, 0);
     for (int k = 0; k < WEFT_MAX(index->digit_count, 1); k++) {
-        const weft_var *digit = index->digit_count
-                                    ? weft_new_index(ir, index->digits[k].name, WEFT_VAR_INDEX, loop->lo,
-                                                     weft_int(ir, index->digits[k].count))
-                                    : weft_new_index(ir, index->name, WEFT_VAR_INDEX, loop->lo, loop->hi);
+        const weft_var *digit = index->digit_count ? weft_new_index(ir, index->digits[k].name, WEFT_VAR_INDEX, loop->lo,
+                                                                    weft_int(ir, index->digits[k].count))
+                                                   : weft_index_like(ir, index, loop->lo, loop->hi);
         flat = weft_add(ir, weft_mul(ir, flat, digit->hi), digit->expr);
         WEFT_PUSH(ir->arena, c->indices, digit->expr);
     }
@@ -96,6 +97,7 @@ static void find_factors(contraction *c, const weft_expr *e)
         find_factors(c, e->args[0]);
     } else if (is_sum(c->p, e) && has_fixed_range(c->like) && has_fixed_range(e->args[0]->loop) &&
                !is_addition(e->args[0]->loop->terms[0])) {
+        WEFT_PUSH(arena, c->opened, e->args[0]->loop->state[0]->expr);
         find_factors(c, open_sum(c, e->args[0]->loop, e->args[0]->loop->terms[0]));
     } else {
         WEFT_PUSH(arena, c->factors, e);
@@ -230,6 +232,13 @@ static const weft_expr *regrouped(regrouping *r, contraction *c)
 {
     weft_ir *ir = r->p->ir;
     find_order(c);
+    weft_exprs written = weft_collect(ir, c->like->terms, 1, WEFT_EXPR_LOOP);
+    WEFT_EACH (loop, written) {
+        WEFT_EACH (state, c->opened) {
+            if (*state == (*loop)->loop->state[0]->expr)
+                weft_map_put(ir->arena, &r->opened, *loop, *loop);
+        }
+    }
     WEFT_EACH (factor, c->factors)
         *factor = weft_rewrite(&r->rewriter, *factor);
     const weft_expr *sum = contract(c, all_factors(c)), *has_terms = weft_truth(ir, true), *value = sum;
@@ -299,10 +308,32 @@ static const weft_expr *regroup_rule(void *data, const weft_expr *e)
     return is_plain && shares_indices ? NULL : regrouped(r, c);
 }
 
+static int count_copies(weft_exprs loops, const weft_copied_loop *copied, const weft_expr_map *ignored)
+{
+    int count = 0;
+    WEFT_EACH (loop, loops)
+        count += (*loop)->loop->state[0] == copied->state && !weft_map_get(ignored, *loop);
+    return count;
+}
+
+/* Two copies of a reduction could be added in different orders, and a named value must be the same everywhere outside
+ * other reductions. A copy that has become part of another sum no longer counts. */
 void weft_regroup_sums(weft_pipeline *p)
 {
     for (int at = 0; at < p->stages.count; at++) {
-        regrouping r = {p, {.ir = p->ir, .rule = regroup_rule, .data = &r}};
+        regrouping r = {p, {.ir = p->ir, .rule = regroup_rule, .data = &r}, {0}};
+        weft_exprs before = weft_stage_find(p->ir, p->stages.items[at], WEFT_EXPR_LOOP);
         weft_offer_rewrite(p, WEFT_REGROUP, at, &r.rewriter);
+        weft_exprs after = weft_stage_find(p->ir, p->stages.items[at], WEFT_EXPR_LOOP);
+        WEFT_EACH (copied, p->copied) {
+            copied->copies +=
+                WEFT_MAX(count_copies(before, copied, &r.opened), count_copies(after, copied, &(weft_expr_map){0}));
+            if (copied->copies > 1)
+                weft_throw(
+                    p->ir->arena, WEFT_ERR_SCHEDULE,
+                    "the schedule is illegal: %s cannot be recomputed, since copies of its reduction could round "
+                    "differently",
+                    copied->let);
+        }
     }
 }

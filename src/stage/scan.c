@@ -98,7 +98,8 @@ static const weft_expr *dim_walked(const weft_expr *e, const weft_var *index, bo
             return e->buffer->dims[k];
     bool is_lazy = e->op >= WEFT_OP_AND && e->op <= WEFT_OP_SELECT;
     const weft_expr *dim = NULL;
-    for (int k = 0; e->kind == WEFT_EXPR_OP && depth && !dim && k < (is_lazy ? 1 : e->count); k++)
+    int certain = e->kind == WEFT_EXPR_READ ? e->buffer->rank : e->kind != WEFT_EXPR_OP ? 0 : is_lazy ? 1 : e->count;
+    for (int k = 0; depth && !dim && k < certain; k++)
         dim = dim_walked(e->args[k], index, may_shift, depth - 1);
     return dim;
 }

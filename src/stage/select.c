@@ -1,4 +1,5 @@
 /* The first records of a long row, or the one of a given rank, in linear time. */
+#include "stage/keyed.h"
 #include "stage/rank.h"
 
 enum {
@@ -8,7 +9,9 @@ enum {
     COMPARISONS_OF_A_GATHER = 128, /* What else a round costs, for each candidate. */
     COMPARISONS_AT_THE_LIMIT = 256,
     ALIGNED_RECORDS = 8,
-    DIGIT_BITS = 3
+    DIGIT_BITS = 3,
+    LEAST_TALLIED = 1024,
+    TALLIED_CHUNK = 16384
 };
 
 static int64_t longest(const weft_expr *length)
@@ -96,8 +99,19 @@ typedef struct {
     const weft_expr *key, *below; /* The key of a rank, and the number of lesser ones. */
 } threshold;
 
+static threshold store_threshold(const weft_ranking *r, const weft_var *axis, threshold found, const weft_expr *guard)
+{
+    threshold stored = {weft_new_rows(r, "threshold", found.key->type, NULL),
+                        weft_new_rows(r, "below", WEFT_I32, NULL)};
+    weft_stage *stage = weft_begin_rank_stage(r, axis, NULL);
+    weft_store_at(r, stage, stored.key, found.key, guard);
+    weft_store_at(r, stage, stored.below, found.below, guard);
+    weft_end_rank_stage(r, stage, "finds a digit of the key of a rank");
+    return stored;
+}
+
 /* Radix selection. Each stage counts the keys below each value that the next digit may have. */
-static threshold find_threshold(const weft_ranking *r, weft_records list, const weft_expr *rank)
+static threshold try_digits(const weft_ranking *r, weft_records list, const weft_expr *rank)
 {
     weft_ir *ir = r->ir;
     const weft_expr *least = weft_key_constant(r, 0);
@@ -116,15 +130,72 @@ static threshold find_threshold(const weft_ranking *r, weft_records list, const 
             found = (threshold){weft_select(ir, is_reached, trials[k], found.key),
                                 weft_select(ir, is_reached, below[k], found.below)};
         }
-        threshold stored = {weft_new_rows(r, "threshold", least->type, NULL),
-                            weft_new_rows(r, "below", WEFT_I32, NULL)};
-        weft_stage *stage = weft_begin_rank_stage(r, NULL, NULL);
-        weft_store_at(r, stage, stored.key, found.key, NULL);
-        weft_store_at(r, stage, stored.below, found.below, NULL);
-        weft_end_rank_stage(r, stage, "finds a digit of the key of a rank");
-        found = stored;
+        found = store_threshold(r, NULL, found, NULL);
     }
     return found;
+}
+
+/* Counts the keys by one digit, into `tally`. Those whose higher digits are less than the threshold's count as having
+ * the first digit, and those with greater ones as having the last. */
+static void tally_digit(const weft_ranking *r, weft_records list, const weft_expr *least, int shift,
+                        const weft_var *digit, const weft_expr *tally)
+{
+    weft_ir *ir = r->ir;
+    const weft_expr *length = list.index->hi;
+    int64_t steps = WEFT_MIN(length->most, TALLIED_CHUNK);
+    const weft_var *chunk = weft_rank_index(r, "chunk", weft_ceil_div(ir, length, steps));
+    const weft_var *step = weft_rank_index(r, "at", weft_int(ir, steps));
+    const weft_expr *at = weft_add(ir, weft_muli(ir, chunk->expr, steps), step->expr);
+    const weft_expr *key = weft_record_at(r, list, at).key;
+    if (shift + WEFT_KEY_BITS < weft_key_bits(r)) {
+        const weft_expr *rest = weft_convert(ir, key->type, weft_int(ir, ((int64_t)WEFT_KEYS << shift) - 1));
+        key = weft_min(ir, weft_max(ir, key, least), weft_operate2(ir, WEFT_OP_BIT_OR, least, rest));
+    }
+    key = weft_select(ir, weft_lt(ir, at, length), weft_key_digit(r, key, shift, WEFT_KEY_BITS),
+                      weft_convert(ir, WEFT_I32, weft_int(ir, WEFT_KEYS - 1)));
+    const weft_expr *count = weft_count_key(ir, step, key, weft_convert(ir, WEFT_I32, digit->expr));
+    bool adds = length->most > steps;
+    weft_stage *stage = weft_begin_rank_stage(r, chunk, digit);
+    weft_store_at(r, stage, tally, count, adds ? weft_lt(ir, weft_truth(ir, false), count) : NULL);
+    WEFT_EACH (store, stage->stores)
+        store->adds = adds;
+    weft_end_rank_stage(r, stage, "counts the keys by a digit");
+}
+
+/* Radix selection with wide digits, which a count by key and a scan of the counts settle. */
+static threshold tally_digits(const weft_ranking *r, weft_records list, const weft_expr *rank)
+{
+    weft_ir *ir = r->ir;
+    const weft_expr *zero = weft_truth(ir, false);
+    threshold found = {weft_key_constant(r, 0), zero};
+    const weft_var *digit = weft_rank_index(r, "digit", weft_int(ir, WEFT_KEYS));
+    const weft_expr *tallies[64 / WEFT_KEY_BITS];
+    int digits = weft_key_bits(r) / WEFT_KEY_BITS;
+    weft_stage *clearing = weft_begin_rank_stage(r, digit, NULL);
+    for (int k = 0; k < digits; k++) {
+        tallies[k] = weft_new_rows(r, "tally", WEFT_I32, digit);
+        weft_store_at(r, clearing, tallies[k], zero, NULL);
+    }
+    if (list.index->hi->most > TALLIED_CHUNK)
+        weft_end_rank_stage(r, clearing, "clears the counts");
+    rank = weft_convert(ir, WEFT_I32, rank);
+    for (int k = digits - 1; k >= 0; k--) {
+        tally_digit(r, list, found.key, k * WEFT_KEY_BITS, digit, tallies[k]);
+        const weft_expr *end = *weft_sums_until(ir, digit, weft_addi(ir, digit->expr, 1), 1, &tallies[k]);
+        const weft_expr *start = weft_sub(ir, end, tallies[k]),
+                        *place = weft_muli(ir, digit->expr, (int64_t)1 << k * WEFT_KEY_BITS);
+        threshold next = {weft_add(ir, found.key, weft_convert(ir, found.key->type, place)),
+                          weft_select(ir, weft_eqi(ir, digit->expr, 0), found.below, start)};
+        found = store_threshold(r, digit, next, weft_within(ir, rank, start, end));
+    }
+    return found;
+}
+
+/* The counts cost too much for a row that may be short, and an export takes them step by step. */
+static threshold find_threshold(const weft_ranking *r, weft_records list, const weft_expr *rank)
+{
+    bool tallies = list.index->hi->least >= LEAST_TALLIED && !r->p->keeps_loops && r->row_count < WEFT_MOST_RANKED_ROWS;
+    return (tallies ? tally_digits : try_digits)(r, list, rank);
 }
 
 /* How many records up to this one have a key that is equal to the threshold, and how many a lesser one. */

@@ -101,3 +101,19 @@ weft_records weft_sort_records(const weft_ranking *r, weft_records list)
         p.list = sort_by_digit(r, &p);
     return p.list;
 }
+
+/* By bisection, which settles one bit of the count in each step. */
+const weft_expr *weft_count_lesser(const weft_ranking *r, weft_records sorted, const weft_expr *key)
+{
+    weft_ir *ir = r->ir;
+    int bits = 64 - __builtin_clzll((uint64_t)sorted.index->hi->most | 1);
+    const weft_var *step = weft_rank_index(r, "bit", weft_int(ir, bits));
+    const weft_var *count = weft_new_var(ir, "count", WEFT_I64, WEFT_VAR_STATE);
+    const weft_expr *more =
+        weft_add(ir, count->expr, weft_operate2(ir, WEFT_OP_SHR, weft_int(ir, (int64_t)1 << (bits - 1)), step->expr));
+    const weft_expr *is_lesser = weft_lt(ir, weft_record_at(r, sorted, weft_addi(ir, more, -1)).key, key);
+    const weft_expr *next =
+        weft_select(ir, weft_and(ir, weft_le(ir, more, sorted.index->hi), is_lesser), more, count->expr);
+    return weft_result(
+        ir, weft_loop_expr(ir, &(weft_loop){step, step->lo, step->hi, 1, &count, NULL, &step->lo, NULL, &next}), 0);
+}

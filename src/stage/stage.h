@@ -38,6 +38,12 @@ typedef enum {
     WEFT_FUSE_SCALED        /* Each group of its steps is a product with a scale of its own. */
 } weft_fusion;
 
+/* No later stage needs the points that lie outside [lo, hi) along the axis. The bounds may use the other axes. */
+typedef struct weft_demand {
+    const weft_var *axis; /* NULL if it has none. */
+    const weft_expr *lo, *hi;
+} weft_demand;
+
 typedef WEFT_LIST(struct weft_stage *) weft_stages;
 
 typedef struct weft_stage {
@@ -51,6 +57,7 @@ typedef struct weft_stage {
      */
     const weft_var *state_index;
     WEFT_LIST(weft_store) stores;
+    weft_demand demand;
     bool is_serial;                  /* Its points run in order, on one thread. */
     bool is_inline_let;              /* The program forbids storing it. */
     bool has_parts;                  /* Its first axis counts the parts of a split reduction. */
@@ -80,6 +87,7 @@ typedef struct weft_stage {
 typedef struct weft_copied_loop { /* A long reduction in a let that is recomputed. */
     const weft_var *state;
     const char *let;
+    int copies;
 } weft_copied_loop;
 
 typedef struct weft_pipeline {
@@ -151,6 +159,7 @@ double weft_typical_bytes(const weft_pipeline *p, const weft_buffer *buffer);
 bool weft_defines_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store);
 /* Less than that: it is the only store to a temporary, and its subscripts are axes. */
 bool weft_stores_temporary(const weft_pipeline *p, const weft_stage *stage, const weft_store *store);
+bool weft_owns_its_stores(const weft_pipeline *p, const weft_stage *stage); /* Temporaries, which no other writes. */
 /* What a stage before the at-th, which `from` then numbers, stores in a temporary where this reads it; or NULL. */
 const weft_expr *weft_stored_value(const weft_pipeline *p, int at, const weft_expr *read, int *from);
 void weft_find_life(const weft_pipeline *p, const weft_buffer *buffer, int life[2]); /* Its first and last stage. */
@@ -172,6 +181,7 @@ void weft_add_store(weft_ir *ir, weft_stage *stage, const weft_buffer *buffer,
 void weft_rewrite_stage(weft_stage *stage, weft_rewriter *rewriter);
 void weft_substitute_stage(weft_ir *ir, weft_stage *stage, int count, const weft_var *const *vars,
                            const weft_expr *const *values);
+void weft_redirect_reads(weft_ir *ir, weft_stage *stage, const weft_buffer *old, const weft_buffer *fresh);
 /* values holds the first loop's results, then the second's, and so on. */
 void weft_replace_results(weft_ir *ir, weft_stage *stage, int count, const weft_expr *const *loops,
                           const weft_expr *const *values);
@@ -216,6 +226,8 @@ const weft_expr *weft_reduce_over(weft_ir *ir, const weft_loop *like, const weft
 void weft_refuse_outside_access(weft_arena *arena, const weft_tree *tree);
 void weft_translate(weft_pipeline *p);
 void weft_narrow_ranges(weft_pipeline *p);
+/* Whether the k-th term of a reduction in the at-th stage changes nothing where the mask has this truth. */
+bool weft_masks_term(weft_pipeline *p, int at, const weft_loop *loop, int k, const weft_expr *mask, bool truth);
 void weft_inline_lets(weft_pipeline *p);
 void weft_unroll_short_axes(weft_pipeline *p);
 void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis);                    /* Its extent is a constant. */
@@ -225,14 +237,19 @@ void weft_merge_checks(weft_pipeline *p);
 void weft_join_online(weft_pipeline *p);
 void weft_join_columns(weft_pipeline *p);
 void weft_narrow_sums(weft_pipeline *p);
+void weft_bin_steps(weft_pipeline *p);
 void weft_regroup_sums(weft_pipeline *p);
 void weft_narrow_factors(weft_pipeline *p);
 void weft_settle_updates(weft_pipeline *p);
 bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *store); /* Another point reads it. */
 bool weft_has_own_elements(const weft_stage *stage, const weft_store *store); /* No other store can reach them. */
 void weft_extract_loops(weft_pipeline *p);
+/* Whether it is a long reduction within another, which a GPU's threads can then not share as they should. */
+bool weft_is_buried(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop);
 void weft_sweep_keys(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
+enum { WEFT_ALONG_ROWS = 1, WEFT_DOWN_COLUMNS = 2 };
+int weft_find_walks(const weft_pipeline *p, const weft_stage *stage); /* The ways of its long reductions, as bits. */
 /* e with the values that the stage stores at its own point, in place of their reads. NULL if it reads others. */
 const weft_expr *weft_forward_stores(weft_pipeline *p, const weft_stage *stage, const weft_expr *e);
 void weft_drop_dead_stores(weft_pipeline *p);
@@ -242,10 +259,12 @@ const weft_expr *weft_uneven_loop(const weft_pipeline *p, const weft_stage *stag
 void weft_cut_runs(weft_pipeline *p);
 /* It has reuse, or will have once its runs are found. */
 bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop);
+void weft_share_stages(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);
 void weft_accumulate_rows(weft_pipeline *p);
+void weft_find_demands(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
 void weft_unfold_reductions(weft_pipeline *p);
 

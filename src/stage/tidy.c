@@ -66,7 +66,7 @@ void weft_tidy_stages(weft_pipeline *p)
         weft_stage *stage = *each;
         while (join_some_loops(p, stage))
             continue;
-        bool is_map = !stage->swept && !stage->serial_axis && !stage->kept.count &&
+        bool is_map = !stage->swept && !stage->serial_axis && !stage->kept.count && !stage->demand.axis &&
                       !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
         for (int k = stage->axis_count - 2; is_map && k >= 0; k--)
             merge_axes(p->ir, stage, k);

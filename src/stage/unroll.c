@@ -83,6 +83,19 @@ void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis)
     }
 }
 
+/* Each point along the axis has a long loop, and elements of its own in every array. So they have nothing to share. */
+static bool is_batch(const weft_pipeline *p, const weft_stage *stage, const weft_var *axis)
+{
+    weft_exprs loops = weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP),
+               reads = weft_stage_find(p->ir, stage, WEFT_EXPR_READ);
+    bool is_batch = false;
+    WEFT_EACH (loop, loops)
+        is_batch |= weft_trips(p, *loop) > WEFT_SHORT_STEPS;
+    WEFT_EACH (read, reads)
+        is_batch &= (*read)->buffer->rank > 1 && (*read)->args[0] == axis->expr;
+    return is_batch;
+}
+
 void weft_unroll_short_axes(weft_pipeline *p)
 {
     weft_ir *ir = p->ir;
@@ -94,7 +107,7 @@ void weft_unroll_short_axes(weft_pipeline *p)
         bool may = weft_stage_writes(stage, p->fault_flag) < stage->stores.count && find_short_axis(stage, room) >= 0;
         WEFT_EACH (store, stage->stores)
             may &= !store->adds && !store->stays && !weft_stage_reads(ir, stage, store->buffer);
-        if (!may || !weft_decide(p, WEFT_UNROLL, at))
+        if (!may || is_batch(p, stage, stage->axes[find_short_axis(stage, room)]) || !weft_decide(p, WEFT_UNROLL, at))
             continue;
         weft_rewriter writer = {.ir = ir, .rule = write_out_rule, .data = &writer};
         weft_rewrite_stage(stage, &writer);

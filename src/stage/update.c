@@ -52,29 +52,12 @@ bool weft_has_hazard(weft_ir *ir, const weft_stage *stage, const weft_store *sto
     return false;
 }
 
-typedef struct {
-    const weft_buffer *old, *fresh;
-    weft_rewriter rewriter;
-} redirection;
-
-static const weft_expr *redirect_rule(void *data, const weft_expr *e)
-{
-    redirection *r = data;
-    const weft_expr *args[WEFT_MAX_RANK + 1];
-    if (e->buffer != r->old)
-        return NULL;
-    for (int k = 0; k < e->count; k++)
-        args[k] = weft_rewrite(&r->rewriter, e->args[k]);
-    return weft_read(r->rewriter.ir, r->fresh, args, args[e->count - 1]);
-}
-
 static void read_from_snapshot(weft_pipeline *p, int at, const weft_buffer *buffer, const char *why)
 {
     weft_buffer *copy = weft_new_temporary(p->ir, "before", buffer->type, buffer->rank, buffer->dims);
     for (int k = 0; k < buffer->rank; k++)
         copy->edges[k] = buffer->edges[k];
-    redirection r = {buffer, copy, {.ir = p->ir, .rule = redirect_rule, .data = &r}};
-    weft_rewrite_stage(p->stages.items[at], &r.rewriter);
+    weft_redirect_reads(p->ir, p->stages.items[at], buffer, copy);
     weft_insert_stage(p, at, weft_copying_stage(p->ir, copy, buffer, why));
 }
 

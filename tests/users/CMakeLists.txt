@@ -4,7 +4,7 @@ foreach(name arithmetic sums code_size goldens schedules decisions vectors funct
              checks tuner interrupts mdh ladder launchers exports f8 ranks ragged rows)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
-foreach(name calls loops time_tiles complex)
+foreach(name calls loops time_tiles complex spared_work)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(target ref cpu opencl cuda)

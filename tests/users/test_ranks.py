@@ -45,6 +45,9 @@ def assert_ranked(found, x, places):
         ("top_k", np.float64, 400, 3, "winner", "cpu opencl"),
         ("top_k", np.int16, 2000, 150, "up to a rank", "cpu cuda"),
         ("median", np.float32, 1000, 1, "digit of the key", "cpu cuda"),
+        ("median", np.float16, 16500, 1, "counts the keys by a digit", "cpu cuda"),
+        ("median", np.float64, 1100, 1, "counts the keys by a digit", "cpu"),
+        ("median", np.uint8, 20000, 1, "counts the keys by a digit", "cpu"),
         ("median", np.uint32, 10, 1, None, "cpu"),
     ],
 )
