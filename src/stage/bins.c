@@ -122,7 +122,8 @@ static const weft_expr **sort_steps(const binning *b)
         (weft_var *)weft_new_index(ir, "at", WEFT_VAR_INDEX, weft_substitute1(ir, start, edge, b->axis->expr),
                                    weft_substitute1(ir, start, edge, weft_addi(ir, b->axis->expr, 1)));
     step->walked = loop->hi;
-    step->ranges = edge->hi;
+    step->ranges = weft_min(ir, edge->hi,
+                            weft_addi(ir, weft_divi(ir, loop->hi, LEAST_STEPS), 1)); /* Few bins may have most steps. */
     const weft_expr *place = weft_divi(ir, weft_record_at(&r, sorted, step->expr).tag, 2);
     const weft_expr **terms = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->width);
     for (int k = 0; k < loop->width; k++)
