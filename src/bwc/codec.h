@@ -42,7 +42,6 @@ typedef struct bwc_opened {
 bwc_opened *weft_bwc_open(bwc_engine *engine, weft_bwc_buffer stream, const weft_bwc_selection *selection);
 void weft_bwc_decode_field(bwc_engine *engine, bwc_opened *stream, const weft_bwc_field *field);
 
-/* Over a tile's body on the device, and its patches. */
-u64 weft_bwc_tile_checksum(bwc_engine *engine, bwc_span body, weft_bytes patches);
+u64 weft_bwc_tile_checksum(bwc_engine *engine, bwc_span body, bwc_span patches);
 
 #endif

@@ -35,10 +35,13 @@ typedef struct bwc_format {
     double max_error;
 } bwc_format;
 
+typedef WEFT_LIST(bwc_piece) bwc_pieces;
+
 typedef struct bwc_tile_header {
     i64 index;
     u64 body_bytes, checksum;
-    weft_bytes patches;
+    bwc_pieces patches; /* From a reader: the pieces of the stream that make them up. */
+    i64 patch_bytes;
 } bwc_tile_header;
 
 i64 weft_bwc_count_values(const bwc_format *format);
@@ -57,6 +60,8 @@ void weft_bwc_read_end(bwc_reader *reader);
 
 /* The writer must be empty. Without ranges, zeros hold their place. */
 void weft_bwc_write_header(bwc_writer *writer, const bwc_format *format, i64 stream_bytes);
+/* Begins a segment, and returns how many of so many bytes of patches it holds. The rest of a header follows those. */
+i64 weft_bwc_open_patches(bwc_writer *writer, i64 count);
 void weft_bwc_write_tile_header(bwc_writer *writer, const bwc_tile_header *tile);
 void weft_bwc_write_end(bwc_writer *writer);
 i64 weft_bwc_tile_header_bytes(i64 patch_bytes);

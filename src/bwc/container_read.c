@@ -158,9 +158,10 @@ static void read_coding(bwc_reader *reader, bwc_format *format, int working_byte
     weft_bwc_count_tiles(reader->arena, format, WEFT_ERR_FORMAT);
 }
 
-/* Takes the segment of a marker that was just read. Returns its kind if it is ours, else 0. */
-static int read_segment(bwc_reader *reader, u64 marker, weft_bytes *payload)
+/* Goes to the payload of a marker that was just read. Returns the segment's kind if it is ours, else 0. */
+static int enter_segment(bwc_reader *reader, u64 marker, u64 *payload_bytes)
 {
+    enum { TAG_BYTES = 3 }; /* With the kind. */
     int length_bytes = marker == MARKER_AUX ? 4 : 2;
     u64 length = marker >= MARKER_LEAST ? weft_bwc_take(reader, length_bytes) : 0;
     bool is_misplaced = (marker >= MARKER_START && marker <= MARKER_CODING) || marker == MARKER_RANGES ||
@@ -168,11 +169,24 @@ static int read_segment(bwc_reader *reader, u64 marker, weft_bytes *payload)
     if (length < (u64)length_bytes || is_misplaced)
         weft_bwc_damaged(reader->arena, "%04llX, near byte %lld, opens no segment that may stand there", marker,
                          reader->at);
-    size_t count = length - length_bytes;
-    const u8 *bytes = weft_bwc_take_bytes(reader, count);
-    bool is_ours = marker == MARKER_WEFT && count >= 3 && (bytes[0] << 8 | bytes[1]) == WEFT_TAG;
-    *payload = is_ours ? (weft_bytes){bytes + 3, count - 3} : (weft_bytes){bytes, count};
-    return is_ours ? bytes[2] : 0;
+    *payload_bytes = length - length_bytes;
+    if (marker != MARKER_WEFT || *payload_bytes < TAG_BYTES)
+        return 0;
+    u64 tag = weft_bwc_take(reader, TAG_BYTES);
+    if (tag >> 8 != WEFT_TAG) {
+        reader->at -= TAG_BYTES;
+        return 0;
+    }
+    *payload_bytes -= TAG_BYTES;
+    return (u8)tag;
+}
+
+static int read_segment(bwc_reader *reader, u64 marker, weft_bytes *payload)
+{
+    u64 count;
+    int kind = enter_segment(reader, marker, &count);
+    *payload = (weft_bytes){weft_bwc_take_bytes(reader, count), count};
+    return kind;
 }
 
 static void read_ranges(bwc_reader *reader, bwc_format *format, int working_bytes)
@@ -248,22 +262,25 @@ void weft_bwc_read_header(bwc_reader *reader, bwc_format *format)
 
 void weft_bwc_read_tile_header(bwc_reader *reader, const bwc_format *format, i64 index, bwc_tile_header *tile)
 {
-    bwc_writer patches = {.arena = reader->arena};
     bool has_checksum = false;
     *tile = (bwc_tile_header){.index = index};
     for (u64 marker; (marker = weft_bwc_take(reader, 2)) != MARKER_TILE;) {
-        weft_bytes payload;
-        int kind = read_segment(reader, marker, &payload);
-        if (kind == SEGMENT_PATCHES)
-            weft_bwc_put_bytes(&patches, payload.data, (i64)payload.count);
+        u64 count;
+        int kind = enter_segment(reader, marker, &count);
         if (kind == SEGMENT_CHECKSUM) {
-            bwc_reader field = {.arena = reader->arena, .bytes = payload.data, .size = (i64)payload.count};
+            bwc_reader field = {
+                .arena = reader->arena, .bytes = weft_bwc_take_bytes(reader, count), .size = (i64)count};
             tile->checksum = weft_bwc_take(&field, 8);
             has_checksum = true;
+            continue;
         }
+        if (kind == SEGMENT_PATCHES) {
+            WEFT_PUSH(reader->arena, tile->patches, (bwc_piece){reader->at, tile->patch_bytes, (i64)count});
+            tile->patch_bytes += (i64)count;
+        }
+        weft_bwc_skip(reader, count);
     }
-    tile->patches = (weft_bytes){patches.bytes, (size_t)patches.count};
-    if (has_checksum != format->is_extended || (patches.count && !has_checksum))
+    if (has_checksum != format->is_extended || (tile->patch_bytes && !has_checksum))
         weft_bwc_damaged(reader->arena, "tile %lld or the header has lost its checksum", index);
     if (weft_bwc_take(reader, 2) != TILE_SEGMENT_LENGTH || weft_bwc_take(reader, 4) != (u64)index)
         weft_bwc_damaged(reader->arena, "tile %lld is missing", index);

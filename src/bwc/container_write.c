@@ -99,13 +99,15 @@ void weft_bwc_write_header(bwc_writer *writer, const bwc_format *format, i64 str
     write_extension(writer, format);
 }
 
+i64 weft_bwc_open_patches(bwc_writer *writer, i64 count)
+{
+    count = WEFT_MIN(count, SEGMENT_PAYLOAD_BYTES);
+    open_our_segment(writer, SEGMENT_PATCHES, count);
+    return count;
+}
+
 void weft_bwc_write_tile_header(bwc_writer *writer, const bwc_tile_header *tile)
 {
-    for (size_t at = 0; at < tile->patches.count; at += SEGMENT_PAYLOAD_BYTES) {
-        i64 count = (i64)WEFT_MIN(tile->patches.count - at, SEGMENT_PAYLOAD_BYTES);
-        open_our_segment(writer, SEGMENT_PATCHES, count);
-        weft_bwc_put_bytes(writer, (const u8 *)tile->patches.data + at, count);
-    }
     open_our_segment(writer, SEGMENT_CHECKSUM, 8);
     weft_bwc_put(writer, tile->checksum, 8);
     open_segment(writer, MARKER_TILE, TILE_SEGMENT_LENGTH);

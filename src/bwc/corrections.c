@@ -10,7 +10,7 @@ static bwc_correction_job start_job(bwc_engine *engine, const bwc_tile *tile, co
     for (int axis = 0; axis < BWC_AXES; axis++)
         job.start[axis] = (int)(region->low[axis] - tile->box.low[axis]);
     i64 words = (bwc_ceil_div(job.points, 1 << LONG_STRETCH) << LONG_STRETCH) / BWC_MAP_WORD_POINTS;
-    job.map = weft_bwc_zeros(engine, BWC_POOL_PATCH, words * (i64)sizeof(u64));
+    job.map = weft_bwc_zeros(engine, BWC_POOL_ENTRIES, words * (i64)sizeof(u64));
     job.counts = weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64));
     return job;
 }
@@ -52,10 +52,9 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
         weft_bwc_put_number(&head, lengths[k], 0);
         pieces[k] = (bwc_piece){(k + 1) * room_bytes - lengths[k], total, lengths[k]};
     }
-    u8 *bytes = weft_bwc_enlarge(engine, BWC_POOL_BODY, body->count, body->count + head.count + total);
-    weft_bwc_upload(engine, bytes + body->count, head.bytes, head.count);
-    weft_bwc_copy_pieces(engine, bytes + body->count + head.count, job.code, pieces, job.stretches);
-    *body = (bwc_span){bytes, body->count + head.count + total, true};
+    u8 *added = weft_bwc_lengthen(engine, BWC_POOL_BODY, body, head.count + total);
+    weft_bwc_upload(engine, added, head.bytes, head.count);
+    weft_bwc_copy_pieces(engine, added + head.count, job.code, pieces, job.stretches);
     return true;
 }
 

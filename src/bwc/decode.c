@@ -44,21 +44,39 @@ typedef struct decoder {
     i64 index;
 } decoder;
 
-/* The code of a tile's whole values, if its patch is that. */
-static weft_bytes whole_values(weft_bytes patches)
+static bool is_on_device(const bwc_engine *engine, const bwc_reader *reader)
 {
-    const u8 *bytes = patches.data;
-    bool is_whole = patches.count > 2 && bytes[0] == 0 && bytes[1] == BWC_WHOLE;
-    return is_whole ? (weft_bytes){bytes + 2, patches.count - 2} : (weft_bytes){0};
+    return reader->fetch || !engine->is_remote;
+}
+
+/* A tile's patches, joined on the device. */
+typedef struct tile_patches {
+    bwc_span span;
+    bool is_whole, has_corrections; /* As the first of them says. */
+} tile_patches;
+
+static tile_patches join_patches(bwc_engine *engine, const bwc_reader *stream, const bwc_tile_header *header)
+{
+    tile_patches patches = {0};
+    u8 *joined = weft_bwc_lengthen(engine, BWC_POOL_PATCHES, &patches.span, header->patch_bytes);
+    WEFT_EACH (piece, header->patches)
+        weft_bwc_move(engine, joined + piece->to, true, stream->bytes + piece->from, is_on_device(engine, stream),
+                      piece->bytes);
+    if (header->patch_bytes >= 2) {
+        const u8 *first = weft_bwc_fetch(engine, joined, 2);
+        patches.is_whole = header->patch_bytes > 2 && first[0] == 0 && first[1] == BWC_WHOLE;
+        patches.has_corrections = weft_bwc_is_correction(first[1]);
+    }
+    return patches;
 }
 
 /* Takes the body from the reader. Returns the coefficients, or NULL if none is needed. */
 static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile *tile, const bwc_tile_header *header,
-                         const bwc_part *part, bwc_reader *corrections)
+                         const tile_patches *patches, const bwc_part *part, bwc_reader *corrections)
 {
     const bwc_format *format = tile->format;
     i64 start = reader->at;
-    bwc_span rest = {reader->bytes + start, reader->size - start, reader->fetch || !engine->is_remote};
+    bwc_span rest = {reader->bytes + start, reader->size - start, is_on_device(engine, reader)};
     weft_bwc_skip(reader, header->body_bytes);
     bool is_wanted = weft_bwc_box_points(&part->region) > 0;
     if (!is_wanted && (format->is_extended || !format->is_resilient)) /* Else only its packets tell its end. */
@@ -67,10 +85,10 @@ static void *decode_body(bwc_engine *engine, bwc_reader *reader, const bwc_tile 
         rest.count = (i64)header->body_bytes;
         if (!rest.is_on_device)
             rest = (bwc_span){weft_bwc_send(engine, BWC_POOL_BODY, rest.bytes, rest.count), rest.count, true};
-        if (weft_bwc_tile_checksum(engine, rest, header->patches) != header->checksum)
+        if (weft_bwc_tile_checksum(engine, rest, patches->span) != header->checksum)
             weft_bwc_damaged(engine->arena, "tile %lld fails its checksum", header->index);
     }
-    if (whole_values(header->patches).count)
+    if (patches->is_whole)
         return NULL;
     void *grid = is_wanted ? weft_bwc_reserve_grid(engine, tile) : NULL;
     if (format->is_fast) {
@@ -96,16 +114,23 @@ static void decode_tile(bwc_engine *engine, void *data)
     bwc_box image = weft_bwc_resolution(&tile, part.resolution);
     part.region = weft_bwc_intersect(&image, extent);
     bool is_wanted = weft_bwc_box_points(&part.region) > 0;
-    bwc_tile_header header = {0};
+    tile_patches patches = {0};
+    weft_bytes whole = {0};
     void *grid = NULL;
     bwc_reader corrections = {0};
-    if (!format->is_compact) {
+    if (format->is_compact) {
+        whole = weft_bwc_read_compact_tile(&reader, state->index, is_wanted);
+    } else {
+        bwc_tile_header header;
         weft_bwc_read_tile_header(&reader, format, state->index, &header);
-        part.is_centred &= !weft_bwc_has_corrections(header.patches); /* They fit only the values that were checked. */
-        grid = decode_body(engine, &reader, &tile, &header, &part, &corrections);
+        if (is_wanted)
+            patches = join_patches(engine, &reader, &header);
+        part.is_centred &= !patches.has_corrections; /* They fit only the values that were checked. */
+        grid = decode_body(engine, &reader, &tile, &header, &patches, &part, &corrections);
     }
-    weft_bytes whole = format->is_compact ? weft_bwc_read_compact_tile(&reader, state->index, is_wanted)
-                                          : whole_values(header.patches);
+    if (patches.is_whole)
+        whole = (weft_bytes){weft_bwc_fetch(engine, patches.span.bytes + 2, patches.span.count - 2),
+                             (size_t)patches.span.count - 2};
     state->stream->reader.at = reader.at;
     if (!is_wanted)
         return;
@@ -114,7 +139,7 @@ static void decode_tile(bwc_engine *engine, void *data)
         for (int parameter = 0; parameter < format->parameters; parameter++)
             weft_bwc_export(engine, &tile, &view, grid, parameter, part.resolution);
         weft_bwc_apply_corrections(engine, &tile, &view, &corrections);
-        weft_bwc_apply_patches(engine, &tile, &view, part.resolution, header.patches);
+        weft_bwc_apply_patches(engine, &tile, &view, part.resolution, patches.span);
     } else {
         weft_bwc_read_whole(engine, &tile, &view, part.resolution, whole);
     }

@@ -58,7 +58,7 @@ static i64 most_outliers(const encoder *state)
 static bwc_tile_work open_tile(bwc_engine *engine, const encoder *state)
 {
     const bwc_format *format = &state->format;
-    bwc_tile_work work = {.tile = weft_bwc_tile(format, state->index), .patches.arena = engine->arena};
+    bwc_tile_work work = {.tile = weft_bwc_tile(format, state->index)};
     bwc_box extent = {.high = {format->size[0], format->size[1], format->size[2], format->size[3]}};
     work.view = weft_bwc_view(engine, state->field, &extent, &work.tile.box);
     weft_bwc_transfer(engine, &work.view, state->field, &extent, true);
@@ -79,10 +79,31 @@ static bwc_span encode_to_rate(bwc_engine *engine, encoder *state, bwc_tile_work
     return body;
 }
 
-u64 weft_bwc_tile_checksum(bwc_engine *engine, bwc_span body, weft_bytes patches)
+u64 weft_bwc_tile_checksum(bwc_engine *engine, bwc_span body, bwc_span patches)
 {
-    return weft_bwc_device_checksum(engine, body.bytes, body.count) +
-           3 * weft_bwc_checksum(patches.data, (i64)patches.count);
+    u64 sum = weft_bwc_span_checksum(engine, body);
+    return sum + 3 * weft_bwc_span_checksum(engine, patches);
+}
+
+static void emit_tile(bwc_engine *engine, encoder *state, bwc_span body, bwc_span patches)
+{
+    bwc_writer head = {.arena = engine->arena};
+    if (state->format.is_compact) {
+        weft_bwc_write_compact_tile_header(&head, (weft_bytes){patches.bytes, (size_t)patches.count});
+        body = patches;
+    } else {
+        bwc_tile_header header = {.index = state->index,
+                                  .body_bytes = (u64)body.count,
+                                  .checksum = weft_bwc_tile_checksum(engine, body, patches)};
+        for (i64 at = 0, count; at < patches.count; at += count, head.count = 0) {
+            count = weft_bwc_open_patches(&head, patches.count - at);
+            emit(engine, state, (bwc_span){head.bytes, head.count, false});
+            emit(engine, state, (bwc_span){patches.bytes + at, count, patches.is_on_device});
+        }
+        weft_bwc_write_tile_header(&head, &header);
+    }
+    emit(engine, state, (bwc_span){head.bytes, head.count, false});
+    emit(engine, state, body);
 }
 
 /* Of the ordinary values of all tiles that have been opened. */
@@ -116,7 +137,6 @@ static void encode_tile(bwc_engine *engine, void *data)
     encoder *state = data;
     const bwc_format *format = &state->format;
     bwc_tile_work work = open_tile(engine, state);
-    bwc_writer head = {.arena = engine->arena};
     bwc_span body = {0};
     if (!state->settings.rate_count && state->round == 0 && state->index == 0)
         choose_accuracies(state);
@@ -133,16 +153,7 @@ static void encode_tile(bwc_engine *engine, void *data)
         return;
 
     state->most_bytes += work.most_bytes;
-    bwc_tile_header header = {state->index, (u64)body.count, 0, {work.patches.bytes, (size_t)work.patches.count}};
-    if (format->is_compact) {
-        weft_bwc_write_compact_tile_header(&head, header.patches);
-        body = (bwc_span){work.patches.bytes, work.patches.count, false};
-    } else {
-        header.checksum = weft_bwc_tile_checksum(engine, body, header.patches);
-        weft_bwc_write_tile_header(&head, &header);
-    }
-    emit(engine, state, (bwc_span){head.bytes, head.count, false});
-    emit(engine, state, body);
+    emit_tile(engine, state, body, work.patches);
 }
 
 static void measure_tile(bwc_engine *engine, void *state)

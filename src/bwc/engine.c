@@ -81,18 +81,19 @@ void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes)
     return engine->pools[pool].address = address;
 }
 
-void *weft_bwc_enlarge(bwc_engine *engine, bwc_pool pool, i64 kept_bytes, i64 bytes)
+u8 *weft_bwc_lengthen(bwc_engine *engine, bwc_pool pool, bwc_span *span, i64 bytes)
 {
-    if (bytes <= engine->pools[pool].bytes)
-        return engine->pools[pool].address;
-    if (!kept_bytes)
-        return weft_bwc_reserve(engine, pool, bytes);
-    weft_bwc_reserve(engine, BWC_POOL_SPARE, bytes);
-    __typeof__(engine->scratch) former = engine->pools[pool];
-    engine->pools[pool] = engine->pools[BWC_POOL_SPARE];
-    engine->pools[BWC_POOL_SPARE] = former;
-    weft_bwc_move(engine, engine->pools[pool].address, true, former.address, true, kept_bytes);
-    return engine->pools[pool].address;
+    i64 kept = span->count;
+    if (kept && kept + bytes > engine->pools[pool].bytes) {
+        weft_bwc_reserve(engine, BWC_POOL_SPARE, kept + WEFT_MAX(bytes, kept / 2));
+        __typeof__(engine->scratch) former = engine->pools[pool];
+        engine->pools[pool] = engine->pools[BWC_POOL_SPARE];
+        engine->pools[BWC_POOL_SPARE] = former;
+        weft_bwc_move(engine, engine->pools[pool].address, true, former.address, true, kept);
+    }
+    u8 *start = weft_bwc_reserve(engine, pool, kept + bytes);
+    *span = (bwc_span){start, kept + bytes, true};
+    return start + kept;
 }
 
 void *weft_bwc_scratch(bwc_engine *engine, i64 bytes)
@@ -206,9 +207,11 @@ void weft_bwc_copy_pieces(bwc_engine *engine, u8 *to, const u8 *from, const bwc_
     weft_bwc_run(engine, BWC_COPY_PIECES, &job, count);
 }
 
-u64 weft_bwc_device_checksum(bwc_engine *engine, const u8 *bytes, i64 count)
+u64 weft_bwc_span_checksum(bwc_engine *engine, bwc_span span)
 {
-    bwc_sum_job job = {bytes, count, weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64))};
-    weft_bwc_run(engine, BWC_SUM_BYTES, &job, bwc_ceil_div(count, BWC_SUM_ITEM_BYTES));
+    if (!span.is_on_device || !span.count)
+        return weft_bwc_checksum(span.bytes, span.count);
+    bwc_sum_job job = {span.bytes, span.count, weft_bwc_zeros(engine, BWC_POOL_COUNTS, sizeof(u64))};
+    weft_bwc_run(engine, BWC_SUM_BYTES, &job, bwc_ceil_div(span.count, BWC_SUM_ITEM_BYTES));
     return weft_bwc_fetch_number(engine, job.sum);
 }

@@ -23,7 +23,7 @@ typedef enum {
     BWC_POOL_VALUES,
     BWC_POOL_DECODED,
     BWC_POOL_GRID,
-    BWC_POOL_PATCH,
+    BWC_POOL_ENTRIES,
     BWC_POOL_LISTED,
     BWC_POOL_GAPS,
     BWC_POOL_UNITS,
@@ -37,7 +37,7 @@ typedef enum {
     BWC_POOL_PACKETS,
     BWC_POOL_SUMS,
     BWC_POOL_PIECES,
-    BWC_POOL_PATCH_CODE,
+    BWC_POOL_PATCHES,
     BWC_POOL_BODY,
     BWC_POOL_COUNTS,
     BWC_POOL_SPARE,
@@ -81,7 +81,8 @@ void weft_bwc_scoped(bwc_engine *engine, void (*work)(bwc_engine *, void *), voi
 void weft_bwc_report(bwc_engine *engine, double fraction_of_tile);
 
 void *weft_bwc_reserve(bwc_engine *engine, bwc_pool pool, i64 bytes);
-void *weft_bwc_enlarge(bwc_engine *engine, bwc_pool pool, i64 kept_bytes, i64 bytes);
+/* Lengthens a span that is empty or begins the pool, and returns its new bytes. */
+u8 *weft_bwc_lengthen(bwc_engine *engine, bwc_pool pool, bwc_span *span, i64 bytes);
 void *weft_bwc_scratch(bwc_engine *engine, i64 bytes); /* Like a pool, in host memory. */
 void *weft_bwc_zeros(bwc_engine *engine, bwc_pool pool, i64 bytes);
 void *weft_bwc_send(bwc_engine *engine, bwc_pool pool, const void *from_host, i64 bytes);
@@ -101,6 +102,6 @@ void weft_bwc_run_rows(bwc_engine *engine, bwc_kernel kernel, bwc_rows *job, int
 void weft_bwc_run_box(bwc_engine *engine, bwc_kernel kernel, bwc_rows *job);
 
 void weft_bwc_copy_pieces(bwc_engine *engine, u8 *to, const u8 *from, const bwc_piece *pieces, int count);
-u64 weft_bwc_device_checksum(bwc_engine *engine, const u8 *bytes, i64 count);
+u64 weft_bwc_span_checksum(bwc_engine *engine, bwc_span span);
 
 #endif

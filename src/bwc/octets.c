@@ -41,14 +41,15 @@ void weft_bwc_skip(bwc_reader *reader, u64 count)
 
 const u8 *weft_bwc_take_bytes(bwc_reader *reader, u64 count)
 {
-    enum { WINDOW_BYTES = 1 << 15 };
+    enum { WINDOW_BYTES = 1 << 15, GLIMPSE_BYTES = 256 }; /* After a jump, another may follow. */
     i64 at = reader->at;
     weft_bwc_skip(reader, count);
     if (!reader->fetch)
         return reader->bytes + at;
     if (!reader->window || at < reader->window_at || reader->at > reader->window_end) {
+        i64 ahead = reader->window && at > reader->window_end ? GLIMPSE_BYTES : WINDOW_BYTES;
         reader->window_at = at;
-        reader->window_end = WEFT_MIN(reader->size, reader->at + WINDOW_BYTES);
+        reader->window_end = WEFT_MIN(reader->size, reader->at + ahead);
         reader->window = reader->fetch(reader->fetch_data, reader->bytes + at, reader->window_end - at);
     }
     return reader->window + (at - reader->window_at);

@@ -10,7 +10,7 @@ typedef struct bwc_packer {
     bwc_packet_job job; /* The caller sets the kept passes. */
     i64 cleared_bytes;  /* From the job's tags on. */
     bwc_span body;      /* So far. */
-    i64 tried_bytes;
+    i64 tried_bytes;    /* Of the next layer. */
 } bwc_packer;
 
 bwc_packer weft_bwc_packer(bwc_engine *engine, const bwc_layout *layout, const bwc_block_set *set);
@@ -23,8 +23,6 @@ i64 weft_bwc_empty_layer_bytes(const bwc_layout *layout);
 
 /* The most that the body may have: upstream states too little in a resilient stream. */
 u64 weft_bwc_body_limit(const bwc_layout *layout, u64 stated_bytes);
-
-typedef WEFT_LIST(bwc_piece) bwc_pieces;
 
 /* Reads a whole body, from the reader's start. Gives the needed blocks their planes, and the passes and bytes of the
  * first `layers`. Returns the pieces that bring those bytes together, at each block's code_at; with one layer there are

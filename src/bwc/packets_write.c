@@ -42,8 +42,7 @@ bwc_packer weft_bwc_packer(bwc_engine *engine, const bwc_layout *layout, const b
                                  .segment_count = layout->segment_count,
                                  .segment_items = 1 + layout->block_count / layout->segment_count,
                                  .opening = is_resilient ? (u32)MARKER_PACKET << 16 | PACKET_SEGMENT_LENGTH : 0,
-                                 .closing = is_resilient ? MARKER_PACKET_BODY : 0},
-                         .body.is_on_device = true};
+                                 .closing = is_resilient ? MARKER_PACKET_BODY : 0}};
     bwc_packet_job *job = &packer.job;
     bwc_carving counted = {0};
     place_arrays(&packer, layout, &counted);
@@ -66,18 +65,16 @@ i64 weft_bwc_try_layer(bwc_engine *engine, bwc_packer *packer)
     weft_bwc_run(engine, BWC_TRY_STUFFINGS, job, job->segment_count);
     weft_bwc_run(engine, BWC_CLOSE_PACKETS, job, bwc_ceil_div(job->precinct_count, engine->team));
     weft_bwc_scan(engine, job->packet_places, job->precinct_count);
-    return packer->tried_bytes =
-               packer->body.count + (i64)weft_bwc_fetch_number(engine, job->packet_places + job->precinct_count);
+    packer->tried_bytes = (i64)weft_bwc_fetch_number(engine, job->packet_places + job->precinct_count);
+    return packer->body.count + packer->tried_bytes;
 }
 
 void weft_bwc_write_layer(bwc_engine *engine, bwc_packer *packer)
 {
     bwc_packet_job *job = &packer->job;
-    u8 *body = weft_bwc_enlarge(engine, BWC_POOL_BODY, packer->body.count, packer->tried_bytes);
-    job->body = body + packer->body.count;
+    job->body = weft_bwc_lengthen(engine, BWC_POOL_BODY, &packer->body, packer->tried_bytes);
     weft_bwc_run(engine, BWC_WRITE_HEADERS, job, bwc_ceil_div(job->segment_count, engine->team));
     weft_bwc_run(engine, BWC_WRITE_CODEWORDS, job, (i64)job->segment_count * job->segment_items);
-    packer->body = (bwc_span){body, packer->tried_bytes, true};
     bwc_told *told = job->after;
     job->after = job->before;
     job->before = told;

@@ -19,7 +19,7 @@ static bwc_block_set patch_blocks(bwc_engine *engine, const bwc_tile *tile)
         bwc_box cell = weft_bwc_cell(&box, exponents, counts, k);
         blocks[k] = weft_bwc_block(tile, &box, 0, &cell);
     }
-    void *grid = weft_bwc_reserve(engine, BWC_POOL_PATCH, tile->volume * (i64)sizeof(u64));
+    void *grid = weft_bwc_reserve(engine, BWC_POOL_ENTRIES, tile->volume * (i64)sizeof(u64));
     bwc_block_set set = weft_bwc_block_set(blocks, count, grid, tile->strides);
     set.job.is_patch = true;
     return set;
@@ -51,7 +51,7 @@ static void read_list(bwc_engine *engine, bwc_reader *reader, int value_bytes, b
 /* Finds the patch of the job's kind, and leaves it in the job's grid. Returns how many entries are not 0, and writes
  * nothing if none is, unless they are moves. `specials` is for literals. */
 static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *job, int parameter,
-                       const bwc_specials *specials, bwc_writer *out)
+                       const bwc_specials *specials, bwc_span *patches)
 {
     bwc_block_set set = patch_blocks(engine, tile);
     job->grid = set.job.grid;
@@ -66,11 +66,12 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
     weft_bwc_encode_blocks(engine, &set);
     const bwc_cut *cuts = weft_bwc_fetch(engine, set.job.cuts, set.cut_count * (i64)sizeof *cuts);
 
-    weft_bwc_put(out, (u64)parameter << 8 | job->kind, 2);
+    bwc_writer head = {.arena = engine->arena};
+    weft_bwc_put(&head, (u64)parameter << 8 | job->kind, 2);
     if (job->kind == BWC_LITERALS)
-        write_list(specials, tile->format->value_bytes, out);
+        write_list(specials, tile->format->value_bytes, &head);
     if (job->kind == BWC_MOVES)
-        weft_bwc_put(out, (u16)job->bound.level, 2);
+        weft_bwc_put(&head, (u16)job->bound.level, 2);
     bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, set.count);
     i64 total = 0;
     for (int k = 0; k < set.count; k++) {
@@ -78,19 +79,19 @@ static i64 write_patch(bwc_engine *engine, const bwc_tile *tile, bwc_value_job *
         u32 bytes = block->passes ? cuts[block->cut_at + block->passes - 1].bytes : 0;
         if (bytes > block->bytes)
             weft_throw(engine->arena, WEFT_ERR_MEMORY, "a block of exact values has outgrown its room");
-        weft_bwc_put(out, block->planes, 1);
-        weft_bwc_put(out, bytes, block->planes ? LENGTH_BYTES : 0);
+        weft_bwc_put(&head, block->planes, 1);
+        weft_bwc_put(&head, bytes, block->planes ? LENGTH_BYTES : 0);
         pieces[k] = (bwc_piece){block->code_at, total, bytes};
         total += bytes;
     }
-    u8 *packed = weft_bwc_reserve(engine, BWC_POOL_PATCH_CODE, total);
-    weft_bwc_copy_pieces(engine, packed, set.job.code, pieces, set.count);
-    weft_bwc_move(engine, weft_bwc_extend(out, total), false, packed, true, total);
+    u8 *added = weft_bwc_lengthen(engine, BWC_POOL_PATCHES, patches, head.count + total);
+    weft_bwc_upload(engine, added, head.bytes, head.count);
+    weft_bwc_copy_pieces(engine, added + head.count, set.job.code, pieces, set.count);
     return count;
 }
 
 void weft_bwc_write_specials(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int parameter,
-                             const bwc_specials *specials, bwc_writer *patches)
+                             const bwc_specials *specials, bwc_span *patches)
 {
     bwc_value_job job = weft_bwc_special_job(engine, tile, view, parameter, specials);
     i64 left = specials->count;
@@ -115,7 +116,7 @@ bwc_value_job weft_bwc_compare(bwc_engine *engine, const bwc_tile *tile, const b
 }
 
 void weft_bwc_write_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_value_job job, int parameter,
-                                bwc_bound bound, bwc_writer *patches)
+                                bwc_bound bound, bwc_span *patches)
 {
     job.bound = bound;
     job.kind = bound.is_on_lattice ? BWC_MOVES : BWC_STEPS;
@@ -162,22 +163,17 @@ static i64 read_blocks(bwc_reader *reader, const bwc_block_set *set)
     return total;
 }
 
-static bool is_correction(int kind)
+bool weft_bwc_is_correction(int kind)
 {
     return kind != BWC_SPECIALS && kind != BWC_LITERALS;
 }
 
-bool weft_bwc_has_corrections(weft_bytes patches)
-{
-    return patches.count > 1 && is_correction(((const u8 *)patches.data)[1]);
-}
-
 void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_view *view, int resolution,
-                            weft_bytes patches)
+                            bwc_span patches)
 {
     if (!patches.count)
         return;
-    bwc_reader reader = {.arena = engine->arena, .bytes = patches.data, .size = (i64)patches.count};
+    bwc_reader reader = weft_bwc_reader(engine, patches);
     bwc_block_set set = patch_blocks(engine, tile);
     bool seen[WEFT_BWC_MAX_PARAMETERS][BWC_WHOLE] = {0};
     while (reader.at < reader.size) {
@@ -191,10 +187,11 @@ void weft_bwc_apply_patches(bwc_engine *engine, const bwc_tile *tile, const bwc_
         if (kind == BWC_MOVES)
             job.bound.level = read_level(&reader);
         i64 total = read_blocks(&reader, &set);
-        const u8 *code = weft_bwc_take_bytes(&reader, (u64)total);
-        if (is_correction(kind) && resolution < tile->depth)
+        const u8 *code = patches.bytes + reader.at;
+        weft_bwc_skip(&reader, (u64)total);
+        if (weft_bwc_is_correction(kind) && resolution < tile->depth)
             continue;
-        weft_bwc_decode_blocks(engine, &set, weft_bwc_send(engine, BWC_POOL_CODE, code, total));
+        weft_bwc_decode_blocks(engine, &set, code);
         job.kind = (bwc_patch_kind)kind;
         job.grid = (u64 *)set.job.grid + weft_bwc_sample_tile(tile, resolution, &view->box, job.strides);
         weft_bwc_run_box(engine, BWC_APPLY_PATCH, &job.rows);

@@ -73,6 +73,9 @@ bwc_span weft_bwc_encode_to_psnr(bwc_engine *engine, bwc_tile_work *work, bwc_ac
 void weft_bwc_encode_whole(bwc_engine *engine, bwc_tile_work *work, const bwc_accuracy *accuracies)
 {
     const bwc_format *format = work->tile.format;
+    bwc_writer whole = {.arena = engine->arena};
+    if (!format->is_compact)
+        weft_bwc_put(&whole, BWC_WHOLE, 2);
     work->most_bytes = 0;
     for (int parameter = 0; parameter < format->parameters; parameter++) {
         i64 most_bytes;
@@ -81,10 +84,11 @@ void weft_bwc_encode_whole(bwc_engine *engine, bwc_tile_work *work, const bwc_ac
                                                bound_in_tile(work, accuracies, parameter), &most_bytes);
         work->most_bytes += most_bytes;
         if (format->is_compact && format->parameters == 1) /* It is all that the tile has, and needs no copy. */
-            work->patches = (bwc_writer){engine->arena, (u8 *)code.data, (i64)code.count, (i64)code.count};
+            whole = (bwc_writer){engine->arena, (u8 *)code.data, (i64)code.count, (i64)code.count};
         else
-            weft_bwc_put_bytes(&work->patches, code.data, (i64)code.count);
+            weft_bwc_put_bytes(&whole, code.data, (i64)code.count);
     }
+    work->patches = (bwc_span){whole.bytes, whole.count, false};
 }
 
 /* Beside whole values, the body is only a coarse copy for upstream's decoder. */
@@ -123,9 +127,7 @@ bwc_span weft_bwc_encode_to_bound(bwc_engine *engine, bwc_tile_work *work, const
     if (is_good)
         return body;
 
-    bwc_writer corrections = work->patches;
-    work->patches = (bwc_writer){.arena = engine->arena};
-    weft_bwc_put(&work->patches, BWC_WHOLE, 2);
+    bwc_span corrections = work->patches;
     weft_bwc_encode_whole(engine, work, accuracies);
     i64 whole_bytes = weft_bwc_tile_header_bytes(work->patches.count);
     i64 spare_bytes = WEFT_MAX(work->most_bytes - header_bytes - whole_bytes, 0);

@@ -29,12 +29,15 @@ static void container_keeps_its_fields(void **state)
     bwc_format format = format_of((int64_t[BWC_AXES]){70, 9}, settings), read;
     format.ranges[5] = 2.5;
     enum { PATCH_BYTES = 150000 };
-    bwc_tile_header tile = {0, 77, 0x123456789ABCDEF0, {weft_alloc(&test_arena, PATCH_BYTES, 1), PATCH_BYTES}},
-                    read_tile;
+    bwc_tile_header tile = {.body_bytes = 77, .checksum = 0x123456789ABCDEF0}, read_tile;
     bwc_writer writer = {.arena = &test_arena};
     weft_bwc_write_header(&writer, &format, 0);
     weft_bwc_put(&writer, 0xFF7700046162, 6); /* Someone else's segment. */
     i64 start = writer.count;
+    for (i64 at = 0, count; at < PATCH_BYTES; at += count) {
+        count = weft_bwc_open_patches(&writer, PATCH_BYTES - at);
+        weft_bwc_extend(&writer, count);
+    }
     weft_bwc_write_tile_header(&writer, &tile);
     assert_int_equal(writer.count - start, weft_bwc_tile_header_bytes(PATCH_BYTES));
     assert_memory_equal(writer.bytes + 49, "\xFF\x52\x00\x3A\x03\xC1\x01\x01\x02\x3F", 10);
@@ -48,7 +51,7 @@ static void container_keeps_its_fields(void **state)
     assert_memory_equal(read.comment.data, "note", read.comment.count);
     assert_int_equal(read.fill_bits, bwc_double_bits(-9));
     assert_true(read_tile.body_bytes == 77 && read_tile.checksum == tile.checksum &&
-                read_tile.patches.count == PATCH_BYTES);
+                read_tile.patch_bytes == PATCH_BYTES);
 }
 
 static void defaults_suit_upstream(void **state)
