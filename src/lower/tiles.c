@@ -39,14 +39,15 @@ void weft_plan_pipeline(weft_tile_lowering *t)
     weft_lowering *l = t->l;
     const weft_choice *c = l->choice;
     bool is_chain = c->fuse == WEFT_FUSE_BACK_TO_BACK, on_wgmma = c->unit == WEFT_UNIT_WGMMA;
+    bool takes_turns = on_wgmma && !is_chain && c->overlap;
     weft_pipelining plan = {.copy = weft_copy_for(l->machine, c),
                             .slots = c->stages,
-                            .roles = c->roles,
+                            .roles = takes_turns ? WEFT_PING_PONG : c->roles,
                             .warpgroups = c->warps_m * c->warps_n,
                             .cluster = c->cluster,
                             .repeats = l->frame->repeats || on_wgmma,
-                            .alternates_in_loop = on_wgmma && is_chain,
-                            .overlaps = c->overlap && on_wgmma,
+                            .alternates_in_loop = takes_turns || (on_wgmma && is_chain),
+                            .overlaps = c->overlap && on_wgmma && is_chain,
                             .loads_last = c->overlap && c->copy == WEFT_COPY_ASYNC};
     if (plan.copy->completion == WEFT_BY_GROUP)
         weft_support(l, weft_support_async);

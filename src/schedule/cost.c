@@ -90,7 +90,8 @@ double weft_cost_product(const weft_profile *s, const weft_choice *c, const weft
     const weft_costs *costs = costs_of(s);
     double units = s->machine->units, tiles = weft_count_tiles(s, c), load = tiles * c->split_k / units;
     double relief = c->unit == WEFT_UNIT_WGMMA ? costs->idle_relief * (ceil(load) - load) : 0;
-    double pace = c->unit != WEFT_UNIT_SCALAR       ? costs->stream_k_pace
+    double pace = c->copy == WEFT_COPY_TMA          ? 1
+                  : c->unit != WEFT_UNIT_SCALAR     ? costs->stream_k_pace
                   : is_alone(c, tile) && load > 0.5 ? costs->lone_stream_k_pace
                                                     : costs->scalar_stream_k_pace;
     double cycles = cost_of_one(s, c, tile) * (c->stream_k ? pace * load : ceil(load) - relief);
@@ -98,7 +99,8 @@ double weft_cost_product(const weft_profile *s, const weft_choice *c, const weft
     double together = c->stream_k ? c->persistent : c->unit == WEFT_UNIT_SCALAR && is_alone(c, tile) ? 1 : ceil(load);
     if (c->unit != WEFT_UNIT_WGMMA) /* Few warps hide no latency. */
         cycles *= 1 + 48 / fmin(together * weft_block_threads(s->stage, c), 512);
-    cycles = both(cycles, s->traffic_bytes * (tile->is_reread ? costs->rereading : 1) / (units * costs->memory_rate));
+    cycles = both(cycles, s->traffic_bytes * (tile->is_flat && c->stream_k ? costs->rereading : 1) /
+                              (units * costs->memory_rate));
     if (c->split_k > 1)
         cycles += costs->launch_cycles + s->points * c->split_k * 2 * s->most_bytes / (units * costs->join_rate);
     if (c->stream_k) {

@@ -10,8 +10,10 @@ typedef struct weft_tile_cost {
     int bytes;      /* Of a factor's element. */
     bool is_odd[2]; /* By side: TMA fetches rows that start inside a cache line. */
     double padding; /* The steps that it takes beyond the program's, for channels that do not fill a chunk. */
-    bool is_reread; /* A few blocks each stream the same part of the N side from memory, at the same time. */
-    double before;  /* The cycles of the launches that come first. */
+    /* A few bands of rows share a much larger second factor. Neighbouring blocks should then take the same part of it,
+     * at the same time, which under stream-K they do not. */
+    bool is_flat;
+    double before; /* The cycles of the launches that come first. */
 } weft_tile_cost;
 
 /* Sets is_odd, padding and before, which is infinite if wgmma cannot be fed. */

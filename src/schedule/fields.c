@@ -63,7 +63,9 @@ static const field fields[] = {
      "a stage that has such products, and unit=wgmma; back_to_back also takes unit=mma"},
     {OLDER(chain, 0), NULL},
     {OLDER(twins, 0), NULL},
-    {SWITCH(overlap, NULL), "unit=mma with cp.async or TMA and 3 stages or more, or back-to-back products on wgmma"},
+    {SWITCH(overlap, NULL),
+     "unit=mma with cp.async or TMA and 3 stages or more, or on wgmma back-to-back products, or 2 or 3 warpgroups "
+     "with roles=producer that add each K block by itself"},
     {SWITCH(unfold, "unfold"), "a reduction over a product"},
     {WORD(pack, "pack", 3, "none|m|n|both"), "a product that is not on wgmma, and has no sliding window"},
     {WORD(decode, NULL, 3, "none|m|n|both"),

@@ -22,6 +22,7 @@ enum {
     MOST_MARCHED_STORES = 3,
     LEAST_CLUSTERED_RUNS = 2048,
     OPERATIONS_OF_A_BYTE = 8,
+    MOST_FIELD_BYTES = 320,
     LONG_ROW_BYTES = 48 << 10
 };
 
@@ -177,12 +178,12 @@ static void propose_map(weft_profile *s, int threads, int repeats, bool with_run
     offer(s, &c);
 }
 
-/* A long body may yet be bound by memory, if it has many fields. Registers then allow runs of half the usual width. */
-static void propose_fields(weft_profile *s, int threads)
+/* A long body may yet be bound by memory, if it has many fields. Runs then pay as far as registers hold them. */
+static void propose_fields(weft_profile *s, int threads, int run_bytes)
 {
     weft_choice c = weft_plain_choice();
-    int axis = s->dense_axis, vector = RUN_BYTES / 2 / s->most_bytes;
-    if (vector == 1 || s->nodes > MOST_UNROLLED_NODES ||
+    int axis = s->dense_axis, vector = run_bytes / s->most_bytes;
+    if (vector == 1 || s->stage->stores.count * run_bytes > MOST_FIELD_BYTES || s->nodes > MOST_UNROLLED_NODES ||
         s->nodes * s->points > OPERATIONS_OF_A_BYTE * s->traffic_bytes || s->extents[axis] % (WARP_THREADS * vector) ||
         !weft_is_const(s->stage->axes[axis]->hi))
         return;
@@ -456,8 +457,10 @@ void weft_propose_for_gpu(weft_profile *s)
     }
     if (s->is_window && s->dense_axis >= 0 && is_plenty && !is_nested && !s->is_heavy && !s->adds && s->trips > 8)
         propose_window(s, threads / 2);
-    if (s->is_heavy && is_plenty && !s->loop && !s->stage->swept && !s->adds && !s->gathers && s->dense_axis >= 0)
-        propose_fields(s, threads / 2);
+    if (s->is_heavy && is_plenty && !s->loop && !s->stage->swept && !s->adds && !s->gathers && s->dense_axis >= 0) {
+        propose_fields(s, threads / 2, RUN_BYTES);
+        propose_fields(s, threads / 2, RUN_BYTES / 2);
+    }
     if (!s->loop && s->most_reads >= WIDE_STENCIL_READS) /* A thread's rows share what they read. */
         propose_map(s, threads, 4, false);
     if (!s->loop && s->adds)

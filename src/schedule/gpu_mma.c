@@ -30,8 +30,9 @@ static weft_choice mma_choice(const weft_profile *s, const weft_tiling *tile)
     c.warps_n = tile->warps_n;
     c.resident = tile->resident;
     c.copy = weft_target_of(s->machine)->copies[WEFT_COPY_ASYNC] ? WEFT_COPY_ASYNC : WEFT_COPY_PLAIN;
-    c.stages = c.copy == WEFT_COPY_ASYNC ? tile->slots : WEFT_MIN(tile->slots, 2);
-    c.peel = 1;
+    c.copy = tile->by_tma ? WEFT_COPY_TMA : c.copy;
+    c.stages = c.copy == WEFT_COPY_PLAIN ? WEFT_MIN(tile->slots, 2) : tile->slots;
+    c.peel = !tile->by_tma;
     return c;
 }
 
@@ -144,8 +145,10 @@ void weft_propose_mma(weft_profile *s, const weft_product *product, const weft_m
         c.decode = bytes >= 4 ? weft_swapped_sides(s->pipeline->ir, s->stage, product) : 0;
         c.pack = pack & ~c.decode;
         c.tile_k = tile->row_bytes / bytes;
-        c.overlap =
-            s->trips >= (int64_t)LEAST_OVERLAPPED_BLOCKS * c.tile_k && tile->m * tile->n >= LEAST_OVERLAPPED_POINTS;
+        if (tile->by_tma && (c.decode || !weft_target_of(s->machine)->copies[WEFT_COPY_TMA]))
+            continue;
+        c.overlap = !tile->by_tma && s->trips >= (int64_t)LEAST_OVERLAPPED_BLOCKS * c.tile_k &&
+                    tile->m * tile->n >= LEAST_OVERLAPPED_POINTS;
         double rate =
             op->rate * tile->efficiency * fit_slots(s, &c, (tile->m + tile->n) * (tile->row_bytes + ROW_PADDING_BYTES));
         if (c.decode >> WEFT_SIDE_N) { /* That side takes half the bytes, and a warp should decode few of its points. */

@@ -26,7 +26,7 @@ static int next_split(const weft_profile *s, double tiles, int parts)
 void weft_offer_shared_out(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
 {
     double tiles = weft_count_tiles(s, &c), least = INFINITY;
-    c.group = tiles > (2 - c.swap) * s->machine->units ? 8 : 1;
+    c.group = tiles > 2 * s->machine->units || tile->is_flat ? 8 : 1;
     weft_choice best = c;
     for (; c.split_k <= MOST_PARTS && (c.split_k == 1 || (s->can_split && s->trips >= 4LL * c.split_k * c.tile_k));
          c.split_k = next_split(s, tiles, c.split_k)) {

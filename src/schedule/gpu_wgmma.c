@@ -5,9 +5,10 @@
 #include <math.h>
 #include <string.h>
 
-enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 4, COLUMN_GRANULE = 16 };
+enum { THIN_RING_BYTES = 128 << 10, FEW_BANDS = 8, MOST_SWAPPED_BANDS = 4, COLUMN_GRANULE = 16 };
 
 #define TURNED_EFFICIENCY 0.95
+#define ADDING_EFFICIENCY 0.88 /* Where each K block's product is added by itself, which is a wait. */
 
 /* A dual GEMM is as one product of twice the width. Half of its cost is this stage's, and it saves a launch. */
 static void offer_dual(weft_profile *s, weft_choice c, const weft_tile_cost *tile)
@@ -53,6 +54,19 @@ static int count_slots(const weft_profile *s, const weft_choice *c, int points, 
     return (int)WEFT_MIN(room / (points * row_bytes), row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
 }
 
+static double count_points(const weft_profile *s, weft_side side)
+{
+    double points = 1;
+    for (int k = 0; k < s->stage->axis_count; k++)
+        points *= s->sides[k] == side ? (double)s->extents[k] : 1;
+    return points;
+}
+
+static bool is_wide(const weft_profile *s)
+{
+    return count_points(s, WEFT_SIDE_N) >= 2 * count_points(s, WEFT_SIDE_M);
+}
+
 static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_matrix_op *op,
                              const weft_tiling *tile)
 {
@@ -73,18 +87,19 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
         columns += s->sides[k] == WEFT_SIDE_N;
     bool is_even = !(tile->n & (tile->n - 1));
     int64_t bands = (s->extents[first] + c.tile[first] - 1) / c.tile[first];
-    bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2;
+    bool is_flat = bands > 1 && bands <= FEW_BANDS && s->stage->axis_count == 2 && is_wide(s);
+    if (is_flat && tile->m * tile->n <= op->m * op->m) /* The L2 cache would hold such small tiles back. */
+        return;
     bool pairs_up = !masked->triangle && !in_halves && !s->stage->scaling && bands % 2 == 0 &&
-                    (is_flat || weft_count_tiles(s, &c) > s->machine->units / 2.0);
+                    weft_count_tiles(s, &c) > (is_flat ? 1.5 : 0.5) * s->machine->units;
     c.balance = masked->triangle && s->sides[weft_sliding_axis(masked)] == WEFT_SIDE_N &&
                 weft_count_tiles(s, &c) > 2 * s->machine->units;
-    weft_tile_cost cost = {.m = tile->m, .n = tile->n, .bytes = bytes};
+    weft_tile_cost cost = {.m = tile->m, .n = tile->n, .bytes = bytes, .is_flat = is_flat};
     weft_cost_feeding(s, &c, &cost);
     bool is_thin = 2 * s->points <= weft_count_tiles(s, &c) * tile->m * tile->n;
     for (int k = 0; k < WEFT_COUNT(variants) && (columns == 1 || is_even); k++) {
         c.epilogue = s->stage->reduction ? WEFT_EPILOGUE_DIRECT : variants[k].store;
         c.cluster = variants[k].cluster;
-        cost.is_reread = is_flat && bands > c.cluster;
         c.stages = count_slots(s, &c, tile->m + (tile->n + 63) / 64 * 64, row_bytes);
         cost.rate = op->rate * tile->efficiency * variants[k].efficiency * efficiency_of_rows(row_bytes);
         /* Ping-pong's tiles are small, so odd rows hurt it more. Otherwise clusters do not help it. Stores from
@@ -98,8 +113,8 @@ static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_cho
             cost.rate *= (c.epilogue == WEFT_EPILOGUE_ROWS ? 0.37 : 0.33) * (tile->n > 128    ? 0.7
                                                                              : c.warps_m == 1 ? 0.8
                                                                                               : 1);
-        if ((op->truncates || s->stage->scaling) && tile->n <= 128) /* Each K block's addition is a wait. */
-            cost.rate *= 0.88;
+        if ((op->truncates || s->stage->scaling) && tile->n <= 128)
+            cost.rate *= ADDING_EFFICIENCY;
         if (is_thin) { /* Memory bounds it, and does best with less in flight. */
             c.stages = WEFT_MIN(c.stages, THIN_RING_BYTES / ((tile->m + tile->n) * row_bytes));
             cost.rate *= c.epilogue ? 0.9 : 1;
@@ -140,27 +155,22 @@ static void propose_turned(weft_profile *s, const weft_matrix_op *op, const weft
 /* The instruction takes rows by 64, but columns by 16. So rows that fill no tile well are its columns. */
 static void propose_swapped(weft_profile *s, const weft_matrix_op *op, const weft_tiling *tile, weft_choice c)
 {
-    double sides[3] = {1, 1, 1};
-    for (int k = 0; k < s->stage->axis_count; k++)
-        sides[s->sides[k]] *= (double)s->extents[k];
-    double bands = ceil(sides[WEFT_SIDE_M] / tile->n);
-    int rows = (int)ceil(sides[WEFT_SIDE_M] / bands / COLUMN_GRANULE) * COLUMN_GRANULE;
-    if (bands > FEW_BANDS || sides[WEFT_SIDE_N] < 2 * sides[WEFT_SIDE_M] || 2 * rows < tile->n)
+    double bands = ceil(count_points(s, WEFT_SIDE_M) / tile->n);
+    int rows = (int)ceil(count_points(s, WEFT_SIDE_M) / bands / COLUMN_GRANULE) * COLUMN_GRANULE;
+    if (bands > MOST_SWAPPED_BANDS || !is_wide(s) || 2 * rows < tile->n || (bands > 1 && rows <= op->m))
         return;
     memcpy(c.tile, weft_tiled_choice(s, rows, tile->m).tile, sizeof c.tile);
     c.swap = 1;
-    weft_tile_cost cost = {.m = tile->m, .n = rows, .bytes = weft_types[op->types[WEFT_A]].bytes};
+    weft_tile_cost cost = {.m = tile->m, .n = rows, .bytes = weft_types[op->types[WEFT_A]].bytes, .is_flat = bands > 1};
     weft_cost_feeding(s, &c, &cost);
     /* Each instruction reads its 64 rows from shared memory, however few columns it has. */
-    double narrowing = (1 + (double)op->m / tile->n) / (1 + (double)op->m / rows);
-    for (int variant = 0; variant < 4; variant++) {
-        c.cluster = 1 + variant % 2;
-        c.epilogue = variant < 2 ? WEFT_EPILOGUE_TMA : WEFT_EPILOGUE_DIRECT;
+    double rate = op->rate * tile->efficiency * (1 + (double)op->m / tile->n) / (1 + (double)op->m / rows);
+    rate *= (op->truncates || s->stage->scaling) && rows <= 128 ? ADDING_EFFICIENCY : 1;
+    for (int by_tma = 1; by_tma >= 0; by_tma--) {
+        c.epilogue = by_tma ? WEFT_EPILOGUE_TMA : WEFT_EPILOGUE_DIRECT;
         c.stages = count_slots(s, &c, tile->m + rows, c.tile_k * cost.bytes);
-        cost.rate = op->rate * tile->efficiency * narrowing * (c.epilogue ? 1 : 0.9) *
-                    ((op->truncates || s->stage->scaling) && rows <= 128 ? 0.88 : 1);
-        if (c.cluster == 1 || (int64_t)ceil(sides[WEFT_SIDE_N] / tile->m) % 2 == 0)
-            weft_offer_shared_out(s, c, &cost);
+        cost.rate = rate * (by_tma ? 1 : 0.9);
+        weft_offer_shared_out(s, c, &cost);
     }
 }
 

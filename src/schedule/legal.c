@@ -172,7 +172,8 @@ static void settle_matrix_unit(const weft_pipeline *p, const weft_stage *stage, 
                 4 * instruction->k);
         c->cluster = 1;
     }
-    c->overlap &= is_chain;
+    c->overlap &= is_chain || (c->roles == WEFT_PRODUCER && c->warps_m > 1 && !c->decode &&
+                               weft_adds_k_blocks_apart(p->request, &product, c));
     if (!is_chain && !c->decode && (!is_short || weft_takes_halves(p->request, product.type)))
         c->tile_k = WEFT_SWIZZLE_BYTES / weft_types[product.type].bytes;
     REQUIRE(!stage->triangle || !weft_takes_halves(p->request, product.type), "a triangle cannot be taken in halves");

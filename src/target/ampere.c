@@ -18,12 +18,13 @@ const weft_layout weft_n8k8_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(N, K, 1), WEFT_T
 static const weft_layout m8k4_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(M, K, 1));
 static const weft_layout n8k4_words = WEFT_LAYOUT(WEFT_EIGHT_ROWS(N, K, 1));
 
-static const weft_tiling tilings[] = {{128, 256, 2, 4, 1.15, 64, 5, 0, false}, {128, 128, 2, 2, 1, 64, 4, 0, false},
-                                      {128, 128, 2, 4, 0.95, 64, 4, 0, false}, {128, 64, 2, 2, 0.85, 64, 4, 0, false},
-                                      {64, 128, 2, 2, 0.85, 64, 4, 0, false},  {64, 64, 2, 2, 0.7, 128, 4, 0, false},
-                                      {32, 64, 1, 4, 0.4, 128, 4, 0, false},   {16, 128, 1, 4, 0.3, 128, 4, 0, false},
-                                      {128, 16, 4, 1, 0.3, 128, 4, 0, false},  {32, 32, 2, 2, 0.3, 128, 4, 0, false},
-                                      {16, 64, 1, 4, 0.25, 128, 4, 0, false},  {0}};
+static const weft_tiling tilings[] = {
+    {128, 256, 2, 4, 1.15, 64, 5, .resident = 0}, {128, 128, 2, 2, 1, 64, 4, .resident = 0},
+    {128, 128, 2, 4, 0.95, 64, 4, .resident = 0}, {128, 64, 2, 2, 0.85, 64, 4, .resident = 0},
+    {64, 128, 2, 2, 0.85, 64, 4, .resident = 0},  {64, 64, 2, 2, 0.7, 128, 4, .resident = 0},
+    {32, 64, 1, 4, 0.4, 128, 4, .resident = 0},   {16, 128, 1, 4, 0.3, 128, 4, .resident = 0},
+    {128, 16, 4, 1, 0.3, 128, 4, .resident = 0},  {32, 32, 2, 2, 0.3, 128, 4, .resident = 0},
+    {16, 64, 1, 4, 0.25, 128, 4, .resident = 0},  {0}};
 
 #define HALVES(type, spelling_)                                                                                     \
     {                                                                                                               \
@@ -51,14 +52,14 @@ const weft_matrix_op weft_ampere_mma[] = {HALVES(F16, "f32.f16.f16.f32"),
 
 /* As on Hopper, one block multiplies while another waits at its barrier. Two of the largest fit only with a short K
  * block. */
-static const weft_tiling f64_tilings[] = {{128, 64, 2, 2, 1, 64, 4, 2, false},
-                                          {64, 128, 2, 2, 1, 64, 4, 2, false},
-                                          {64, 64, 2, 2, 0.945, 128, 3, 2, false},
-                                          {32, 64, 1, 4, 0.54, 128, 3, 2, false},
-                                          {16, 128, 1, 4, 0.405, 128, 3, 2, false},
-                                          {128, 16, 4, 1, 0.405, 128, 3, 2, false},
-                                          {32, 32, 2, 2, 0.405, 128, 3, 2, false},
-                                          {16, 64, 1, 4, 0.3375, 128, 3, 2, false},
+static const weft_tiling f64_tilings[] = {{128, 64, 2, 2, 1, 64, 4, .resident = 2},
+                                          {64, 128, 2, 2, 1, 64, 4, .resident = 2},
+                                          {64, 64, 2, 2, 0.945, 128, 3, .resident = 2},
+                                          {32, 64, 1, 4, 0.54, 128, 3, .resident = 2},
+                                          {16, 128, 1, 4, 0.405, 128, 3, .resident = 2},
+                                          {128, 16, 4, 1, 0.405, 128, 3, .resident = 2},
+                                          {32, 32, 2, 2, 0.405, 128, 3, .resident = 2},
+                                          {16, 64, 1, 4, 0.3375, 128, 3, .resident = 2},
                                           {0}};
 
 /* The other chips of this generation take it too, but no faster than their scalar units. */

@@ -38,16 +38,13 @@ static const weft_copy_op tma_store = {.name = "cp.async.bulk.tensor",
                                        .least_bytes = 32,
                                        .most_bytes = WEFT_SWIZZLE_BYTES};
 
-/* One block multiplies while the other waits at its barrier. */
-static const weft_tiling f64_tilings[] = {{128, 64, 2, 2, 0.94, 128, 3, 2, false},
-                                          {64, 128, 2, 2, 0.94, 128, 3, 2, false},
-                                          {64, 64, 2, 2, 1, 128, 3, 3, false},
-                                          {32, 64, 1, 4, 0.54, 128, 3, 2, false},
-                                          {16, 128, 1, 4, 0.405, 128, 3, 2, false},
-                                          {128, 16, 4, 1, 0.405, 128, 3, 2, false},
-                                          {32, 32, 2, 2, 0.405, 128, 3, 2, false},
-                                          {16, 64, 1, 4, 0.3375, 128, 3, 2, false},
-                                          {0}};
+/* With TMA no warp waits for another. Otherwise one block multiplies while the other waits at its barrier. */
+static const weft_tiling f64_tilings[] = {
+    {128, 128, 4, 4, 1.06, 256, 3, 1, .by_tma = true}, {128, 64, 2, 2, 0.94, 128, 3, .resident = 2},
+    {64, 128, 2, 2, 0.94, 128, 3, .resident = 2},      {64, 64, 2, 2, 1, 128, 3, .resident = 3},
+    {32, 64, 1, 4, 0.54, 128, 3, .resident = 2},       {16, 128, 1, 4, 0.405, 128, 3, .resident = 2},
+    {128, 16, 4, 1, 0.405, 128, 3, .resident = 2},     {32, 32, 2, 2, 0.405, 128, 3, .resident = 2},
+    {16, 64, 1, 4, 0.3375, 128, 3, .resident = 2},     {0}};
 
 const weft_matrix_op weft_hopper_f64_mma[] = {
     {WEFT_MMA(16, 8, 8, F64, F64, F64), .layouts = {&weft_m16k8_words, &weft_n8k8_words, &weft_m16n8_accumulators},

@@ -49,6 +49,7 @@ typedef struct weft_tiling {
     double efficiency;              /* The share of the instruction's rate that it reaches. */
     int row_bytes, slots, resident; /* mma.sync: the tile along K; the slots of its pipeline; see weft_choice. */
     bool ping_pong;                 /* wgmma */
+    bool by_tma;                    /* mma.sync: TMA feeds it. */
 } weft_tiling;
 
 enum { WEFT_A, WEFT_B, WEFT_ACCUMULATORS };

@@ -20,16 +20,16 @@ const weft_copy_op weft_ldmatrix = {.name = "ldmatrix",
 
 /* The next K block waits in registers, so there are two slots. A large tile leaves no room for a second block in 64
  * KiB, so it has eight warps. The efficiencies are estimates. */
-static const weft_tiling tilings[] = {{128, 256, 2, 4, 1, 64, 2, 0, false},
-                                      {128, 128, 2, 4, 0.9, 64, 2, 0, false},
-                                      {128, 64, 2, 2, 0.8, 64, 2, 0, false},
-                                      {64, 128, 2, 2, 0.8, 64, 2, 0, false},
-                                      {64, 64, 2, 2, 0.65, 64, 2, 0, false},
-                                      {32, 64, 1, 4, 0.4, 128, 2, 0, false},
-                                      {16, 128, 1, 4, 0.3, 64, 2, 0, false},
-                                      {128, 16, 4, 1, 0.3, 64, 2, 0, false},
-                                      {32, 32, 2, 2, 0.3, 128, 2, 0, false},
-                                      {16, 64, 1, 4, 0.25, 128, 2, 0, false},
+static const weft_tiling tilings[] = {{128, 256, 2, 4, 1, 64, 2, .resident = 0},
+                                      {128, 128, 2, 4, 0.9, 64, 2, .resident = 0},
+                                      {128, 64, 2, 2, 0.8, 64, 2, .resident = 0},
+                                      {64, 128, 2, 2, 0.8, 64, 2, .resident = 0},
+                                      {64, 64, 2, 2, 0.65, 64, 2, .resident = 0},
+                                      {32, 64, 1, 4, 0.4, 128, 2, .resident = 0},
+                                      {16, 128, 1, 4, 0.3, 64, 2, .resident = 0},
+                                      {128, 16, 4, 1, 0.3, 64, 2, .resident = 0},
+                                      {32, 32, 2, 2, 0.3, 128, 2, .resident = 0},
+                                      {16, 64, 1, 4, 0.25, 128, 2, .resident = 0},
                                       {0}};
 
 #define BYTES(a, b, spelling_)                                                                           \

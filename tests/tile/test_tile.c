@@ -195,6 +195,9 @@ static void check_every_chain(weft_arena *arena, void *data)
     weft_ir ir = {.arena = arena};
     weft_pipelining plan = {copy_of(WEFT_COPY_TMA), *(int *)data, .cluster = 1, .repeats = true,
                             .alternates_in_loop = true};
+    plan.roles = WEFT_PING_PONG;
+    for (plan.warpgroups = 2; plan.warpgroups <= 3; plan.warpgroups++)
+        check(&ir, pipelined(&ir, PRODUCT_IN_PARTS, plan));
     for (form kind = CHAIN; kind <= BACKWARD; kind++)
         for (plan.roles = WEFT_PRODUCER; plan.roles <= WEFT_PING_PONG; plan.roles++)
             for (plan.warpgroups = 1; plan.warpgroups <= 3; plan.warpgroups++)

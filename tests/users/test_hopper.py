@@ -172,18 +172,22 @@ def test_products_that_are_added_share_accumulators(run, depth, rank, fields):
 
 @DEVICES
 @pytest.mark.parametrize(
-    ("element", "value"),
+    ("element", "value", "fields"),
     [
-        ("i8", "sum[g](sum[k in 0..128](A[i,128*g+k] * B[j,128*g+k]) * a[i,g] * b[j/32,g])"),
-        ("f16", "sum[k](A[i,k] * a[i,k/128] * (B[j,k] * b[j/32,k/128]))"),
+        (
+            "i8",
+            "sum[g](sum[k in 0..128](A[i,128*g+k] * B[j,128*g+k]) * a[i,g] * b[j/32,g])",
+            "tile=128,64 overlap=on persistent=1",
+        ),
+        ("f16", "sum[k](A[i,k] * a[i,k/128] * (B[j,k] * b[j/32,k/128]))", "tile=48,128 swap=on"),
     ],
 )
-def test_each_group_of_steps_has_its_scale(run, element, value):
+def test_each_group_of_steps_has_its_scale(run, element, value, fields):
     source = f"kernel k(A: {element}[M,K], B: {element}[N,K], a: f32[M,K/128], b: f32[N/32,K/128]) -> (Y: f32[M,N])"
     a, b = (30 * normal(rows, 384) for rows in (140, 96))
     given = {"A": a.astype(np.int8), "B": b.astype(np.int8)} if element == "i8" else {"A": a, "B": b}
     scales = {"a": normal(140, 3, dtype=np.float32), "b": normal(3, 3, dtype=np.float32)}
-    line = "stage Y unit=wgmma fuse=scaled tile=128,64 warps_m=2 stages=2 roles=producer"
+    line = f"stage Y unit=wgmma fuse=scaled warps_m=2 stages=2 roles=producer {fields}"
     run.check(f"{source} {{ Y[i,j] = {value} }}", line, **given, **scales)
 
 
