@@ -44,7 +44,7 @@ typedef struct weft_choice {
     int tile_k, stages;  /* Steps of the main loop whose operands are staged at once, or 0; such K blocks in flight. */
     weft_copy_kind copy; /* TMA is for mma. It says nothing for wgmma, which TMA always feeds. */
     weft_roles roles;    /* wgmma. */
-    int overlap;         /* Back-to-back products: the outer ones of a K block run during the next one's weights. */
+    int overlap;         /* Some of a K block's work runs beside the matrix instructions of another. */
     int pack;            /* Not wgmma: a bit for each side whose factor a launch copies first. */
     int decode;          /* mma: a bit for each side whose factor is worked out in registers. */
 

@@ -2,8 +2,8 @@
  *
  * The costs, and the efficiencies of the larger tiles, are rounded and adjusted from a least-squares fit to the
  * logarithms of times on an H100: of 1,600 schedules for 57 products of f16, f32 and f64. Those for ping-pong,
- * epilogues and rereading are set by hand, from times of about 30 products on an H200. No other GPU has been measured,
- * so every target has these costs. */
+ * epilogues, rereading and f64 by TMA are set by hand, from times of about 70 products on an H200. No other GPU has
+ * been measured, so every target has these costs. */
 #include "target/rows.h"
 
 const weft_costs weft_h100_costs = {.launch_cycles = 1700,

@@ -1,7 +1,8 @@
 /* Seeded trials on one target; or for one CUDA architecture, which only compiles; or, as in cuda@sm_75, of an older
  * architecture's plans on the GPU.
- * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL]]]. More rounds search further; KERNEL picks one, which may
- * be `made`, `mixed`, `ranked`, `looped` or `spelled`, or `products` for those that suit the matrix units. */
+ * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL [PART PARTS]]]]. More rounds search further. KERNEL is `all`,
+ * or picks one, which may be `made`, `mixed`, `ranked`, `looped` or `spelled`, or `products` for those that suit the
+ * matrix units. Several processes may share the trials, each with its own PART, from 0. */
 #include "property/trial.h"
 #include "support/test.h"
 
@@ -11,7 +12,7 @@
 enum { EXIT_SKIPPED = 77, DRAWS = 50, MADE_PROGRAMS = 25 };
 
 static weft_context *context;
-static uint64_t first_seed = 1, rounds = 1;
+static uint64_t first_seed = 1, rounds = 1, part, parts = 1, trials_met;
 static const char *only;
 static bool only_compiles;
 
@@ -25,6 +26,8 @@ static int count_failures(weft_program *program, int kernel, uint64_t seed, bool
     trial_result result = TRIAL_REFUSED;
     if (only && strcmp(only, weft_program_kernel_name(program, kernel)) != 0 &&
         !(large && strcmp(only, "products") == 0))
+        return 0;
+    if (trials_met++ % parts != part)
         return 0;
     for (uint64_t draw = 0; draw < DRAWS && result == TRIAL_REFUSED; draw++)
         result = run_trial(context, program, kernel, seed * DRAWS + draw, large);
@@ -191,7 +194,9 @@ int main(int count, char **words)
     weft_diag diag;
     first_seed = count > 2 ? strtoull(words[2], NULL, 10) : first_seed;
     rounds = count > 3 ? strtoull(words[3], NULL, 10) : rounds;
-    only = count > 4 ? words[4] : NULL;
+    only = count > 4 && strcmp(words[4], "all") != 0 ? words[4] : NULL;
+    part = count > 6 ? strtoull(words[5], NULL, 10) : part;
+    parts = count > 6 ? strtoull(words[6], NULL, 10) : parts;
     only_compiles = strncmp(target, "sm_", 3) == 0;
     if (only_compiles ? weft_context_open_arch(target, &context, &diag)
                       : weft_context_open_as(target, arch, 0, &context, &diag)) {

@@ -1,18 +1,25 @@
 """A round of the property tests on the GPU, under NVIDIA's checkers."""
 
-import shutil
+import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import BUILD, need
+from conftest import BUILD, need, tool
+
+PARTS = min(os.cpu_count(), 8)
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("trials", ["cuda", "cuda@sm_75 1 1 products", "cuda@sm_80 1 1 products"])
-def test_clean(tool, trials):
+@pytest.mark.parametrize("checker", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("trials", ["cuda 1 1 all", "cuda@sm_75 1 1 products", "cuda@sm_80 1 1 products"])
+def test_clean(checker, trials):
     need("cuda")
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("compute-sanitizer is not on the PATH")
-    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", BUILD / "bin" / "test_property"]
-    done = subprocess.run([*command, *trials.split()], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout[:4000] + done.stderr[:4000]
+    command = [tool("compute-sanitizer"), "--tool", checker, "--error-exitcode", "9", BUILD / "bin" / "test_property"]
+
+    def check(part):
+        words = [*command, *trials.split(), str(part), str(PARTS)]
+        return subprocess.run(words, capture_output=True, text=True, check=False)
+
+    with ThreadPoolExecutor(PARTS) as pool:
+        for done in pool.map(check, range(PARTS)):
+            assert done.returncode == 0, done.stdout[:4000] + done.stderr[:4000]
