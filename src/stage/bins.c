@@ -94,8 +94,9 @@ static const weft_expr **scatter_terms(const binning *b)
     const weft_loop *loop = b->loop->loop;
     const weft_expr *total = weft_store_rows(&r, "totals", b->axis, loop->first[0], "clears the totals");
     weft_stage *stage = weft_begin_rank_stage(&r, loop->index, NULL);
-    weft_store_at(&r, stage, weft_substitute1(ir, total, b->axis, b->bin),
-                  weft_substitute1(ir, term_if(b, 0, true), b->axis, b->bin), NULL);
+    const weft_expr *term = weft_substitute1(ir, term_if(b, 0, true), b->axis, b->bin);
+    weft_store_at(&r, stage, weft_substitute1(ir, total, b->axis, b->bin), term,
+                  weft_operate2(ir, WEFT_OP_NE, term, loop->first[0]));
     WEFT_EACH (store, stage->stores)
         store->adds = true;
     weft_end_rank_stage(&r, stage, "adds each term to its total");
@@ -107,11 +108,8 @@ static const weft_expr **sort_steps(const binning *b)
     weft_ir *ir = b->p->ir;
     weft_ranking r = rows_of(b, b->bin);
     const weft_loop *loop = b->loop->loop;
-    const weft_expr *bins = b->axis->hi; /* The steps that belong to none come last. */
-    r.type = bins->most <= UINT8_MAX ? WEFT_U8 : bins->most <= UINT16_MAX ? WEFT_U16 : WEFT_U32;
-    const weft_expr *bin = weft_select(ir, weft_within(ir, b->bin, loop->lo, bins), b->bin, bins);
-    weft_records sorted = weft_sort_records(
-        &r, (weft_records){loop->index, weft_record_of(&r, weft_convert(ir, r.type, bin), loop->index->expr)});
+    const weft_expr *bins = b->axis->hi;
+    weft_records sorted = weft_sort_by_bin(&r, loop->index, b->bin, bins);
 
     const weft_var *edge = weft_rank_index(&r, b->axis->name, weft_addi(ir, bins, 1));
     const weft_expr *start =

@@ -21,7 +21,7 @@ bool weft_is_proportional(weft_ir *ir, const weft_expr *term, const weft_exponen
 
 typedef struct weft_level {
     const weft_loop *sum;
-    const weft_expr *level, *top; /* The first is the greater of the second and something else. */
+    const weft_expr *level, *top; /* The first is the maximum or the sum of the second and something else. */
     const weft_expr *power;       /* Against the level. */
     weft_exponential lowered;     /* The same against the top. */
 } weft_level;

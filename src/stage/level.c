@@ -1,5 +1,6 @@
 /* Exponentials against a level that is the greater of the scores' maximum and something else, such as an attention
- * sink or a floor. Their sums are taken against the maximum alone, which may then be a running one, and rescaled. */
+ * sink, or their sum, such as a log-sum-exp. Their sums are taken against the maximum alone, which may then be a
+ * running one, and rescaled. */
 #include "stage/exponential.h"
 #include "stage/product.h"
 
@@ -9,9 +10,10 @@ static bool match_level(weft_ir *ir, const weft_loop *sum, const weft_expr *powe
                         weft_level *out)
 {
     weft_exponential x;
-    for (int k = 0; k < 2 && level->op == WEFT_OP_MAX && !weft_uses(level, sum->index); k++) {
+    for (int k = 0; k < 2 && (level->op == WEFT_OP_MAX || level->op == WEFT_OP_ADD) && !weft_uses(level, sum->index);
+         k++) {
         const weft_expr *top = level->args[k];
-        if (top->kind != WEFT_EXPR_RESULT || level->args[!k]->has_loop)
+        if (top->kind != WEFT_EXPR_RESULT)
             continue;
         const weft_expr *lowered = weft_replace(ir, power, level, top);
         if (weft_find_exponential(ir, sum, lowered, &x) && x.power == lowered && x.top == top->args[0]) {

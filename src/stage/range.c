@@ -24,15 +24,68 @@ static const weft_expr *definition_of(ranging *r, const weft_expr *read)
     return value && !weft_is_overwritten(r->p, r->p->stages.items[from], from, r->at) ? value : NULL;
 }
 
+static bool is_block(const weft_expr *e, const weft_var *index)
+{
+    return weft_is_op(e, WEFT_OP_DIV) && e->args[0] == index->expr && weft_is_const(e->args[1]) &&
+           e->args[1]->value.i > 0;
+}
+
+/* The index over a constant, if the sum has that with the factor `step` and no other use of the index. Else the step is
+ * 0. */
+static const weft_expr *find_block(const weft_expr *sum, const weft_var *index, int64_t *step)
+{
+    weft_affine terms = weft_affine_of(sum);
+    const weft_expr *block = NULL;
+    int uses = 0;
+    for (int k = 0; k < terms.count; k++) {
+        uses += weft_uses(terms.terms[k].atom, index);
+        if (is_block(terms.terms[k].atom, index)) {
+            block = terms.terms[k].atom;
+            *step = terms.terms[k].factor;
+        }
+    }
+    bool fits = block && fmax((double)sum->most, -(double)sum->least) * (double)block->args[1]->value.i < 0x1p59;
+    *step = fits && uses == 1 ? *step : 0;
+    return block;
+}
+
 /* Gives the step, 1 or -1, if the condition is that step * index + rest is not negative. Else 0. */
 static int64_t as_bound(weft_ir *ir, const weft_expr *condition, const weft_var *index, const weft_expr **rest)
 {
     const weft_expr *slack = weft_slack(ir, condition);
     int64_t step = 0;
-    if (!slack || slack->has_loop || !weft_coefficient(slack, index, &step) || (step != 1 && step != -1))
+    if (!slack || slack->has_loop)
         return 0;
-    *rest = weft_substitute1(ir, slack, index, weft_int(ir, 0));
+    const weft_expr *block = weft_coefficient(slack, index, &step) ? NULL : find_block(slack, index, &step);
+    if (step != 1 && step != -1)
+        return 0;
+    if (!block) {
+        *rest = weft_substitute1(ir, slack, index, weft_int(ir, 0));
+        return step;
+    }
+    int64_t length = block->args[1]->value.i;
+    *rest = weft_addi(ir, weft_muli(ir, weft_sub(ir, slack, weft_muli(ir, block, step)), length),
+                      step < 0 ? length - 1 : 0);
     return step;
+}
+
+/* The comparisons that together say the same as a mask with this truth. Returns their number. */
+static int as_comparisons(weft_ir *ir, const weft_expr *mask, bool truth, const weft_expr *parts[2])
+{
+    if (mask->op == WEFT_OP_LT) {
+        parts[0] = truth ? mask : weft_not(ir, mask);
+        return 1;
+    }
+    for (int k = 0; k < 2; k++)
+        parts[k] = weft_le(ir, mask->args[k], mask->args[!k]);
+    return truth ? 2 : 0;
+}
+
+/* Whether e says that the index lies in a given block, as in j / 64 == i / 64. */
+static bool names_block(const weft_expr *e, const weft_var *index)
+{
+    int side = weft_is_op(e, WEFT_OP_EQ) && weft_uses(e->args[1], index);
+    return weft_is_op(e, WEFT_OP_EQ) && is_block(e->args[side], index) && !weft_uses(e->args[!side], index);
 }
 
 static void find_masks(ranging *r, const weft_expr *e, const weft_var *index, int depth, weft_exprs *masks)
@@ -41,7 +94,7 @@ static void find_masks(ranging *r, const weft_expr *e, const weft_var *index, in
     const weft_expr *rest, *value;
     if (!weft_uses(e, index) || depth > DEEPEST_VALUE || ++r->visits > MOST_VISITS || masks->count >= MOST_MASKS)
         return;
-    if (weft_is_op(e, WEFT_OP_LT) && as_bound(ir, e, index, &rest))
+    if ((weft_is_op(e, WEFT_OP_LT) && as_bound(ir, e, index, &rest)) || names_block(e, index))
         WEFT_PUSH(ir->arena, *masks, e);
     else if (e->kind == WEFT_EXPR_READ && (value = definition_of(r, e)))
         find_masks(r, value, index, depth + 1, masks);
@@ -122,12 +175,18 @@ static const weft_expr *apply_masks(ranging *r, const weft_expr *loop)
         r->visits = 0;
         if (masked_value(&a, own->terms[0], 0) != own->first[0])
             continue;
-        int64_t step = as_bound(ir, a.truth ? weft_not(ir, a.mask) : a.mask, own->index, &rest);
-        if (!step)
+        const weft_expr *parts[2];
+        int count = as_comparisons(ir, a.mask, !a.truth, parts), bounds = 0;
+        for (int each = 0; each < count; each++) {
+            int64_t step = as_bound(ir, parts[each], own->index, &rest);
+            if (step)
+                args[step < 0] = step > 0 ? weft_max(ir, args[0], weft_muli(ir, rest, -1))
+                                          : weft_min(ir, args[1], weft_addi(ir, rest, 1));
+            bounds += step != 0;
+        }
+        if (!bounds)
             continue;
-        args[step < 0] =
-            step > 0 ? weft_max(ir, args[0], weft_muli(ir, rest, -1)) : weft_min(ir, args[1], weft_addi(ir, rest, 1));
-        term = weft_replace(ir, term, a.mask, weft_truth(ir, !a.truth));
+        term = bounds == count ? weft_replace(ir, term, a.mask, weft_truth(ir, !a.truth)) : term;
         level = a.level;
     }
     if (args[0] == own->lo && args[1] == own->hi)

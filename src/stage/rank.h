@@ -72,6 +72,9 @@ const weft_expr **weft_sums_until(weft_ir *ir, const weft_var *index, const weft
 weft_records weft_sort_by_counting(const weft_ranking *r, weft_records list,
                                    const weft_expr *count);               /* The first ones. */
 weft_records weft_sort_records(const weft_ranking *r, weft_records list); /* Their tags must rise. */
+/* The values of the index in the order of their bins, of which there are `bins`; those in none come last. Sets r->type.
+ */
+weft_records weft_sort_by_bin(weft_ranking *r, const weft_var *index, const weft_expr *bin, const weft_expr *bins);
 const weft_expr *weft_count_lesser(const weft_ranking *r, weft_records sorted, const weft_expr *key); /* An i64. */
 void weft_sort_by_network(weft_ir *ir, int count, const weft_expr **keys);
 

@@ -277,6 +277,26 @@ static const weft_expr *distribute(regrouping *r, const weft_loop *loop)
     return sum;
 }
 
+/* A mask on a product moves to both factors, if that gives neither another index. It then hides NaN in either. */
+static const weft_expr *mask_factors(regrouping *r, const weft_loop *loop)
+{
+    weft_ir *ir = r->p->ir;
+    const weft_expr *term = loop->terms[0], *zero = weft_zero(ir, term->type), *factors[2];
+    int kept = term->args[2] == zero ? 1 : term->args[1] == zero ? 2 : 0;
+    weft_loop bare = *loop;
+    bare.terms = &term->args[kept];
+    if (!kept || term->has_loop || !weft_find_factors(ir, &bare, factors) ||
+        !weft_varies_alone(loop, factors[0], factors[1]) || !weft_varies_alone(loop, factors[1], factors[0]))
+        return NULL;
+    for (int k = 0; k < 2; k++) {
+        if (weft_varies_alone(loop, term->args[0], factors[k]))
+            return NULL;
+        const weft_expr *none = weft_zero(ir, factors[k]->type);
+        factors[k] = weft_select(ir, term->args[0], kept == 1 ? factors[k] : none, kept == 1 ? none : factors[k]);
+    }
+    return weft_result(ir, weft_sum_of_products(ir, loop, factors), 0);
+}
+
 static const weft_expr *regroup_rule(void *data, const weft_expr *e);
 
 static const weft_expr *regroup_complex(regrouping *r, const weft_expr *e)
@@ -300,6 +320,9 @@ static const weft_expr *regroup_rule(void *data, const weft_expr *e)
     const weft_loop *loop = e->args[0]->loop;
     if (is_addition(loop->terms[0]))
         return distribute(r, loop);
+    const weft_expr *masked = weft_is_op(loop->terms[0], WEFT_OP_SELECT) ? mask_factors(r, loop) : NULL;
+    if (masked)
+        return masked;
     contraction *c = study(r, loop, loop->terms[0]);
     if (!c)
         return NULL;

@@ -1,31 +1,45 @@
 /* A product whose one factor is chosen by a table for each row, as an expert's weights are. Rows with the same entry
  * that follow each other are a run. Two scans cut the runs into segments, and each segment is an ordinary product. Any
- * table gives the right result, and one with long runs gives few segments. */
+ * table gives the right result, and one with long runs gives few segments. A table with several entries for
+ * each row, as of a token's experts, has no long runs, so its entries are sorted first. */
 #include "stage/product.h"
+#include "stage/rank.h"
 
 #include <string.h>
 
 enum { SEGMENT_ROWS = 128, LEAST_STEPS = 16, LEAST_GATHERED_USES = 512 };
 
 typedef struct {
-    int axis;
+    int axis, second;         /* Those that the entry uses. The second may be -1. */
     const weft_expr *entry;   /* The table's, for a row. */
     const weft_expr *entries; /* The values that it can have. */
     weft_type type;           /* Of the factor. */
     const weft_expr *other;   /* The factor that is not chosen. */
+    bool is_sorted;
 } choosing;
 
-static int only_axis(const weft_stage *stage, const weft_expr *e)
+static bool find_axes(const weft_stage *stage, choosing *c)
 {
-    int found = -1;
-    for (int k = 0; k < e->free.count; k++) {
-        const weft_var *var = e->free.items[k];
+    c->axis = c->second = -1;
+    for (int k = 0; k < c->entry->free.count; k++) {
+        const weft_var *var = c->entry->free.items[k];
         if (var->role != WEFT_VAR_INDEX)
             continue;
-        if (found >= 0 || (found = weft_axis_of(stage, var->expr)) < 0)
-            return -1;
+        int axis = weft_axis_of(stage, var->expr);
+        if (axis < 0 || c->second >= 0)
+            return false;
+        c->second = c->axis < 0 ? -1 : WEFT_MAX(c->axis, axis);
+        c->axis = c->axis < 0 ? axis : WEFT_MIN(c->axis, axis);
     }
-    return found;
+    return c->axis >= 0 &&
+           (c->second < 0 ||
+            (c->entries->most < INT32_MAX &&
+             (double)stage->axes[c->axis]->hi->most * (double)stage->axes[c->second]->hi->most <= INT32_MAX));
+}
+
+static bool uses_rows(const weft_stage *stage, const choosing *c, const weft_expr *e)
+{
+    return weft_uses(e, stage->axes[c->axis]) || (c->second >= 0 && weft_uses(e, stage->axes[c->second]));
 }
 
 /* The points that share an element of the other factor. */
@@ -33,7 +47,9 @@ static double count_columns(const weft_pipeline *p, const weft_stage *stage, con
 {
     double columns = 1;
     for (int k = 0; k < stage->axis_count; k++)
-        columns *= weft_uses(c->other, stage->axes[k]) ? 1 : (double)weft_typical(p, stage->axes[k]->hi);
+        columns *= weft_uses(c->other, stage->axes[k]) || k == c->axis || k == c->second
+                       ? 1
+                       : (double)weft_typical(p, stage->axes[k]->hi);
     return columns;
 }
 
@@ -45,10 +61,13 @@ static bool find_table(const weft_pipeline *p, const weft_stage *stage, const we
         WEFT_EACH (read, reads) {
             for (int k = 0; k < (*read)->buffer->rank; k++) {
                 const weft_expr *entry = (*read)->args[k];
-                int axis = entry->has_memory && !entry->has_loop ? only_axis(stage, entry) : -1;
-                *out = (choosing){axis, entry, (*read)->buffer->dims[k], factors[side]->type, factors[!side]};
-                if (axis >= 0 && count_columns(p, stage, out) > 1 && weft_uses(factors[!side], stage->axes[axis]) &&
-                    !weft_uses(weft_replace(ir, factors[side], entry, weft_int(ir, 0)), stage->axes[axis]))
+                *out = (choosing){.entry = entry,
+                                  .entries = (*read)->buffer->dims[k],
+                                  .type = factors[side]->type,
+                                  .other = factors[!side]};
+                if (entry->has_memory && !entry->has_loop && find_axes(stage, out) &&
+                    count_columns(p, stage, out) > 1 && uses_rows(stage, out, factors[!side]) &&
+                    !uses_rows(stage, out, weft_replace(ir, factors[side], entry, weft_int(ir, 0))))
                     return true;
             }
         }
@@ -60,7 +79,8 @@ static bool is_chosen(const weft_pipeline *p, const weft_stage *stage, const wef
 {
     const weft_expr *factors[2];
     return weft_find_factors(p->ir, loop->loop, factors) && find_table(p, stage, factors, out) &&
-           weft_trips(p, loop) >= LEAST_STEPS && !weft_bounds_use(loop->loop, stage->axes[out->axis]);
+           weft_trips(p, loop) >= LEAST_STEPS && !uses_rows(stage, out, loop->loop->lo) &&
+           !uses_rows(stage, out, loop->loop->hi);
 }
 
 bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop)
@@ -166,6 +186,39 @@ static int store_rows(weft_pipeline *p, int at, const choosing *c)
     return 1;
 }
 
+/* Makes one axis of the entry's two, along which the entries rise. Returns the stages that it adds. */
+static int sort_rows(weft_pipeline *p, int at, choosing *c)
+{
+    weft_ir *ir = p->ir;
+    weft_stage *stage = p->stages.items[at];
+    const weft_var *old[] = {stage->axes[c->axis], stage->axes[c->second]};
+    weft_ranking r = {.p = p, .ir = ir, .name = "the table"};
+    const weft_var *pair = weft_rank_index(&r, "entry", weft_mul(ir, old[0]->hi, old[1]->hi));
+    const weft_expr *values[] = {weft_div(ir, pair->expr, old[1]->hi), weft_mod(ir, pair->expr, old[1]->hi)};
+    weft_stages others = p->stages, added;
+    p->stages = (weft_stages){0};
+    weft_records sorted = weft_sort_by_bin(&r, pair, weft_substitute(ir, c->entry, 2, old, values), c->entries);
+    weft_extract_loops(p);
+    weft_sweep_keys(p);
+    added = p->stages;
+    p->stages = others;
+    for (int k = 0; k < added.count; k++)
+        weft_insert_stage(p, at + k, added.items[k]);
+
+    const weft_var *row = stage->axes[c->axis] = weft_rank_index(&r, old[0]->name, pair->hi);
+    stage->axis_count--;
+    memmove(stage->axes + c->second, stage->axes + c->second + 1, (size_t)(stage->axis_count - c->second) * sizeof row);
+    for (int k = 0; k < 2; k++)
+        values[k] = weft_substitute1(ir, values[k], pair, weft_divi(ir, weft_record_at(&r, sorted, row->expr).tag, 2));
+    weft_rewriter reordering = weft_substitution(ir, 2, old, values);
+    weft_rewrite_stage(stage, &reordering);
+    c->entry = weft_rewrite(&reordering, c->entry);
+    c->other = weft_rewrite(&reordering, c->other);
+    c->second = -1;
+    c->is_sorted = true;
+    return added.count;
+}
+
 static void cut_into_segments(weft_pipeline *p, int at, choosing c)
 {
     weft_ir *ir = p->ir;
@@ -175,7 +228,7 @@ static void cut_into_segments(weft_pipeline *p, int at, choosing c)
     list_segments(p, at + 1, rows, c.entry, find_runs(p, at, rows, c.entry), lists);
     /* The matrix units take a segment of one row no longer than its factor takes to arrive, so only they are planned
      * for long runs. */
-    bool is_cheap = weft_types[c.type].bytes <= 2 && p->request->machine.sm;
+    bool is_cheap = c.is_sorted || (weft_types[c.type].bytes <= 2 && p->request->machine.sm);
     lists[COUNT]->typical =
         is_cheap
             ? weft_min(ir, rows->hi, weft_add(ir, weft_divi(ir, rows->hi, SEGMENT_ROWS), weft_divi(ir, c.entries, 2)))
@@ -197,7 +250,10 @@ void weft_cut_runs(weft_pipeline *p)
 {
     for (int at = p->stages.count - 1; at >= 0; at--) {
         choosing c = {0};
-        if (can_cut(p, p->stages.items[at], &c) && weft_decide(p, WEFT_RUNS, at))
-            cut_into_segments(p, at + store_rows(p, at, &c), c);
+        if (!can_cut(p, p->stages.items[at], &c) || !weft_decide(p, WEFT_RUNS, at))
+            continue;
+        int now = at + (c.second < 0 ? 0 : sort_rows(p, at, &c));
+        now += store_rows(p, now, &c);
+        cut_into_segments(p, now, c);
     }
 }

@@ -102,6 +102,14 @@ weft_records weft_sort_records(const weft_ranking *r, weft_records list)
     return p.list;
 }
 
+weft_records weft_sort_by_bin(weft_ranking *r, const weft_var *index, const weft_expr *bin, const weft_expr *bins)
+{
+    weft_ir *ir = r->ir;
+    r->type = bins->most <= UINT8_MAX ? WEFT_U8 : bins->most <= UINT16_MAX ? WEFT_U16 : WEFT_U32;
+    bin = weft_convert(ir, r->type, weft_select(ir, weft_within(ir, bin, index->lo, bins), bin, bins));
+    return weft_sort_records(r, (weft_records){index, weft_record_of(r, bin, index->expr)});
+}
+
 /* By bisection, which settles one bit of the count in each step. */
 const weft_expr *weft_count_lesser(const weft_ranking *r, weft_records sorted, const weft_expr *key)
 {

@@ -5,6 +5,7 @@ import pytest
 from conftest import defines, normal, outputs_of, schedule_of, stand_in, weft
 
 STAGED = "tests/property/staged.weft"
+FUSED = "stage O unit=mma tile=64,64 tile_k=64 stages=2 warps_m=4 copy=cp.async fuse=back_to_back"
 BINS = """kernel k(X: f32[N,D], label: i32[N]) -> (total: f32[K,D], top: f32[K,D], count: i64[K]) {
   total[k,d] = sum[n](X[n,d] * (label[n] == k))
   top[k,d] = max[n](label[n] == k ? X[n,d] : -inf)
@@ -62,6 +63,30 @@ def test_products_that_one_table_chooses_share_its_runs():
     assert schedule.count("stage runs") == schedule.count("stage segments") == 1
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_several_experts_for_each_token_are_sorted(tmp_path, target):
+    x, w, p = normal(150, 64), normal(5, 24, 64), normal(150, 3, dtype=np.float32)
+    expert = np.random.default_rng(0).integers(0, 4, (150, 3)).astype(np.int32)
+    options = [STAGED, "routed", *deciding(tmp_path, "runs h")]
+    env = stand_in(tmp_path, cuda="sm_90") if target == "cuda" else None
+    got = outputs_of(target, tmp_path, *options, wanted="Y", env=env, X=x, W=w, expert=expert, p=p)["Y"]
+    h = np.einsum("ik,icjk->icj", x.astype(float), w[expert])
+    np.testing.assert_allclose(got, np.einsum("ic,icj->ij", p, h) - h[:, 1], rtol=2e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes", "lines"),
+    [
+        ("routed", {"M": 8192, "E": 8, "N": 1024, "K": 1024}, ["stage sorted", "stage h unit=wgmma"]),
+        ("masked_product", {"M": 2048, "N": 2048, "K": 2048}, ["stage C unit=wgmma"]),
+        ("blocks", {"S": 32768, "D": 64}, ["range O", "fuse=back_to_back"]),
+    ],
+)
+def test_it_reaches_the_tensor_cores(kernel, sizes, lines):
+    schedule = schedule_of(STAGED, kernel, *defines(T="bf16", **sizes), "--arch", "sm_90a")
+    assert all(line in schedule for line in lines), schedule
+
+
 def test_equal_stages_stay_apart_if_their_input_changes(tmp_path):
     source = """kernel k(U: f32[N]) -> (V: f32[N], Y: f32[N]) {
       V[i] = U[i]
@@ -91,14 +116,20 @@ def test_the_cpu_scores_only_the_keys_in_range(tmp_path, lines):
 def test_attention_with_sinks_is_one_launch(tmp_path):
     q, k, v = (normal(3, 128, 64)[n] for n in range(3))
     sink, is_open = 4 * normal(128, dtype=np.float32), np.arange(128) % 5 > 0
-    fused = deciding(
-        tmp_path, "stage O unit=mma tile=64,64 tile_k=64 stages=2 warps_m=4 copy=cp.async fuse=back_to_back"
-    )
+    fused = deciding(tmp_path, FUSED)
     env = stand_in(tmp_path, cuda="sm_80")
     got = outputs_of("cuda", tmp_path, SINKS, *fused, env=env, Q=q, K=k, V=v, sink=sink, open=is_open)["O"]
     w = np.exp(q.astype(float) @ k.T / 8) * is_open[:, None]
     np.testing.assert_allclose(got, w @ v / (w.sum(1) + np.exp(sink))[:, None], atol=4e-3)
     assert "launches   1\n" in plan_of(tmp_path, SINKS, "--arch", "sm_90a", S=32768, D=64)
+
+
+def test_weights_against_a_log_sum_exp_are_fused(tmp_path):
+    q, k, v = (normal(3, 100, 64)[n] for n in range(3))
+    options = [STAGED, "blocks", *deciding(tmp_path, "range m", "range l", "range O", "range y", FUSED)]
+    got = outputs_of("cuda", tmp_path, *options, wanted="O", env=stand_in(tmp_path, cuda="sm_80"), Q=q, K=k, V=v)["O"]
+    w = np.exp(q.astype(float) @ k.T / 64) * (np.arange(100) // 24 == np.arange(100)[:, None] // 24)
+    np.testing.assert_allclose(got, w @ v / w.sum(1, keepdims=True), atol=4e-3)
 
 
 def test_a_mean_over_long_rows_reaches_every_multiprocessor():
