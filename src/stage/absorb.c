@@ -82,14 +82,14 @@ static bool is_needed(const weft_absorbing *a, const weft_buffer *buffer)
 }
 
 /* The first point along each axis that the store lacks makes it. */
-static void take_over(weft_absorbing *a, const weft_stage *stage, const weft_expr *const *places, weft_store store)
+static bool take_over(weft_absorbing *a, const weft_stage *stage, const weft_expr *const *places, weft_store store)
 {
     weft_ir *ir = a->p->ir;
     const weft_expr *values[WEFT_MAX_AXES], *is_first = weft_truth(ir, true);
     for (int k = 0; k < stage->axis_count; k++) {
         values[k] = stage->axes[k] == stage->swept ? stage->swept->expr : places[k];
         if (!values[k] || store.in_sweep || store.adds)
-            return;
+            return false;
     }
     for (int own = 0; own < a->whole->axis_count; own++) {
         const weft_var *axis = a->whole->axes[own];
@@ -97,7 +97,7 @@ static void take_over(weft_absorbing *a, const weft_stage *stage, const weft_exp
         for (int k = 0; k < stage->axis_count; k++)
             users += values[k] == axis->expr;
         if (users > 1 || (!users && axis->hi->least < 1))
-            return;
+            return false;
         is_first = users ? is_first : weft_and(ir, is_first, weft_eqi(ir, axis->expr, 0));
     }
     weft_stage moved = {.stores = {&store, 1, 1}};
@@ -105,15 +105,52 @@ static void take_over(weft_absorbing *a, const weft_stage *stage, const weft_exp
     weft_rewrite_stage(&moved, &a->rewriter);
     store.guard = weft_and(ir, is_first, store.guard);
     WEFT_PUSH(ir->arena, a->whole->stores, store);
+    return true;
+}
+
+/* Gives a store of faults in the at-th stage a stage of its own, with one point for those that have the same fault. */
+static bool check_apart(weft_absorbing *a, int at, weft_store store)
+{
+    weft_ir *ir = a->p->ir;
+    const weft_stage *stage = a->p->stages.items[at];
+    weft_stage *checks = WEFT_NEW(ir->arena, weft_stage);
+    store.in_sweep = false;
+    WEFT_PUSH(ir->arena, checks->stores, store);
+    for (int k = 0; k < stage->axis_count; k++) {
+        const weft_var *axis = stage->axes[k];
+        if (!weft_uses(store.guard, axis) && axis->hi->least > 0)
+            continue;
+        int64_t sharers = weft_count_sharers(ir, store.guard, axis);
+        sharers = WEFT_MAX(sharers, 1);
+        const weft_var *own = weft_add_axis(ir, checks, axis->name, weft_ceil_div(ir, axis->hi, sharers));
+        weft_substitute_stage(ir, checks, 1, &axis, (const weft_expr *[]){weft_muli(ir, own->expr, sharers)});
+    }
+    for (int k = 0; k <= a->at; k++)
+        if ((k >= at || a->stages[k].is_absorbed) && weft_is_overwritten(a->p, checks, k, k + 1))
+            return false;
+    checks->why = "checks the subscripts of the fused stages";
+    WEFT_PUSH(ir->arena, a->checks, checks);
+    return true;
 }
 
 void weft_take_over_stores(weft_absorbing *a)
 {
+    int kept = 0;
+    for (int k = 0; k < a->whole->stores.count; k++) {
+        weft_store store = a->whole->stores.items[k];
+        if (store.buffer != a->p->fault_flag || !store.value->has_loop || !check_apart(a, a->at, store))
+            a->whole->stores.items[kept++] = store;
+    }
+    a->whole->stores.count = kept;
     for (int k = a->at - 1; k >= 0; k--) {
         const weft_stage *stage = a->p->stages.items[k];
+        a->stages[k].is_checked = a->stages[k].is_absorbed;
         WEFT_EACH (store, stage->stores) {
-            if (a->stages[k].is_absorbed && is_needed(a, store->buffer))
-                take_over(a, stage, a->stages[k].places, *store);
+            if (!a->stages[k].is_absorbed || !is_needed(a, store->buffer))
+                continue;
+            bool is_fault = store->buffer == a->p->fault_flag;
+            if (((is_fault && store->value->has_loop) || !take_over(a, stage, a->stages[k].places, *store)) && is_fault)
+                a->stages[k].is_checked &= check_apart(a, k, *store);
         }
     }
 }
@@ -122,9 +159,11 @@ void weft_take_over_stores(weft_absorbing *a)
 static bool can_wait(const weft_absorbing *a, int at, const weft_buffer *buffer)
 {
     const weft_pipeline *p = a->p;
+    if (buffer == p->fault_flag)
+        return a->stages[at].is_checked && !weft_can_be_absorbed(p, p->stages.items[at]);
     if (!weft_stage_writes(a->whole, buffer))
         return buffer->place.param == WEFT_IN_WORKSPACE;
-    for (int k = at + 1; k <= a->at && buffer != p->fault_flag; k++)
+    for (int k = at + 1; k <= a->at; k++)
         if (k == a->at ? weft_stage_writes(p->stages.items[k], buffer) > 0
                        : (!a->stages[k].is_absorbed || a->stages[at].is_sibling) &&
                              weft_stage_touches(p->ir, p->stages.items[k], buffer))

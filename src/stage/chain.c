@@ -182,18 +182,6 @@ static bool match_axes(weft_ir *ir, weft_stage *whole, weft_chain *c)
     return (loop->lo->least >= 0 || c->sound_steps) && !loop->lo->has_loop && !loop->hi->has_loop;
 }
 
-/* The number of neighbours along the axis that read the same values, as the heads of a group do; or 0. */
-static int64_t count_sharers(weft_ir *ir, const weft_expr *values, const weft_var *axis)
-{
-    weft_exprs operations = weft_collect(ir, &values, 1, WEFT_EXPR_OP);
-    WEFT_EACH (e, operations) {
-        if ((*e)->op == WEFT_OP_DIV && (*e)->args[0] == axis->expr && weft_is_const((*e)->args[1]) &&
-            !weft_uses(weft_replace(ir, values, *e, axis->lo), axis))
-            return WEFT_MAX((*e)->args[1]->value.i, 0);
-    }
-    return 0;
-}
-
 /* If no axis has rows that share the values, but groups along one do, cuts that axis in two. Its inner part takes the
  * place of an axis of one point, if there is one. Gives the rewriter for whatever else uses the axes. */
 static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr *values)
@@ -207,7 +195,7 @@ static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr 
         if (!weft_uses(values, axis) && !weft_is_int(axis->hi, 1))
             return weft_substitution(ir, 0, old, fresh);
         lone = weft_uses(values, axis) ? lone : k;
-        if (!sharers && (sharers = count_sharers(ir, values, axis)))
+        if (!sharers && (sharers = weft_count_sharers(ir, values, axis)))
             grouped = k;
     }
     if (grouped < 0 || (lone < 0 && whole->axis_count >= WEFT_MAX_INDICES))
@@ -333,6 +321,7 @@ static bool match_with(weft_absorbing *a, const weft_loop *written, int weights)
     if (!weight || weight->type != WEFT_F32 || !weight->has_loop || (outer->terms > 1 && weights))
         return false;
     weft_take_over_stores(a);
+    c->copies = a->checks;
     weft_rewriter regrouped = group_rows(ir, a->whole, pair[!weights]);
     outer->product = (weft_product){.loop = weft_rewrite(&regrouped, loop), .type = pair[!weights]->type};
     c->index = outer->product.loop->loop->index;

@@ -45,7 +45,7 @@ typedef struct weft_chain {
     const weft_expr *total; /* The loop for the sum of the exponentials, or without a top of the weights; or NULL. */
 
     const weft_stage *rows; /* NULL, or stores that need only the top and the total, such as a log-sum-exp. */
-    weft_stages copies;     /* That must run first, and store the extremes. */
+    weft_stages copies;     /* That must run first, and check subscripts or store the extremes. */
     weft_stages factors;    /* Likewise for the factors that are no arrays, unless a choice decodes them. */
 } weft_chain;
 

@@ -143,9 +143,10 @@ static const char *why_slower(weft_pipeline *p, const weft_stage *early, const w
             continue;
         if (weft_trips(p, *loop) > SHORT_TRIPS)
             return "its long reduction needs tiles, and the earlier stage whole rows";
-        if ((*loop)->loop->index->ranges) {
+        const weft_loop *own = (*loop)->loop;
+        if (own->index->ranges || (weft_uses_role(own->lo, WEFT_VAR_INDEX) && weft_has_reuse(p, joint, *loop))) {
             p->is_staged_anew = true;
-            return "each point of a row would walk a range from data in its turn";
+            return "each point of a row would walk the row's range in its turn";
         }
     }
     WEFT_EACH (loop, outer) {

@@ -96,7 +96,8 @@ static void join_sibling(weft_pipeline *p, int at, weft_absorbing *a)
             continue;
         both.stages = weft_copy(p->ir->arena, a->stages, (size_t)p->stages.count, sizeof *a->stages);
         for (int each = 0; each <= k; each++)
-            both.stages[each].is_absorbed |= each == k || has_absorbed(early, p->stages.items[each]);
+            if (each == k || has_absorbed(early, p->stages.items[each]))
+                both.stages[each].is_absorbed = both.stages[each].is_checked = true;
         both.stages[k].is_sibling = true;
         if (weft_can_absorb(&both)) {
             *a = both;

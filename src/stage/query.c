@@ -265,6 +265,17 @@ bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_
     return false;
 }
 
+int64_t weft_count_sharers(weft_ir *ir, const weft_expr *e, const weft_var *axis)
+{
+    weft_exprs operations = weft_collect(ir, &e, 1, WEFT_EXPR_OP);
+    WEFT_EACH (each, operations) {
+        if ((*each)->op == WEFT_OP_DIV && (*each)->args[0] == axis->expr && weft_is_const((*each)->args[1]) &&
+            !weft_uses(weft_replace(ir, e, *each, axis->lo), axis))
+            return WEFT_MAX((*each)->args[1]->value.i, 0);
+    }
+    return 0;
+}
+
 static bool tells_apart(const weft_stage *stage, const weft_expr *subscript, const weft_var *axis)
 {
     int64_t step;

@@ -18,6 +18,13 @@ typedef struct {
     bool is_sorted;
 } choosing;
 
+static bool can_sort(const weft_stage *stage, const choosing *c)
+{
+    double rows =
+        (double)stage->axes[c->axis]->hi->most * (c->second < 0 ? 1 : (double)stage->axes[c->second]->hi->most);
+    return c->entries->most < INT32_MAX && rows <= INT32_MAX;
+}
+
 static bool find_axes(const weft_stage *stage, choosing *c)
 {
     c->axis = c->second = -1;
@@ -31,10 +38,7 @@ static bool find_axes(const weft_stage *stage, choosing *c)
         c->second = c->axis < 0 ? -1 : WEFT_MAX(c->axis, axis);
         c->axis = c->axis < 0 ? axis : WEFT_MIN(c->axis, axis);
     }
-    return c->axis >= 0 &&
-           (c->second < 0 ||
-            (c->entries->most < INT32_MAX &&
-             (double)stage->axes[c->axis]->hi->most * (double)stage->axes[c->second]->hi->most <= INT32_MAX));
+    return c->axis >= 0 && (c->second < 0 || can_sort(stage, c));
 }
 
 static bool uses_rows(const weft_stage *stage, const choosing *c, const weft_expr *e)
@@ -186,12 +190,14 @@ static int store_rows(weft_pipeline *p, int at, const choosing *c)
     return 1;
 }
 
-/* Makes one axis of the entry's two, along which the entries rise. Returns the stages that it adds. */
+/* Makes one axis of those that the entry uses, along which the entries rise. Returns the stages that it adds. */
 static int sort_rows(weft_pipeline *p, int at, choosing *c)
 {
     weft_ir *ir = p->ir;
     weft_stage *stage = p->stages.items[at];
-    const weft_var *old[] = {stage->axes[c->axis], stage->axes[c->second]};
+    const weft_var *old[] = {stage->axes[c->axis], c->second < 0 ? weft_new_index(ir, "column", WEFT_VAR_INDEX,
+                                                                                  weft_int(ir, 0), weft_int(ir, 1))
+                                                                 : stage->axes[c->second]};
     weft_ranking r = {.p = p, .ir = ir, .name = "the table"};
     const weft_var *pair = weft_rank_index(&r, "entry", weft_mul(ir, old[0]->hi, old[1]->hi));
     const weft_expr *values[] = {weft_div(ir, pair->expr, old[1]->hi), weft_mod(ir, pair->expr, old[1]->hi)};
@@ -206,8 +212,10 @@ static int sort_rows(weft_pipeline *p, int at, choosing *c)
         weft_insert_stage(p, at + k, added.items[k]);
 
     const weft_var *row = stage->axes[c->axis] = weft_rank_index(&r, old[0]->name, pair->hi);
-    stage->axis_count--;
-    memmove(stage->axes + c->second, stage->axes + c->second + 1, (size_t)(stage->axis_count - c->second) * sizeof row);
+    stage->axis_count -= c->second >= 0;
+    if (c->second >= 0)
+        memmove(stage->axes + c->second, stage->axes + c->second + 1,
+                (size_t)(stage->axis_count - c->second) * sizeof row);
     for (int k = 0; k < 2; k++)
         values[k] = weft_substitute1(ir, values[k], pair, weft_divi(ir, weft_record_at(&r, sorted, row->expr).tag, 2));
     weft_rewriter reordering = weft_substitution(ir, 2, old, values);
@@ -246,13 +254,24 @@ static void cut_into_segments(weft_pipeline *p, int at, choosing c)
         store->guard = weft_and(ir, store->guard, weft_lt(ir, row, read_at(ir, lists[END], segment)));
 }
 
+/* The product may take only one column of such a table. */
+static bool has_several_entries(const weft_pipeline *p, const weft_stage *stage, const choosing *c)
+{
+    weft_exprs reads = weft_collect(p->ir, &c->entry, 1, WEFT_EXPR_READ);
+    bool is_column = false;
+    WEFT_EACH (read, reads)
+        is_column |= (*read)->buffer->rank > 1 && (*read)->args[0] == stage->axes[c->axis]->expr &&
+                     (*read)->buffer->dims[1]->most > 1;
+    return c->second >= 0 || (is_column && can_sort(stage, c));
+}
+
 void weft_cut_runs(weft_pipeline *p)
 {
     for (int at = p->stages.count - 1; at >= 0; at--) {
         choosing c = {0};
         if (!can_cut(p, p->stages.items[at], &c) || !weft_decide(p, WEFT_RUNS, at))
             continue;
-        int now = at + (c.second < 0 ? 0 : sort_rows(p, at, &c));
+        int now = at + (has_several_entries(p, p->stages.items[at], &c) ? sort_rows(p, at, &c) : 0);
         now += store_rows(p, now, &c);
         cut_into_segments(p, now, c);
     }

@@ -149,6 +149,8 @@ const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The s
 /* The long reduction in each step of a fold, if threads may share that and each take the fold's steps; or NULL. */
 const weft_expr *weft_reduction_in_fold(const weft_pipeline *p, const weft_expr *loop);
 bool weft_has_reuse(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop); /* As a matrix product. */
+/* The number of neighbours along the axis for which e is the same, as for the heads of a group; or 0. */
+int64_t weft_count_sharers(weft_ir *ir, const weft_expr *e, const weft_var *axis);
 bool weft_is_one_to_one(const weft_stage *stage, const weft_store *store);
 bool weft_reads_own(const weft_store *store, const weft_expr *read); /* The very element that it writes. */
 bool weft_is_plain_read(weft_ir *ir, const weft_expr *e);            /* A READ that gives zeros outside its array. */

@@ -100,7 +100,8 @@ static void products_agree_on_the_matrix_units(void **state)
             try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft",
                      "stacked two_products wide_factor head expected dropped uncast grouped scaled_groups gradients "
                      "documents "
-                     "grouped_heads nibbles gathered_experts gated_experts sinks routed masked_product blocks"),
+                     "grouped_heads nibbles gathered_experts gated_experts sinks routed masked_product blocks "
+                     "sparse_blocks"),
         0);
 }
 

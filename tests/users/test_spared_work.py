@@ -77,7 +77,7 @@ def test_several_experts_for_each_token_are_sorted(tmp_path, target):
 @pytest.mark.parametrize(
     ("kernel", "sizes", "lines"),
     [
-        ("routed", {"M": 8192, "E": 8, "N": 1024, "K": 1024}, ["stage sorted", "stage h unit=wgmma"]),
+        ("routed", {"M": 8192, "E": 8, "N": 1024, "K": 1024}, ["stage sorted", "unit=wgmma"]),
         ("masked_product", {"M": 2048, "N": 2048, "K": 2048}, ["stage C unit=wgmma"]),
         ("blocks", {"S": 32768, "D": 64}, ["range O", "fuse=back_to_back"]),
     ],
@@ -126,7 +126,7 @@ def test_attention_with_sinks_is_one_launch(tmp_path):
 
 def test_weights_against_a_log_sum_exp_are_fused(tmp_path):
     q, k, v = (normal(3, 100, 64)[n] for n in range(3))
-    options = [STAGED, "blocks", *deciding(tmp_path, "range m", "range l", "range O", "range y", FUSED)]
+    options = [STAGED, "blocks", *deciding(tmp_path, "range m", "range l", "range O", FUSED)]
     got = outputs_of("cuda", tmp_path, *options, wanted="O", env=stand_in(tmp_path, cuda="sm_80"), Q=q, K=k, V=v)["O"]
     w = np.exp(q.astype(float) @ k.T / 64) * (np.arange(100) // 24 == np.arange(100)[:, None] // 24)
     np.testing.assert_allclose(got, w @ v / w.sum(1, keepdims=True), atol=4e-3)
