@@ -135,13 +135,6 @@ static bool check_apart(weft_absorbing *a, int at, weft_store store)
 
 void weft_take_over_stores(weft_absorbing *a)
 {
-    int kept = 0;
-    for (int k = 0; k < a->whole->stores.count; k++) {
-        weft_store store = a->whole->stores.items[k];
-        if (store.buffer != a->p->fault_flag || !store.value->has_loop || !check_apart(a, a->at, store))
-            a->whole->stores.items[kept++] = store;
-    }
-    a->whole->stores.count = kept;
     for (int k = a->at - 1; k >= 0; k--) {
         const weft_stage *stage = a->p->stages.items[k];
         a->stages[k].is_checked = a->stages[k].is_absorbed;

@@ -26,7 +26,7 @@ typedef struct weft_absorbing {
 void weft_start_absorbing(weft_absorbing *a, weft_pipeline *p, int at, const weft_var *outer, bool keeps_statistics);
 const weft_expr *weft_absorb_read(weft_absorbing *a, const weft_expr *read); /* Its value, or NULL. */
 /* Gives the whole stage those stores of the absorbed ones that others need, unless they have an axis that it lacks.
- * Faults that have one, and its own that take a loop, go to the checks. */
+ * Faults that have one, or take a loop, go to the checks. */
 void weft_take_over_stores(weft_absorbing *a);
 /* Whether the absorbed stages can run as late as the whole one. Other stages may still need their temporaries. */
 bool weft_can_absorb(const weft_absorbing *a);

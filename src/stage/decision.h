@@ -22,6 +22,7 @@
     X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \
     X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
     X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \
+    X(GROUPS, "groups", "stage with a product whose factor is the same for a group of rows") \
     X(TIME_TILE, "time_tile", "array that a loop updates by a stencil")                      \
     X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")        \
     X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")          \

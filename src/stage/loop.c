@@ -263,6 +263,25 @@ const weft_expr *weft_fault_of_any_step(weft_translator *t, const weft_var *inde
     return check_apart(t, &(level){index, weft_truth(t->ir, false)}, 1, fault, MOST_CHECK_LOOPS);
 }
 
+/* Whether several values of an index from outside the loop give a other elements, and b the same. */
+static bool is_shared(weft_ir *ir, const weft_var *index, const weft_expr *a, const weft_expr *b)
+{
+    for (int k = 0; k < a->free.count; k++) {
+        const weft_var *var = a->free.items[k];
+        if (var->role == WEFT_VAR_INDEX && var != index && (!weft_uses(b, var) || weft_count_sharers(ir, b, var) > 1))
+            return true;
+    }
+    return false;
+}
+
+static bool is_matrix_product(weft_ir *ir, const weft_tree_loop *loop, const weft_var *index, const weft_expr *term)
+{
+    term = weft_unwidened_term(term);
+    return loop->kind == WEFT_LOOP_SUM && loop->width == 1 && weft_is_op(term, WEFT_OP_MUL) && !term->has_loop &&
+           weft_host_knows(index->lo) && weft_host_knows(index->hi) && index->hi->most > MAX_WRITTEN_OUT &&
+           is_shared(ir, index, term->args[0], term->args[1]) && is_shared(ir, index, term->args[1], term->args[0]);
+}
+
 weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop)
 {
     weft_ir *ir = t->ir;
@@ -285,6 +304,10 @@ weft_checked *weft_translate_loop(weft_translator *t, const weft_tree_loop *loop
     if (level_count == 1 && !is_fold && !weft_uses(faults[1], index)) { /* Taken once, it leaves a product plain. */
         faults[0] = weft_max(ir, faults[0], weft_select(ir, weft_lt(ir, index->lo, index->hi), faults[1], none));
         faults[1] = none;
+    }
+    if (!is_fold && faults[1] != none && !t->pipeline->keeps_loops && is_matrix_product(ir, loop, index, b->terms[0])) {
+        t->inherited++; /* Its checks stand apart as a let's do. */
+        t->pipeline->is_staged_anew = true;
     }
     if (t->inherited > inherited && !is_fold) {
         faults[0] = weft_max(ir, faults[0], check_apart(t, levels, level_count, faults[1], MOST_CHECK_LOOPS));

@@ -263,6 +263,7 @@ void weft_cut_runs(weft_pipeline *p);
 bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop);
 void weft_share_stages(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
+void weft_cut_groups(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);
 void weft_accumulate_rows(weft_pipeline *p);

@@ -182,7 +182,7 @@ static void translate_statement(weft_translator *t, const weft_statement *statem
         fault = weft_max(ir, fault, translate_write(t, statement, &statement->writes[k], stage));
     if (bounds_check->stores.count)
         WEFT_PUSH(ir->arena, t->pipeline->stages, bounds_check);
-    /* A let's checks get a stage of their own, so that a product or a chain that reads it keeps its form. */
+    /* The checks of a let or of a product get a stage of their own, so that a product or a chain keeps its form. */
     bool checks_apart = t->inherited > inherited && weft_stage_find(ir, stage, WEFT_EXPR_LOOP).count;
     weft_stage *checking = checks_apart ? stage_for(ir, stage, fault) : stage;
     add_fault_store(t, checking, fault);

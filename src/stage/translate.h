@@ -28,7 +28,7 @@ typedef struct weft_translator {
     const bool *is_whole;
     int *writes;
     weft_let_fault *let_faults;
-    int inherited; /* Counts the reads that have taken on a let's fault. */
+    int inherited; /* Counts the reads that have taken on a let's fault, and the products that have a fault. */
 } weft_translator;
 
 /* The block's region. It is made, and so are those around it, unless `last` is in them. */

@@ -79,6 +79,9 @@ def test_several_experts_for_each_token_are_sorted(tmp_path, target):
     [
         ("routed", {"M": 8192, "E": 8, "N": 1024, "K": 1024}, ["stage sorted", "unit=wgmma"]),
         ("masked_product", {"M": 2048, "N": 2048, "K": 2048}, ["stage C unit=wgmma"]),
+        ("gathered_steps", {"M": 2048, "N": 2048, "K": 2048, "L": 9000}, ["stage Y unit=wgmma"]),
+        ("dense_blocks", {"M": 8192, "N": 2048, "K": 512, "L": 9000}, ["groups Y", "mma "]),
+        ("sparse_blocks", {"S": 32768, "D": 64, "N": 512}, ["fuse=back_to_back"]),
         ("blocks", {"S": 32768, "D": 64}, ["range O", "fuse=back_to_back"]),
     ],
 )
@@ -130,6 +133,19 @@ def test_weights_against_a_log_sum_exp_are_fused(tmp_path):
     got = outputs_of("cuda", tmp_path, *options, wanted="O", env=stand_in(tmp_path, cuda="sm_80"), Q=q, K=k, V=v)["O"]
     w = np.exp(q.astype(float) @ k.T / 64) * (np.arange(100) // 24 == np.arange(100)[:, None] // 24)
     np.testing.assert_allclose(got, w @ v / w.sum(1, keepdims=True), atol=4e-3)
+
+
+def test_fused_attention_checks_its_table_of_blocks(tmp_path):
+    q, k, v = normal(100, 64), normal(3, 64, 64), normal(3, 64, 64)[::-1].copy()
+    table = np.array([[2, 0], [1, 2]], np.int32)
+    options = [STAGED, "sparse_blocks", *deciding(tmp_path, FUSED)]
+    given = {"wanted": "O", "env": stand_in(tmp_path, cuda="sm_80"), "Q": q, "K": k, "V": v}
+    keys, values = (x[table[np.arange(100) // 64]].reshape(100, 128, 64).astype(float) for x in (k, v))
+    s = np.einsum("id,ijd->ij", q, keys) / 64
+    expected = np.einsum("ij,ijd->id", np.exp(s - s.max(1, keepdims=True)), values)
+    np.testing.assert_allclose(outputs_of("cuda", tmp_path, *options, **given, table=table)["O"], expected, atol=0.04)
+    table[1, 1] = 3
+    assert "outside" in outputs_of("cuda", tmp_path, *options, **given, table=table, status=1)
 
 
 def test_a_mean_over_long_rows_reaches_every_multiprocessor():
