@@ -164,6 +164,7 @@ GPU = [
     Row("105", "token_loss", "bf16", "M=4096 V=128256", 0.9, is_gradient=True),
     Row("106", "swiglu", "bf16", "M=4096 N=5632 K=2048", 0.9, is_gradient=True),
     Row("107", "causal_attention", "bf16", "B=32 S=4096 D=128", 0.9, is_gradient=True),
+    Row("108", "gemm", "bf16", "M=200 N=K=4096", 0.97),
 ]
 
 CPU = [

@@ -145,7 +145,8 @@ void weft_propose_mma(weft_profile *s, const weft_product *product, const weft_m
         c.decode = bytes >= 4 ? weft_swapped_sides(s->pipeline->ir, s->stage, product) : 0;
         c.pack = pack & ~c.decode;
         c.tile_k = tile->row_bytes / bytes;
-        if (tile->by_tma && (c.decode || !weft_target_of(s->machine)->copies[WEFT_COPY_TMA]))
+        if (tile->by_tma && (c.decode || !weft_target_of(s->machine)->copies[WEFT_COPY_TMA] ||
+                             weft_count_tiles(s, &c) < s->machine->units))
             continue;
         c.overlap = !tile->by_tma && s->trips >= (int64_t)LEAST_OVERLAPPED_BLOCKS * c.tile_k &&
                     tile->m * tile->n >= LEAST_OVERLAPPED_POINTS;

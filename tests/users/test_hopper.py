@@ -192,7 +192,8 @@ def test_each_group_of_steps_has_its_scale(run, element, value, fields):
 
 
 def product(element, result, b="j,k"):
-    return f"""kernel k(A: {element}[M,K], B: {element}[{b.upper().replace("J", "N")}], c: f32[N]) -> (Y: {result}[M,N]) {{
+    shape = b.upper().replace("J", "N")
+    return f"""kernel k(A: {element}[M,K], B: {element}[{shape}], c: f32[N]) -> (Y: {result}[M,N]) {{
       Y[i,j] = sum[k](A[i,k] * B[{b}]) + c[j]
     }}"""
 
