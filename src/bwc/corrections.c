@@ -1,5 +1,7 @@
 #include "bwc/corrections.h"
 
+#include "bwc/arrays.h"
+
 enum { SHORT_STRETCH = 13, LONG_STRETCH = 14 }; /* As exponents. */
 
 static bwc_correction_job start_job(bwc_engine *engine, const bwc_tile *tile, const bwc_box *region,
@@ -36,25 +38,20 @@ bool weft_bwc_append_corrections(bwc_engine *engine, const bwc_tile *tile, bwc_v
         return !counts;
     int exponent = (u32)counts > job.points / DENSE_GAP ? SHORT_STRETCH : LONG_STRETCH;
     cut_stretches(engine, &job, exponent);
-    i64 room_bytes = job.stretch_points / 2;
-    job.code = weft_bwc_reserve(engine, BWC_POOL_SLOTS, job.stretches * room_bytes);
-    job.lengths = weft_bwc_reserve(engine, BWC_POOL_CUTS, job.stretches * (i64)sizeof(u32));
+    job.code = weft_bwc_reserve(engine, BWC_POOL_SLOTS, (i64)job.stretches * job.stretch_points / 2);
+    job.places = weft_bwc_reserve(engine, BWC_POOL_CUTS, (job.stretches + 1) * (i64)sizeof *job.places);
+    weft_bwc_clear(engine, job.counts, sizeof *job.counts);
     weft_bwc_run(engine, BWC_ENCODE_CORRECTIONS, &job, bwc_ceil_div(job.stretches, job.lanes));
-    const u32 *lengths = weft_bwc_fetch(engine, job.lengths, job.stretches * (i64)sizeof(u32));
-
-    bwc_writer head = {.arena = engine->arena};
-    bwc_piece *pieces = WEFT_NEW_ARRAY(engine->arena, bwc_piece, job.stretches);
-    i64 total = 0;
-    weft_bwc_put(&head, (u64)(parameter << 8 | exponent), 2);
-    for (int k = 0; k < job.stretches; total += lengths[k++]) {
-        if (lengths[k] > room_bytes)
-            return false;
-        weft_bwc_put_number(&head, lengths[k], 0);
-        pieces[k] = (bwc_piece){(k + 1) * room_bytes - lengths[k], total, lengths[k]};
-    }
-    u8 *added = weft_bwc_lengthen(engine, BWC_POOL_BODY, body, head.count + total);
-    weft_bwc_upload(engine, added, head.bytes, head.count);
-    weft_bwc_copy_pieces(engine, added + head.count, job.code, pieces, job.stretches);
+    weft_bwc_scan(engine, job.places, job.stretches);
+    if (weft_bwc_fetch_number(engine, job.counts))
+        return false;
+    u64 ends = weft_bwc_fetch_number(engine, job.places + job.stretches);
+    const u8 head[] = {(u8)parameter, (u8)exponent};
+    u8 *added = weft_bwc_lengthen(engine, BWC_POOL_BODY, body, (i64)(sizeof head + (ends >> 32) + (u32)ends));
+    job.lengths = added + sizeof head;
+    job.packed = job.lengths + (ends >> 32);
+    weft_bwc_upload(engine, added, head, sizeof head);
+    weft_bwc_run(engine, BWC_PACK_CORRECTIONS, &job, job.stretches);
     return true;
 }
 

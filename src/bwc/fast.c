@@ -131,7 +131,7 @@ static const u64 *encode_at(bwc_engine *engine, strand_plan *plan, float step, i
 /* The curve and a round of trials find a level that nearly always serves. If it does not, whole encodings close in. */
 static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, bwc_goal *goal, i64 *bytes)
 {
-    enum { MANY_SEGMENTS = 32768, NARROW_TRIALS = 3, TRIES = 24 };
+    enum { MANY_SEGMENTS = 32768, NARROW_TRIALS = 2, NARROW_SPACING = OCTAVE / 4, TRIES = 24 };
     const double aim = 0.994;
     i64 budget = goal->budgets[0] - goal->empty_bytes;
     double target = aim * (double)WEFT_MAX(budget, 0),
@@ -142,9 +142,8 @@ static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, bwc_go
     const sample *around = bracket(wide, WIDE_TRIALS, target);
     i64 level = interpolate(around[0], around[1], target);
     plan->job.trials = NARROW_TRIALS;
-    try_levels(engine, plan->job, MANY_SEGMENTS, level - OCTAVE / 2, OCTAVE / 2, narrow);
-    around = bracket(narrow, NARROW_TRIALS, target);
-    level = interpolate(around[0], around[1], target);
+    try_levels(engine, plan->job, MANY_SEGMENTS, level - NARROW_SPACING / 2, NARROW_SPACING, narrow);
+    level = interpolate(narrow[0], narrow[1], target);
 
     sample fine = {FINEST_LEVEL - 1, -1}, coarse = {COARSEST_LEVEL, -1}; /* Bytes below 0 are not known. */
     for (int attempt = 0; attempt < TRIES && budget > 0 && fine.level + 1 < coarse.level; attempt++) {
@@ -156,7 +155,7 @@ static const u64 *encode_to_budget(bwc_engine *engine, strand_plan *plan, bwc_go
             return totals;
         sample found = {level, (double)*bytes};
         *(*bytes > budget ? &fine : &coarse) = found;
-        sample beside = {level + OCTAVE / 2, found.bytes * around[1].bytes / WEFT_MAX(around[0].bytes, 1)};
+        sample beside = {level + NARROW_SPACING, found.bytes * narrow[1].bytes / WEFT_MAX(narrow[0].bytes, 1)};
         level = fine.bytes >= 0 && coarse.bytes >= 0 ? interpolate(fine, coarse, target)
                                                      : interpolate(found, beside, target);
     }
@@ -185,15 +184,13 @@ bwc_span weft_bwc_encode_fast(bwc_engine *engine, const bwc_tile *tile, void *gr
     for (int parameter = 0; parameter < tile->format->parameters; parameter++)
         weft_bwc_put(&head, bwc_float_bits(steps[parameter] * job->steps[0]), 4);
     i64 *starts = WEFT_NEW_ARRAY(engine->arena, i64, plan.bundles + 1);
-    for (i64 bundle = 0; bundle < plan.bundles; bundle++) {
-        weft_bwc_put(&head, totals[bundle], 4);
+    for (i64 bundle = 0; bundle < plan.bundles; bundle++)
         starts[bundle + 1] = starts[bundle] + (i64)totals[bundle];
-    }
     u8 *body = weft_bwc_reserve(engine, BWC_POOL_BODY, code_at + code_bytes);
     job->starts = weft_bwc_send(engine, BWC_POOL_ORDER, starts, (plan.bundles + 1) * (i64)sizeof *starts);
+    job->bundle_bytes = body + head.count;
     job->code = body + code_at;
     weft_bwc_upload(engine, body, head.bytes, head.count);
-    weft_bwc_move(engine, body + head.count, true, job->lengths, true, 2LL * job->count);
     weft_bwc_run(engine, BWC_PACK_STRANDS, job, job->count);
     return (bwc_span){body, code_at + code_bytes, true};
 }

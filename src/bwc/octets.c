@@ -22,8 +22,7 @@ void weft_bwc_put_bytes(bwc_writer *writer, const void *bytes, i64 count)
 
 void weft_bwc_put(bwc_writer *writer, u64 number, int count)
 {
-    for (u8 *bytes = weft_bwc_extend(writer, count); count--; number >>= 8)
-        bytes[count] = (u8)number;
+    bwc_store_big_endian(weft_bwc_extend(writer, count), number, count);
 }
 
 void weft_bwc_put_number(bwc_writer *writer, u64 number, u64 widest)

@@ -3,6 +3,7 @@
 #include "bwc/command/eas3.h"
 #include "bwc/command/files.h"
 #include "bwc/container.h"
+#include "bwc/kernels/bytes.h"
 #include "bwc/markers.h"
 
 #include <assert.h>
@@ -13,12 +14,6 @@ enum { MOST_FIELD_BYTES = 1 << 17, CHECKSUM_SEGMENT_BYTES = SEGMENT_HEAD_BYTES +
 static u64 number_at(const u8 *bytes, int count)
 {
     return weft_bwc_take(&(bwc_reader){.bytes = bytes, .size = count}, count);
-}
-
-static void store_checksum(u8 *place, int count, u64 sum)
-{
-    for (; count--; sum >>= 8)
-        place[count] = (u8)sum;
 }
 
 /* Makes the checksums right again, or hardly any change would get past them. */
@@ -32,13 +27,14 @@ static void reseal(u8 *bytes, i64 count)
             end < payload + 8)
             continue;
         if (bytes[payload - 1] == SEGMENT_EXTENSION)
-            store_checksum(bytes + end - 8, 8, weft_bwc_checksum(bytes, end - 8));
+            bwc_store_big_endian(bytes + end - 8, weft_bwc_checksum(bytes, end - 8), 8);
         if (bytes[payload - 1] == SEGMENT_PATCHES)
             patch_sum = weft_bwc_checksum(bytes + payload, end - payload);
         if (bytes[payload - 1] == SEGMENT_CHECKSUM && body <= count &&
             number_at(bytes + end + 8, 8) <= (u64)(count - body)) {
-            store_checksum(bytes + payload, 8,
-                           weft_bwc_checksum(bytes + body, (i64)number_at(bytes + end + 8, 8)) + 3 * patch_sum);
+            bwc_store_big_endian(bytes + payload,
+                                 weft_bwc_checksum(bytes + body, (i64)number_at(bytes + end + 8, 8)) + 3 * patch_sum,
+                                 8);
             patch_sum = 0;
         }
     }
@@ -62,7 +58,7 @@ static void reseal_compact_tiles(weft_arena *arena, void *data)
     for (reader->arena = arena;;) {
         u64 count = weft_bwc_take_number(reader);
         u8 *sum = (u8 *)weft_bwc_take_bytes(reader, 4);
-        store_checksum(sum, 4, weft_bwc_checksum(weft_bwc_take_bytes(reader, count), (i64)count));
+        bwc_store_big_endian(sum, weft_bwc_checksum(weft_bwc_take_bytes(reader, count), (i64)count), 4);
     }
 }
 
@@ -73,13 +69,13 @@ static void reseal_compact(u8 *bytes, i64 count)
     weft_arena arena = {0};
     for (i64 end = COMPACT_MAGIC_BYTES + 1; end < LONGEST_HEADER && end + 4 <= count; end++) {
         u64 former = number_at(bytes + end, 4);
-        store_checksum(bytes + end, 4, weft_bwc_checksum(bytes, end));
+        bwc_store_big_endian(bytes + end, weft_bwc_checksum(bytes, end), 4);
         header_reading reading = {.reader = {.bytes = bytes, .size = count}};
         if (weft_try(&arena, NULL, read_header, &reading) == WEFT_OK && reading.reader.at == end + 4) {
             weft_try(&arena, NULL, reseal_compact_tiles, &reading.reader);
             break;
         }
-        store_checksum(bytes + end, 4, former);
+        bwc_store_big_endian(bytes + end, former, 4);
     }
     weft_arena_free(&arena);
 }

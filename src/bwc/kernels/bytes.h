@@ -17,6 +17,12 @@ BWC_INLINE void copy_pieces(const bwc_copy_job *job, i64 item, bwc_team team)
     copy_bytes(job->to + piece.to, job->from + piece.from, piece.bytes, team.lane);
 }
 
+BWC_INLINE void bwc_store_big_endian(u8 *bytes, u64 number, int count)
+{
+    for (; count--; number >>= 8)
+        bytes[count] = (u8)number;
+}
+
 /* The checksum is a sum of these, so that it can be taken in any order. The mixing is SplitMix64's, which is one to
  * one: damage within a single word always shows. */
 BWC_INLINE u64 bwc_checksum_term(const u8 *bytes, i64 count, i64 at)

@@ -6,11 +6,12 @@
 #if !defined(WEFT_BWC_KERNELS_CORRECTIONS_H) && defined(BWC_SINGLE)
 #define WEFT_BWC_KERNELS_CORRECTIONS_H
 
+#include "bwc/kernels/bytes.h"
 #include "bwc/kernels/patches.h"
 #include "bwc/kernels/strand_coder.h"
 
 enum { STEP_UP = 1, STEP_DOWN = 2, EXACT_VALUE = 3 };
-enum { UNARY_GAPS = 4, EXACT_ZEROS = 18, MEMORY_SHIFT = 3, FIRST_MEAN_GAP = 128 };
+enum { UNARY_GAPS = 4, EXACT_ZEROS = 18, MEMORY_SHIFT = 3, FIRST_MEAN_GAP = 128, DIGIT_BASE = 128 };
 
 /* Where a point of the tile is among the job's values, or -1 if they are of a region that lacks it. */
 BWC_INLINE i64 place_of_point(const bwc_correction_job *job, u32 point)
@@ -180,8 +181,21 @@ BWC_INLINE void encode_corrections(const bwc_correction_job *job, i64 item, bwc_
             next += gap + 1;
         }
     }
-    job->lengths[stretch] = (writer.count + 7) / 8;
+    u32 bytes = (writer.count + 7) / 8;
+    job->places[stretch] = (u64)(1 + (bytes >= DIGIT_BASE)) << 32 | bytes;
+    if (bytes > room_bytes)
+        BWC_ATOMIC_ADD(job->counts, 1ULL);
     put_bits(&writer, 0, (0 - writer.count) % 32);
+}
+
+/* An item is a stretch. Its length has one or two digits. */
+BWC_INLINE void pack_corrections(const bwc_correction_job *job, i64 item, bwc_team team)
+{
+    u64 place = job->places[item], own = job->places[item + 1] - place;
+    u32 bytes = (u32)own, digits = (DIGIT_BASE + bytes / DIGIT_BASE) << 8 | bytes % DIGIT_BASE;
+    copy_bytes(job->packed + (u32)place, job->code + (item + 1) * (job->stretch_points / 2) - bytes, bytes, team.lane);
+    if (!team.lane)
+        bwc_store_big_endian(job->lengths + (place >> 32), digits, (int)(own >> 32));
 }
 
 BWC_INLINE u64 pop_exact_value(strand_reader *reader, bool is_wide)

@@ -31,6 +31,7 @@ typedef struct bwc_strand_job {
     u8 *lengths;       /* Two bytes for each strand, as in the stream. */
     u64 *totals;       /* The bits of the trials, or the bytes of each bundle. The decoder counts damage here. */
     const i64 *starts; /* Of each bundle's code, and the end of the last. */
+    u8 *bundle_bytes;  /* For the encoder: their place in the stream. */
     u8 *code;
 } bwc_strand_job;
 
@@ -44,10 +45,11 @@ typedef struct bwc_correction_job {
     u32 points, stretch_points;          /* The second is a power of two. A code has at most half as many bytes. */
     int stretches, lanes;                /* Of the tile, and of an item of the coders. */
     u64 *map;
-    u64 *counts;       /* The decoder counts damage here. */
-    u8 *code;          /* For the encoder, a slot for each stretch. */
-    u32 *lengths;      /* For the encoder. */
-    const u32 *starts; /* For the decoder: of each stretch's code, and the end of the last. */
+    u64 *counts; /* The coders count here the codes that are too long, or damaged. */
+    u8 *code;    /* For the encoder, a slot for each stretch. */
+    u64 *places; /* For the encoder: the bytes of each code, and above them those of its length; then of all before. */
+    u8 *lengths, *packed; /* Their places in the stream. */
+    const u32 *starts;    /* For the decoder: of each stretch's code, and the end of the last. */
 } bwc_correction_job;
 
 #endif

@@ -280,12 +280,6 @@ BWC_INLINE void close_packets(const bwc_packet_job *job, i64 item, bwc_team team
     job->packet_places[index] = packet->header_bytes + code_between(job, precinct.first_block, precinct.end_block);
 }
 
-BWC_INLINE void put_big_endian(u8 *bytes, u64 number, int count)
-{
-    for (; count--; number >>= 8)
-        bytes[count] = (u8)number;
-}
-
 /* A lane has a segment. */
 BWC_INLINE void write_headers(const bwc_packet_job *job, i64 item, bwc_team team)
 {
@@ -300,8 +294,8 @@ BWC_INLINE void write_headers(const bwc_packet_job *job, i64 item, bwc_team team
         stuff(job->bits, job->stuffings[index], start + (job->opening ? BWC_OPENING_BYTES : 0));
     if (is_first && job->opening) {
         u32 number = (u32)(job->layer * job->precinct_count + segment.precinct);
-        put_big_endian(start, (u64)job->opening << 32 | number, BWC_OPENING_BYTES);
-        put_big_endian(start + packet.header_bytes - BWC_CLOSING_BYTES, job->closing, BWC_CLOSING_BYTES);
+        bwc_store_big_endian(start, (u64)job->opening << 32 | number, BWC_OPENING_BYTES);
+        bwc_store_big_endian(start + packet.header_bytes - BWC_CLOSING_BYTES, job->closing, BWC_CLOSING_BYTES);
     }
 }
 

@@ -61,6 +61,7 @@
     X(BWC_DECODE_STRANDS, decode_strands, bwc_strand_job, popping)          \
     X(BWC_FIND_CORRECTIONS, find_corrections, bwc_correction_job, none)     \
     X(BWC_ENCODE_CORRECTIONS, encode_corrections, bwc_correction_job, none) \
+    X(BWC_PACK_CORRECTIONS, pack_corrections, bwc_correction_job, none)     \
     X(BWC_DECODE_CORRECTIONS, decode_corrections, bwc_correction_job, none) \
     X(BWC_APPLY_CORRECTIONS, apply_corrections, bwc_correction_job, none)
 

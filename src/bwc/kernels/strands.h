@@ -179,8 +179,7 @@ BWC_INLINE void encode_strands(const bwc_strand_job *job, i64 item, bwc_team tea
         bytes =
             (encode_strand(job, (const bwc_pushing_tables *)team.tables, (int)strand, job->steps[0], 0, 1, slot) + 7) /
             8;
-        job->lengths[2 * strand] = (u8)(bytes >> 8);
-        job->lengths[2 * strand + 1] = (u8)bytes;
+        bwc_store_big_endian(job->lengths + 2 * strand, bytes, 2);
     }
     bwc_team_add(&job->totals[item * BWC_TEAM / BWC_BUNDLE], bytes, team.lane);
 }
@@ -198,11 +197,17 @@ BWC_INLINE i64 strand_start(const bwc_strand_job *job, i64 strand)
     return start;
 }
 
-/* An item is a strand. */
+/* An item is a strand. The lengths of all stand just before the code. */
 BWC_INLINE void pack_strands(const bwc_strand_job *job, i64 item, bwc_team team)
 {
     copy_bytes(job->code + strand_start(job, item), job->slots + item * job->slot_bytes, strand_bytes(job, item),
                team.lane);
+    if (team.lane)
+        return;
+    bwc_store_big_endian(job->code - 2 * (job->count - item), (u64)strand_bytes(job, item), 2);
+    i64 bundle = item / BWC_BUNDLE;
+    if (item % BWC_BUNDLE == 0)
+        bwc_store_big_endian(job->bundle_bytes + 4 * bundle, (u64)(job->starts[bundle + 1] - job->starts[bundle]), 4);
 }
 
 /* The step is divided by OFFSET_PARTS. */
