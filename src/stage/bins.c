@@ -65,7 +65,7 @@ static bool find_binning(weft_pipeline *p, int at, binning *b)
     WEFT_EACH (each, loops) {
         const weft_loop *loop = (*each)->loop;
         if (!loop->terms || !weft_is_int(loop->lo, 0) || !weft_host_knows(loop->hi) || loop->hi->most < LEAST_STEPS ||
-            weft_is_recomputed(p, *each) || weft_counts_keys(*each))
+            weft_is_copied(p, *each) || weft_counts_keys(*each))
             continue;
         *b = (binning){.p = p, .stage = stage, .loop = *each};
         weft_exprs operations = weft_collect(p->ir, loop->terms, loop->width, WEFT_EXPR_OP);

@@ -12,6 +12,7 @@
     X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")             \
     X(UNROLL, "unroll", "stage with a short axis")                                           \
     X(MERGE, "merge", "stage that could make the checks of an inlined let")                  \
+    X(PHASES, "phases", "stage with a product that differs with the remainder of an axis")   \
     X(BINS, "bins", "stage with a reduction whose steps each belong to one point")           \
     X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                 \
     X(ONLINE, "online", "stage with a sum of exponentials against their maximum")            \

@@ -6,7 +6,20 @@
 
 enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8, LEAST_BURIED_TRIPS = 128 };
 
-/* The indices that the loop uses, the stage's axes first. Returns false unless a temporary can span them. */
+/* Whether a table that the loop reads once has the index as a subscript. Its neighbours then read far apart. */
+static bool chooses_rows(weft_ir *ir, const weft_expr *loop, const weft_var *index)
+{
+    weft_exprs reads = weft_collect(ir, &loop, 1, WEFT_EXPR_READ);
+    WEFT_EACH (read, reads) {
+        const weft_expr *row = (*read)->args[0];
+        if (row->has_memory && weft_uses(row, index) && !weft_uses(row, loop->loop->index))
+            return true;
+    }
+    return false;
+}
+
+/* The indices that the loop uses: the stage's axes first, but for one that should stay last. Returns false unless a
+ * temporary can span them. */
 static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
 {
     for (int k = 0; k < stage->axis_count; k++)
@@ -20,8 +33,14 @@ static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *
             continue;
         if (!weft_host_knows(var->lo) || !weft_host_knows(var->hi))
             return false;
-        if (weft_axis_of(stage, var->expr) < 0)
-            WEFT_PUSH(ir->arena, *indices, var->expr);
+        if (weft_axis_of(stage, var->expr) >= 0)
+            continue;
+        WEFT_PUSH(ir->arena, *indices, var->expr);
+        const weft_expr **last = indices->items + indices->count - 1;
+        if (indices->count > 1 && chooses_rows(ir, loop, var) && !chooses_rows(ir, loop, last[-1]->var)) {
+            *last = last[-1];
+            last[-1] = var->expr;
+        }
     }
     return indices->count <= WEFT_MAX_INDICES;
 }

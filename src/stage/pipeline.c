@@ -32,17 +32,22 @@ static const struct pass {
     const char *name;
     void (*run)(weft_pipeline *p);
 } passes[] = {
-    {"translate", weft_translate},      {"time_tile", weft_tile_time},      {"swaps", weft_swap_updates},
-    {"control", weft_control_regions},  {"range", weft_narrow_ranges},      {"inline", weft_inline_lets},
-    {"unroll", weft_unroll_short_axes}, {"merge", weft_merge_checks},       {"online", weft_join_online},
-    {"widths", weft_narrow_sums},       {"bins", weft_bin_steps},           {"regroup", weft_regroup_sums},
-    {"narrow", weft_narrow_factors},    {"updates", weft_settle_updates},   {"extract", weft_extract_loops},
-    {"keys", weft_sweep_keys},          {"fuse", weft_fuse_stages},         {"columns", weft_join_columns},
-    {"consume", weft_consume_scans},    {"pieces", weft_cut_uneven_ranges}, {"runs", weft_cut_runs},
-    {"share", weft_share_stages},       {"products", weft_find_fusions},    {"groups", weft_cut_groups},
-    {"keep", weft_keep_producers},      {"slabs", weft_cut_slabs},          {"accumulate", weft_accumulate_rows},
-    {"pads", weft_fold_pads},           {"demand", weft_find_demands},      {"tidy", weft_tidy_stages},
-    {"unfold", weft_unfold_reductions},
+    {"translate", weft_translate},      {"time_tile", weft_tile_time},
+    {"swaps", weft_swap_updates},       {"control", weft_control_regions},
+    {"range", weft_narrow_ranges},      {"inline", weft_inline_lets},
+    {"unroll", weft_unroll_short_axes}, {"merge", weft_merge_checks},
+    {"phases", weft_cut_phases},        {"online", weft_join_online},
+    {"widths", weft_narrow_sums},       {"bins", weft_bin_steps},
+    {"regroup", weft_regroup_sums},     {"narrow", weft_narrow_factors},
+    {"updates", weft_settle_updates},   {"extract", weft_extract_loops},
+    {"keys", weft_sweep_keys},          {"fuse", weft_fuse_stages},
+    {"columns", weft_join_columns},     {"consume", weft_consume_scans},
+    {"pieces", weft_cut_uneven_ranges}, {"runs", weft_cut_runs},
+    {"share", weft_share_stages},       {"products", weft_find_fusions},
+    {"groups", weft_cut_groups},        {"keep", weft_keep_producers},
+    {"slabs", weft_cut_slabs},          {"accumulate", weft_accumulate_rows},
+    {"pads", weft_fold_pads},           {"demand", weft_find_demands},
+    {"tidy", weft_tidy_stages},         {"unfold", weft_unfold_reductions},
 };
 
 static const struct pass *find_pass(weft_arena *arena, const char *name)

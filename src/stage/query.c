@@ -189,6 +189,15 @@ bool weft_is_recomputed(const weft_pipeline *p, const weft_expr *loop)
     return false;
 }
 
+bool weft_is_copied(const weft_pipeline *p, const weft_expr *loop)
+{
+    WEFT_EACH (copied, p->copied) {
+        if (copied->state == loop->loop->state[0])
+            return true;
+    }
+    return weft_is_recomputed(p, loop);
+}
+
 bool weft_bounds_use(const weft_loop *loop, const weft_var *axis)
 {
     return weft_uses(loop->lo, axis) || weft_uses(loop->hi, axis);

@@ -142,6 +142,7 @@ weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those insi
 weft_exprs weft_scope(weft_ir *ir, const weft_stage *stage, weft_exprs loops, const weft_expr *e);
 double weft_volume(const weft_pipeline *p, weft_exprs indices);
 bool weft_is_recomputed(const weft_pipeline *p, const weft_expr *loop);
+bool weft_is_copied(const weft_pipeline *p, const weft_expr *loop); /* It is part of a let that is recomputed. */
 bool weft_bounds_use(const weft_loop *loop, const weft_var *axis);
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
@@ -236,6 +237,7 @@ void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis);                
 void weft_write_out(weft_ir *ir, const weft_loop *loop, const weft_expr **results); /* Its length is a constant. */
 const weft_expr *weft_write_out_short_loops(weft_ir *ir, const weft_expr *e);
 void weft_merge_checks(weft_pipeline *p);
+void weft_cut_phases(weft_pipeline *p);
 void weft_join_online(weft_pipeline *p);
 void weft_join_columns(weft_pipeline *p);
 void weft_narrow_sums(weft_pipeline *p);

@@ -101,7 +101,7 @@ static void products_agree_on_the_matrix_units(void **state)
                      "stacked two_products wide_factor head expected dropped uncast grouped scaled_groups gradients "
                      "documents "
                      "grouped_heads nibbles gathered_experts gated_experts sinks routed masked_product blocks "
-                     "sparse_blocks dense_blocks gathered_steps"),
+                     "sparse_blocks dense_blocks gathered_steps transposed interleaved"),
         0);
 }
 

@@ -82,6 +82,8 @@ def test_several_experts_for_each_token_are_sorted(tmp_path, target):
         ("gathered_steps", {"M": 2048, "N": 2048, "K": 2048, "L": 9000}, ["stage Y unit=wgmma"]),
         ("dense_blocks", {"M": 8192, "N": 2048, "K": 512, "L": 9000}, ["groups Y", "mma "]),
         ("sparse_blocks", {"S": 32768, "D": 64, "N": 512}, ["fuse=back_to_back"]),
+        ("transposed", {"H": 256, "W": 256, "C": 256, "K": 128}, ["phases Y", "stage Y.6 unit=wgmma"]),
+        ("interleaved", {"H": 65536, "C": 256, "K": 128}, ["phases t", "stage t.2 unit=wgmma"]),
         ("blocks", {"S": 32768, "D": 64}, ["range O", "fuse=back_to_back"]),
     ],
 )
