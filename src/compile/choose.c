@@ -14,7 +14,7 @@ enum { MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 << 20, KIB = 1024 };
 #define BIT(kind) (1u << WEFT_##kind)
 #define ALGEBRA                                                                                                 \
     (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS) | BIT(PIECES) | \
-     BIT(CONSUME) | BIT(ACCUMULATE) | BIT(STACK) | BIT(BINS) | BIT(GROUPS) | BIT(PHASES))
+     BIT(CONSUME) | BIT(ACCUMULATE) | BIT(STACK) | BIT(BINS) | BIT(GROUPS) | BIT(PHASES) | BIT(TALLY))
 
 typedef struct {
     weft_arena *arena;

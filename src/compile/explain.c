@@ -14,7 +14,7 @@ static void put_stores(weft_text *text, weft_ir *ir, const weft_stage *stage)
     for (const weft_stage *addend = stage->addend; addend; addend = addend->addend)
         weft_append(text, "  where the sum starts from:\n%s", weft_notate_stores(ir, addend));
     if (stage->demand.axis)
-        weft_append(text, "  later stages need only %s in %s..%s, so the tiles outside that are skipped\n",
+        weft_append(text, "  later stages need only %s in %s..%s, so most of the rest is skipped\n",
                     stage->demand.axis->name, weft_notate(ir, stage->demand.lo), weft_notate(ir, stage->demand.hi));
     if (stage->why)
         weft_append(text, "  why: %s\n", stage->why);

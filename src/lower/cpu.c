@@ -13,7 +13,6 @@ typedef struct {
     weft_operands operands;
     const weft_buffer **parked; /* The states of the whole tile, between chunks; NULL if there is one chunk. */
     const weft_expr *cells[WEFT_MAX_AXES]; /* Along each axis, the number of the register tile. */
-    const weft_expr *needed;               /* NULL, or where the points end that are in demand. */
     const weft_expr *chunk, *chunks, *base, *steps;
     const weft_expr *has_no_nan; /* Whether the chunk's terms are known to be numbers. */
 } packing;
@@ -41,11 +40,10 @@ static void open_cells(weft_lowering *l, packing *p, int axis)
     weft_ir *ir = l->ir;
     const weft_var *var = l->stage->axes[axis];
     const weft_expr *count = weft_int(ir, l->choice->threads[axis]);
-    if (l->choice->threads[axis] > 1) {
-        const weft_expr *end = weft_lower(l, var->hi);
-        end = p->needed && var == l->stage->demand.axis ? weft_min(ir, end, p->needed) : end;
-        count = weft_min(ir, count, weft_ceil_div(ir, weft_sub(ir, end, l->origins[axis]), cell_points(l, axis)));
-    }
+    if (l->choice->threads[axis] > 1)
+        count = weft_min(
+            ir, count,
+            weft_ceil_div(ir, weft_sub(ir, weft_needed_length(l, var), l->origins[axis]), cell_points(l, axis)));
     weft_open_for(l, weft_format(l->arena, "cell_%s", var->name), count, 1, &p->cells[axis]);
     const weft_expr *within = weft_modi(ir, l->places[axis], cell_points(l, axis));
     const weft_expr *start = weft_muli(ir, p->cells[axis], cell_points(l, axis));
@@ -360,7 +358,7 @@ void weft_lower_cpu(weft_lowering *l)
         weft_open_private_sums(l);
     }
     weft_frame *outer = weft_open_tiles(l, -1);
-    p.needed = weft_open_demand(l);
+    weft_open_demand(l);
     if (l->choice->tile_k) {
         put_packed_tile(l, &p);
     } else {

@@ -128,7 +128,7 @@ static void put_sweep(weft_lowering *l, const weft_stage *placed)
     weft_ir *ir = l->ir;
     const weft_expr *scan = weft_stage_scan(ir, l->stage);
     sweep s = {placed, .scan = scan ? weft_in_thread(l, weft_in_tile(l, scan)) : NULL};
-    const weft_expr *zero = weft_int(ir, 0), *length = weft_lower(l, placed->swept->hi);
+    const weft_expr *zero = weft_int(ir, 0), *length = weft_needed_length(l, placed->swept);
     weft_pace pace = l->pace;
     if (s.scan) {
         s.place = placed->state_index ? weft_place_states(l) : NULL;

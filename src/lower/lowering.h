@@ -67,7 +67,8 @@ typedef struct weft_lowering {
     weft_frame *preamble;       /* TMA: what one thread does while another sets up the barriers. */
     weft_piece piece;
     const struct weft_tile_program *tile_program;
-    weft_stencil stencil; /* Its axis is -1 unless the block marches. */
+    weft_stencil stencil;    /* Its axis is -1 unless the block marches. */
+    const weft_expr *needed; /* NULL, or where the points end that are in demand. */
 } weft_lowering;
 
 #define WEFT_ILLEGAL(l, ...) weft_throw((l)->arena, WEFT_ERR_SCHEDULE, "the schedule is illegal: " __VA_ARGS__)
@@ -260,8 +261,9 @@ bool weft_sweep_keyed(weft_lowering *l, const weft_stage *placed); /* Returns fa
 
 /* ---- demand.c ---- */
 
-/* Once the origins are set: opens the branch for a tile with points in demand. Gives where those end, or NULL. */
-const weft_expr *weft_open_demand(weft_lowering *l);
+/* Once the origins are set: opens the branch for a tile with points in demand. */
+void weft_open_demand(weft_lowering *l);
+const weft_expr *weft_needed_length(weft_lowering *l, const weft_var *axis); /* How far along it the tile must work. */
 
 /* ---- kept.c ---- */
 

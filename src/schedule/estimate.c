@@ -3,6 +3,7 @@
 
 #include "stage/chain.h"
 #include "stage/keep.h"
+#include "stage/keyed.h"
 #include "stage/region.h"
 #include "stage/series.h"
 
@@ -339,6 +340,17 @@ static double bytes_of_parts(const weft_pipeline *p, const weft_stage *unfolded)
     return bytes;
 }
 
+/* A count by key works on each step, not on each point of its sweep. A CPU takes them one at a time. */
+static double repeats_by_key(const weft_pipeline *p, const weft_stage *stage)
+{
+    const weft_machine *machine = &p->request->machine;
+    const weft_expr *loop = weft_find_keyed(p->ir, stage).loop;
+    if (!loop)
+        return 1;
+    return fmax((double)weft_trips(p, loop) / (double)stage->swept->hi->value.i, 1) *
+           (machine->dialect == WEFT_DIALECT_C ? machine->simd_bytes / 2.0 : 1);
+}
+
 static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fuses)
 {
     tally t = {.p = p, .rates = rates_of(&p->request->machine)};
@@ -354,7 +366,7 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
         t.memory_bytes += 2 * bytes_of_parts(p, stage->unfolded);
         launches++;
     } else {
-        add_arithmetic(&t, stage, 1);
+        add_arithmetic(&t, stage, repeats_by_key(p, stage));
     }
     double tile = stage->kept.count ? tile_points(p, stage) : 0;
     WEFT_EACH (kept, stage->kept) {

@@ -8,6 +8,7 @@
 
 /* X(enumerator, the word in a schedule, what its subject is) */
 #define WEFT_DECISIONS(X)                                                                    \
+    X(TALLY, "tally", "ranking that selects among many values")                              \
     X(RANGE, "range", "stage with a mask, or with a range that comes from data")             \
     X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")             \
     X(UNROLL, "unroll", "stage with a short axis")                                           \

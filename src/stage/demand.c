@@ -1,6 +1,6 @@
 /* Finds the part of an axis that a temporary's readers need, such as the scores of the keys up to a length. The CPU
  * skips the tiles outside it. A GPU fuses such stages, and its chains skip those tiles by themselves. */
-#include "stage/stage.h"
+#include "stage/keyed.h"
 
 typedef struct {
     const weft_pipeline *p;
@@ -92,6 +92,8 @@ static weft_demand demand_along(const weft_pipeline *p, int at, const weft_var *
 {
     search s = {.p = p, .at = at, .found = {.axis = axis}};
     WEFT_EACH (store, p->stages.items[at]->stores) {
+        if (axis == p->stages.items[at]->swept && !store->in_sweep)
+            continue;
         s.store = store;
         for (s.reader = at + 1; s.reader < p->stages.count; s.reader++)
             if (!add_reader(&s))
@@ -104,10 +106,12 @@ void weft_find_demands(weft_pipeline *p)
 {
     for (int at = p->stages.count - 1; at >= 0 && p->request->machine.dialect == WEFT_DIALECT_C; at--) {
         weft_stage *stage = p->stages.items[at];
-        if (stage->swept || stage->serial_axis || !weft_owns_its_stores(p, stage))
+        if (stage->serial_axis || !weft_owns_its_stores(p, stage) || weft_stage_scan(p->ir, stage) ||
+            weft_find_keyed(p->ir, stage).loop)
             continue;
         for (int k = stage->axis_count - 1; k >= 0 && !stage->demand.axis; k--)
-            if (weft_host_knows(stage->axes[k]->hi) && stage->axes[k]->hi->most > WEFT_SHORT_STEPS)
+            if ((!stage->swept || stage->axes[k] == stage->swept) && weft_host_knows(stage->axes[k]->hi) &&
+                stage->axes[k]->hi->most > WEFT_SHORT_STEPS)
                 stage->demand = demand_along(p, at, stage->axes[k]);
     }
 }

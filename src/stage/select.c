@@ -195,7 +195,7 @@ static threshold tally_digits(const weft_ranking *r, weft_records list, const we
 static threshold find_threshold(const weft_ranking *r, weft_records list, const weft_expr *rank)
 {
     bool tallies = list.index->hi->least >= LEAST_TALLIED && !r->p->keeps_loops && r->row_count < WEFT_MOST_RANKED_ROWS;
-    return (tallies ? tally_digits : try_digits)(r, list, rank);
+    return (tallies && weft_decide_value(r->p, WEFT_TALLY, r->name, 1) ? tally_digits : try_digits)(r, list, rank);
 }
 
 /* How many records up to this one have a key that is equal to the threshold, and how many a lesser one. */

@@ -45,9 +45,6 @@ def assert_ranked(found, x, places):
         ("top_k", np.float64, 400, 3, "winner", "cpu opencl"),
         ("top_k", np.int16, 2000, 150, "up to a rank", "cpu cuda"),
         ("median", np.float32, 1000, 1, "digit of the key", "cpu cuda"),
-        ("median", np.float16, 16500, 1, "counts the keys by a digit", "cpu cuda"),
-        ("median", np.float64, 1100, 1, "counts the keys by a digit", "cpu"),
-        ("median", np.uint8, 20000, 1, "counts the keys by a digit", "cpu"),
         ("median", np.uint32, 10, 1, None, "cpu"),
     ],
 )
@@ -60,6 +57,27 @@ def test_each_method_gives_the_stable_order(tmp_path, kernel, dtype, n, k, metho
         assert_ranked(outputs_of(target, tmp_path, LIBRARY, *words, wanted="VI", env=env, X=x), x, places)
     plan = weft("explain", LIBRARY, *words, f"X={tmp_path}/X.npy", "--target", "cpu", "--no-roofline").stdout
     assert method in plan if method else "why: for" not in plan
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "target"), [(np.float16, 16500, "cuda"), (np.float64, 1100, "cpu"), (np.uint8, 20000, "cpu")]
+)
+def test_a_median_by_wide_digits(tmp_path, dtype, n, target):
+    x = awkward(dtype, 4, n)
+    (tmp_path / "k.schedule").write_text("weft-schedule 2\ntally smallest")
+    env = stand_in(tmp_path, cuda="sm_90") if target == "cuda" else None
+    found = outputs_of(
+        target, tmp_path, LIBRARY, "median", "--schedule", tmp_path / "k.schedule", wanted="VI", env=env, X=x
+    )
+    assert_ranked(found, x, order(x, False)[:, (n - 1) // 2 :][:, :1])
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "avx2"])
+def test_wide_digits_are_for_a_gpu(arch):
+    source = weft(
+        "emit", LIBRARY, "median", *defines(T="f32", B=4096, N=4096), "--arch", arch, "--dump", "lower"
+    ).stdout
+    assert ("tally smallest" in source) == (arch == "sm_90a")
 
 
 def test_a_median_filter(tmp_path):
