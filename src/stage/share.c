@@ -74,7 +74,8 @@ static bool do_the_same(weft_arena *arena, const weft_stage *a, const weft_stage
 static bool can_stand_in(const weft_pipeline *p, int early, int late)
 {
     const weft_stage *a = p->stages.items[early], *b = p->stages.items[late];
-    return do_the_same(p->ir->arena, a, b) && weft_owns_its_stores(p, a) && weft_owns_its_stores(p, b) &&
+    bool may = a->stores.count && b->stores.count && a->stores.items->value->depth == b->stores.items->value->depth;
+    return may && do_the_same(p->ir->arena, a, b) && weft_owns_its_stores(p, a) && weft_owns_its_stores(p, b) &&
            !weft_is_overwritten(p, a, early, late);
 }
 
