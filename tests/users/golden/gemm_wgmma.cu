@@ -33,6 +33,15 @@ WEFT_DEVICE unsigned weft_shared_address(const void *pointer)
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
+/* Whether this is the warp's leader, which is always the same lane. The compiler then knows that one thread runs what
+ * follows; after a test of the lane's number it would loop over the active lanes for each copy. */
+WEFT_DEVICE int weft_elect_one()
+{
+    int is_leader;
+    asm volatile("{ .reg .pred leads; elect.sync _|leads, -1; selp.b32 %0, 1, 0, leads; }" : "=r"(is_leader));
+    return is_leader;
+}
+
 WEFT_DEVICE void weft_mbarrier_init(void *barrier, int arrivals)
 {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(weft_shared_address(barrier)), "r"(arrivals)
@@ -124,6 +133,15 @@ template <int count> WEFT_DEVICE void weft_fence_registers(float *values)
         asm volatile("" : "+f"(values[k])::"memory");
 }
 
+/* Adding -0 changes nothing. But ptxas 13.0 pairs up the roundings of accumulators to 16 bits, may move them ahead of
+ * the last wait, and then makes every wgmma wait for the one before. It moves no addition so. */
+template <int count> WEFT_DEVICE void weft_detach_registers(float *values)
+{
+#pragma unroll
+    for (int k = 0; k < count; k++)
+        asm volatile("add.f32 %0, %0, 0f80000000;" : "+f"(values[k]));
+}
+
 template <int count> WEFT_DEVICE void weft_fence_registers(int *values)
 {
 #pragma unroll
@@ -196,28 +214,31 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
     }
     __syncthreads();
     const int warp = __shfl_sync(-1, thread >> 5, 0);
+    const int consumer = warp;
     const int lane = thread & 31;
-    if (127 < thread) {
+    if (3 < warp) {
         /* The producer: one thread keeps the ring full. */
-        if (thread == 128) {
-            int slot[1];
-            slot[0] = 0;
-            int parity[1];
-            parity[0] = 1;
-            const int tile_i = block >> 3;
-            const int tile_j = block & 7;
-            #pragma unroll 1
-            for (int k_blk = 0; k_blk < 16; k_blk++) {
-                const int at = slot[0];
-                weft_mbarrier_wait(&empty[at], parity[0]);
-                weft_mbarrier_arrive_expect_tx(&full[at], 24576);
-                weft_tma_load_2d(&ring_a[at * 4096], &map_of_A, &full[at], k_blk * 64, tile_i * 64);
+        if (warp == 4) {
+            if (weft_elect_one()) {
+                int slot[1];
+                slot[0] = 0;
+                int parity[1];
+                parity[0] = 1;
+                const int tile_i = block >> 3;
+                const int tile_j = block & 7;
+                #pragma unroll 1
+                for (int k_blk = 0; k_blk < 16; k_blk++) {
+                    const int at = slot[0];
+                    weft_mbarrier_wait(&empty[at], parity[0]);
+                    weft_mbarrier_arrive_expect_tx(&full[at], 24576);
+                    weft_tma_load_2d(&ring_a[at * 4096], &map_of_A, &full[at], k_blk * 64, tile_i * 64);
 #pragma unroll
-                for (int piece = 0; piece < 2; piece++) {
-                    weft_tma_load_2d(&ring_b[at * 8192 + piece * 4096], &map_of_B, &full[at], tile_j * 128 + piece * 64, k_blk * 64);
+                    for (int piece = 0; piece < 2; piece++) {
+                        weft_tma_load_2d(&ring_b[at * 8192 + piece * 4096], &map_of_B, &full[at], tile_j * 128 + piece * 64, k_blk * 64);
+                    }
+                    slot[0] = at == 7 ? 0 : at + 1;
+                    parity[0] = parity[0] ^ (at == 7);
                 }
-                slot[0] = at == 7 ? 0 : at + 1;
-                parity[0] = parity[0] ^ (at == 7);
             }
         }
     } else {
@@ -299,13 +320,13 @@ gemm_launch1(const __grid_constant__ weft_tensor_map map_of_A, const __grid_cons
             for (int eighth = 0; eighth < 8; eighth++) {
 #pragma unroll
                 for (int half_ = 0; half_ < 2; half_++) {
-                    *(weft_bytes4 *)&leaving[strip * 1024 + half_ * 512 + warp * 2048 + (lane >> 2) * 64 + (lane & 3) * 2 + (eighth ^ (lane >> 2)) * 8] = *(const weft_bytes4 *)&to_leaving[eighth * 4 + half_ * 2];
+                    *(weft_bytes4 *)&leaving[strip * 1024 + half_ * 512 + consumer * 2048 + (lane >> 2) * 64 + (lane & 3) * 2 + (eighth ^ (lane >> 2)) * 8] = *(const weft_bytes4 *)&to_leaving[eighth * 4 + half_ * 2];
                 }
             }
             weft_fence_proxy_async();
             __syncwarp();
             if (lane == 0) {
-                weft_tma_store_2d(&leaving[strip * 1024 + warp * 2048], &map_of_C, strip * 64 + tile_j * 128, warp * 16 + tile_i * 64);
+                weft_tma_store_2d(&leaving[strip * 1024 + consumer * 2048], &map_of_C, strip * 64 + tile_j * 128, consumer * 16 + tile_i * 64);
                 weft_cp_async_bulk_commit_group();
             }
         }
