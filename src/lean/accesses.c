@@ -121,14 +121,15 @@ static bool uses(weft_arena *arena, weft_block block, const weft_var *var)
 }
 
 /* A variable that is used only where the block's last branch is not taken needs its range only there. That is so where
- * threads part ways by their numbers. */
+ * threads part ways by their numbers, or by their warps'. */
 static const weft_term *where_used(weft_function_scope *s, weft_block block, int at)
 {
     const weft_stmt *last = block.items[block.count - 1];
     const weft_var *var = block.items[at]->var;
     if (last->kind != WEFT_STMT_IF || last->value->has_memory || last->value->free.count != 1 ||
-        !last->otherwise.count || weft_map_get(&s->variables, last->value->free.items[0]->expr) != s->thread ||
-        !s->thread || uses(s->pool->arena, (weft_block){block.items + at + 1, block.count - at - 2, 0}, var) ||
+        !last->otherwise.count || last->value->free.items[0]->role != WEFT_VAR_THREAD ||
+        !weft_map_get(&s->variables, last->value->free.items[0]->expr) ||
+        uses(s->pool->arena, (weft_block){block.items + at + 1, block.count - at - 2, 0}, var) ||
         uses(s->pool->arena, last->body, var))
         return NULL;
     return TERM(NOT, weft_proposition_of(&s->meaning, last->value));

@@ -16,8 +16,10 @@
 enum { NO_LAYER = 255 };
 enum { LAST_LENGTH_ROOM = 160 }; /* In bits. It is written last, and what it leaves is blank. */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): index is a declarator */
 #define EACH_OF_SEGMENT(index, segment) \
     for (int index = (segment).first_block + team.lane; (index) < (segment).end_block; (index) += BWC_TEAM)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 BWC_INLINE int length_bits(bwc_told before, bwc_told after)
 {
