@@ -1,8 +1,8 @@
-/* The values that several of a stage's stores have in common. Each store is a statement of its own, so it spells them
- * out again. A backend merges a few such copies, but with many it is slow, and may give up. */
+/* The values that several stores have in common, or the scalars of a loop's state. Each is a statement of its own, and
+ * spells them out again. A backend merges a few such copies, but with many it is slow, and may give up. */
 #include "lower/lowering.h"
 
-enum { MOST_REPEATED_NODES = 1000 };
+enum { MOST_REPEATED_NODES = 500 };
 
 typedef struct {
     weft_lowering *l;

@@ -2,7 +2,7 @@
 #include "lower/lowering.h"
 #include "stage/scan.h"
 
-enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2 };
+enum { INNER_RUN = 4, SHORT_INNER_TRIPS = 32, MAX_UNROLLED_NESTING = 2, MOST_SCALARS_APART = 4 };
 
 static const weft_expr *length_between(weft_ir *ir, const weft_expr *lo, const weft_expr *hi)
 {
@@ -89,8 +89,13 @@ void weft_set_state(weft_lowering *l, const weft_loop *loop, weft_state state, c
     weft_frame *outer = l->frame, own = {outer, outer->block, {0}, NULL, outer->facts, outer->repeats};
     l->frame = &own; /* What is computed from the state must not be remembered past its change. */
     l->nesting++;
+    bool has_lowered = loop->width > MOST_SCALARS_APART && weft_is_int(mask, 1);
+    for (int k = 0; k < loop->width && has_lowered; k++)
+        values[k] = weft_lower(l, next[k]);
+    if (has_lowered)
+        weft_keep_common(l, loop->width, values);
     for (int k = 0; k < loop->width; k++) {
-        values[k] = weft_select(l->ir, mask, weft_lower(l, next[k]), state[k]);
+        values[k] = has_lowered ? values[k] : weft_select(l->ir, mask, weft_lower(l, next[k]), state[k]);
         values[k] = loop->width > 1 ? weft_let(l, "next", values[k]) : values[k];
     }
     for (int k = 0; k < loop->width; k++)
