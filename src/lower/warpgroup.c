@@ -160,8 +160,9 @@ void weft_finish_accumulators(weft_lowering *l, const weft_product *product, con
         weft_finish_points(l);
 }
 
-/* One thread of an extra warpgroup is the producer. */
-static void put_roles(weft_tile_lowering *t, int cluster_axis)
+/* One thread of an extra warpgroup is the producer. An elected one issues its copies faster. But consumers that wait
+ * for each K block's product were up to 13 % slower with it on an H200, unless they take turns. */
+static void put_roles(weft_tile_lowering *t, const weft_product *product, int cluster_axis)
 {
     weft_lowering *l = t->l;
     weft_ir *ir = l->ir;
@@ -169,11 +170,14 @@ static void put_roles(weft_tile_lowering *t, int cluster_axis)
         at_entry = WEFT_GPU_REGISTERS / (l->function->threads * l->choice->resident) / 8 * 8;
     int taken = WEFT_MIN((at_entry * (groups + 1) - PRODUCER_REGISTERS) / groups / 8 * 8, MOST_REGISTERS);
     int given = at_entry * (groups + 1) - taken * groups;
-    weft_frame *outside = weft_open_if(l, weft_le(ir, weft_int(ir, 4 * groups), l->warp));
+    bool elects = l->choice->overlap || !weft_adds_k_blocks_apart(l->pipeline->request, product, l->choice);
+    const weft_expr *own = elects ? l->warp : l->thread;
+    const weft_expr *first = weft_int(ir, groups * (elects ? 4 : WEFT_WARPGROUP_THREADS));
+    weft_frame *outside = weft_open_if(l, weft_le(ir, first, own));
     weft_put_comment(l, "The producer: one thread keeps the ring full.");
     if (at_entry < taken)
         weft_put_call(l, weft_format(l->arena, "weft_setmaxnreg_dec<%d>", given), 0, NULL);
-    weft_frame *outer = weft_open_for_leader(l, weft_eqi(ir, l->warp, 4 * groups));
+    weft_frame *outer = (elects ? weft_open_for_leader : weft_open_if)(l, weft_eq(ir, own, first));
     weft_put_role(t, &t->program->producer, cluster_axis);
     weft_close(l, outer);
     weft_open_else(l);
@@ -202,5 +206,5 @@ void weft_put_warpgroups(weft_tile_lowering *t, const weft_product *product, int
     if (l->choice->roles == WEFT_UNIFORM)
         weft_put_role(t, &program->consumer, cluster_axis);
     else
-        put_roles(t, cluster_axis);
+        put_roles(t, product, cluster_axis);
 }

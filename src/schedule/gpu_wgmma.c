@@ -219,7 +219,6 @@ static void propose_series(weft_profile *s)
     WEFT_EACH (proposal, all.proposals) {
         weft_choice *c = &proposal->choice;
         c->fuse = fused->fusion;
-        c->overlap = fused->scaling && !weft_types[product.type].is_float; /* Its conversions take longest. */
         while (fused->scaling && fused->scaling->steps % c->tile_k)
             c->tile_k /= 2;
         if (!c->stream_k)
