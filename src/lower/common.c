@@ -35,8 +35,8 @@ static const weft_expr *keep_common(search *s, const weft_expr *e)
     for (int k = 0; e->kind == WEFT_EXPR_OP && k < e->count; k++)
         args[k] = keep_common(s, e->args[k]);
     kept = e->kind == WEFT_EXPR_OP ? weft_rebuild(s->l->ir, e, args) : e;
-    if (weft_map_get(&s->common, e))
-        kept = weft_keep(s->l, "common", kept);
+    if (weft_map_get(&s->common, e)) /* No fragment can be declared inside a CPU's vector loop. */
+        kept = (weft_digits_of(s->l, 1, &kept).count ? weft_keep : weft_let)(s->l, "common", kept);
     weft_map_put(s->l->arena, &s->kept, e, kept);
     return kept;
 }
