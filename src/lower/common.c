@@ -43,9 +43,11 @@ static const weft_expr *keep_common(search *s, const weft_expr *e)
 
 void weft_keep_common(weft_lowering *l, int count, const weft_expr **values)
 {
+    if (count < 2)
+        return;
     search s = {.l = l};
-    int repeated = count > 1 ? -weft_count_nodes(l->ir, values, count) : 0;
-    for (int k = 0; k < count && count > 1; k++)
+    int repeated = -weft_count_nodes(l->ir, values, count);
+    for (int k = 0; k < count; k++)
         repeated += weft_count_nodes(l->ir, &values[k], 1);
     if (repeated <= MOST_REPEATED_NODES)
         return;

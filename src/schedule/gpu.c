@@ -94,13 +94,10 @@ static void fill_block(const weft_profile *s, weft_choice *c, int threads)
 static bool has_waiting_loop(const weft_profile *s)
 {
     weft_exprs loops = weft_outer_loops(s->pipeline->ir, s->stage);
-    WEFT_EACH (loop, loops) {
-        weft_exprs within = weft_collect(s->pipeline->ir, loop, 1, WEFT_EXPR_LOOP);
+    WEFT_EACH (loop, loops)
         WEFT_EACH (other, loops)
-            for (int k = 0; k < within.count; k++)
-                if (other != loop && within.items[k] == *other)
-                    return true;
-    }
+            if (other != loop && weft_contains(s->pipeline->ir, *loop, *other))
+                return true;
     return false;
 }
 
