@@ -10,11 +10,12 @@ enum { MOST_STAGINGS = 48, LEAST_ALLOWANCE_BYTES = 32 << 20, KIB = 1024 };
 
 #define WORTH_A_CHANGE 0.9 /* Of the cost as written: the estimate is no finer. */
 #define COST_OF_A_DECISION 1.01
+#define COST_OF_TABLES 1.15 /* The estimate leaves out that a thread's points share such values already. */
 
 #define BIT(kind) (1u << WEFT_##kind)
-#define ALGEBRA                                                                                                 \
-    (BIT(RANGE) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS) | BIT(PIECES) | \
-     BIT(CONSUME) | BIT(ACCUMULATE) | BIT(STACK) | BIT(BINS) | BIT(GROUPS) | BIT(PHASES) | BIT(TALLY))
+#define ALGEBRA                                                                                               \
+    (BIT(RANGE) | BIT(TRIM) | BIT(REGROUP) | BIT(ONLINE) | BIT(HOIST) | BIT(APART) | BIT(MERGE) | BIT(RUNS) | \
+     BIT(PIECES) | BIT(CONSUME) | BIT(ACCUMULATE) | BIT(STACK) | BIT(BINS) | BIT(GROUPS) | BIT(PHASES) | BIT(TALLY))
 
 typedef struct {
     weft_arena *arena;
@@ -77,7 +78,7 @@ static void weigh(weft_arena *arena, void *data)
     const struct weft_chunk *mark = weft_mark_arena(arena);
     const weft_pipeline *p = weft_build_pipeline(arena, &s->request, s->graph);
     weft_staging_tried tried = {.decisions = p->decisions, .effort = p->ir->expr_count};
-    bool is_new = true;
+    bool is_new = true, has_tables = false;
     s->effort += tried.effort;
     WEFT_EACH (other, s->tried)
         is_new &= !takes_the_same(p->decisions, other->decisions);
@@ -87,7 +88,9 @@ static void weigh(weft_arena *arena, void *data)
     WEFT_EACH (d, p->decisions) {
         s->offered |= (unsigned)is_new << d->kind;
         tried.cost *= d->value ? COST_OF_A_DECISION : 1;
+        has_tables |= d->value && d->kind == WEFT_PRECOMPUTE;
     }
+    tried.cost *= has_tables ? COST_OF_TABLES : 1;
     if (is_new && (!s->tried.count || tried.cost < s->tried.items[s->best].cost)) {
         s->best = s->tried.count;
         tried.pipeline = p;
@@ -189,6 +192,7 @@ weft_stagings weft_choose_staging(weft_arena *arena, const weft_request *request
     try_presuming(s, ALGEBRA | matrix | BIT(RECOMPUTE), BIT(RECOMPUTE));
     try_presuming(s, ALGEBRA | BIT(RECOMPUTE) | BIT(UNROLL), BIT(UNROLL));
     try_presuming(s, ALGEBRA | BIT(KEEP), BIT(KEEP));
+    try_presuming(s, ALGEBRA | matrix | BIT(PRECOMPUTE), BIT(PRECOMPUTE));
     climb(s);
     int best = s->best;
     try_time_tiles(s, best);

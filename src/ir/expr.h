@@ -294,6 +294,7 @@ typedef struct weft_rewriter {
 const weft_expr *weft_rewrite(weft_rewriter *rewriter, const weft_expr *e);
 /* A rule that changes nothing itself, for a rewriter whose `done` holds replacements of what touches memory. */
 const weft_expr *weft_enter_reads(void *data, const weft_expr *e);
+const weft_expr *weft_enter_all(void *data, const weft_expr *e); /* The same, for replacements of anything. */
 const weft_expr *weft_rebuild(weft_ir *ir, const weft_expr *e, const weft_expr *const *args);
 const weft_expr *weft_replace(weft_ir *ir, const weft_expr *e, const weft_expr *old, const weft_expr *fresh);
 const weft_expr *weft_substitute(weft_ir *ir, const weft_expr *e, int count, const weft_var *const *vars,

@@ -264,6 +264,12 @@ bool weft_accesses(weft_ir *ir, const weft_expr *e, const weft_buffer *buffer)
     return accesses(ir, e, buffer);
 }
 
+const weft_expr *weft_enter_all(void *data, const weft_expr *e)
+{
+    (void)data;
+    return e->count ? NULL : e;
+}
+
 const weft_expr *weft_enter_reads(void *data, const weft_expr *e)
 {
     (void)data;

@@ -72,10 +72,28 @@ const weft_expr *weft_fetch(weft_lowering *l, const weft_expr *load)
     return fragment;
 }
 
+/* Neighbours that are stored backward are a run too, once their digit counts the other way. */
+static void turn_forward(weft_lowering *l, const weft_expr **to, const weft_expr **value)
+{
+    WEFT_EACH (digit, l->vectors) {
+        int64_t step;
+        if (l->is_cpu || weft_is_open(l, *digit) || !weft_coefficient((*to)->args[0], (*digit)->var, &step) ||
+            step != -1)
+            continue;
+        const weft_expr *back = weft_sub(l->ir, weft_int(l->ir, (*digit)->most), *digit),
+                        *turned = weft_at(l->ir, *to, *digit, back);
+        if (weft_find_run(l, turned, &(weft_run){0})) {
+            *to = turned;
+            *value = weft_at(l->ir, *value, *digit, back);
+        }
+    }
+}
+
 void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *value)
 {
     if (weft_is_const(to)) /* Its condition never holds, as in an empty array. */
         return;
+    turn_forward(l, &to, &value);
     weft_exprs digits = weft_digits_of(l, WEFT_ARGS(to, value));
     weft_run run;
     weft_frame *outer = l->frame;

@@ -71,6 +71,11 @@ void weft_put_stores(weft_lowering *l, const weft_stage *placed, bool in_sweep, 
             weft_assign_all(l, held, weft_add(ir, held, read_early(l, store->value, false)));
             continue;
         }
+        const weft_expr *in_struct = weft_place_in_struct(l, (int)(store - placed->stores.items));
+        if (in_struct) {
+            weft_put_store(l, in_struct, read_early(l, store->value, false));
+            continue;
+        }
         for (int k = 0; k < store->buffer->rank; k++)
             subscripts[k] = read_early(l, store->subscripts[k], early);
         const weft_expr *guard = store->pads ? mask : weft_and(ir, weft_inside(ir, store->buffer, subscripts), mask);
@@ -163,7 +168,9 @@ static void finish(weft_lowering *l, weft_stage *placed)
     }
     if (placed->reduction)
         weft_gather_points(l, placed);
+    weft_begin_structs(l);
     weft_put_stores(l, placed, false, weft_eqi(l->ir, l->pace.member, 0));
+    weft_put_structs(l);
     if (placed->swept && !weft_sweep_keyed(l, placed))
         put_sweep(l, placed);
 }

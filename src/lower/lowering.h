@@ -64,6 +64,7 @@ typedef struct weft_lowering {
     bool is_repairing; /* Sums are being taken again after a NaN. So rare a path is kept short, without blocks. */
     weft_expr_map private_sums; /* From a buffer's ADDRESS of 0 to the block's own buffer. */
     weft_expr_map held_sums;    /* Likewise to the LOAD of the registers in which a store accumulates. */
+    weft_expr_map structs;      /* Likewise to the shared buffer that holds the tile's structs. */
     weft_frame *preamble;       /* TMA: what one thread does while another sets up the barriers. */
     weft_piece piece;
     const struct weft_tile_program *tile_program;
@@ -139,6 +140,18 @@ weft_frame *weft_open_runs(weft_lowering *l, weft_exprs digits, const weft_run *
 const weft_expr *weft_fetch(weft_lowering *l, const weft_expr *load); /* Through a fragment, if it has runs. */
 /* Stores where the LOAD `to` would read, under its condition. */
 void weft_put_store(weft_lowering *l, const weft_expr *to, const weft_expr *value);
+
+/* ---- span.c ---- */
+
+/* Takes a read from the aligned vectors around it, if that saves loads. Else gives `load`, its LOAD. */
+const weft_expr *weft_fetch_span(weft_lowering *l, const weft_expr *read, const weft_expr *load);
+
+/* ---- structs.c: these do nothing unless a scalar unit has epilogue=rows. ---- */
+
+void weft_begin_structs(weft_lowering *l);
+/* The LOAD of shared memory that takes the value of the stage's number-th store; NULL if that is in no whole. */
+const weft_expr *weft_place_in_struct(weft_lowering *l, int number);
+void weft_put_structs(weft_lowering *l);
 
 /* ---- totals.c: long sums, in blocks. ---- */
 
@@ -317,11 +330,17 @@ void weft_keep_row(weft_lowering *l, weft_stage *placed);
 /* If the lowered values have much in common, works that out once, and changes them to use it. */
 void weft_keep_common(weft_lowering *l, int count, const weft_expr **values);
 
+/* ---- draws.c ---- */
+
+/* Changes values in thread space, so that their tests of random numbers along the digit read bits that it makes now. */
+void weft_draw_ahead(weft_lowering *l, const weft_expr *digit, int count, const weft_expr **values);
+
 /* ---- quotient.c ---- */
 
 const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value); /* It is lowered. The same bits. */
 void weft_divide_by_constants(weft_lowering *l); /* Throughout the function, once it is made. The same bits. */
-const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *exponent); /* The same exponential. */
+/* For an exponent, or a weight that is rounded to 16 bits: it may change by less than 2^-120. */
+const weft_expr *weft_divide_tolerantly(weft_lowering *l, const weft_expr *value);
 
 /* ---- conversion.c: each gives the same bits. ---- */
 

@@ -7,7 +7,7 @@
 #include <float.h>
 #include <math.h>
 
-extern const char weft_support_quotient[], weft_support_tiny_quotient[];
+extern const char weft_support_quotient[], weft_support_sigmoid_quotient[], weft_support_tiny_quotient[];
 
 enum { LEAST_SHARERS = 8, LEAST_CONSTANT_SHARERS = 2, MOST_QUOTIENTS = 64, MOST_MISS = 15 };
 
@@ -99,6 +99,17 @@ static bool is_never_tiny(const weft_expr *e)
     return weft_is_op(e, WEFT_OP_CAST) && (e->args[0]->type == WEFT_F16 || !weft_types[e->args[0]->type].is_float);
 }
 
+/* (c ? e : 1) / (1 + e), where e = exp(-abs(x)). */
+static bool is_sigmoid(weft_ir *ir, const weft_expr *quotient)
+{
+    static const weft_op steps[] = {WEFT_OP_EXP, WEFT_OP_NEG, WEFT_OP_ABS};
+    const weft_expr *x = quotient->args[0], *one = weft_f32(ir, 1), *part = x->count == 3 ? x->args[1] : x;
+    bool matches = weft_is_op(x, WEFT_OP_SELECT) && x->args[2] == one && quotient->args[1] == weft_add(ir, one, part);
+    for (int k = 0; k < WEFT_COUNT(steps) && (matches = matches && weft_is_op(part, steps[k])); k++)
+        part = part->args[0];
+    return matches;
+}
+
 /* Where x * low underflows, a constant's quotient may be off in its last place, and is taken again. */
 static const weft_expr *quotient_of(dividing *d, const weft_expr *e, bool is_tolerant)
 {
@@ -106,6 +117,11 @@ static const weft_expr *quotient_of(dividing *d, const weft_expr *e, bool is_tol
     reciprocal r;
     if (!weft_is_op(e, WEFT_OP_DIV) || e->type != WEFT_F32)
         return NULL;
+    if (is_sigmoid(ir, e)) {
+        weft_support(d->l, weft_support_sigmoid_quotient);
+        return weft_invoke(ir, WEFT_F32, "weft_sigmoid_quotient",
+                           WEFT_ARGS(weft_rewrite(&d->exact, e->args[0]), weft_rewrite(&d->exact, e->args[1])));
+    }
     if (!find_reciprocal(e->args[1], &r))
         return in_batches(d, e, weft_support_quotient, "weft_divide_all", e->args[1], NULL);
     const weft_expr *x = weft_rewrite(&d->exact, e->args[0]), *high = weft_f32(ir, r.high);
@@ -124,6 +140,12 @@ static const weft_expr *tolerant_rule(void *data, const weft_expr *e)
     dividing *d = data;
     if (e->kind == WEFT_EXPR_OP && e->op >= WEFT_OP_NEG && e->op <= WEFT_OP_SUB)
         return NULL;
+    if (weft_is_op(e, WEFT_OP_FMA) || weft_is_op(e, WEFT_OP_SELECT)) {
+        weft_rewriter *second = e->op == WEFT_OP_FMA ? &d->exact : &d->tolerant;
+        return weft_rebuild(d->l->ir, e,
+                            (const weft_expr *[]){weft_rewrite(&d->exact, e->args[0]), weft_rewrite(second, e->args[1]),
+                                                  weft_rewrite(&d->tolerant, e->args[2])});
+    }
     bool is_by_constant = weft_is_op(e, WEFT_OP_DIV) && find_reciprocal(e->args[1], &(reciprocal){0});
     const weft_expr *quotient = is_by_constant ? quotient_of(d, e, true) : NULL;
     return quotient ? quotient : weft_rewrite(&d->exact, e);
@@ -161,9 +183,9 @@ const weft_expr *weft_share_divisors(weft_lowering *l, const weft_expr *value)
     return l->machine->dialect == WEFT_DIALECT_CUDA ? weft_rewrite(&start_dividing(l, true)->exact, value) : value;
 }
 
-const weft_expr *weft_divide_in_exponent(weft_lowering *l, const weft_expr *exponent)
+const weft_expr *weft_divide_tolerantly(weft_lowering *l, const weft_expr *value)
 {
-    return weft_rewrite(&start_dividing(l, false)->tolerant, exponent);
+    return weft_rewrite(&start_dividing(l, false)->tolerant, value);
 }
 
 void weft_divide_by_constants(weft_lowering *l)

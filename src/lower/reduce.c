@@ -163,6 +163,7 @@ static void take_step(weft_lowering *l, void *data, const weft_expr *index, cons
     for (int k = 0; k < loop->width; k++) {
         next[k] = weft_rewrite(&at_index, loop->terms ? loop->terms[k] : loop->next[k]);
         next[k] = weft_lower(l, weft_rewrite(&at_state, next[k]));
+        next[k] = loop->terms && weft_is_int(mask, 1) ? weft_share_divisors(l, next[k]) : next[k];
     }
     if (loop->terms)
         weft_accumulate(l->ir, loop, s->state, next, next);

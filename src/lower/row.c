@@ -27,19 +27,13 @@ static void keep_step(weft_lowering *l, void *data, const weft_expr *index, cons
                     weft_lower(l, weft_substitute1(l->ir, r->value, r->swept, index)));
 }
 
-static const weft_expr *enter_rule(void *data, const weft_expr *e)
-{
-    (void)data;
-    return e->count ? NULL : e;
-}
-
 static void keep(weft_lowering *l, weft_stage *placed, const weft_expr *value, const weft_var *index, int64_t count)
 {
     weft_ir *ir = l->ir;
     row r = {placed->swept, value, weft_new_shared(l, "row", value->type, count, ROW_ALIGN_BYTES)};
     weft_hoist(l, value);
     weft_put_steps(l, weft_int(ir, 0), r.swept->hi, l->pace, keep_step, &r);
-    weft_rewriter to_loads = {.ir = ir, .rule = enter_rule};
+    weft_rewriter to_loads = {.ir = ir, .rule = weft_enter_all};
     weft_map_put(l->arena, &to_loads.done, value, weft_load(ir, r.buffer, r.swept->expr));
     weft_map_put(l->arena, &to_loads.done, weft_substitute1(ir, value, r.swept, index->expr),
                  weft_load(ir, r.buffer, index->expr));

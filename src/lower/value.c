@@ -89,24 +89,30 @@ static const weft_expr *lower_read(weft_lowering *l, const weft_expr *read)
     if (fetched != load || load->args[0]->has_memory)
         return fetched;
     fetched = lower_coarse(l, load);
-    return fetched != load ? fetched : lower_shifted(l, read, load);
+    fetched = fetched != load ? fetched : lower_shifted(l, read, load);
+    return fetched != load ? fetched : weft_fetch_span(l, read, load);
+}
+
+static const weft_expr *lower_operands(weft_lowering *l, const weft_expr *e)
+{
+    const weft_expr **args = WEFT_NEW_ARRAY(l->arena, const weft_expr *, e->count);
+    for (int k = 0; k < e->count; k++)
+        args[k] = weft_lower(l, e->args[k]);
+    return weft_rebuild(l->ir, e, args);
 }
 
 const weft_expr *weft_lower(weft_lowering *l, const weft_expr *e)
 {
     if (!e->has_memory && !e->has_loop)
         return e;
-    const weft_expr *lowered = weft_recall(l, e), *args[3];
+    const weft_expr *lowered = weft_recall(l, e);
     if (lowered)
         return lowered;
     switch (e->kind) {
     case WEFT_EXPR_READ: lowered = lower_read(l, e); break;
     case WEFT_EXPR_LOAD: lowered = e->buffer->space == WEFT_SPACE_SHARED ? weft_fetch(l, e) : e; break;
     case WEFT_EXPR_RESULT: lowered = weft_lower_loop(l, e->args[0])[e->value.i]; break;
-    default:
-        for (int k = 0; k < e->count; k++)
-            args[k] = weft_lower(l, e->args[k]);
-        lowered = weft_rebuild(l->ir, e, args);
+    default: lowered = lower_operands(l, e);
     }
     weft_remember(l, e, lowered);
     return lowered;

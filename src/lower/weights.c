@@ -107,10 +107,13 @@ static void put_scores(const weft_chaining *c, const weft_expr *index)
     if (chain->outer_count == 1 && scores[0] == values_of(c->scores[0]))
         return;
     weft_rewriter quicker = {.ir = l->ir, .rule = exponential_rule, .data = &quicker};
+    for (int k = 0; k < chain->outer_count; k++)
+        scores[k] = placed(l, scores[k]);
+    weft_draw_ahead(l, c->eighth, chain->outer_count, scores);
     weft_frame *outer = weft_open_digits(l, weft_digits_of(l, 1, &c->eighth), false);
     for (int k = 0; k < chain->outer_count; k++) {
-        scores[k] = weft_lower(l, placed(l, scores[k]));
-        scores[k] = chain->top ? weft_divide_in_exponent(l, scores[k]) : weft_rewrite(&quicker, scores[k]);
+        scores[k] = weft_lower(l, scores[k]);
+        scores[k] = weft_divide_tolerantly(l, chain->top ? scores[k] : weft_rewrite(&quicker, scores[k]));
     }
     weft_open_digits(l, weft_digits_of(l, 1, &values[1]), false);
     for (int k = 0; k < chain->outer_count && chain->outer_count > 1; k++)
@@ -200,8 +203,10 @@ void weft_weigh_scores(void *chaining, const weft_tile_op *op)
     const weft_expr *weight =
         weft_substitute(ir, c->chain->weight, 2, (const weft_var *[]){c->chain->index, c->chain->power},
                         (const weft_expr *[]){index, scores});
+    weight = placed(l, weight);
+    weft_draw_ahead(l, c->eighth, 1, &weight);
     weft_open_digits(l, weft_digits_of(l, 1, &c->eighth), false);
-    weft_assign_all(l, scores, weft_lower(l, placed(l, weight)));
+    weft_assign_all(l, scores, weft_divide_tolerantly(l, weft_lower(l, weight)));
 }
 
 void weft_rescale_accumulators(void *chaining, const weft_tile_op *op)

@@ -6,6 +6,7 @@
 #include "stage/keyed.h"
 #include "stage/region.h"
 #include "stage/series.h"
+#include "stage/wavefront.h"
 
 #include <math.h>
 
@@ -15,6 +16,8 @@ enum {
     BUSY_THREADS = 512, /* Of a multiprocessor. */
     ISSUING_THREADS = 128,
     STEPS_OF_A_SHARE = 4,
+    SHARERS_OF_A_COLUMN = 4, /* Within one block, which also takes its neighbours. */
+    SECTOR_BYTES = 32,
     LEAST_ROW_POINTS = 8,
     TILE_SIDE = 64,         /* Points of a product's tile that share an operand. */
     TILE_POINTS = 16,       /* Along an axis of a tile that keeps a producer. */
@@ -24,7 +27,8 @@ enum {
 };
 
 #define SHARE_OF_PEAK 0.8
-#define COST_OF_STRIDES 3 /* Where neighbouring threads walk rows of their own. */
+#define COST_OF_STRIDES 3    /* Where neighbouring threads walk rows of their own. */
+#define COST_OF_BARRIERS 1.3 /* Of a tile that keeps what is no stencil. It also loads no vectors. */
 #define SHARE_IN_DEMAND 0.5
 #define COST_OF_UNEVEN_RANGES 8 /* Most cost nothing, but on a GPU one long row can cost a hundred times the rest. */
 
@@ -138,7 +142,7 @@ static bool is_kept(const weft_stage *consumer, const weft_buffer *buffer)
 /* A GPU's cache does not hold a large array's columns from one loop over them to the next. */
 static int count_passes(const weft_pipeline *p, const weft_stage *stage, const weft_buffer *buffer)
 {
-    if (p->request->machine.dialect == WEFT_DIALECT_C || stage->swept ||
+    if (p->request->machine.dialect == WEFT_DIALECT_C || stage->swept || stage->chain ||
         weft_typical_bytes(p, buffer) <= weft_cache_bytes(&p->request->machine))
         return 1;
     weft_exprs loops = weft_outer_loops(p->ir, stage);
@@ -195,9 +199,14 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
     bool is_tiled = main && !stage->swept && weft_has_reuse(p, stage, main);
     weft_product product;
     weft_exprs packed = {0};
-    if (is_tiled && !stage->kept.count && weft_match_any_product(p, weft_mask_triangle(p, stage), &product) &&
-        matrix_rate(p, product.type)) {
-        t->cycles += weft_points(p, stage) * (double)weft_trips(p, main) / matrix_rate(p, product.type);
+    if (is_tiled && !stage->kept.count && !stage->windows &&
+        weft_match_any_product(p, weft_mask_triangle(p, stage), &product) && matrix_rate(p, product.type)) {
+        /* Of an unfolded reduction's indices only the last is tiled. */
+        double columns = stage->reduction ? (double)weft_typical(p, stage->axes[stage->axis_count - 1]->hi) : TILE_SIDE;
+        t->cycles += weft_points(p, stage) * (double)weft_trips(p, main) / matrix_rate(p, product.type) *
+                     fmax(TILE_SIDE / 2.0 / columns, 1);
+        if (weft_batch_stored_last(p, stage))
+            t->memory_bytes += weft_points(p, stage) * SECTOR_BYTES;
         packed = add_packing(t, stage, &product);
         multiplied = main;
     }
@@ -207,6 +216,9 @@ static void add_arithmetic(tally *t, const weft_stage *stage, double repeats)
             double sharers = is_tiled && weft_binds(main, *e) ? sharers_of(p, stage, *e, packed)
                              : loops.count                    ? 1
                                                               : sharers_in_row(p, stage, *e);
+            if (stage->windows && kind == WEFT_EXPR_OP &&
+                weft_is_costly_function((*e)->op)) /* Kept points go one by one. */
+                sharers = 1;
             if (multiplied && weft_binds(main, *e) &&
                 (sharers == 1 || weft_uses_role(*e, WEFT_VAR_STATE) || kind == WEFT_EXPR_READ))
                 continue;
@@ -230,6 +242,10 @@ static void add_stores(tally *t, const weft_stage *stage)
         bool is_turned = rank > 1 && last > 0 && store->subscripts[rank - 2] == stage->axes[last]->expr;
         t->operations += (is_turned ? t->rates.gather_cost : t->rates.read_cost) * elements;
         add_traffic(t, store->buffer, elements);
+        if (t->p->request->machine.dialect != WEFT_DIALECT_C && rank > 1 &&
+            weft_is_const(store->subscripts[rank - 1]) && store->buffer->dims[rank - 1]->least > 2 &&
+            (stage->kept.count || !weft_find_struct(t->p->ir, stage, store).length))
+            t->memory_bytes += elements * SECTOR_BYTES; /* Each lane writes a sector of its own. */
     }
 }
 
@@ -273,6 +289,8 @@ static double busy_share(const weft_pipeline *p, const weft_stage *stage)
         WEFT_EACH (other, outer)
             sharers = *other != *loop && weft_contains(p->ir, *loop, *other) ? fmin(sharers, threads) : sharers;
     }
+    if (machine->dialect != WEFT_DIALECT_C && !stage->chain && weft_waits_down_columns(p, stage))
+        sharers = fmin(sharers, SHARERS_OF_A_COLUMN);
     weft_exprs loops =
         stage->unfolded || stage->fused ? (weft_exprs){0} : weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP);
     WEFT_EACH (loop, loops) {
@@ -383,6 +401,8 @@ static double cycles_of(const weft_pipeline *p, const weft_stage *stage, bool fu
     if (weft_stage_find(p->ir, stage, WEFT_EXPR_RESULT).count > 1 &&
         weft_find_walks(p, stage) == (WEFT_ALONG_ROWS | WEFT_DOWN_COLUMNS))
         busy *= COST_OF_STRIDES;
+    if (stage->kept.count && p->request->machine.dialect != WEFT_DIALECT_C && !weft_find_wavefront(p->ir, stage))
+        busy *= COST_OF_BARRIERS;
     busy *= stage->demand.axis ? SHARE_IN_DEMAND : 1;
     return (launches * t.rates.launch_cycles + busy) *
            (stage->slabs ? (double)weft_typical(p, stage->slabs->count) : 1);

@@ -5,7 +5,14 @@
 
 #include <math.h>
 
-enum { LEAST_PART_STEPS = 256, MOST_CHAIN_PARTS = 64, ROW_PADDING = 8, WIDEST_TILE = 256, MOST_WARP_SUMS = 200 };
+enum {
+    BRIEF_STEPS = 96,
+    LEAST_PART_STEPS = 256,
+    MOST_CHAIN_PARTS = 64,
+    ROW_PADDING = 8,
+    WIDEST_TILE = 256,
+    MOST_WARP_SUMS = 200
+};
 
 /* With few rows the keys' traffic bounds a chain. Blocks then share the range of a tile until all are busy. */
 static int parts_of_a_chain(const weft_profile *s, double tiles, int64_t steps)
@@ -94,7 +101,14 @@ static void propose_on_mma(weft_profile *s, const weft_profile *fused)
     bool decodes = fused->extents[chain->axes[WEFT_SIDE_M]] <= WEFT_BAND_ROWS &&
                    (weft_unstored_factor(s->pipeline->ir, chain, chain->inners->factors[1]) ||
                     weft_unstored_factor(s->pipeline->ir, chain, chain->outers->product.factors[WEFT_SIDE_N]));
+    /* A tile with few steps waits for its first loads most of its time, so several blocks should share a
+     * multiprocessor. */
+    int64_t steps = weft_trips(s->pipeline, chain->outers->product.loop);
+    bool is_brief = steps <= BRIEF_STEPS && weft_is_const(chain->index->hi);
     for (int k = 0; k < WEFT_COUNT(shapes); k++) {
+        bool suits =
+            is_brief && shapes[k].rows == WEFT_BAND_ROWS &&
+            (steps + shapes[k].tile_k - 1) / shapes[k].tile_k * shapes[k].tile_k < steps + WEFT_FRAGMENT_POINTS;
         weft_choice c = chain_choice(fused, WEFT_UNIT_MMA, shapes[k].rows, WEFT_FRAGMENT_POINTS);
         c.warps_m = shapes[k].warps;
         c.tile_k = shapes[k].tile_k;
@@ -104,7 +118,8 @@ static void propose_on_mma(weft_profile *s, const weft_profile *fused)
         int sums = chain->outer_count * c.tile[chain->axes[WEFT_SIDE_N]] + chain->inner_count * c.tile_k;
         if (sums * shapes[k].rows <= MOST_WARP_SUMS * WEFT_WARP_THREADS * c.warps_m)
             offer_chain(s, fused, c,
-                        (decodes ? -2 : 2) + 0.5 * !weft_keeps_warps_enough(s, &c, bytes_of_panels(chain, &c)));
+                        (decodes || suits ? -2 : 2) +
+                            0.5 * !weft_keeps_warps_enough(s, &c, bytes_of_panels(chain, &c)));
     }
 }
 

@@ -57,8 +57,11 @@ static decoding study_decoding(const weft_profile *s, const weft_product *produc
     weft_exprs reads = weft_collect(ir, &factor, 1, WEFT_EXPR_READ),
                operations = weft_collect(ir, &factor, 1, WEFT_EXPR_OP);
     decoding d = {side, 0, 0};
-    WEFT_EACH (e, operations)
+    bool is_worked_out = false;
+    WEFT_EACH (e, operations) {
         d.operations += (*e)->has_memory && (*e)->op != WEFT_OP_CAST;
+        is_worked_out |= (*e)->has_memory;
+    }
     WEFT_EACH (read, reads) {
         int steps = weft_steps_of_element(ir, *read, product->loop->loop->index);
         bool is_own = false;
@@ -67,7 +70,7 @@ static decoding study_decoding(const weft_profile *s, const weft_product *produc
         d.bytes += steps && is_own ? (double)weft_types[(*read)->type].bytes / steps : 0;
     }
     d.operations = fmax(d.operations, 2);
-    bool suits = operations.count && d.bytes > 0.1 && d.bytes <= 4 && weft_types[product->type].bytes <= 2;
+    bool suits = is_worked_out && d.bytes > 0.1 && d.bytes <= 4 && weft_types[product->type].bytes <= 2;
     return suits ? d : (decoding){.side = -1};
 }
 

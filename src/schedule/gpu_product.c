@@ -178,8 +178,9 @@ static void propose_whole_rows(weft_profile *s)
         weft_offer(s, &c, 0);
 }
 
-/* A factor that many tiles use, and that each would put together from smaller arrays, or from scattered elements.
- * So are those of several indices whose runs end within a K block, if the copy is no larger. */
+/* A factor that many tiles use, and that each would put together from smaller arrays, or from scattered elements, or
+ * work out by costly functions for the matrix units. So are those of several indices whose runs end within a K block,
+ * if the copy is no larger. */
 static bool wants_packing(const weft_profile *s, const weft_product *product, weft_side side, const double *sides)
 {
     const weft_expr *factor = product->factors[side];
@@ -197,7 +198,18 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
             elements *= (double)weft_typical(s->pipeline, (*read)->buffer->dims[k]);
         is_put_together &= LEAST_EXPANSION * elements <= points;
     }
-    return (!is_dense || is_put_together) && s->trips > SHORT_TRIPS && sides[!side] >= LEAST_PACKED_USES &&
+    weft_exprs operations = weft_collect(s->pipeline->ir, &factor, 1, WEFT_EXPR_OP);
+    bool is_costly = false;
+    WEFT_EACH (e, operations) {
+        weft_exprs own =
+            weft_is_costly_function((*e)->op) ? weft_collect(s->pipeline->ir, e, 1, WEFT_EXPR_READ) : (weft_exprs){0};
+        WEFT_EACH (read, own)
+            is_costly |=
+                weft_steps_of_element(s->pipeline->ir, *read, index) == 1 && weft_types[product->type].bytes <= 2;
+    }
+    is_put_together |= reads.count > 1 && weft_types[product->type].bytes > 2 && sides[!side] >= 4 * LEAST_PACKED_USES;
+    return (!is_dense || is_put_together || is_costly) && s->trips > SHORT_TRIPS &&
+           (sides[!side] >= LEAST_PACKED_USES || is_costly) &&
            points * weft_types[product->type].bytes <= MOST_PACKED_BYTES &&
            s->points * (double)s->trips >= LEAST_PACKED_STEPS;
 }
@@ -205,9 +217,7 @@ static bool wants_packing(const weft_profile *s, const weft_product *product, we
 void weft_propose_products(weft_profile *s)
 {
     weft_product product;
-    double sides[3] = {1, 1, 1};
-    for (int k = 0; k < s->stage->axis_count; k++)
-        sides[s->sides[k]] *= (double)s->extents[k];
+    const double sides[] = {weft_count_side(s, WEFT_SIDE_M), weft_count_side(s, WEFT_SIDE_N)};
     if (sides[0] * sides[1] < 256 || s->trips < 8) /* The cache serves as well as staging would. */
         return;
     if (s->trips <= 16 && weft_outer_loops(s->pipeline->ir, s->stage).count > 2) /* Only one of them could be staged. */

@@ -54,17 +54,9 @@ static int count_slots(const weft_profile *s, const weft_choice *c, int points, 
     return (int)WEFT_MIN(room / (points * row_bytes), row_bytes < WEFT_SWIZZLE_BYTES ? 16 : 8);
 }
 
-static double count_points(const weft_profile *s, weft_side side)
-{
-    double points = 1;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        points *= s->sides[k] == side ? (double)s->extents[k] : 1;
-    return points;
-}
-
 static bool is_wide(const weft_profile *s)
 {
-    return count_points(s, WEFT_SIDE_N) >= 2 * count_points(s, WEFT_SIDE_M);
+    return weft_count_side(s, WEFT_SIDE_N) >= 2 * weft_count_side(s, WEFT_SIDE_M);
 }
 
 static void offer_wgmma_tile(weft_profile *s, const weft_stage *masked, weft_choice c, const weft_matrix_op *op,
@@ -155,8 +147,8 @@ static void propose_turned(weft_profile *s, const weft_matrix_op *op, const weft
 /* The instruction takes rows by 64, but columns by 16. So rows that fill no tile well are its columns. */
 static void propose_swapped(weft_profile *s, const weft_matrix_op *op, const weft_tiling *tile, weft_choice c)
 {
-    double bands = ceil(count_points(s, WEFT_SIDE_M) / tile->n);
-    int rows = (int)ceil(count_points(s, WEFT_SIDE_M) / bands / COLUMN_GRANULE) * COLUMN_GRANULE;
+    double bands = ceil(weft_count_side(s, WEFT_SIDE_M) / tile->n);
+    int rows = (int)ceil(weft_count_side(s, WEFT_SIDE_M) / bands / COLUMN_GRANULE) * COLUMN_GRANULE;
     if (bands > MOST_SWAPPED_BANDS || !is_wide(s) || 2 * rows < tile->n || (bands > 1 && rows <= op->m))
         return;
     memcpy(c.tile, weft_tiled_choice(s, rows, tile->m).tile, sizeof c.tile);

@@ -18,10 +18,18 @@ static double kept_bytes(const weft_stage *stage, const int *tile)
     return bytes;
 }
 
+static double count_tile_points(const weft_profile *s, const weft_choice *c)
+{
+    double points = 1;
+    for (int k = 0; k < s->stage->axis_count; k++)
+        points *= c->tile[k];
+    return points;
+}
+
 /* The last axis grows by whole vectors. */
 static void grow(const weft_profile *s, weft_choice *c, double most_points, double most_bytes)
 {
-    for (double points = c->tile[s->stage->axis_count - 1]; 2 * points <= most_points;) {
+    while (2 * count_tile_points(s, c) <= most_points) {
         weft_choice best = *c;
         double least = 0;
         for (int k = s->stage->axis_count - 1; k >= 0; k--) {
@@ -39,9 +47,6 @@ static void grow(const weft_profile *s, weft_choice *c, double most_points, doub
         if (!least)
             return;
         *c = best;
-        points = 1;
-        for (int k = 0; k < s->stage->axis_count; k++)
-            points *= c->tile[k];
     }
 }
 
@@ -50,6 +55,11 @@ static weft_choice tile_for_gpu(const weft_profile *s, int own_points)
     weft_choice c = weft_plain_choice();
     int last = s->stage->axis_count - 1, left = WEFT_MIN(GPU_THREADS, s->machine->max_threads);
     c.tile[last] = (int)WEFT_MIN(s->extents[last], GPU_ROW);
+    weft_choice whole = c; /* Doubling might stop short of a small axis, along which a producer is kept whole. */
+    for (int k = last, points = 1;
+         k > 0 && s->extents[k] <= GPU_ROW && (points *= (int)s->extents[k]) <= left * own_points; k--)
+        whole.tile[k] = (int)s->extents[k];
+    c = kept_bytes(s->stage, whole.tile) <= (double)WEFT_MIN(2 * GPU_BYTES, s->machine->shared_bytes) ? whole : c;
     grow(s, &c, left * own_points, (double)WEFT_MIN(GPU_BYTES, s->machine->shared_bytes));
     for (int k = last; k >= 0; left /= c.threads[k--])
         for (c.threads[k] = WEFT_MIN(c.tile[k], left); c.tile[k] % c.threads[k];)

@@ -339,6 +339,14 @@ static void settle_window(const weft_pipeline *p, const weft_stage *stage, weft_
     c->vector[axis] = 1;
 }
 
+/* Not with OpenCL: PoCL's compiler can abort on the barriers that this puts between a tile's loops. */
+static bool can_hold_structs(const weft_pipeline *p, const weft_stage *stage, const weft_choice *c)
+{
+    weft_dialect_id dialect = p->request->machine.dialect;
+    return dialect != WEFT_DIALECT_C && dialect != WEFT_DIALECT_OPENCL && c->unit == WEFT_UNIT_SCALAR && !c->tile_k &&
+           c->team == 1 && c->window == 1 && c->split_k == 1 && !c->pack && weft_stores_structs(p->ir, stage);
+}
+
 void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_choice *c)
 {
     const weft_machine *machine = &p->request->machine;
@@ -370,7 +378,6 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
     if (c->unit != WEFT_UNIT_WGMMA) {
         c->roles = WEFT_UNIFORM;
         c->swap = 0;
-        c->epilogue = WEFT_EPILOGUE_DIRECT;
         c->cluster = c->unit == WEFT_UNIT_SCALAR ? c->cluster : 1;
     }
     c->decode *= c->unit == WEFT_UNIT_MMA || (c->unit == WEFT_UNIT_WGMMA && c->decode != 3 && !c->fuse && !c->unfold);
@@ -385,6 +392,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
         settle_chain(p, stage, c);
     (c->unit == WEFT_UNIT_SCALAR ? settle_scalar_unit : settle_matrix_unit)(p, stage, c);
     settle_staging(p, stage, c);
+    if (c->unit != WEFT_UNIT_WGMMA && (c->epilogue != WEFT_EPILOGUE_ROWS || !can_hold_structs(p, stage, c)))
+        c->epilogue = WEFT_EPILOGUE_DIRECT;
     if (machine->dialect == WEFT_DIALECT_OPENCL && (c->tile_k || c->team > 1))
         c->peel = 0; /* PoCL miscompiles barriers in both branches of an if. */
     bool can_split = c->fuse ? stage->chain && stage->axis_count < WEFT_MAX_RANK : weft_can_split(p, stage);

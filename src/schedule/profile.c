@@ -3,6 +3,7 @@
 #include "stage/interleave.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     HEAVY_OPERATIONS = 150,
@@ -34,6 +35,14 @@ double weft_count_tiles(const weft_profile *s, const weft_choice *choice)
         tiles[s->sides[k]] *= is_merged ? along : ceil(along);
     }
     return ceil(tiles[0]) * ceil(tiles[1]) * tiles[2];
+}
+
+double weft_count_side(const weft_profile *s, weft_side side)
+{
+    double points = 1;
+    for (int k = 0; k < s->stage->axis_count; k++)
+        points *= s->sides[k] == side ? (double)s->extents[k] : 1;
+    return points;
 }
 
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile)
@@ -109,6 +118,23 @@ static void note_access(weft_profile *s, const weft_buffer *buffer, const weft_e
     s->point_bytes = WEFT_MIN(s->point_bytes, is_part ? 2 * bytes : bytes);
 }
 
+/* Whether the points work out where they gather, with no table of their own along the loop. Neighbouring points then
+ * tend to read neighbouring elements. */
+static bool shares_places(const weft_profile *s)
+{
+    weft_exprs reads = s->loop ? weft_collect(s->pipeline->ir, &s->loop, 1, WEFT_EXPR_READ) : (weft_exprs){0};
+    bool shares = s->loop && weft_host_knows(s->loop->loop->hi) && s->points > (double)s->trips;
+    WEFT_EACH (read, reads) {
+        bool gathers = false, is_own = false;
+        for (int k = 0; k < (*read)->buffer->rank; k++)
+            gathers |= (*read)->args[k]->has_memory;
+        for (int k = 0; k < s->stage->axis_count; k++)
+            is_own |= weft_uses(*read, s->stage->axes[k]);
+        shares &= gathers || !is_own || !weft_uses(*read, s->loop->loop->index);
+    }
+    return shares;
+}
+
 static void study_memory(weft_profile *s)
 {
     weft_ir *ir = s->pipeline->ir;
@@ -116,7 +142,8 @@ static void study_memory(weft_profile *s)
     const weft_expr *largest = NULL;
     int64_t stride;
     WEFT_EACH (read, reads) {
-        largest = !largest || reach(s, *read) > reach(s, largest) ? *read : largest;
+        bool is_gathered = (*read)->buffer->rank > 1 && (*read)->args[0]->has_memory; /* Between equals, it counts. */
+        largest = !largest || reach(s, *read) * (1 + is_gathered * 0.01) > reach(s, largest) ? *read : largest;
         note_access(s, (*read)->buffer, (*read)->args);
         for (int k = 0; k < (*read)->buffer->rank; k++) {
             s->gathers |= (*read)->args[k]->has_memory;
@@ -143,14 +170,20 @@ static void study_memory(weft_profile *s)
         const weft_expr *place = weft_read(ir, last->buffer, last->subscripts, NULL);
         moving = (place->has_loop || last->guard->has_loop) && largest ? largest : place;
     }
-    if (along && moving) {
+    for (int k = 0; k < s->stage->axis_count && s->loop && !s->stage->swept && largest; k++) /* As in a triangle. */
+        if (!s->gathers && !s->has_reuse && !weft_uses(largest, along) &&
+            weft_bounds_use(s->loop->loop, s->stage->axes[k]))
+            moving = s->loop;
+    if (along && moving == s->loop) {
+        s->dense_in_loop = weft_stride_along(s->pipeline, moving, along) == 1;
+    } else if (along && moving) {
         int64_t step = weft_stride_along(s->pipeline, moving, along);
         int axis = densest_axis(s, moving, &stride);
         bool has_axis = axis >= 0;
         s->is_window = has_axis && step == stride && !s->stage->swept && !s->gathers && s->points > (double)s->trips;
         bool takes_rows = has_axis && stride == 1 && s->extents[axis] >= LEAST_GATHERED_ROW;
-        s->dense_in_loop =
-            s->gathers ? !takes_rows || s->stage->swept : !has_axis || (step && step <= stride && !s->is_window);
+        s->dense_in_loop = s->gathers ? (!takes_rows && !shares_places(s)) || s->stage->swept
+                                      : !has_axis || (step && step <= stride && !s->is_window);
     }
     if (s->dense_axis < 0 || (along && !s->dense_in_loop && !s->has_reuse && s->other_axis >= 0))
         s->dense_axis = s->other_axis;
@@ -191,6 +224,9 @@ static void study_reuse(weft_profile *s)
                 s->sides[k] = sides[k];
         }
     }
+    weft_product product;
+    if (best > 0 && count > 2 && weft_match_product(s->pipeline, stage, &product) && product.loop == s->loop)
+        memcpy(s->sides, product.sides, sizeof s->sides); /* A factor may be made of several arrays. */
     s->has_reuse = best > 0 && !stage->swept && s->loop == weft_main_loop(s->pipeline, stage) &&
                    weft_has_reuse(s->pipeline, stage, s->loop);
     int final = stage->axis_count - 1;

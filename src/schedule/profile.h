@@ -40,6 +40,7 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
 void weft_offer(weft_profile *s, const weft_choice *choice, double cost);
 int weft_power_above(double n, int most); /* The least power of two from n on, but not past most. */
 double weft_count_tiles(const weft_profile *s, const weft_choice *choice);
+double weft_count_side(const weft_profile *s, weft_side side); /* Its points. */
 /* Spreads points over one side's axes, so that the least is wasted at their ends. */
 void weft_spread(const weft_profile *s, weft_side side, int points, int *tile);
 

@@ -99,7 +99,8 @@ void weft_settle_choice(const weft_pipeline *p, const weft_stage *stage, weft_ch
 
 /* wavefront.c. The first settles a choice that asks for one, if the stage is one. */
 bool weft_settle_wavefront(const weft_pipeline *p, const weft_stage *stage, weft_choice *choice);
-int weft_wavefront_rows(const weft_pipeline *p, const weft_stage *stage); /* Of a thread's patch; 0 if none fits. */
+int weft_wavefront_rows(const weft_pipeline *p, const weft_stage *stage);     /* Of a thread's patch; 0 if none fits. */
+bool weft_prefers_wavefront(const weft_pipeline *p, const weft_stage *stage); /* For a stage that keeps others. */
 
 /* Gives the stage in a form that wgmma can take with this choice, and for each factor NULL or a stage that must copy it
  * first. Only the lowering knows what that takes. It may throw WEFT_ERR_SCHEDULE. */

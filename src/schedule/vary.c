@@ -225,6 +225,11 @@ weft_choice weft_random_choice(const weft_pipeline *p, const weft_stage *stage, 
     c.group = 1 + below(state, 3);
     c.peel = below(state, 2);
     c.privatize = below(state, 2);
+    if (weft_stores_structs(p->ir, stage) && below(state, 4)) {
+        c.epilogue = WEFT_EPILOGUE_ROWS;
+        c.team = c.split_k = 1;
+        c.tile_k = 0;
+    }
     for (int k = stage->axis_count - 1, points = c.run * c.unroll; k >= 0; k--) {
         if (points * (c.tile[k] / c.threads[k]) > MOST_RANDOM_POINTS) {
             c.tile[k] = c.threads[k];

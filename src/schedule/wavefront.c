@@ -15,6 +15,7 @@ enum {
     MOST_REGISTERS = 232,
     UNIT_REGISTERS = 65536,
     LONGEST_DYNAMIC_MARCH = 64,
+    MOST_SLOW_BYTES = 16,
     MOST_STRETCHES = 1024
 };
 
@@ -151,6 +152,22 @@ static void propose(weft_profile *s, const weft_wavefront *wave, int rows, int m
     weft_offer(s, &c, cost);
 }
 
+/* Where arithmetic bounds it, tiles in shared memory do as well, with more warps. */
+bool weft_prefers_wavefront(const weft_pipeline *p, const weft_stage *stage)
+{
+    int slow_bytes = 0; /* Of the results of its divisions and functions. */
+    WEFT_EACH (kept, stage->kept) {
+        weft_exprs operations = (*kept)->is_time_step ? (weft_exprs){0} : weft_stage_find(p->ir, *kept, WEFT_EXPR_OP);
+        WEFT_EACH (e, operations)
+            slow_bytes +=
+                weft_types[(*e)->type].is_float && ((*e)->op == WEFT_OP_DIV || weft_is_costly_function((*e)->op))
+                    ? weft_types[(*e)->type].bytes
+                    : 0;
+    }
+    return p->request->machine.dialect != WEFT_DIALECT_C && slow_bytes <= MOST_SLOW_BYTES &&
+           weft_wavefront_rows(p, stage);
+}
+
 void weft_propose_wavefronts(weft_profile *s)
 {
     const weft_wavefront *wave =
@@ -158,10 +175,11 @@ void weft_propose_wavefronts(weft_profile *s)
     if (!wave)
         return;
     int rows = patch_rows(wave, s->stage);
-    double cost = s->stage->kept.items[0]->is_time_step && rows ? -1 : INFINITY;
-    if (wave->rank == 2) {
-        propose(s, wave, 1, 128, 3, cost);
-        propose(s, wave, 1, 256, 1, cost);
+    double cost = weft_prefers_wavefront(s->pipeline, s->stage) ? -1 : INFINITY;
+    if (wave->rank == 2) { /* Many steps leave few registers, and take long enough to need more rows under way. */
+        bool is_deep = s->stage->kept.items[0]->is_time_step;
+        propose(s, wave, 1, is_deep ? 128 : 256, is_deep ? 3 : 1, cost);
+        propose(s, wave, 1, is_deep ? 256 : 128, is_deep ? 1 : 3, cost);
         propose(s, wave, 1, 64, 1, cost);
         return;
     }

@@ -8,7 +8,7 @@
 #include "stage/product.h"
 #include "stage/rank.h"
 
-enum { LEAST_STEPS = 16 };
+enum { LEAST_PRODUCT_SIDE = 64, LEAST_STEPS = 16 };
 
 typedef struct {
     weft_pipeline *p;
@@ -103,6 +103,44 @@ static const weft_expr **scatter_terms(const binning *b)
     return weft_copy(ir->arena, &total, 1, sizeof(weft_expr *));
 }
 
+/* Stores a factor with its steps in their sorted order, and gives the read of that. */
+static const weft_expr *store_sorted(const binning *b, const weft_expr *factor, const weft_var *step)
+{
+    weft_ir *ir = b->p->ir;
+    weft_exprs indices = {0};
+    const weft_var *all = weft_new_index(ir, step->name, WEFT_VAR_INDEX, b->loop->loop->lo, b->loop->loop->hi);
+    WEFT_PUSH(ir->arena, indices, all->expr);
+    for (int k = 0; k < b->stage->axis_count; k++)
+        if (weft_uses(factor, b->stage->axes[k]))
+            WEFT_PUSH(ir->arena, indices, b->stage->axes[k]->expr);
+    weft_spanning span = weft_span_indices(ir, b->stage, indices);
+    WEFT_PUSH(ir->arena, b->p->stages, span.stage);
+    span.stage->why = "stores a factor in the order of the bins, so that the matrix units read whole rows";
+    const weft_expr *read = weft_store_spanned(
+        ir, &span, "sorted_factor", weft_rewrite(&span.forth, weft_substitute1(ir, factor, step, all->expr)));
+    span.stage->stores.items->stays = true;
+    return weft_substitute1(ir, read, all, step->expr);
+}
+
+/* The sum with its factors stored, if it is a large matrix product. */
+static const weft_expr *with_sorted_factors(const binning *b, const weft_expr *sum)
+{
+    weft_ir *ir = b->p->ir;
+    const weft_expr *factors[2];
+    bool is_large = weft_find_factors(ir, sum->loop, factors) && !sum->loop->terms[0]->has_loop &&
+                    b->stage->axis_count < WEFT_MAX_RANK;
+    for (int side = 0; side < 2 && is_large; side++) {
+        double points = 1;
+        for (int k = 0; k < b->stage->axis_count; k++)
+            if (weft_uses(factors[side], b->stage->axes[k]) && !weft_uses(factors[!side], b->stage->axes[k]))
+                points *= (double)weft_typical(b->p, b->stage->axes[k]->hi);
+        is_large = points >= LEAST_PRODUCT_SIDE && !weft_uses(factors[side], b->axis);
+    }
+    for (int side = 0; side < 2 && is_large; side++)
+        factors[side] = store_sorted(b, factors[side], sum->loop->index);
+    return is_large ? weft_sum_of_products(ir, sum->loop, factors) : sum;
+}
+
 static const weft_expr **sort_steps(const binning *b)
 {
     weft_ir *ir = b->p->ir;
@@ -127,7 +165,7 @@ static const weft_expr **sort_steps(const binning *b)
     for (int k = 0; k < loop->width; k++)
         terms[k] = weft_substitute1(ir, term_if(b, k, true), loop->index, place);
     b->p->expects_long_ranges = true;
-    return weft_results_of(ir, weft_reduce_over(ir, loop, step, terms));
+    return weft_results_of(ir, with_sorted_factors(b, weft_reduce_over(ir, loop, step, terms)));
 }
 
 void weft_bin_steps(weft_pipeline *p)

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MAX_INNER_TRIPS = 256 };
+enum { MAX_INNER_TRIPS = 256, FEW_ROWS = 32 };
 
 /* Whether e is the sum of these weights, rounded or not, over the chain's range. */
 static bool sums(weft_ir *ir, const weft_expr *e, const weft_expr *weight, const weft_chain *c)
@@ -182,19 +182,21 @@ static bool match_axes(weft_ir *ir, weft_stage *whole, weft_chain *c)
     return (loop->lo->least >= 0 || c->sound_steps) && !loop->lo->has_loop && !loop->hi->has_loop;
 }
 
-/* If no axis has rows that share the values, but groups along one do, cuts that axis in two. Its inner part takes the
- * place of an axis of one point, if there is one. Gives the rewriter for whatever else uses the axes. */
+/* If at most a few points along one axis share the values, but groups along another do too, cuts that one in two. Its
+ * inner part joins the first, as the rows. Gives the rewriter for whatever else uses the axes. */
 static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr *values)
 {
     const weft_var **old = WEFT_NEW_ARRAY(ir->arena, const weft_var *, 2);
     const weft_expr **fresh = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2);
     int grouped = -1, lone = -1;
-    int64_t sharers = 0;
+    int64_t sharers = 0, rows = 1;
     for (int k = 0; k < whole->axis_count; k++) {
         const weft_var *axis = whole->axes[k];
-        if (!weft_uses(values, axis) && !weft_is_int(axis->hi, 1))
+        bool has_rows = !weft_uses(values, axis) && !weft_is_int(axis->hi, 1);
+        if (has_rows && (!weft_is_const(axis->hi) || axis->hi->value.i > FEW_ROWS || rows != 1))
             return weft_substitution(ir, 0, old, fresh);
-        lone = weft_uses(values, axis) ? lone : k;
+        lone = has_rows || (!weft_uses(values, axis) && rows == 1) ? k : lone;
+        rows = has_rows ? axis->hi->value.i : rows;
         if (!sharers && (sharers = weft_count_sharers(ir, values, axis)))
             grouped = k;
     }
@@ -202,7 +204,6 @@ static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr 
         return weft_substitution(ir, 0, old, fresh);
     old[0] = whole->axes[grouped];
     old[1] = lone < 0 ? NULL : whole->axes[lone];
-    fresh[1] = old[0]->lo;
     if (lone < 0) {
         lone = grouped + 1;
         memmove(whole->axes + lone, whole->axes + grouped,
@@ -210,8 +211,10 @@ static weft_rewriter group_rows(weft_ir *ir, weft_stage *whole, const weft_expr 
     }
     whole->axes[grouped] =
         weft_new_index(ir, "group", WEFT_VAR_INDEX, old[0]->lo, weft_ceil_div(ir, old[0]->hi, sharers));
-    whole->axes[lone] = weft_new_index(ir, old[0]->name, WEFT_VAR_INDEX, old[0]->lo, weft_int(ir, sharers));
-    fresh[0] = weft_add(ir, weft_muli(ir, whole->axes[grouped]->expr, sharers), whole->axes[lone]->expr);
+    whole->axes[lone] = weft_new_index(ir, old[0]->name, WEFT_VAR_INDEX, old[0]->lo, weft_int(ir, rows * sharers));
+    fresh[0] = weft_add(ir, weft_muli(ir, whole->axes[grouped]->expr, sharers),
+                        weft_modi(ir, whole->axes[lone]->expr, sharers));
+    fresh[1] = weft_divi(ir, whole->axes[lone]->expr, sharers);
     weft_rewriter rewriter = weft_substitution(ir, old[1] ? 2 : 1, old, fresh);
     weft_rewrite_stage(whole, &rewriter);
     WEFT_EACH (store, whole->stores)

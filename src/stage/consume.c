@@ -2,7 +2,7 @@
  * state of a state-space model. The scan's state then has a part for each point of that axis, and is never stored.
  * A fold stays in the terms of the reader's reductions, so that threads can share out its states. Any other scan
  * becomes one loop with all the states, whose steps threads can share. */
-#include "stage/stage.h"
+#include "stage/sums.h"
 
 enum { MOST_STATES = 32, MOST_SHARED_STATES = 256 };
 
@@ -163,6 +163,16 @@ static weft_stage *prepare_reader(weft_ir *ir, const weft_stage *written, consum
     return !weft_stage_find(ir, reader, WEFT_EXPR_LOOP).count && pair_axes(ir, reader, c) ? reader : NULL;
 }
 
+/* A scan with too many states for one thread is taken as a fold. */
+static weft_stage *prepare_reader_of_fold(weft_ir *ir, const weft_stage *written, consuming *c)
+{
+    weft_stage *scan = weft_copy_stage(ir->arena, c->scan);
+    const weft_expr *fold = weft_in_order(ir, c->loop);
+    weft_replace_results(ir, scan, 1, &c->loop, weft_results_of(ir, fold));
+    *c = (consuming){scan, fold, .short_axis = -1};
+    return prepare_reader(ir, written, c);
+}
+
 void weft_consume_scans(weft_pipeline *p)
 {
     weft_ir *ir = p->ir;
@@ -175,6 +185,8 @@ void weft_consume_scans(weft_pipeline *p)
         WEFT_EACH (store, p->stages.items[last]->stores)
             may &= !store->adds && !weft_stage_reads(ir, p->stages.items[last], store->buffer);
         weft_stage *reader = may ? prepare_reader(ir, p->stages.items[last], &c) : NULL;
+        if (may && !reader && c.loop->loop->terms)
+            reader = prepare_reader_of_fold(ir, p->stages.items[last], &c);
         if (!reader || !weft_decide(p, WEFT_CONSUME, at))
             continue;
         consume(ir, reader, &c);

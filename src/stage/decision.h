@@ -7,27 +7,30 @@
 #include "base/arena.h"
 
 /* X(enumerator, the word in a schedule, what its subject is) */
-#define WEFT_DECISIONS(X)                                                                    \
-    X(TALLY, "tally", "ranking that selects among many values")                              \
-    X(RANGE, "range", "stage with a mask, or with a range that comes from data")             \
-    X(RECOMPUTE, "recompute", "let that would be stored, and may be recomputed")             \
-    X(UNROLL, "unroll", "stage with a short axis")                                           \
-    X(MERGE, "merge", "stage that could make the checks of an inlined let")                  \
-    X(PHASES, "phases", "stage with a product that differs with the remainder of an axis")   \
-    X(BINS, "bins", "stage with a reduction whose steps each belong to one point")           \
-    X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                 \
-    X(ONLINE, "online", "stage with a sum of exponentials against their maximum")            \
-    X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")            \
-    X(STACK, "stack", "stage with sums of products that share their factors")                \
-    X(HOIST, "hoist", "stage with a reduction that waits for another, or holds one")         \
-    X(APART, "apart", "stage that would be fused into one that walks another way")           \
-    X(CONSUME, "consume", "scan that could run inside the stage that reads it")              \
-    X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets") \
-    X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")        \
-    X(GROUPS, "groups", "stage with a product whose factor is the same for a group of rows") \
-    X(TIME_TILE, "time_tile", "array that a loop updates by a stencil")                      \
-    X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")        \
-    X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")          \
+#define WEFT_DECISIONS(X)                                                                           \
+    X(TALLY, "tally", "ranking that selects among many values")                                     \
+    X(RANGE, "range", "stage with a mask, or with a range that comes from data")                    \
+    X(TRIM, "trim", "stage with a maximum of scores that data masks")                               \
+    X(RECOMPUTE, "recompute", "let that may be recomputed, or output that a row's reductions read") \
+    X(UNROLL, "unroll", "stage with a short axis")                                                  \
+    X(MERGE, "merge", "stage that could make the checks of an inlined let")                         \
+    X(PHASES, "phases", "stage with a product that differs with the remainder of an axis")          \
+    X(BINS, "bins", "stage with a reduction whose steps each belong to one point")                  \
+    X(REGROUP, "regroup", "stage with a sum whose factors can be regrouped")                        \
+    X(ONLINE, "online", "stage with a sum of exponentials against their maximum")                   \
+    X(NARROW, "narrow", "stage with a product of an f32 factor and a 16-bit one")                   \
+    X(STACK, "stack", "stage with sums of products that share their factors")                       \
+    X(HOIST, "hoist", "stage with a reduction that waits for another, or holds one")                \
+    X(APART, "apart", "stage that would be fused into one that walks another way")                  \
+    X(CONSUME, "consume", "scan that could run inside the stage that reads it")                     \
+    X(PIECES, "pieces", "stage with a reduction whose range comes from an array of offsets")        \
+    X(RUNS, "runs", "stage with a product whose factor a table chooses for each row")               \
+    X(GROUPS, "groups", "stage with a product whose factor is the same for a group of rows")        \
+    X(PUSH_STORES, "push", "stage that stores what its neighbouring points work out")               \
+    X(PRECOMPUTE, "precompute", "stage with a costly value that many points or steps share")        \
+    X(TIME_TILE, "time_tile", "array that a loop updates by a stencil")                             \
+    X(KEEP, "keep", "stage that one later stage could compute for each of its tiles")               \
+    X(SLABS, "slabs", "stage that could run in slabs with the stages that feed it")                 \
     X(ACCUMULATE, "accumulate", "stage with a sum over rows that another stage walks")
 
 #define WEFT_DECISION_ENUMERATOR(id, word, subject) WEFT_##id,

@@ -1,5 +1,5 @@
 /* Small changes to stages, for the passes. */
-#include "stage/stage.h"
+#include "stage/scan.h"
 
 #include <string.h>
 
@@ -136,6 +136,33 @@ weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_bu
     weft_add_store(ir, stage, to, weft_convert(ir, to->type, weft_read_at_axes(ir, stage, from)));
     stage->why = why;
     return stage;
+}
+
+weft_spanning weft_span_indices(weft_ir *ir, const weft_stage *reader, weft_exprs indices)
+{
+    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
+    const weft_var **old = WEFT_NEW_ARRAY(ir->arena, const weft_var *, indices.count);
+    const weft_expr **forth = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, 2 * indices.count),
+                    **back = forth + indices.count;
+    for (int k = 0; k < indices.count; k++) {
+        old[k] = indices.items[k]->var;
+        const weft_expr *lo = weft_extreme_of(ir, old[k]->lo, false), *hi = weft_extreme_of(ir, old[k]->hi, true);
+        bool is_axis = weft_axis_of(reader, old[k]->expr) >= 0;
+        const weft_expr *extent = is_axis ? hi : weft_max(ir, weft_sub(ir, hi, lo), weft_int(ir, 0));
+        forth[k] = weft_add(ir, lo, weft_add_axis(ir, stage, old[k]->name, extent)->expr);
+        back[k] = weft_sub(ir, old[k]->expr, lo);
+    }
+    stage->only_checks = reader->only_checks;
+    stage->loc = reader->loc;
+    return (weft_spanning){stage, weft_substitution(ir, indices.count, old, forth),
+                           weft_substitution(ir, indices.count, stage->axes, back)};
+}
+
+const weft_expr *weft_store_spanned(weft_ir *ir, weft_spanning *span, const char *name, const weft_expr *value)
+{
+    const weft_buffer *buffer = weft_temporary_for(ir, span->stage, name, value->type);
+    weft_add_store(ir, span->stage, buffer, value);
+    return weft_rewrite(&span->back, weft_read_at_axes(ir, span->stage, buffer));
 }
 
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage)

@@ -3,6 +3,7 @@
 #include "stage/product.h"
 #include "stage/scan.h"
 #include "stage/stack.h"
+#include "stage/store_loop.h"
 
 enum { TOLERATED_REPEATS = 4, SHORT_TRIPS = 8, LEAST_BURIED_TRIPS = 128 };
 
@@ -19,8 +20,9 @@ static bool chooses_rows(weft_ir *ir, const weft_expr *loop, const weft_var *ind
 }
 
 /* The indices that the loop uses: the stage's axes first, but for one that should stay last. Returns false unless a
- * temporary can span them. */
-static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices)
+ * temporary can span them. It spans more than the loop needs if one has a range that moves, as in a triangle. */
+static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *loop, weft_exprs *indices,
+                         bool *spans_more)
 {
     for (int k = 0; k < stage->axis_count; k++)
         if (weft_uses(loop, stage->axes[k]))
@@ -31,8 +33,11 @@ static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *
             return false;
         if (var->role != WEFT_VAR_INDEX)
             continue;
-        if (!weft_host_knows(var->lo) || !weft_host_knows(var->hi))
+        bool is_fixed = weft_host_knows(var->lo) && weft_host_knows(var->hi);
+        if (!is_fixed && (weft_axis_of(stage, var->expr) >= 0 || !weft_extreme_of(ir, var->lo, false) ||
+                          !weft_extreme_of(ir, var->hi, true)))
             return false;
+        *spans_more |= !is_fixed;
         if (weft_axis_of(stage, var->expr) >= 0)
             continue;
         WEFT_PUSH(ir->arena, *indices, var->expr);
@@ -43,36 +48,6 @@ static bool find_indices(weft_ir *ir, const weft_stage *stage, const weft_expr *
         }
     }
     return indices->count <= WEFT_MAX_INDICES;
-}
-
-/* Puts a stage that stores the loop's results before the given one, and returns reads of those in terms of the indices.
- * Along each index it spans all the values that the index can have. */
-static const weft_expr **store_results(weft_pipeline *p, int at, const weft_expr *loop, weft_exprs indices, int scanned)
-{
-    weft_ir *ir = p->ir;
-    weft_stage *stage = WEFT_NEW(ir->arena, weft_stage);
-    const weft_var *old[WEFT_MAX_AXES];
-    const weft_expr *forth[WEFT_MAX_AXES], *back[WEFT_MAX_AXES];
-    const weft_expr **reads = WEFT_NEW_ARRAY(ir->arena, const weft_expr *, loop->loop->width);
-    for (int k = 0; k < indices.count; k++) {
-        old[k] = indices.items[k]->var;
-        const weft_expr *lo = weft_extreme_of(ir, old[k]->lo, false), *hi = weft_extreme_of(ir, old[k]->hi, true);
-        bool is_axis = weft_axis_of(p->stages.items[at], old[k]->expr) >= 0;
-        const weft_expr *extent = is_axis ? hi : weft_max(ir, weft_sub(ir, hi, lo), weft_int(ir, 0));
-        forth[k] = weft_add(ir, lo, weft_add_axis(ir, stage, old[k]->name, extent)->expr);
-        back[k] = weft_sub(ir, old[k]->expr, lo);
-    }
-    stage->swept = scanned >= 0 ? stage->axes[scanned] : NULL;
-    stage->only_checks = p->stages.items[at]->only_checks;
-    const weft_expr *moved = weft_substitute(ir, loop, indices.count, old, forth);
-    for (int k = 0; k < loop->loop->width; k++) {
-        const weft_var *state = loop->loop->state[k];
-        const weft_buffer *buffer = weft_temporary_for(ir, stage, state->name, state->type);
-        weft_add_store(ir, stage, buffer, weft_result(ir, moved, k));
-        reads[k] = weft_substitute(ir, weft_read_at_axes(ir, stage, buffer), indices.count, stage->axes, back);
-    }
-    weft_insert_stage(p, at, stage);
-    return reads;
 }
 
 /* Stores the results of a prefix for each length, by a scan, if that is less work than each point's own loop. */
@@ -101,7 +76,7 @@ static bool tabulate(weft_pipeline *p, int at, const weft_expr *loop)
     WEFT_PUSH(ir->arena, indices, length->expr);
     if (indices.count > WEFT_MAX_INDICES || !weft_is_scan(scan, length))
         return false;
-    const weft_expr **reads = store_results(p, at, scan, indices, indices.count - 1);
+    const weft_expr **reads = weft_store_results(p, at, scan, indices, indices.count - 1);
     const weft_expr *steps = weft_max(ir, weft_min(ir, weft_sub(ir, own->hi, own->lo), longest), weft_int(ir, 0));
     for (int k = 0; k < own->width; k++)
         reads[k] = weft_substitute1(ir, reads[k], length, steps);
@@ -137,11 +112,14 @@ static bool hinders_unfolding(const weft_pipeline *p, const weft_stage *stage, w
 static bool hoists(weft_pipeline *p, int at, const weft_expr *loop)
 {
     const weft_stage *stage = p->stages.items[at];
-    weft_exprs outer = weft_points(p, stage) < WEFT_FEW_ROWS ? weft_outer_loops(p->ir, stage) : (weft_exprs){0};
+    bool has_columns = weft_waits_down_columns(p, stage);
+    weft_exprs outer =
+        has_columns || weft_points(p, stage) < WEFT_FEW_ROWS ? weft_outer_loops(p->ir, stage) : (weft_exprs){0};
     bool is_outer = false, is_awaited = false;
     WEFT_EACH (other, outer) {
         is_outer |= *other == loop;
-        is_awaited |= *other != loop && weft_trips(p, *other) > WEFT_LONG_TRIPS && weft_contains(p->ir, *other, loop);
+        is_awaited |= *other != loop && (has_columns || weft_trips(p, *other) > WEFT_LONG_TRIPS) &&
+                      weft_contains(p->ir, *other, loop);
     }
     return is_outer && is_awaited && weft_decide(p, WEFT_HOIST, at);
 }
@@ -166,6 +144,33 @@ bool weft_is_buried(const weft_pipeline *p, const weft_stage *stage, const weft_
     return walks_rows || weft_points(p, stage) < WEFT_FEW_ROWS;
 }
 
+/* A product within a reduction that is too short to give it a side of its tiles, or that gives it none. */
+static bool is_cramped(const weft_pipeline *p, const weft_stage *stage, weft_exprs loops, const weft_expr *loop)
+{
+    const weft_expr *factors[2];
+    WEFT_EACH (other, loops) {
+        if (weft_trips(p, loop) >= LEAST_BURIED_TRIPS && weft_binds(*other, loop) &&
+            weft_trips(p, *other) < WEFT_SHORT_STEPS &&
+            (weft_inner_product(p->ir, *other) == loop ||
+             (weft_has_reuse(p, stage, loop) && weft_find_factors(p->ir, loop->loop, factors))))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a long loop is repeated so often that to store it for all of the square around its triangle is less work. */
+static bool is_repeated_in_triangle(const weft_pipeline *p, const weft_expr *loop, weft_exprs scope, weft_exprs indices)
+{
+    double square = 1;
+    WEFT_EACH (index, indices) {
+        const weft_var *var = (*index)->var;
+        square *= (double)weft_typical(
+            p, weft_sub(p->ir, weft_extreme_of(p->ir, var->hi, true), weft_extreme_of(p->ir, var->lo, false)));
+    }
+    return weft_trips(p, loop) > SHORT_TRIPS && !weft_is_prefix(p->ir, loop) &&
+           weft_volume(p, scope) > TOLERATED_REPEATS * square;
+}
+
 static bool extract_one(weft_pipeline *p, int at)
 {
     const weft_stage *stage = p->stages.items[at];
@@ -177,7 +182,9 @@ static bool extract_one(weft_pipeline *p, int at)
         weft_exprs indices = {0}, scope = weft_scope(p->ir, stage, loops, loop);
         if (loop == own_scan || weft_is_recomputed(p, loop))
             continue;
-        bool can_span = find_indices(p->ir, stage, loop, &indices);
+        bool spans_more = false, can_span = find_indices(p->ir, stage, loop, &indices, &spans_more);
+        can_span = can_span && (!spans_more || is_repeated_in_triangle(p, loop, scope, indices));
+        p->is_staged_anew |= can_span && spans_more;
         int scanned = indices.count - 1;
         while (scanned >= 0 && !weft_is_scan(loop, indices.items[scanned]->var))
             scanned--;
@@ -185,13 +192,21 @@ static bool extract_one(weft_pipeline *p, int at)
             return true;
         if (!can_span)
             continue;
+        if (scanned < 0 && indices.count > 1 && weft_store_shifted(p, at, loop, indices))
+            return true;
         bool is_long = weft_trips(p, loop) > SHORT_TRIPS;
         bool is_repeated = weft_volume(p, scope) > TOLERATED_REPEATS * weft_volume(p, indices);
         bool is_product = scope.count == stage->axis_count && weft_needs_tiles(p, stage, loop);
-        if (scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) || hoists(p, at, loop) ||
-                                         hinders_unfolding(p, stage, loops, loop, scope.count > stage->axis_count) ||
-                                         (weft_is_buried(p, stage, loop) && weft_decide(p, WEFT_HOIST, at))))) {
-            const weft_expr **reads = store_results(p, at, loop, indices, scanned);
+        bool is_nested = scope.count > stage->axis_count;
+        bool leaves = scanned >= 0 || (is_long && (is_repeated || (is_product && has_product) || hoists(p, at, loop) ||
+                                                   hinders_unfolding(p, stage, loops, loop, is_nested) ||
+                                                   (is_product && weft_turn_batch(p, at, loop, indices))));
+        bool may_leave = is_long ? is_cramped(p, stage, loops, loop) || weft_is_buried(p, stage, loop)
+                                 : is_repeated && is_nested && weft_trips(p, loop) >= WEFT_LEAST_HOISTED_TRIPS;
+        if (leaves || (may_leave && weft_decide(p, WEFT_HOIST, at))) {
+            const weft_expr **reads = scanned < 0 && is_long && is_nested
+                                          ? weft_store_by_digits(p, at, loop, indices)
+                                          : weft_store_results(p, at, loop, indices, scanned);
             weft_replace_results(p->ir, p->stages.items[at + 1], 1, &loop, reads);
             return true;
         }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { SHORT_TRIPS = 32, LEAST_WALK = 256, MAX_FUSED_ACCESSES = 96 };
+enum { LEAST_GROUP = 16, SHORT_TRIPS = 32, LEAST_WALK = 256, MAX_FUSED_ACCESSES = 96 };
 
 typedef struct {
     weft_pipeline *p;
@@ -96,7 +96,32 @@ static bool align_axes(weft_ir *ir, weft_stage *joint, weft_stage *late, bool *s
     return true;
 }
 
-static bool is_safe(const weft_pipeline *p, const weft_stage *joint)
+/* Where the later stage reads one result for each group along its last axis, as a scale for each 128 elements, cuts
+ * that axis in two. The group is then a row. */
+static void cut_into_groups(weft_pipeline *p, const weft_stage *early, weft_stage *late)
+{
+    weft_ir *ir = p->ir;
+    const weft_var *last = late->axis_count ? late->axes[late->axis_count - 1] : NULL;
+    bool may = last && late->axis_count == early->axis_count && !early->swept && weft_main_loop(p, early);
+    weft_exprs reads = may ? weft_stage_find(ir, late, WEFT_EXPR_READ) : (weft_exprs){0};
+    WEFT_EACH (read, reads) {
+        const weft_expr *group = weft_stage_writes(early, (*read)->buffer) && (*read)->buffer->rank
+                                     ? (*read)->args[(*read)->buffer->rank - 1]
+                                     : NULL;
+        const weft_expr *groups = early->axes[early->axis_count - 1]->hi;
+        if (!group || !weft_is_op(group, WEFT_OP_DIV) || group->args[0] != last->expr ||
+            !weft_is_const(group->args[1]) || group->args[1]->value.i < LEAST_GROUP ||
+            weft_mul(ir, groups, group->args[1]) != last->hi)
+            continue;
+        late->axis_count--;
+        const weft_expr *place = weft_mul(ir, weft_add_axis(ir, late, "group", groups)->expr, group->args[1]);
+        place = weft_add(ir, place, weft_add_axis(ir, late, last->name, group->args[1])->expr);
+        weft_substitute_stage(ir, late, 1, &last, &place);
+        return;
+    }
+}
+
+bool weft_is_safe_to_fuse(const weft_pipeline *p, const weft_stage *joint)
 {
     weft_ir *ir = p->ir;
     WEFT_EACH (store, joint->stores) {
@@ -127,6 +152,19 @@ int weft_find_walks(const weft_pipeline *p, const weft_stage *stage)
     return walks;
 }
 
+bool weft_waits_down_columns(const weft_pipeline *p, const weft_stage *stage)
+{
+    weft_exprs loops = stage->swept ? (weft_exprs){0} : weft_outer_loops(p->ir, stage);
+    WEFT_EACH (loop, loops) {
+        for (const weft_expr **other = loops.items; other < loop; other++)
+            if (weft_trips(p, *loop) >= LEAST_WALK && weft_contains(p->ir, *loop, *other) &&
+                !weft_inner_product(p->ir, *other) && weft_read_of_columns(p, *loop, NULL) &&
+                weft_stride_along(p, *other, (*other)->loop->index) > 1)
+                return true;
+    }
+    return false;
+}
+
 /* NULL if the joint stage is the faster. */
 static const char *why_slower(weft_pipeline *p, const weft_stage *early, const weft_stage *joint)
 {
@@ -138,6 +176,11 @@ static const char *why_slower(weft_pipeline *p, const weft_stage *early, const w
     int64_t longest = 0;
     if (joint->stores.count + weft_stage_find(ir, joint, WEFT_EXPR_READ).count > MAX_FUSED_ACCESSES)
         return "together they would have too many reads and stores";
+    if (scan && is_scarce && weft_typical(p, joint->swept->hi) > WEFT_LONG_TRIPS && weft_can_split(p, early) &&
+        !weft_can_split(p, joint)) {
+        p->is_staged_anew = true;
+        return too_few_rows;
+    }
     WEFT_EACH (loop, all) {
         if (!joint->swept || *loop == scan || !weft_uses(*loop, joint->swept))
             continue;
@@ -178,23 +221,29 @@ static const char *join(weft_pipeline *p, weft_stage *early, const weft_stage *l
         return "one of them is a scan, runs on one thread, or only checks subscripts";
     if (early->is_time_step != late->is_time_step)
         return "only one of them is a step of a time tile";
-    if (early->axis_count >= WEFT_MAX_INDICES || weft_find_keyed(ir, early).loop ||
-        !align_axes(ir, joint, late, &swaps))
+    bool has_room = early->axis_count < WEFT_MAX_INDICES && !weft_find_keyed(ir, early).loop;
+    if (has_room)
+        cut_into_groups(p, early, late);
+    if (!has_room || !align_axes(ir, joint, late, &swaps))
         return "they have different axes";
     forwarding f = {p, early, false};
     weft_rewrite_stage(late, &(weft_rewriter){.ir = ir, .rule = forward_rule, .data = &f});
     WEFT_EACH (store, late->stores)
         WEFT_PUSH(ir->arena, joint->stores, *store);
     joint->why = early->why ? early->why : late->why;
-    const char *why =
-        f.failed || !is_safe(p, joint) ? "a point reads what other points write" : why_slower(p, early, joint);
+    const char *why = f.failed || !weft_is_safe_to_fuse(p, joint) ? "a point reads what other points write"
+                                                                  : why_slower(p, early, joint);
     bool crosses = !why && weft_find_walks(p, early) * weft_find_walks(p, later) == WEFT_ALONG_ROWS * WEFT_DOWN_COLUMNS;
     if (crosses && weft_decide_value(p, WEFT_APART, name, 1))
         return "one of them reduces along rows, and the other down columns";
+    if (!why && weft_waits_down_columns(p, joint) && !weft_waits_down_columns(p, early) &&
+        weft_decide_value(p, WEFT_APART, name, 1))
+        return "a reduction down columns that waits for another cannot be shared among blocks";
     if (!why && swaps && weft_decide_value(p, WEFT_APART, name, 1))
         return "one of them would walk its arrays across their rows";
     if (!why)
         *early = *joint;
+    p->is_staged_anew |= !why && late->axis_count != later->axis_count;
     return why;
 }
 

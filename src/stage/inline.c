@@ -1,4 +1,5 @@
 /* Computes a let where it is read, if that costs no more than storing it. Otherwise stores it as narrowly as it can. */
+#include "stage/product.h"
 #include "stage/scan.h"
 #include "stage/sums.h"
 
@@ -94,20 +95,40 @@ static bool is_cheap(weft_ir *ir, const weft_expr *value, int quotient)
            weft_collect(ir, &value, 1, WEFT_EXPR_READ).count <= CHEAP_READS;
 }
 
-/* A product of narrow values would lose the matrix units inside another loop. */
-static bool wants_own_stage(const weft_pipeline *p, const weft_stage *stage)
+/* A long one, whose neighbouring points share most of what they read. */
+static bool is_filter(const weft_pipeline *p, const weft_stage *stage, const weft_expr *loop)
+{
+    const weft_var *last = stage->axis_count ? stage->axes[stage->axis_count - 1] : NULL, *index = loop->loop->index;
+    weft_exprs reads = last && weft_trips(p, loop) > WEFT_SHORT_STEPS ? weft_collect(p->ir, &loop, 1, WEFT_EXPR_READ)
+                                                                      : (weft_exprs){0};
+    WEFT_EACH (read, reads) {
+        const weft_expr *column = (*read)->buffer->rank ? (*read)->args[(*read)->buffer->rank - 1] : NULL;
+        if (column && !column->has_memory && weft_is_const(index->hi) &&
+            weft_coefficient(column, last, &(int64_t){0}) && weft_uses(column, last) && weft_uses(column, index) &&
+            weft_stride_along(p, *read, last) == 1)
+            return true;
+    }
+    return false;
+}
+
+/* Inside another loop a product of narrow values would lose the matrix units, and a filter its tiles. */
+static bool wants_own_stage(weft_pipeline *p, const weft_stage *stage)
 {
     weft_exprs loops = weft_outer_loops(p->ir, stage);
     WEFT_EACH (loop, loops) {
         const weft_expr *term = (*loop)->loop->terms ? weft_unwidened_term((*loop)->loop->terms[0]) : NULL;
         bool is_narrow = term && weft_is_op(term, WEFT_OP_MUL) && weft_is_op(term->args[0], WEFT_OP_CAST);
+        if (is_filter(p, stage, *loop)) {
+            p->is_staged_anew = true;
+            return true;
+        }
         if (weft_needs_tiles(p, stage, *loop) && (is_narrow || weft_trips(p, *loop) > 64))
             return true;
     }
     return false;
 }
 
-static bool pays(const weft_pipeline *p, const weft_stage *stage, const weft_expr *value, usage u)
+static bool pays(weft_pipeline *p, const weft_stage *stage, const weft_expr *value, usage u)
 {
     if (is_cheap(p->ir, value, 1) && (u.reads <= 8 || value->depth <= 4))
         return true;

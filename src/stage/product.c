@@ -83,6 +83,11 @@ static bool is_exact_in(weft_ir *ir, const weft_expr *e, weft_type type, int dep
     if (weft_is_op(e, WEFT_OP_CAST) && e->type == WEFT_F32)
         return e->args[0]->type == type || weft_is_f8(e->args[0]->type) ||
                (!weft_types[e->args[0]->type].is_float && weft_significant_bits(e) <= (type == WEFT_F16 ? 11 : 8));
+    for (int k = 0; k < 2 && weft_is_op(e, WEFT_OP_MUL) && depth < DEEPEST_FACTOR; k++) { /* By a mask. */
+        const weft_expr *mask = weft_is_op(e->args[k], WEFT_OP_CAST) ? e->args[k]->args[0] : NULL;
+        if (mask && !weft_types[mask->type].is_float && mask->least >= -1 && mask->most <= 1)
+            return is_exact_in(ir, e->args[!k], type, depth + 1);
+    }
     bool is_exact = e->kind == WEFT_EXPR_OP && only_picks(e->op) && depth < DEEPEST_FACTOR;
     for (int k = weft_is_op(e, WEFT_OP_SELECT); is_exact && k < e->count; k++)
         is_exact = is_exact_in(ir, e->args[k], type, depth + 1);
@@ -198,6 +203,17 @@ bool weft_match_any_product(const weft_pipeline *p, const weft_stage *stage, wef
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out)
 {
     return weft_match_any_product(p, stage, out) && !out->is_ragged;
+}
+
+const weft_expr *weft_batch_stored_last(const weft_pipeline *p, const weft_stage *stage)
+{
+    enum { LEAST_BATCH = 4 };
+    weft_product product;
+    const weft_store *store = stage->axis_count > 2 && stage->stores.count ? stage->stores.items : NULL;
+    int last = store && store->buffer->rank ? weft_axis_of(stage, store->subscripts[store->buffer->rank - 1]) : -1;
+    bool may = last >= 0 && weft_typical(p, stage->axes[last]->hi) >= LEAST_BATCH;
+    return may && weft_match_product(p, stage, &product) && product.sides[last] == WEFT_SIDE_BATCH ? product.loop
+                                                                                                   : NULL;
 }
 
 bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out)

@@ -30,6 +30,9 @@ void weft_replace_product(weft_ir *ir, weft_stage *stage, const weft_product *pr
 bool weft_match_any_product(const weft_pipeline *p, const weft_stage *stage, weft_product *out);
 bool weft_match_product(const weft_pipeline *p, const weft_stage *stage,
                         weft_product *out); /* One that is not ragged. */
+/* The LOOP of a product that is stored with a batch axis last, so that a tile's results lie apart in memory; or NULL.
+ */
+const weft_expr *weft_batch_stored_last(const weft_pipeline *p, const weft_stage *stage);
 /* The stage's other product, if it has two that differ only in the N side's factor. */
 bool weft_match_dual(const weft_pipeline *p, const weft_stage *stage, const weft_product *product, weft_product *out);
 weft_product weft_product_of(const weft_pipeline *p, const weft_stage *stage); /* Throws if there is none. */
@@ -48,6 +51,11 @@ int weft_steps_of_element(weft_ir *ir, const weft_expr *read, const weft_var *in
 
 /* A bit for each side whose factor takes an array's pairs as they lie, but swapped at some steps: a complex factor. */
 int weft_swapped_sides(weft_ir *ir, const weft_stage *stage, const weft_product *product);
+
+/* ---- offsets.c ---- */
+
+/* The result of a plain sum of products of bytes with offsets, from a product of the bytes alone; or NULL. */
+const weft_expr *weft_multiply_out_offsets(weft_ir *ir, const weft_loop *loop);
 
 /* ---- triangle.c ---- */
 

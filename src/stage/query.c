@@ -208,6 +208,20 @@ bool weft_slides_along(const weft_loop *loop, const weft_var *axis)
     return loop->terms && never_falls(loop->lo, axis) && never_falls(loop->hi, axis);
 }
 
+int weft_sign_of_shift(weft_ir *ir, const weft_expr *e, const weft_var *a, const weft_var *b)
+{
+    if (!weft_uses(e, a) || !weft_uses(e, b))
+        return 0;
+    const weft_var *step = weft_new_index(ir, "step", WEFT_VAR_INDEX, weft_int(ir, 0), weft_int(ir, 2));
+    for (int sign = 1; sign >= -1; sign -= 2) {
+        const weft_expr *moved[] = {weft_add(ir, a->expr, step->expr),
+                                    weft_sub(ir, b->expr, weft_muli(ir, step->expr, sign))};
+        if (!weft_uses(weft_substitute(ir, e, 2, (const weft_var *[]){a, b}, moved), step))
+            return sign;
+    }
+    return 0;
+}
+
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis)
 {
     int64_t step;

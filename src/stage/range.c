@@ -1,6 +1,8 @@
 /* Narrows the range of a reduction to where its mask lets terms through, and checks subscripts at the two ends of a
  * range in place of at every step. Both see through lets, and leave a reduction that later passes find plain. Those
  * then also plan for a range from data to be long. */
+#include "stage/range.h"
+
 #include "ir/affine.h"
 #include "stage/product.h"
 #include "stage/sums.h"
@@ -14,6 +16,7 @@ typedef struct {
     int at, visits;
     weft_rewriter rewriter;
     bool has_long_range; /* A mask from data has narrowed a range. */
+    bool seeks_data;     /* The masks to find are those that read data along the index, and not bounds. */
 } ranging;
 
 /* What a let holds where this reads it, if that is the same when the stage runs; else NULL. */
@@ -94,7 +97,9 @@ static void find_masks(ranging *r, const weft_expr *e, const weft_var *index, in
     const weft_expr *rest, *value;
     if (!weft_uses(e, index) || depth > DEEPEST_VALUE || ++r->visits > MOST_VISITS || masks->count >= MOST_MASKS)
         return;
-    if ((weft_is_op(e, WEFT_OP_LT) && as_bound(ir, e, index, &rest)) || names_block(e, index))
+    bool is_test = e->kind == WEFT_EXPR_OP && e->op >= WEFT_OP_LT && e->op <= WEFT_OP_OR;
+    if (r->seeks_data ? is_test && e->has_memory && !e->has_loop
+                      : (weft_is_op(e, WEFT_OP_LT) && as_bound(ir, e, index, &rest)) || names_block(e, index))
         WEFT_PUSH(ir->arena, *masks, e);
     else if (e->kind == WEFT_EXPR_READ && (value = definition_of(r, e)))
         find_masks(r, value, index, depth + 1, masks);
@@ -128,8 +133,10 @@ static const weft_expr *masked_value(assumption *a, const weft_expr *e, int dept
     if (e->kind != WEFT_EXPR_OP)
         return e->kind == WEFT_EXPR_READ && (e = definition_of(a->r, e)) ? masked_value(a, e, depth + 1) : NULL;
     args[0] = masked_value(a, e->args[0], depth + 1);
-    if (e->op == WEFT_OP_SELECT)
-        return args[0] ? masked_value(a, e->args[args[0]->value.i ? 1 : 2], depth + 1) : NULL;
+    if (e->op == WEFT_OP_SELECT) {
+        const weft_expr *chosen = masked_value(a, e->args[!args[0] || args[0]->value.i ? 1 : 2], depth + 1);
+        return args[0] || (chosen && chosen == masked_value(a, e->args[2], depth + 1)) ? chosen : NULL;
+    }
     for (int k = 1; k < e->count; k++)
         args[k] = masked_value(a, e->args[k], depth + 1);
     const weft_expr *zero = weft_zero(ir, e->type);
@@ -161,11 +168,61 @@ bool weft_masks_term(weft_pipeline *p, int at, const weft_loop *loop, int k, con
     return masked_value(&a, loop->terms[k], 0) == loop->first[k] && !a.level;
 }
 
+/* Its other parts are bounds already. */
+static const weft_expr *tests_of_data(weft_ir *ir, const weft_expr *mask)
+{
+    weft_exprs parts = {0};
+    const weft_expr *all = weft_truth(ir, true);
+    weft_conjuncts(ir->arena, mask, &parts);
+    WEFT_EACH (part, parts)
+        all = (*part)->has_memory ? weft_and(ir, all, *part) : all;
+    return all;
+}
+
+const weft_expr *weft_find_score_mask(weft_pipeline *p, int at, const weft_loop *loop, const weft_expr **level)
+{
+    ranging r = {.p = p, .at = at, .seeks_data = true};
+    weft_exprs masks = {0};
+    bool is_maximum = weft_is_plain_reduction(p->ir, loop, WEFT_OP_MAX) && is_value(loop->first[0], -INFINITY);
+    if (is_maximum || weft_is_plain_reduction(p->ir, loop, WEFT_OP_ADD))
+        find_masks(&r, loop->terms[0], loop->index, 0, &masks);
+    for (int k = 0; k < 2 * masks.count; k++) {
+        assumption a = {&r, loop->index, masks.items[k / 2], k % 2, NULL};
+        r.visits = 0;
+        if (masked_value(&a, loop->terms[0], 0) == loop->first[0] && is_maximum == !a.level) {
+            *level = a.level;
+            return tests_of_data(p->ir, a.truth ? weft_not(p->ir, a.mask) : a.mask);
+        }
+    }
+    return NULL;
+}
+
+const weft_expr *weft_narrow_loop(weft_pipeline *p, const weft_expr *loop, const weft_expr *lo, const weft_expr *hi,
+                                  const weft_expr *term, const weft_expr *level, bool *is_long)
+{
+    weft_ir *ir = p->ir;
+    const weft_loop *own = loop->loop;
+    const weft_expr **args = weft_copy(ir->arena, loop->args, (size_t)loop->count, sizeof(weft_expr *));
+    args[0] = lo;
+    args[1] = hi;
+    args[loop->count - 1] = term;
+    const weft_expr *narrowed = weft_rebuild(ir, loop, args), *result = weft_result(ir, narrowed, 0);
+    if (narrowed->loop && !narrowed->loop->index->walked && weft_sub(ir, hi, lo)->has_memory && weft_is_int(own->lo, 0))
+        *is_long = (((weft_var *)narrowed->loop->index)->walked = own->hi);
+    if (!level || !weft_types[result->type].is_float)
+        return result;
+    /* With every term masked, the maximum is -inf too, and the program's sum is NaN. */
+    const weft_expr *is_void = weft_and(ir, weft_lt(ir, own->lo, own->hi), weft_le(ir, hi, lo));
+    const weft_expr *is_number = weft_lt(ir, weft_const(ir, level->type, (weft_number){.f = -INFINITY}), level);
+    return weft_select(ir, weft_and(ir, is_void, weft_not(ir, is_number)),
+                       weft_const(ir, result->type, (weft_number){.f = NAN}), result);
+}
+
 static const weft_expr *apply_masks(ranging *r, const weft_expr *loop)
 {
     weft_ir *ir = r->p->ir;
     const weft_loop *own = loop->loop;
-    const weft_expr **args = weft_copy(ir->arena, loop->args, (size_t)loop->count, sizeof(weft_expr *)), *rest;
+    const weft_expr *args[] = {own->lo, own->hi}, *rest;
     const weft_expr *term = own->terms[0], *level = NULL;
     weft_exprs masks = {0};
     r->visits = 0;
@@ -189,20 +246,8 @@ static const weft_expr *apply_masks(ranging *r, const weft_expr *loop)
         term = bounds == count ? weft_replace(ir, term, a.mask, weft_truth(ir, !a.truth)) : term;
         level = a.level;
     }
-    if (args[0] == own->lo && args[1] == own->hi)
-        return NULL;
-    args[loop->count - 1] = term;
-    const weft_expr *narrowed = weft_rebuild(ir, loop, args), *result = weft_result(ir, narrowed, 0);
-    if (narrowed->loop && !narrowed->loop->index->walked && weft_sub(ir, args[1], args[0])->has_memory &&
-        weft_is_int(own->lo, 0))
-        r->has_long_range = (((weft_var *)narrowed->loop->index)->walked = own->hi);
-    if (!level || !weft_types[result->type].is_float)
-        return result;
-    /* With every term masked, the maximum is -inf too, and the program's sum is NaN. */
-    const weft_expr *is_void = weft_and(ir, weft_lt(ir, own->lo, own->hi), weft_le(ir, args[1], args[0]));
-    const weft_expr *is_number = weft_lt(ir, weft_const(ir, level->type, (weft_number){.f = -INFINITY}), level);
-    return weft_select(ir, weft_and(ir, is_void, weft_not(ir, is_number)),
-                       weft_const(ir, result->type, (weft_number){.f = NAN}), result);
+    bool narrows = args[0] != own->lo || args[1] != own->hi;
+    return narrows ? weft_narrow_loop(r->p, loop, args[0], args[1], term, level, &r->has_long_range) : NULL;
 }
 
 static bool is_straight(const weft_expr *e, const weft_var *index)
@@ -277,7 +322,7 @@ static const weft_expr *range_rule(void *data, const weft_expr *e)
 void weft_narrow_ranges(weft_pipeline *p)
 {
     for (int at = 0; at < p->stages.count; at++) {
-        ranging r = {p, at, 0, {.ir = p->ir, .rule = range_rule, .data = &r}, false};
+        ranging r = {p, at, 0, {.ir = p->ir, .rule = range_rule, .data = &r}, false, false};
         weft_exprs loops = weft_stage_find(p->ir, p->stages.items[at], WEFT_EXPR_LOOP);
         WEFT_EACH (loop, loops) {
             if ((*loop)->loop->index->walked && weft_decide(p, WEFT_RANGE, at))

@@ -151,22 +151,47 @@ static bool is_single(int factors)
     return !(factors & (factors - 1));
 }
 
+/* The factors that use the k-th summed index only to shift one outer index, as under a filter, or use neither. */
+static int find_shifted(const contraction *c, int k)
+{
+    const weft_var *shift = c->indices.items[k]->var;
+    for (int outer = c->summed; outer < c->indices.count && c->summed > 1 && weft_is_const(shift->hi); outer++) {
+        int shifted = 0, others = 0, first = 0;
+        for (int each = 0; each < c->factors.count; each++) {
+            int sign = weft_sign_of_shift(c->p->ir, c->factors.items[each], c->indices.items[outer]->var, shift);
+            first = first ? first : sign;
+            shifted |= (sign && sign == first) << each;
+            others |= !(c->uses[1 << each] & ((index_set)1 << k | (index_set)1 << outer)) << each;
+        }
+        if (shifted)
+            return shifted | others;
+    }
+    return 0;
+}
+
 /* Between equals, a factor that stands alone wins: the matrix units can take it as it is. */
 static void find_order(contraction *c)
 {
     double extents[MOST_INDICES];
     for (int k = 0; k < c->indices.count; k++)
         extents[k] = weft_volume(c->p, (weft_exprs){c->indices.items + k, 1, 1});
+    int shifted[MOST_INDICES];
+    for (int k = 0; k < c->summed; k++)
+        shifted[k] = find_shifted(c, k);
     for (int set = 1; set <= all_factors(c); set++)
         c->uses[set] = c->uses[set & -set] | c->uses[set & (set - 1)];
     for (int set = 1; set <= all_factors(c); set++) {
         c->costs[set] = is_single(set) ? (summed_within(c, set) != 0) * volume(extents, c->uses[set]) : INFINITY;
+        double repeats = 1; /* extract.c stores such a sum once for all the shifts that lead to it. */
+        for (int k = 0; k < c->summed && summed_within(c, set); k++)
+            repeats *= !(set & ~shifted[k]) && left_of(c, set) >> k & 1 ? extents[k] : 1;
         for (int left = (set - 1) & set; left; left = (left - 1) & set) {
             int right = set & ~left;
             bool sums = summed_within(c, set) != (summed_within(c, left) | summed_within(c, right));
             double own =
                 volume(extents, left_of(c, left) | left_of(c, right)) * (is_single(left) || is_single(right) ? 1 : 1.1);
-            double cost = c->costs[left] + c->costs[right] + own + sums * STORE_COST * volume(extents, left_of(c, set));
+            double cost = c->costs[left] + c->costs[right] +
+                          (own + sums * STORE_COST * volume(extents, left_of(c, set))) / (sums ? repeats : 1);
             if (left & set & -set && cost < c->costs[set]) {
                 c->costs[set] = cost;
                 c->lefts[set] = left;
@@ -320,6 +345,9 @@ static const weft_expr *regroup_rule(void *data, const weft_expr *e)
     const weft_loop *loop = e->args[0]->loop;
     if (is_addition(loop->terms[0]))
         return distribute(r, loop);
+    const weft_expr *bytes = weft_multiply_out_offsets(r->p->ir, loop);
+    if (bytes)
+        return bytes;
     const weft_expr *masked = weft_is_op(loop->terms[0], WEFT_OP_SELECT) ? mask_factors(r, loop) : NULL;
     if (masked)
         return masked;

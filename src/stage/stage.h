@@ -145,6 +145,8 @@ bool weft_is_recomputed(const weft_pipeline *p, const weft_expr *loop);
 bool weft_is_copied(const weft_pipeline *p, const weft_expr *loop); /* It is part of a let that is recomputed. */
 bool weft_bounds_use(const weft_loop *loop, const weft_var *axis);
 bool weft_slides_along(const weft_loop *loop, const weft_var *axis); /* A reduction whose bounds never fall. */
+/* 1 or -1 if e uses two indices only as a + b or as a - b; else 0. */
+int weft_sign_of_shift(weft_ir *ir, const weft_expr *e, const weft_var *a, const weft_var *b);
 bool weft_is_scan(const weft_expr *loop, const weft_var *axis);
 const weft_expr *weft_stage_scan(weft_ir *ir, const weft_stage *stage); /* The scan along the swept axis, or NULL. */
 /* The long reduction in each step of a fold, if threads may share that and each take the fold's steps; or NULL. */
@@ -192,6 +194,16 @@ weft_buffer *weft_new_temporary(weft_ir *ir, const char *name, weft_type type, i
 weft_buffer *weft_temporary_for(weft_ir *ir, const weft_stage *stage, const char *name, weft_type type);
 const weft_expr *weft_read_at_axes(weft_ir *ir, const weft_stage *stage, const weft_buffer *buffer);
 weft_stage *weft_copying_stage(weft_ir *ir, const weft_buffer *to, const weft_buffer *from, const char *why);
+
+typedef struct weft_spanning { /* A new stage with an axis for all the values of each of some indices. */
+    weft_stage *stage;
+    weft_rewriter forth, back; /* From the indices to the axes, and from those to the indices. */
+} weft_spanning;
+
+/* The indices are the reader's axes, or those of its loops. */
+weft_spanning weft_span_indices(weft_ir *ir, const weft_stage *reader, weft_exprs indices);
+/* Stores a value at its axes, and gives the read of that in terms of the indices. */
+const weft_expr *weft_store_spanned(weft_ir *ir, weft_spanning *span, const char *name, const weft_expr *value);
 void weft_insert_stage(weft_pipeline *p, int at, weft_stage *stage);
 void weft_remove_stage(weft_pipeline *p, int at);
 const weft_var *weft_new_slab_number(weft_ir *ir, const weft_expr *count);
@@ -203,6 +215,16 @@ int weft_find_absorber(const weft_pipeline *p, const bool *fuses, int number); /
 /* A stage without a launch whose stores the stage `reader` needs; or -1. */
 int weft_find_starved(const weft_pipeline *p, const bool *fuses, int *reader);
 void weft_forget_fusion(weft_pipeline *p, int at); /* Drops the fused forms that the stage is part of. */
+
+/* ---- structs.c ---- */
+
+typedef struct weft_struct { /* The stores of one point to one array, where those fill a stretch of it. */
+    int length, place;       /* In elements: 0 if they do not; and where the given store lies in it. */
+    const weft_expr *start, *condition;
+} weft_struct;
+
+weft_struct weft_find_struct(weft_ir *ir, const weft_stage *stage, const weft_store *store);
+bool weft_stores_structs(weft_ir *ir, const weft_stage *stage);
 
 /* ---- reducer.c ---- */
 
@@ -231,6 +253,7 @@ void weft_translate(weft_pipeline *p);
 void weft_narrow_ranges(weft_pipeline *p);
 /* Whether the k-th term of a reduction in the at-th stage changes nothing where the mask has this truth. */
 bool weft_masks_term(weft_pipeline *p, int at, const weft_loop *loop, int k, const weft_expr *mask, bool truth);
+void weft_trim_ranges(weft_pipeline *p);
 void weft_inline_lets(weft_pipeline *p);
 void weft_unroll_short_axes(weft_pipeline *p);
 void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis);                    /* Its extent is a constant. */
@@ -254,8 +277,11 @@ void weft_sweep_keys(weft_pipeline *p);
 void weft_fuse_stages(weft_pipeline *p);
 enum { WEFT_ALONG_ROWS = 1, WEFT_DOWN_COLUMNS = 2 };
 int weft_find_walks(const weft_pipeline *p, const weft_stage *stage); /* The ways of its long reductions, as bits. */
+bool weft_waits_down_columns(const weft_pipeline *p, const weft_stage *stage); /* One such reduction, for another. */
 /* e with the values that the stage stores at its own point, in place of their reads. NULL if it reads others. */
 const weft_expr *weft_forward_stores(weft_pipeline *p, const weft_stage *stage, const weft_expr *e);
+bool weft_is_safe_to_fuse(const weft_pipeline *p, const weft_stage *joint); /* No point reads what another writes. */
+void weft_take_in_maps(weft_pipeline *p);
 void weft_drop_dead_stores(weft_pipeline *p);
 void weft_consume_scans(weft_pipeline *p);
 void weft_cut_uneven_ranges(weft_pipeline *p);
@@ -266,11 +292,14 @@ bool weft_needs_tiles(const weft_pipeline *p, const weft_stage *stage, const wef
 void weft_share_stages(weft_pipeline *p);
 void weft_find_fusions(weft_pipeline *p);
 void weft_cut_groups(weft_pipeline *p);
+void weft_push_stores(weft_pipeline *p);
+void weft_precompute_values(weft_pipeline *p);
 void weft_keep_producers(weft_pipeline *p);
 void weft_cut_slabs(weft_pipeline *p);
 void weft_accumulate_rows(weft_pipeline *p);
 void weft_find_demands(weft_pipeline *p);
 void weft_tidy_stages(weft_pipeline *p);
+void weft_join_outer_loops(const weft_pipeline *p, weft_stage *stage); /* Those over one range. */
 void weft_unfold_reductions(weft_pipeline *p);
 
 /* ---- split.c ---- */

@@ -30,6 +30,12 @@ static bool join_some_loops(const weft_pipeline *p, weft_stage *stage)
     return false;
 }
 
+void weft_join_outer_loops(const weft_pipeline *p, weft_stage *stage)
+{
+    while (join_some_loops(p, stage))
+        continue;
+}
+
 static bool runs_on(weft_ir *ir, const weft_buffer *buffer, const weft_expr *const *subscripts, const weft_var *slow,
                     const weft_var *fast)
 {
@@ -64,8 +70,7 @@ void weft_tidy_stages(weft_pipeline *p)
 {
     WEFT_EACH (each, p->stages) {
         weft_stage *stage = *each;
-        while (join_some_loops(p, stage))
-            continue;
+        weft_join_outer_loops(p, stage);
         bool is_map = !stage->swept && !stage->serial_axis && !stage->kept.count && !stage->demand.axis &&
                       !weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP).count;
         for (int k = stage->axis_count - 2; is_map && k >= 0; k--)

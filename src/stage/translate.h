@@ -48,4 +48,7 @@ const weft_expr *weft_fault_of_any_step(weft_translator *t, const weft_var *inde
 const weft_expr *weft_translate_access(weft_translator *t, const weft_tensor *tensor, const weft_node *const *nodes,
                                        weft_loc loc, bool writes, const weft_expr **subscripts);
 
+/* powers.c: the float x to this power, without a call of pow; or NULL. */
+const weft_expr *weft_literal_power(const weft_pipeline *p, const weft_expr *x, double exponent);
+
 #endif

@@ -186,8 +186,11 @@ static void cut_into_pieces(weft_pipeline *p, int at, const weft_expr *whole)
 void weft_cut_uneven_ranges(weft_pipeline *p)
 {
     for (int at = p->stages.count - 1; at >= 0; at--) {
+        if (!weft_uneven_loop(p, p->stages.items[at]) || !weft_decide(p, WEFT_PIECES, at))
+            continue;
+        weft_join_outer_loops(p, p->stages.items[at]);
         const weft_expr *loop = weft_uneven_loop(p, p->stages.items[at]);
-        if (loop && weft_decide(p, WEFT_PIECES, at))
+        if (loop)
             cut_into_pieces(p, at, loop);
     }
 }

@@ -83,17 +83,27 @@ void weft_unroll_axis(weft_ir *ir, weft_stage *stage, int axis)
     }
 }
 
-/* Each point along the axis has a long loop, and elements of its own in every array. So they have nothing to share. */
+/* Each point along the axis has elements of its own in the large arrays. So if it has a long loop, they have nothing to
+ * share. Otherwise they may share small arrays, but only as the points along some longer axis do anyway. */
 static bool is_batch(const weft_pipeline *p, const weft_stage *stage, const weft_var *axis)
 {
     weft_exprs loops = weft_stage_find(p->ir, stage, WEFT_EXPR_LOOP),
                reads = weft_stage_find(p->ir, stage, WEFT_EXPR_READ);
-    bool is_batch = false;
+    bool is_long = false, shares_nothing = true, shares_little = true, has_own = false;
     WEFT_EACH (loop, loops)
-        is_batch |= weft_trips(p, *loop) > WEFT_SHORT_STEPS;
-    WEFT_EACH (read, reads)
-        is_batch &= (*read)->buffer->rank > 1 && (*read)->args[0] == axis->expr;
-    return is_batch;
+        is_long |= weft_trips(p, *loop) > WEFT_SHORT_STEPS;
+    WEFT_EACH (read, reads) {
+        int rank = (*read)->buffer->rank;
+        bool is_own = rank > 1 && (*read)->args[0] == axis->expr, is_small = false;
+        for (int k = 1; k < rank - 2 && is_long; k++)
+            is_own |= (*read)->args[k] == axis->expr;
+        for (int k = 0; k < stage->axis_count; k++)
+            is_small |= stage->axes[k]->hi->most >= WEFT_SHORT_STEPS && !weft_uses(*read, stage->axes[k]);
+        has_own |= is_own;
+        shares_nothing &= is_own;
+        shares_little &= is_own || (is_small && !weft_uses(*read, axis));
+    }
+    return shares_nothing ? is_long : shares_little && has_own;
 }
 
 void weft_unroll_short_axes(weft_pipeline *p)

@@ -141,12 +141,8 @@ static const weft_expr *take_liberties(weft_translator *t, const weft_node *node
         const weft_expr *inverse = weft_const(ir, WEFT_F64, (weft_number){.f = 1 / args[1]->value.f});
         return weft_mul(ir, args[0], weft_convert(ir, node->type, inverse));
     }
-    if (node->op == WEFT_OP_POW && weft_is_const(args[1])) {
-        const weft_expr *square = weft_mul(ir, args[0], args[0]);
-        double exponent = args[1]->value.f;
-        if (exponent == 2 || exponent == 3 || exponent == 4)
-            return exponent == 2 ? square : weft_mul(ir, square, exponent == 3 ? args[0] : square);
-    }
+    if (node->op == WEFT_OP_POW && weft_is_const(args[1]))
+        return weft_literal_power(t->pipeline, args[0], args[1]->value.f);
     for (int side = 1; side >= 0 && (node->op == WEFT_OP_ADD || node->op == WEFT_OP_SUB); side--) {
         if (!is_lone_product(t, node->args[side], args[side]))
             continue;
@@ -169,6 +165,27 @@ static const weft_expr *sigmoid(weft_ir *ir, const weft_expr *x)
     return weft_operate2(ir, WEFT_OP_DIV, weft_select(ir, is_negative, power, one), weft_add(ir, one, power));
 }
 
+/* Restates a test of indices as bounds on each, which ranges and guards can use. Else gives NULL. */
+static const weft_expr *as_bounds(weft_ir *ir, const weft_expr *test)
+{
+    const weft_expr *a = test->count == 2 ? test->args[0] : NULL, *b = a ? test->args[1] : NULL;
+    if (weft_is_op(test, WEFT_OP_LT) && a->type == WEFT_I64 && weft_fits_i32(a) && weft_fits_i32(b)) {
+        const weft_expr *distance = weft_is_op(a, WEFT_OP_ABS) && weft_fits_i32(a->args[0]) ? a->args[0] : NULL;
+        if (distance)
+            return weft_and(ir, weft_lt(ir, distance, b), weft_lt(ir, weft_muli(ir, distance, -1), b));
+        const weft_expr *is_near = weft_is_op(b, WEFT_OP_ABS) ? as_bounds(ir, weft_le(ir, b, a)) : NULL;
+        if (is_near && weft_is_op(is_near, WEFT_OP_AND))
+            return weft_operate2(ir, WEFT_OP_OR, weft_not(ir, is_near->args[0]), weft_not(ir, is_near->args[1]));
+    }
+    if (!weft_is_op(test, WEFT_OP_OR) || !weft_is_op(a, WEFT_OP_LT) || !weft_is_op(b, WEFT_OP_LT) ||
+        a->args[0]->type != WEFT_I64)
+        return NULL;
+    if (a->args[0] == b->args[0] && a->args[0]->var)
+        return weft_lt(ir, a->args[0], weft_max(ir, a->args[1], b->args[1]));
+    return a->args[1] == b->args[1] && a->args[1]->var ? weft_lt(ir, weft_min(ir, a->args[0], b->args[0]), a->args[1])
+                                                       : NULL;
+}
+
 static weft_checked translate_op(weft_translator *t, const weft_node *node)
 {
     const weft_expr *args[3], *fault = weft_truth(t->ir, false), *value = NULL;
@@ -184,7 +201,9 @@ static weft_checked translate_op(weft_translator *t, const weft_node *node)
         value = take_liberties(t, node, args);
     if (node->op == WEFT_OP_SIGMOID)
         value = sigmoid(t->ir, args[0]);
-    return (weft_checked){value ? value : weft_operate(t->ir, node->op, node->type, args), fault};
+    value = value ? value : weft_operate(t->ir, node->op, node->type, args);
+    const weft_expr *bounds = as_bounds(t->ir, value);
+    return (weft_checked){bounds ? bounds : value, fault};
 }
 
 weft_checked weft_translate_node(weft_translator *t, const weft_node *node)

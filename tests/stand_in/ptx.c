@@ -89,6 +89,11 @@ static void raise_two(instruction *i)
     put(i, 0, &(float){power < 0x1p-126F ? 0 : power});
 }
 
+static void take_reciprocal(instruction *i)
+{
+    put(i, 0, &(float){1 / from_bits(get(i, 1))});
+}
+
 static void round_to_tf32(instruction *i) /* Ties go away from zero. */
 {
     uint32_t bits = get(i, 1);
@@ -357,6 +362,7 @@ void execute_ptx(const char *text, const stand_in_operand *operands)
                  {"cvt.rn.bf16", round_to_halves, NULL},
                  {"cvt.rna.tf32.f32 ", round_to_tf32, NULL},
                  {"ex2.approx.ftz.f32 ", raise_two, NULL},
+                 {"rcp.approx.ftz.f32 ", take_reciprocal, NULL},
                  {"mma.sync.aligned.m", NULL, multiply},
                  {"ldmatrix.sync.aligned.m8n8.", NULL, load_matrices},
                  {"cp.async.ca.shared.global ", begin_copy, NULL},
