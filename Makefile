@@ -14,7 +14,7 @@ CONFIGURE = cmake -S . -B "$(BUILD)" -DWEFT_SANITIZE=$(SANITIZE) -DWEFT_WERROR=$
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 CTEST = python3 scripts/run_tests.py "$(BUILD)" $(CTEST_FLAGS)
 # These wait for other projects' compilers and tools. `test` runs them if LONG is ON.
-LONG_TESTS = property_(opencl|sm_.*)|shared_opencl|users_(hopper|mdh|launchers|ladder|tuner|decisions|rows)|$(LONG_OTHERS)
+LONG_TESTS = property_(opencl|sm_.*)|shared_opencl|users_(hopper|mdh|launchers|ladder|tuner|decisions|rows|textbook)|$(LONG_OTHERS)
 LONG_OTHERS = deploy|lean_checks|verilog_tools|wheel|language_model|derived|frameworks|eviction.*|bwc_parts
 DEMO = kernels/linalg.weft gemm -D T=f32 -D M=1024 -D N=1024 -D K=1024
 DEMO_SECONDS ?= 10

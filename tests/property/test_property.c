@@ -3,7 +3,9 @@
  * Usage: test_property TARGET [FIRST_SEED [ROUNDS [KERNEL [PART PARTS]]]]. More rounds search further. KERNEL is `all`,
  * or picks one, which may be `made`, `mixed`, `ranked`, `looped` or `spelled`, or `products` for those that suit the
  * matrix units. Several processes may share the trials, each with its own PART, from 0. */
+#include "api/variant.h"
 #include "property/trial.h"
+#include "runtime/gpu.h"
 #include "support/test.h"
 
 #include <stdio.h>
@@ -76,6 +78,14 @@ static void every_staging_agrees(void **state)
 {
     (void)state;
     assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/property/staged.weft", NULL), 0);
+}
+
+static void textbook_kernels_agree(void **state)
+{
+    (void)state;
+    if (!only && (!targets("cuda") || only_compiles)) /* They take long, and tests/users has them at one size. */
+        skip();
+    assert_int_equal(try_file(WEFT_SOURCE_DIR "/tests/users/textbook.weft", NULL), 0);
 }
 
 static void complex_numbers_agree(void **state)
@@ -186,6 +196,7 @@ int main(int count, char **words)
                                        cmocka_unit_test(random_programs_agree),
                                        cmocka_unit_test(programs_of_mixed_types_agree),
                                        cmocka_unit_test(every_staging_agrees),
+                                       cmocka_unit_test(textbook_kernels_agree),
                                        cmocka_unit_test(complex_numbers_agree),
                                        cmocka_unit_test(rankings_agree),
                                        cmocka_unit_test(whole_programs_agree),
@@ -205,6 +216,8 @@ int main(int count, char **words)
         return strcmp(target, "cpu") == 0 || (strcmp(target, "cuda") == 0 && getenv("WEFT_REQUIRE_GPU")) ? 1
                                                                                                          : EXIT_SKIPPED;
     }
+    if (getenv("WEFT_TEST_NO_GRAPHS") && targets("cuda")) /* As with a driver that has no conditional nodes. */
+        ((weft_gpu *)context->device)->graphs.launch = NULL;
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     weft_context_destroy(context);
     return failed;

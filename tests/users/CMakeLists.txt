@@ -4,7 +4,7 @@ foreach(name arithmetic sums code_size goldens schedules decisions vectors funct
              checks tuner interrupts mdh ladder launchers exports f8 ranks ragged rows)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
-foreach(name calls loops time_tiles complex spared_work)
+foreach(name calls loops time_tiles complex spared_work textbook)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 foreach(target ref cpu opencl cuda)
@@ -17,7 +17,8 @@ foreach(name tensor_cores hopper older_gpus)
   weft_test_command(users_${name} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
 endforeach()
 weft_test_command(triton_cuda ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_exports.py -k "triton and cuda")
-set_tests_properties(triton_cuda users_loops users_time_tiles users_complex users_hopper PROPERTIES LABELS gpu)
+set_tests_properties(triton_cuda users_loops users_time_tiles users_complex users_hopper users_textbook
+                     PROPERTIES LABELS gpu)
 
 # Python and NVIDIA's checker cannot load a library that is built with the sanitizers.
 if(NOT WEFT_SANITIZE)

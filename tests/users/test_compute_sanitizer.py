@@ -1,4 +1,8 @@
-"""A round of the property tests on the GPU, under NVIDIA's checkers."""
+"""A round of the property tests on the GPU, under NVIDIA's checkers.
+
+Loops run from the host here. compute-sanitizer 13.0 fails on any graph with a conditional node: racecheck crashes, and
+on a GPU that processes share memcheck ends in error 700. It does so for a program that has nothing of Weft's too.
+"""
 
 import os
 import subprocess
@@ -18,7 +22,9 @@ def test_clean(checker, trials):
 
     def check(part):
         words = [*command, *trials.split(), str(part), str(PARTS)]
-        return subprocess.run(words, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            words, capture_output=True, text=True, check=False, env=os.environ | {"WEFT_TEST_NO_GRAPHS": "1"}
+        )
 
     with ThreadPoolExecutor(PARTS) as pool:
         for done in pool.map(check, range(PARTS)):
