@@ -79,9 +79,7 @@ void weft_plan_grid(weft_lowering *l, int cluster_axis)
  * tiles stay in fixed stretches, so that each core reads memory in order. */
 static bool takes_tiles_on_demand(const weft_lowering *l)
 {
-    double steps = l->choice->tile_k;
-    for (int k = 0; k < l->stage->axis_count; k++)
-        steps *= l->choice->tile[k];
+    double steps = l->choice->tile_k * weft_tile_points(l->stage, l->choice);
     return steps >= ON_DEMAND_STEPS && l->tiles->most > l->machine->units;
 }
 

@@ -115,10 +115,7 @@ static void put_staged_tile(weft_lowering *l, void *data)
         weft_find_operands(l, weft_loop_expr(l->ir, t.blocks.loop), l->choice->copy == WEFT_COPY_ASYNC);
     WEFT_EACH (operand, operands)
         add_operand(&t, *operand);
-    int points = 1;
-    for (int k = 0; k < l->stage->axis_count; k++)
-        points *= l->choice->tile[k];
-    weft_write_main_loop(&t, points, 0, false);
+    weft_write_main_loop(&t, (int)weft_tile_points(l->stage, l->choice), 0, false);
     weft_plan_pipeline(&t);
     weft_put_tile_ops(&t, t.program->consumer.each_tile);
 }

@@ -2,14 +2,6 @@
  * shared memory, and the block then stores their elements in order. */
 #include "lower/lowering.h"
 
-static int count_points(const weft_lowering *l)
-{
-    int points = 1;
-    for (int k = 0; k < l->stage->axis_count; k++)
-        points *= l->choice->tile[k];
-    return points;
-}
-
 /* An odd pitch spreads the threads over the banks. */
 static const weft_expr *element_at(weft_lowering *l, const weft_buffer *buffer, weft_struct whole,
                                    const weft_expr *point, const weft_expr *place)
@@ -18,7 +10,8 @@ static const weft_expr *element_at(weft_lowering *l, const weft_buffer *buffer, 
     int pitch = whole.length | 1;
     const weft_buffer *held = weft_map_get(&l->structs, key);
     if (!held) {
-        held = weft_new_shared(l, "structs", buffer->type, (int64_t)count_points(l) * pitch, WEFT_VECTOR_BYTES);
+        held = weft_new_shared(l, "structs", buffer->type, (int64_t)weft_tile_points(l->stage, l->choice) * pitch,
+                               WEFT_VECTOR_BYTES);
         weft_map_put(l->arena, &l->structs, key, held);
     }
     return weft_load(l->ir, held, weft_add(l->ir, weft_muli(l->ir, point, pitch), place));
@@ -52,7 +45,7 @@ const weft_expr *weft_place_in_struct(weft_lowering *l, int number)
 static void put_elements(weft_lowering *l, const weft_buffer *buffer, weft_struct whole)
 {
     weft_ir *ir = l->ir;
-    int threads = l->function->threads, elements = count_points(l) * whole.length;
+    int threads = l->function->threads, elements = (int)weft_tile_points(l->stage, l->choice) * whole.length;
     const weft_expr *turn, *condition = weft_in_tile(l, whole.condition);
     weft_frame *outer = weft_open_for(l, "turn", weft_int(ir, (elements + threads - 1) / threads), whole.length, &turn);
     const weft_expr *element = weft_add(ir, weft_muli(ir, turn, threads), l->thread);

@@ -18,18 +18,10 @@ static double kept_bytes(const weft_stage *stage, const int *tile)
     return bytes;
 }
 
-static double count_tile_points(const weft_profile *s, const weft_choice *c)
-{
-    double points = 1;
-    for (int k = 0; k < s->stage->axis_count; k++)
-        points *= c->tile[k];
-    return points;
-}
-
 /* The last axis grows by whole vectors. */
 static void grow(const weft_profile *s, weft_choice *c, double most_points, double most_bytes)
 {
-    while (2 * count_tile_points(s, c) <= most_points) {
+    while (2 * weft_tile_points(s->stage, c) <= most_points) {
         weft_choice best = *c;
         double least = 0;
         for (int k = s->stage->axis_count - 1; k >= 0; k--) {

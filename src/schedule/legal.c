@@ -91,6 +91,14 @@ int weft_consumer_sets(const weft_choice *choice)
     return choice->roles == WEFT_PING_PONG && choice->fuse != WEFT_FUSE_BACK_TO_BACK ? 2 : 1;
 }
 
+double weft_tile_points(const weft_stage *stage, const weft_choice *choice)
+{
+    double points = 1;
+    for (int k = 0; k < stage->axis_count; k++)
+        points *= choice->tile[k];
+    return points;
+}
+
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice)
 {
     if (choice->unit == WEFT_UNIT_WGMMA)

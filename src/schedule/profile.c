@@ -267,8 +267,7 @@ weft_profile weft_profile_stage(const weft_pipeline *p, const weft_stage *stage)
     study_memory(&s);
     s.points /= stage->serial_axis ? (double)stage->serial_axis->hi->value.i : 1;
     weft_exprs operations = weft_stage_find(p->ir, stage, WEFT_EXPR_OP);
-    weft_exprs roots = weft_stage_roots(p->ir->arena, stage);
-    s.nodes = weft_count_nodes(p->ir, roots.items, roots.count);
+    s.nodes = weft_stage_nodes(p->ir, stage);
     int work = 0;
     WEFT_EACH (e, operations) {
         int own = (*e)->type == WEFT_I64        ? 0

@@ -91,6 +91,7 @@ bool weft_swaps_sides(const weft_choice *choice); /* As it asks, or because the 
 weft_product weft_product_for(const weft_pipeline *p, const weft_stage *stage, const weft_choice *choice);
 int weft_consumer_sets(const weft_choice *choice); /* Of warps_m warpgroups: 2 if they alternate over the tiles. */
 int weft_block_threads(const weft_stage *stage, const weft_choice *choice);
+double weft_tile_points(const weft_stage *stage, const weft_choice *choice);
 int weft_parts_of_a_tile(const weft_choice *choice, int last_axis); /* In a row of an unfolded reduction. */
 const weft_stage *weft_form_of(const weft_stage *stage, const weft_choice *choice); /* The one with its axes. */
 bool weft_can_stream(const weft_pipeline *p, const weft_stage *stage);              /* Its main loop, by stream K. */

@@ -9,12 +9,10 @@ enum { MOST_RECOMPUTED_NODES = 24 };
 static weft_stage *take_in_map(weft_pipeline *p, const weft_stage *map, const weft_stage *rows)
 {
     weft_ir *ir = p->ir;
-    weft_exprs roots = weft_stage_roots(ir->arena, map);
     const weft_expr *places[WEFT_MAX_AXES];
     bool may = rows->swept && !map->swept && !map->is_serial && !map->only_checks && !rows->only_checks &&
                map->axis_count == rows->axis_count && !map->is_time_step && !weft_stage_scan(ir, rows) &&
-               !weft_find_keyed(ir, rows).loop &&
-               weft_count_nodes(ir, roots.items, roots.count) <= MOST_RECOMPUTED_NODES;
+               !weft_find_keyed(ir, rows).loop && weft_stage_nodes(ir, map) <= MOST_RECOMPUTED_NODES;
     for (int k = 0; may && k < map->axis_count; k++) {
         may = map->axes[k]->hi == rows->axes[k]->hi;
         places[k] = rows->axes[k]->expr;

@@ -76,12 +76,6 @@ static void add_store(weft_ir *ir, weft_stage *stage, weft_store store)
         add_centred(ir, stage, store);
 }
 
-static int count_nodes(weft_ir *ir, const weft_stage *stage)
-{
-    weft_exprs roots = weft_stage_roots(ir->arena, stage);
-    return weft_count_nodes(ir, roots.items, roots.count);
-}
-
 static bool may_shift(const weft_pipeline *p, const weft_stage *stage)
 {
     bool may = stage->stores.count >= LEAST_STORES && !stage->swept && !stage->is_serial && !stage->is_time_step,
@@ -107,7 +101,7 @@ void weft_push_stores(weft_pipeline *p)
         centred.stores = (__typeof__(centred.stores)){0};
         WEFT_EACH (store, stage->stores)
             add_store(p->ir, &centred, *store);
-        if (count_nodes(p->ir, &centred) < WORTH_A_SHIFT * count_nodes(p->ir, stage) &&
+        if (weft_stage_nodes(p->ir, &centred) < WORTH_A_SHIFT * weft_stage_nodes(p->ir, stage) &&
             weft_decide(p, WEFT_PUSH_STORES, at))
             *stage = centred;
     }

@@ -208,6 +208,12 @@ bool weft_slides_along(const weft_loop *loop, const weft_var *axis)
     return loop->terms && never_falls(loop->lo, axis) && never_falls(loop->hi, axis);
 }
 
+int weft_stage_nodes(weft_ir *ir, const weft_stage *stage)
+{
+    weft_exprs roots = weft_stage_roots(ir->arena, stage);
+    return weft_count_nodes(ir, roots.items, roots.count);
+}
+
 int weft_sign_of_shift(weft_ir *ir, const weft_expr *e, const weft_var *a, const weft_var *b)
 {
     if (!weft_uses(e, a) || !weft_uses(e, b))

@@ -136,6 +136,7 @@ bool weft_host_knows(const weft_expr *e);                                /* It d
 int weft_axis_of(const weft_stage *stage, const weft_expr *e);           /* The axis that e is, or -1. */
 bool weft_binds(const weft_expr *loop, const weft_expr *e);              /* e uses the loop's index or state. */
 weft_exprs weft_stage_roots(weft_arena *arena, const weft_stage *stage); /* All the expressions that it holds. */
+int weft_stage_nodes(weft_ir *ir, const weft_stage *stage);              /* Its operations and reads. */
 weft_exprs weft_stage_find(weft_ir *ir, const weft_stage *stage, weft_expr_kind kind);
 weft_exprs weft_outer_loops(weft_ir *ir, const weft_stage *stage); /* Those inside no other loop, nor the sweep. */
 /* The indices whose values multiply to the number of times that e is evaluated. loops are all of the stage's. */

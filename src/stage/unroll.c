@@ -111,9 +111,7 @@ void weft_unroll_short_axes(weft_pipeline *p)
     weft_ir *ir = p->ir;
     for (int at = 0; at < p->stages.count; at++) {
         weft_stage *stage = p->stages.items[at];
-        weft_exprs roots = weft_stage_roots(ir->arena, stage);
-        int64_t room =
-            WEFT_MIN(WEFT_SHORT_STEPS, MOST_UNROLLED_NODES / (1 + weft_count_nodes(ir, roots.items, roots.count) / 4));
+        int64_t room = WEFT_MIN(WEFT_SHORT_STEPS, MOST_UNROLLED_NODES / (1 + weft_stage_nodes(ir, stage) / 4));
         bool may = weft_stage_writes(stage, p->fault_flag) < stage->stores.count && find_short_axis(stage, room) >= 0;
         WEFT_EACH (store, stage->stores)
             may &= !store->adds && !store->stays && !weft_stage_reads(ir, stage, store->buffer);
